@@ -1,0 +1,71 @@
+package project
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+
+	"gpuenv/activate/report"
+	"gpuenv/resolver/problem"
+)
+
+// Settings is what the environment and the common flags say. Folders in it are absolute.
+type Settings struct {
+	Dir     string   // where the command was started, after -C
+	Env     string   // the named environment
+	Home    string   // GPUENV_HOME
+	Index   string   // GPUENV_INDEX: a URL or a folder
+	Mirrors []string // GPUENV_MIRROR: URLs and folders
+	Shared  []string // GPUENV_SHARED
+	Offline bool
+	Report  *report.Reporter
+}
+
+// ReadSettings reads the GPUENV_ variables. Dir, Env and Report are left to the caller.
+func ReadSettings() (Settings, error) {
+	s := Settings{Home: os.Getenv("GPUENV_HOME"), Index: location(os.Getenv("GPUENV_INDEX"))}
+	if s.Home == "" {
+		data := os.Getenv("XDG_DATA_HOME")
+		if !filepath.IsAbs(data) {
+			home, err := os.UserHomeDir()
+			if err != nil {
+				return s, problem.BadInput("there is no place for the store: neither GPUENV_HOME nor HOME is set").Hint("set GPUENV_HOME to a folder that you can write")
+			}
+			data = filepath.Join(home, ".local", "share")
+		}
+		s.Home = filepath.Join(data, "gpuenv")
+	}
+	s.Home = location(s.Home)
+	s.Mirrors = locations(os.Getenv("GPUENV_MIRROR"), ",")
+	s.Shared = locations(os.Getenv("GPUENV_SHARED"), ":")
+	switch strings.ToLower(strings.TrimSpace(os.Getenv("GPUENV_OFFLINE"))) {
+	case "", "0", "false", "no", "off":
+	default:
+		s.Offline = true
+	}
+	return s, nil
+}
+
+func locations(list, separator string) []string {
+	var all []string
+	for item := range strings.SplitSeq(list, separator) {
+		if item = location(item); item != "" {
+			all = append(all, item)
+		}
+	}
+	return all
+}
+
+// location tidies a URL, and makes a folder absolute.
+func location(text string) string {
+	text = strings.TrimPrefix(strings.TrimSpace(text), "file://")
+	if text == "" || isURL(text) {
+		return strings.TrimRight(text, "/")
+	}
+	if absolute, err := filepath.Abs(text); err == nil {
+		return absolute
+	}
+	return text
+}
+
+func isURL(text string) bool { return strings.Contains(text, "://") }

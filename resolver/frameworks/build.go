@@ -1,0 +1,68 @@
+// Package frameworks knows what released builds of ML frameworks need from
+// NVIDIA, and finds those builds among a project's Python packages.
+package frameworks
+
+import (
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/problem"
+	"gpuenv/resolver/version"
+)
+
+// Found is what a project's Python packages ask of the GPU stack on one platform.
+type Found struct {
+	Uses     []Use // sorted by package; CPU-only builds are left out
+	Pins     []Pin
+	Warnings []string // free of line numbers, since they go into the lock
+	Notes    []string // choices made while reading, and how to choose otherwise; shown, not locked
+}
+
+// Use is one framework that the project runs on the GPU.
+type Use struct {
+	Package string
+	Asked   string // the demand in a canonical form, such as ">=2.8,<2.9 from cu128"; staleness is judged on it
+	At      problem.Position
+	Open    bool    // the project leaves the version or the variant to gpuenv
+	Builds  []Build // those that meet the demand, best first; exactly one unless Open
+}
+
+// Pin is an NVIDIA wheel that the project's own files name.
+type Pin struct {
+	Component string
+	CUDA      nvidia.Major    // 0 where neither the name nor the version tells
+	Version   version.Version // from ==; else zero
+	Range     version.Range   // from any other specifier
+	Direct    bool            // the project asks for it itself, and not only through a framework's dependencies
+	At        problem.Position
+}
+
+// Build is one released build of a framework.
+type Build struct {
+	Package string
+	Version string // a Python version without its local part, or a prefix such as "2.15"
+	Variant string // "cu118"
+
+	CUDA  version.Version // built with, as precisely as is known; zero if it follows another framework
+	Needs []Need
+
+	SM            []nvidia.SM // the architectures it has machine code for, if known
+	PTX           nvidia.SM   // the one it also has PTX for
+	MinSM         nvidia.SM   // the documented oldest GPU
+	UnverifiedGPU bool        // SM, PTX and MinSM may warn but never refuse
+	Unverified    bool        // the same for CUDA: second-hand, or taken from a neighbouring release
+
+	Warnings []string // known faults and guesses that come with this build
+}
+
+// Need is a component that a build loads.
+type Need struct {
+	Component   string
+	CUDA        nvidia.Major    // 0 means the major of the project's other frameworks
+	Range       version.Range   // what fails outside it: a soname, a declared range, a run-time check
+	Why         string          // the reason for Range, completing "<build> needs <component> <range>: ..."
+	Unverified  bool            // Range may warn but never refuse
+	Pin         version.Version // the exact version that it ships with, as a wheel or bundled
+	Bundled     bool            // that copy lies in the framework's own folder
+	Unversioned bool            // it can open the library only by its unversioned name
+	JITOnly     bool            // nvcc, for ptxas, nvlink and libdevice alone
+	Compile     bool            // only headers for building extensions: locked only beside a full nvcc
+}

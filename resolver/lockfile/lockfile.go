@@ -1,0 +1,133 @@
+// Package lockfile reads and writes gpuenv.lock.
+//
+// A lock is TOML with one stack for each environment and platform. It is sorted
+// and holds no time, user or local path, so equal inputs give equal bytes.
+// Every later gpuenv reads format 1; keys that it does not know are ignored.
+package lockfile
+
+import (
+	"strings"
+
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/version"
+)
+
+// Name is the lock's file name.
+const Name = "gpuenv.lock"
+
+// LocalIndex stands in a lock for an index folder outside the project, which must be named again to sync.
+const LocalIndex = "local"
+
+// Lock is the content of gpuenv.lock.
+type Lock struct {
+	// Index is where the archives are: "" for NVIDIA's server, a URL without
+	// credentials, a folder of the project that starts with "./", or LocalIndex.
+	Index  string
+	Stacks []Stack
+}
+
+// Stack is what one environment gets on one platform.
+type Stack struct {
+	Env      string
+	Platform artifact.Platform
+	Demands  artifact.Digest // of everything that the stack was solved for; it tells a stale lock
+
+	MinDriver  version.Version // the oldest driver that runs the stack
+	FullDriver version.Version // the oldest that also compiles its PTX
+	MinSM      nvidia.SM       // the oldest GPU that it runs on; 0 if unknown
+	MaxSM      nvidia.SM       // the newest; 0 if there is no known bound
+
+	Frameworks []Framework
+	Components []Component
+	Warnings   []string
+}
+
+// Framework is a build of a Python package that the stack serves.
+type Framework struct {
+	Name    string // the package: "onnxruntime-gpu"
+	Version string // a Python version, without the variant
+	Variant string // "cu118"
+	CUDA    nvidia.Major
+	Chosen  bool     // the project left the build open, and gpuenv chose this one
+	Install []string // the pip and uv commands that install a chosen build
+}
+
+// Provider is where a component's files come from.
+type Provider string
+
+const (
+	FromArchive Provider = "archive"
+	FromWheel   Provider = "wheel" // no archive has this version; the virtualenv must
+)
+
+// Component is one locked release.
+type Component struct {
+	Name     string
+	Version  version.Version
+	CUDA     nvidia.Major // 0 for an [[archive]] of the manifest
+	Provider Provider
+	Archive  artifact.Archive // zero for FromWheel; Size is 0 where an [[archive]] gives none
+	URL      string           // only for an [[archive]], whose Path is then "archives/<sha256>/<file name>"
+
+	Static      bool // the large static libraries are wanted too
+	JITOnly     bool // nvcc is there for XLA or Numba: only ptxas, nvlink and nvvm are exposed
+	Unversioned bool // among several majors, this one gets the unversioned name at run time
+
+	NeededBy  []string // "gpuenv.toml", frameworks and other components
+	Overrides []string // pins that this version replaces: "torch 2.2.1+cu118 pins 8.7.0.84"
+}
+
+// Stack finds the stack of an environment and platform.
+func (l *Lock) Stack(env string, platform artifact.Platform) (*Stack, bool) {
+	for i := range l.Stacks {
+		if s := &l.Stacks[i]; s.Env == env && s.Platform == platform {
+			return s, true
+		}
+	}
+	return nil, false
+}
+
+// URL says where a component's archive is, for people and for exports. It is "" for a wheel.
+func (l *Lock) URL(c Component) string {
+	switch {
+	case c.Provider == FromWheel || c.URL != "":
+		return c.URL
+	case l.Index == "":
+		return nvidia.Index + "/" + c.Archive.Path
+	case l.Index == LocalIndex:
+		return c.Archive.Path
+	}
+	return strings.TrimSuffix(l.Index, "/") + "/" + c.Archive.Path
+}
+
+// Compiler returns the nvcc that the manifest asked for, the newest if there are several.
+func (s *Stack) Compiler() (found Component, ok bool) {
+	for _, c := range s.Components {
+		if c.Name == "nvcc" && !c.JITOnly && c.CUDA >= found.CUDA {
+			found, ok = c, true
+		}
+	}
+	return found, ok
+}
+
+// Toolkit is the CUDA major that headers, bin/ and link-time names follow: nvcc's, else the newest.
+func (s *Stack) Toolkit() nvidia.Major {
+	if nvcc, ok := s.Compiler(); ok {
+		return nvcc.CUDA
+	}
+	var newest nvidia.Major
+	for _, c := range s.Components {
+		newest = max(newest, c.CUDA)
+	}
+	return newest
+}
+
+func (c Component) String() string { return c.Name + " " + c.Version.String() }
+
+func (f Framework) String() string {
+	if f.Variant == "" {
+		return f.Name + " " + f.Version
+	}
+	return f.Name + " " + f.Version + " (" + f.Variant + ")"
+}

@@ -1,0 +1,160 @@
+// Package nvidia holds the facts about NVIDIA's components, drivers and GPUs
+// that its manifests leave out. They are rows in data/, each with its source.
+package nvidia
+
+import (
+	_ "embed"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"gpuenv/resolver/table"
+	"gpuenv/resolver/version"
+)
+
+// Index is the folder of NVIDIA's server that the built-in catalog describes.
+const Index = "https://developer.download.nvidia.com/compute"
+
+// Major is a CUDA major version. 0 means unknown, or any.
+type Major int
+
+func (m Major) String() string { return strconv.Itoa(int(m)) }
+
+// Component is one thing that can be locked.
+type Component struct {
+	Name    string   // the short name: "cudart"
+	Title   string   // as written in a sentence: "cuDNN"
+	Product string   // its folder of the index; "cuda" for the toolkit
+	Keys    []string // its names in NVIDIA's manifests
+	Folder  string   // its folder below site-packages/nvidia in CUDA 11 and 12 wheels
+	wheel   string
+	aliases []string
+}
+
+//go:embed data/components.tsv
+var componentTable string
+
+var components = sync.OnceValue(func() []Component {
+	return table.Read(componentTable, func(row table.Row) Component {
+		return Component{
+			Name: row.Text("name"), Title: row.Text("title"), Product: row.Text("product"), Keys: row.Words("keys"),
+			Folder: row.Text("folder"), wheel: row.Text("wheel"), aliases: row.Words("aliases"),
+		}
+	})
+})
+
+var componentsBySpelling = sync.OnceValue(func() map[string]Component {
+	all := map[string]Component{}
+	for _, c := range components() {
+		for _, spelling := range slices.Concat([]string{c.Name, "lib" + c.Name, c.wheel}, c.Keys, c.aliases) {
+			all[normalize(spelling)] = c
+		}
+	}
+	delete(all, "")
+	return all
+})
+
+func normalize(name string) string {
+	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "_", "-")
+}
+
+// Components lists every known component.
+func Components() []Component { return components() }
+
+// Lookup finds a component by its short name, its name in NVIDIA's manifests or its wheel's name.
+func Lookup(name string) (Component, bool) {
+	if c, ok := componentsBySpelling()[normalize(name)]; ok {
+		return c, true
+	}
+	c, _, ok := OfWheel(name)
+	return c, ok
+}
+
+// Named is Lookup for a name that may be newer than these tables: such a component has only its name.
+func Named(name string) Component {
+	if c, ok := Lookup(name); ok {
+		return c
+	}
+	return Component{Name: normalize(name), Title: name}
+}
+
+// OfWheel finds the component in a Python distribution such as nvidia-cudnn-cu12.
+// The major is 0 for a name without -cuNN, which is how the toolkit's wheels are named from CUDA 13.
+func OfWheel(distribution string) (Component, Major, bool) {
+	name, ok := strings.CutPrefix(normalize(distribution), "nvidia-")
+	if !ok {
+		return Component{}, 0, false
+	}
+	var major int
+	if i := strings.LastIndex(name, "-cu"); i >= 0 && len(name) == i+len("-cu12") {
+		if number, err := strconv.Atoi(name[i+len("-cu"):]); err == nil {
+			name, major = name[:i], number
+		}
+	}
+	c, ok := componentsBySpelling()[name]
+	if !ok || c.wheel != name {
+		return Component{}, 0, false
+	}
+	return c, Major(major), true
+}
+
+// Wheel is the name of the component's Python distribution for a CUDA major, or "" if it has none.
+func (c Component) Wheel(cuda Major) string {
+	switch {
+	case c.wheel == "":
+		return ""
+	case c.InToolkit() && cuda >= 13:
+		return "nvidia-" + c.wheel
+	}
+	return "nvidia-" + c.wheel + "-cu" + cuda.String()
+}
+
+// InToolkit reports whether the component is released with the CUDA toolkit.
+func (c Component) InToolkit() bool { return c.Product == "cuda" }
+
+// How is the way in which one component needs another.
+type How string
+
+const (
+	Link    How = "link"    // DT_NEEDED
+	Dlopen  How = "dlopen"  // opened at run time
+	Compile How = "compile" // needed to build programs
+	JIT     How = "jit"     // needed to build programs, and by run-time compilers
+)
+
+// Dependency is a component that another needs, from the same CUDA major.
+type Dependency struct {
+	Name      string
+	How       How
+	NotOlder  bool // it must be from the same toolkit minor as its user, or a later one
+	SameMinor bool // it must be from the same toolkit minor
+	user      string
+	cuda      version.Range
+}
+
+//go:embed data/needs.tsv
+var needTable string
+
+var dependencies = sync.OnceValue(func() []Dependency {
+	return slices.Concat(table.Read(needTable, func(row table.Row) (all []Dependency) {
+		for _, name := range row.Words("needs") {
+			all = append(all, Dependency{
+				Name: name, How: How(row.Text("how")), NotOlder: row.Text("order") == "newer", SameMinor: row.Text("order") == "same",
+				user: row.Text("component"), cuda: version.MustParseRange(row.Text("cuda")),
+			})
+		}
+		return all
+	})...)
+})
+
+// Dependencies lists what the component's build for a CUDA major needs.
+func (c Component) Dependencies(cuda Major) []Dependency {
+	var all []Dependency
+	for _, d := range dependencies() {
+		if d.user == c.Name && d.cuda.Contains(version.New(int(cuda))) {
+			all = append(all, d)
+		}
+	}
+	return all
+}
