@@ -23,15 +23,17 @@ const LocalIndex = "local"
 type Lock struct {
 	// Index is where the archives are: "" for NVIDIA's server, a URL without
 	// credentials, a folder of the project that starts with "./", or LocalIndex.
-	Index  string
-	Stacks []Stack
+	Index string
+	// IndexFromVariable says that GPUENV_INDEX named the index, and the manifest did not.
+	IndexFromVariable bool
+	Stacks            []Stack
 }
 
 // Stack is what one environment gets on one platform.
 type Stack struct {
 	Env      string
 	Platform artifact.Platform
-	Demands  artifact.Digest // of everything that the stack was solved for; it tells a stale lock
+	Demands  []string // all that the stack was solved for, sorted; they tell a stale lock
 
 	MinDriver  version.Version // the oldest driver that runs the stack
 	FullDriver version.Version // the oldest that also compiles its PTX
@@ -65,7 +67,8 @@ const (
 type Component struct {
 	Name     string
 	Version  version.Version
-	CUDA     nvidia.Major // 0 for an [[archive]] of the manifest
+	CUDA     nvidia.Major    // 0 for an [[archive]] of the manifest
+	Toolkit  version.Version // the first CUDA release that held it; zero outside the toolkit
 	Provider Provider
 	Archive  artifact.Archive // zero for FromWheel; Size is 0 where an [[archive]] gives none
 	URL      string           // only for an [[archive]], whose Path is then "archives/<sha256>/<file name>"

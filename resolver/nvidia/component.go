@@ -28,6 +28,10 @@ type Component struct {
 	Product string   // its folder of the index; "cuda" for the toolkit
 	Keys    []string // its names in NVIDIA's manifests
 	Folder  string   // its folder below site-packages/nvidia in CUDA 11 and 12 wheels
+
+	ToolkitVersion bool // its version starts with its toolkit's major.minor
+	WheelFirst     bool // most of its releases have no usable archive
+
 	wheel   string
 	aliases []string
 }
@@ -40,6 +44,7 @@ var components = sync.OnceValue(func() []Component {
 		return Component{
 			Name: row.Text("name"), Title: row.Text("title"), Product: row.Text("product"), Keys: row.Words("keys"),
 			Folder: row.Text("folder"), wheel: row.Text("wheel"), aliases: row.Words("aliases"),
+			ToolkitVersion: row.Text("traits") == "toolkit-version", WheelFirst: row.Text("traits") == "wheel-first",
 		}
 	})
 })
@@ -57,6 +62,12 @@ var componentsBySpelling = sync.OnceValue(func() map[string]Component {
 
 func normalize(name string) string {
 	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "_", "-")
+}
+
+// IsName reports whether name has the form of a component's or an environment's, and so is safe in a path.
+func IsName(name string) bool {
+	const letters = "abcdefghijklmnopqrstuvwxyz0123456789"
+	return name != "" && len(name) <= 64 && strings.Contains(letters, name[:1]) && strings.Trim(name, letters+"._-") == ""
 }
 
 // Components lists every known component.
@@ -117,10 +128,11 @@ func (c Component) InToolkit() bool { return c.Product == "cuda" }
 type How string
 
 const (
-	Link    How = "link"    // DT_NEEDED
-	Dlopen  How = "dlopen"  // opened at run time
-	Compile How = "compile" // needed to build programs
-	JIT     How = "jit"     // needed to build programs, and by run-time compilers
+	Link        How = "link"        // DT_NEEDED
+	Dlopen      How = "dlopen"      // opened at run time
+	Unversioned How = "unversioned" // opened at run time, by the name that ends in .so
+	Compile     How = "compile"     // needed to build programs
+	JIT         How = "jit"         // needed to build programs, and by run-time compilers
 )
 
 // Dependency is a component that another needs, from the same CUDA major.
