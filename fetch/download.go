@@ -1,0 +1,161 @@
+package fetch
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"net/url"
+	"os"
+	"path"
+
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/problem"
+)
+
+// Request asks for one archive.
+type Request struct {
+	Archive   artifact.Archive // its Size may be 0, for unknown
+	Locations []string         // places that should all hold the same bytes
+	// Part is the file in which a download is gathered, and from which a later one resumes. The
+	// caller makes sure that nobody else writes it, and removes it when the content is safe.
+	Part string
+	// Missed, if set, hears of each location that failed while another is left to try.
+	Missed func(location string, cause error)
+}
+
+// Download passes the archive's bytes to consume while they arrive, and returns nil only if consume did and the
+// digest matches. Until then the bytes are untrusted, and consume must publish nothing. After wrong bytes it is
+// called again, from the start.
+func (c *Client) Download(ctx context.Context, request Request, consume func(io.Reader) error) error {
+	var missed misses
+	for i, location := range request.Locations {
+		last := i == len(request.Locations)-1
+		err := c.downloadFrom(ctx, request, location, last, consume)
+		if errors.Is(err, errWrongBytes) && isURL(location) {
+			// The fault may lie in the resumed part, or in one transfer.
+			err = c.downloadFrom(ctx, request, location, last, consume)
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		miss, ok := errors.AsType[sourceError](err)
+		if !ok {
+			return err
+		}
+		missed.add(location, miss.error)
+		if request.Missed != nil && !last {
+			request.Missed(Redact(location), miss.error)
+		}
+	}
+	return missed.problem(path.Base(request.Archive.Path))
+}
+
+// sourceError is a failure that another location might not have.
+type sourceError struct{ error }
+
+func (e sourceError) Unwrap() error { return e.error }
+
+func (c *Client) downloadFrom(ctx context.Context, request Request, location string, last bool, consume func(io.Reader) error) error {
+	if !isURL(location) {
+		file, err := openFile(location)
+		if err != nil {
+			return sourceError{err}
+		}
+		defer file.Close()
+		return verify(ctx, request.Archive, folderFile{file}, consume)
+	}
+	if c.Offline {
+		return sourceError{ErrOffline}
+	}
+	if cause, down := c.down.Load(hostOf(location)); down && !last {
+		return sourceError{cause.(error)}
+	}
+	part, err := openPart(request.Part, request.Archive.Size)
+	if err != nil {
+		return err
+	}
+	filling, stop := context.WithCancel(ctx)
+	go func() { part.finish(c.fill(filling, part, location, last)) }()
+	err = verify(ctx, request.Archive, part, consume)
+	stop()
+	if part.close() == 0 || errors.Is(err, errWrongBytes) {
+		os.Remove(request.Part)
+	}
+	return err
+}
+
+// verify runs consume on file, and judges the outcome.
+func verify(ctx context.Context, want artifact.Archive, file io.Reader, consume func(io.Reader) error) error {
+	stream := &hashedStream{ctx: ctx, file: file, hash: sha256.New(), limit: cmp.Or(want.Size, maxUnpacked)}
+	verdict := consume(stream)
+	if stream.err == nil && verdict != nil && problem.StatusOf(verdict) != problem.StatusBadInput {
+		return verdict
+	}
+	// A complaint about the content counts only if this is the archive that was asked for.
+	if _, err := io.Copy(io.Discard, stream); err != nil {
+		return err
+	}
+	if got := artifact.Digest(stream.hash.Sum(nil)); got != want.Digest {
+		return sourceError{wrongBytes("expected sha256 %v, got %v", want.Digest, got)}
+	}
+	if want.Size != 0 && stream.size != want.Size {
+		return sourceError{wrongSize(want.Size, stream.size)}
+	}
+	return verdict
+}
+
+func wrongSize(want, got artifact.Size) error {
+	return wrongBytes("expected a size of %d bytes, got %d", want, got)
+}
+
+// hashedStream hashes exactly the bytes that its reader is given, and repeats its first error.
+type hashedStream struct {
+	ctx         context.Context
+	file        io.Reader
+	hash        hash.Hash
+	size, limit artifact.Size
+	err         error
+}
+
+func (s *hashedStream) Read(p []byte) (n int, err error) {
+	if s.err = cmp.Or(s.err, s.ctx.Err()); s.err != nil {
+		return 0, s.err
+	}
+	n, err = s.file.Read(p)
+	s.hash.Write(p[:n])
+	if s.size += artifact.Size(n); s.size > s.limit {
+		err = sourceError{wrongBytes("longer than the expected size of %d bytes", s.limit)}
+	}
+	if err != io.EOF {
+		s.err = err
+	}
+	return n, err
+}
+
+// folderFile blames a read error on the source.
+type folderFile struct{ file *os.File }
+
+func (f folderFile) Read(p []byte) (int, error) {
+	n, err := f.file.Read(p)
+	if err != nil && err != io.EOF {
+		err = sourceError{fmt.Errorf("read: %w", folderError(err))}
+	}
+	return n, err
+}
+
+func (c *Client) noteIfDown(location string, err error) {
+	if cause, ok := errors.AsType[transient](err); ok && !cause.answered {
+		c.down.Store(hostOf(location), err)
+	}
+}
+
+func hostOf(location string) string {
+	if u, err := url.Parse(location); err == nil {
+		return u.Host
+	}
+	return ""
+}
