@@ -1,0 +1,8 @@
+_gpuenv_hook() {
+  local -i previous=$?
+  eval "$(@GPUENV@ hook bash --prompt)"
+  return $previous
+}
+if [[ ${PROMPT_COMMAND[*]-} != *_gpuenv_hook* ]]; then
+  PROMPT_COMMAND=_gpuenv_hook${PROMPT_COMMAND:+$'\n'$PROMPT_COMMAND}
+fi

@@ -1,0 +1,4 @@
+function _gpuenv_hook --on-event fish_prompt --on-variable PWD
+    status is-command-substitution; and return
+    @GPUENV@ hook fish --prompt | source
+end

@@ -1,0 +1,2 @@
+if [[ -f ~/.bashrc ]]; then . ~/.bashrc; fi
+eval "$(@GPUENV@ env --again --shell bash)"

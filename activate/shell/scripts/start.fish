@@ -1,0 +1,1 @@
+@GPUENV@ env --again --shell fish | source
