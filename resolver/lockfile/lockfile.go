@@ -134,3 +134,6 @@ func (f Framework) String() string {
 	}
 	return f.Name + " " + f.Version + " (" + f.Variant + ")"
 }
+
+// Soname is the name under which the loader knows the component's main library, or "" if it has none.
+func (c Component) Soname() string { return nvidia.Named(c.Name).Soname(c.CUDA, c.Version) }

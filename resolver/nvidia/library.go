@@ -50,12 +50,11 @@ func (l libraryRow) suffix(cuda Major) string {
 // Sonames lists the libraries that release v of the component may have in its build for a CUDA major,
 // the main one first. Some are optional: not every cuDNN 9 ships every part.
 func (c Component) Sonames(cuda Major, v version.Version) []string {
-	fill := strings.NewReplacer("{major}", strconv.Itoa(v.Major()), "{minor}", strconv.Itoa(v.Minor()))
 	var sonames []string
 	for _, l := range libraries() {
 		if suffix := l.suffix(cuda); l.component == c.Name && l.versions.Contains(v) && suffix != "" {
 			for _, stem := range l.stems {
-				sonames = append(sonames, stem+".so."+fill.Replace(suffix))
+				sonames = append(sonames, stem+".so."+fillSuffix(suffix, v))
 			}
 		}
 	}
@@ -94,4 +93,19 @@ func MajorsOfSoname(soname string) []Major {
 		}
 	}
 	return majors
+}
+
+// Soname is the first of Sonames, or "" for a component with no shared library.
+func (c Component) Soname(cuda Major, v version.Version) string {
+	for _, l := range libraries() {
+		if l.component == c.Name && l.versions.Contains(v) && l.suffix(cuda) != "" {
+			return l.stems[0] + ".so." + fillSuffix(l.suffix(cuda), v)
+		}
+	}
+	return ""
+}
+
+func fillSuffix(suffix string, v version.Version) string {
+	suffix = strings.Replace(suffix, "{major}", strconv.Itoa(v.Major()), 1)
+	return strings.Replace(suffix, "{minor}", strconv.Itoa(v.Minor()), 1)
 }

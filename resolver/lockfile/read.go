@@ -1,0 +1,180 @@
+package lockfile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/problem"
+	"gpuenv/resolver/tomlsafe"
+	"gpuenv/resolver/version"
+)
+
+const maxSize = 4 << 20
+
+// The stored types hold versions and digests as text, so that an unquoted one is an error and not a rounded number.
+type storedLock struct {
+	Index             string
+	IndexFromVariable bool `toml:"index_from_variable"`
+	Stack             []storedStack
+}
+
+type storedStack struct {
+	Env        string
+	Platform   string
+	MinDriver  string `toml:"min_driver"`
+	FullDriver string `toml:"full_driver"`
+	MinSM      int    `toml:"min_sm"`
+	MaxSM      int    `toml:"max_sm"`
+	Demands    []string
+	Warnings   []string
+	Framework  []Framework
+	Component  []storedComponent
+}
+
+type storedComponent struct {
+	Name, Version, Toolkit string
+	CUDA                   nvidia.Major
+	Provider               Provider
+	URL, Path, SHA256      string
+	Size                   artifact.Size
+	Static, Unversioned    bool
+	JITOnly                bool     `toml:"jit_only"`
+	NeededBy               []string `toml:"needed_by"`
+	Overrides              []string
+}
+
+// Parse reads a lock. Every name, digest and path in the result is safe to make a file path from.
+func Parse(data []byte) (*Lock, error) {
+	if len(data) > maxSize {
+		return nil, damaged(errors.New("it is larger than 4 MiB"))
+	}
+	text, err := tomlsafe.Guard(Name, data)
+	if known, ok := errors.AsType[*problem.Error](err); ok {
+		known.Hints = nil
+		return nil, known.Hint("restore one whole version (after a merge, `git checkout --ours %s`) or delete the file, then run `gpuenv lock`", Name)
+	}
+	// The version is read alone first: a newer format may give the other keys other types.
+	var head struct{ Version int }
+	if _, err := toml.Decode(string(text), &head); err != nil {
+		return nil, damaged(err)
+	}
+	if head.Version > formatVersion {
+		return nil, problem.BadInput("%s has format version %d: a newer gpuenv wrote it, and this one reads version %d", Name, head.Version, formatVersion).
+			Hint("upgrade gpuenv")
+	}
+	if head.Version < 1 {
+		return nil, damaged(errors.New("it has no format version"))
+	}
+	var stored storedLock
+	if _, err := toml.Decode(string(text), &stored); err != nil {
+		return nil, damaged(err)
+	}
+	lock, err := stored.check()
+	if err != nil {
+		return nil, damaged(err)
+	}
+	return lock, nil
+}
+
+func damaged(cause error) error {
+	return problem.BadInput("%s is damaged: %s", Name, strings.TrimPrefix(cause.Error(), "toml: ")).
+		Hint("restore it with `git checkout %s`, or delete it and run `gpuenv lock`", Name)
+}
+
+func (stored storedLock) check() (*Lock, error) {
+	if err := checkIndex(stored.Index); err != nil {
+		return nil, err
+	}
+	lock := &Lock{Index: stored.Index, IndexFromVariable: stored.IndexFromVariable}
+	for _, s := range stored.Stack {
+		stack, err := s.check()
+		if err != nil {
+			return nil, err
+		}
+		if _, twice := lock.Stack(stack.Env, stack.Platform); twice {
+			return nil, fmt.Errorf("it has two stacks for %s on %s", stack.Env, stack.Platform)
+		}
+		lock.Stacks = append(lock.Stacks, stack)
+	}
+	return lock, nil
+}
+
+func checkIndex(index string) error {
+	if index == "" || index == LocalIndex || index == "./" {
+		return nil
+	}
+	if folder, ok := strings.CutPrefix(index, "./"); ok {
+		return artifact.CheckPath(folder)
+	}
+	if u, err := url.Parse(index); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.User != nil {
+		return errors.New("its index is neither an http or https URL without credentials nor a folder inside the project")
+	}
+	return nil
+}
+
+func (stored storedStack) check() (Stack, error) {
+	s := Stack{
+		Env: stored.Env, MinSM: nvidia.SM(stored.MinSM), MaxSM: nvidia.SM(stored.MaxSM),
+		Demands: stored.Demands, Warnings: stored.Warnings, Frameworks: stored.Framework,
+	}
+	err := cmp.Or(
+		manifest.CheckEnvName(stored.Env),
+		s.Platform.UnmarshalText([]byte(stored.Platform)),
+		s.MinDriver.UnmarshalText([]byte(stored.MinDriver)),
+		s.FullDriver.UnmarshalText([]byte(stored.FullDriver)),
+	)
+	if err != nil {
+		return s, err
+	}
+	for _, c := range stored.Component {
+		component, err := c.check()
+		if err != nil {
+			return s, fmt.Errorf("component %q: %w", c.Name, err)
+		}
+		for _, other := range s.Components {
+			if other.Name == component.Name && other.CUDA == component.CUDA && other.Soname() == component.Soname() {
+				return s, fmt.Errorf("it has both %s and %s, as after a merge", other, component)
+			}
+		}
+		s.Components = append(s.Components, component)
+	}
+	return s, nil
+}
+
+func (stored storedComponent) check() (c Component, err error) {
+	c = Component{
+		Name: stored.Name, CUDA: stored.CUDA, Provider: stored.Provider, Static: stored.Static, JITOnly: stored.JITOnly,
+		Unversioned: stored.Unversioned, NeededBy: stored.NeededBy, Overrides: stored.Overrides,
+	}
+	if !nvidia.IsName(c.Name) {
+		return c, errors.New("the name is not safe in a path")
+	}
+	if c.Version, err = version.Parse(stored.Version); err != nil {
+		return c, err
+	}
+	if err := c.Toolkit.UnmarshalText([]byte(stored.Toolkit)); err != nil {
+		return c, err
+	}
+	switch {
+	case c.CUDA < 0 || stored.Size < 0:
+		return c, errors.New("its cuda or size is negative")
+	case c.Provider == FromWheel:
+		return c, nil
+	case c.Provider != FromArchive:
+		return c, fmt.Errorf("the provider %q is neither archive nor wheel", c.Provider)
+	case stored.URL != "":
+		if c.URL, err = manifest.CheckArchiveURL(stored.URL); err != nil {
+			return c, err
+		}
+	}
+	c.Archive = artifact.Archive{Path: stored.Path, Size: stored.Size}
+	return c, cmp.Or(artifact.CheckPath(stored.Path), c.Archive.Digest.UnmarshalText([]byte(stored.SHA256)))
+}

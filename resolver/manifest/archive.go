@@ -1,0 +1,126 @@
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2/unstable"
+
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/version"
+)
+
+func (r *reader) archives(inherited []Archive, list *node) []Archive {
+	if list == nil {
+		return inherited
+	}
+	var own []Archive
+	for _, n := range items(list) {
+		a := r.archive(n)
+		for _, other := range own {
+			if other.Name == a.Name && (other.Platform == a.Platform || other.Platform == "" || a.Platform == "") {
+				r.fail(n, "give each its own name or platform", "the archive on line %d is named %q too", other.At.Line, a.Name)
+			}
+		}
+		own = append(own, a)
+	}
+	kept := slices.DeleteFunc(slices.Clone(inherited), func(old Archive) bool {
+		return slices.ContainsFunc(own, func(a Archive) bool { return a.Name == old.Name })
+	})
+	return append(kept, own...)
+}
+
+func (r *reader) archive(table *node) Archive {
+	a := Archive{At: table.position()}
+	for _, n := range r.entries(table, "name", "version", "url", "sha256", "size", "static", "platform") {
+		switch n.key {
+		case "name":
+			a.Name, _ = parsed(r, n, archiveName, `write a short name, as in name = "tensorrt"`)
+		case "version":
+			a.Version, _ = parsed(r, n, version.Parse, `write numbers and dots, as in version = "10.3.0.26"`)
+		case "url":
+			a.URL, _ = parsed(r, n, CheckArchiveURL, "write the archive's plain address; credentials go in ~/.netrc")
+		case "sha256":
+			a.Digest, _ = parsed(r, n, artifact.ParseDigest, "`sha256sum FILE` prints it")
+		case "size":
+			size, err := strconv.ParseInt(n.text, 0, 64)
+			if a.Size = artifact.Size(size); err != nil || size <= 0 {
+				r.fail(n, "write the number of bytes, or leave the key out", "size must be a whole number")
+			}
+		case "static":
+			a.Static = r.flag(n)
+		case "platform":
+			a.Platform, _ = parsed(r, n, artifact.ParsePlatform, "leave the key out for an archive that serves every platform")
+		}
+	}
+	for _, key := range []string{"url", "sha256"} {
+		if table.kind == unstable.Table && table.child(key) == nil {
+			r.fail(table, "every [[archive]] needs a url and a sha256", "this archive has no %s", key)
+		}
+	}
+	name, v := describeFile(ArchiveFile(a.URL))
+	if a.Name == "" {
+		a.Name = name
+	}
+	if a.Version.IsZero() {
+		a.Version = v
+	}
+	return a
+}
+
+func archiveName(text string) (string, error) {
+	name := strings.ToLower(text)
+	if !nvidia.IsName(name) {
+		return "", fmt.Errorf("%q must be letters, digits, '.', '-' and '_', as it becomes a folder's name", text)
+	}
+	return name, nil
+}
+
+// CheckArchiveURL accepts the address of an archive that gpuenv can unpack and may write into a lock.
+func CheckArchiveURL(text string) (string, error) {
+	u, err := url.Parse(text)
+	switch {
+	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
+		return "", errors.New("this is not an http or https URL")
+	case u.User != nil:
+		return "", errors.New("the URL holds credentials, which would be committed with the lock")
+	}
+	file := ArchiveFile(text)
+	endings := []string{".tar.xz", ".tar.gz", ".tgz", ".tar.zst", ".tar", ".zip"}
+	if !slices.ContainsFunc(endings, func(ending string) bool { return strings.HasSuffix(strings.ToLower(file), ending) }) {
+		return "", fmt.Errorf("%q does not end in %s", file, strings.Join(endings, ", "))
+	}
+	return text, artifact.CheckPath(file)
+}
+
+// ArchiveFile is the file name at the end of an archive's URL.
+func ArchiveFile(address string) string {
+	u, err := url.Parse(address)
+	if err != nil {
+		return ""
+	}
+	return path.Base(u.Path)
+}
+
+// describeFile takes a name and a version from a file name such as TensorRT-10.3.0.26.Linux.tar.gz.
+func describeFile(file string) (string, version.Version) {
+	words := strings.FieldsFunc(strings.ToLower(file), func(r rune) bool { return r == '-' || r == '_' || r == '+' })
+	name, v := "archive", version.New(0)
+	for i, word := range words {
+		if first, _, _ := strings.Cut(word, "."); i == 0 && nvidia.IsName(first) {
+			name = first
+		}
+		word = strings.TrimPrefix(word, "v")
+		number := strings.TrimSuffix(word[:len(word)-len(strings.TrimLeft(word, "0123456789."))], ".")
+		if found, err := version.Parse(number); err == nil && found.Len() > 1 {
+			return name, found
+		}
+	}
+	return name, v
+}

@@ -1,0 +1,137 @@
+package manifest
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2/unstable"
+
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/problem"
+	"gpuenv/resolver/version"
+)
+
+// Toolkit is the name in [libraries] that stands for the CUDA toolkit's release.
+const Toolkit = "cuda"
+
+// libraryName gives the short name for any spelling of a library, and whether gpuenv knows it.
+func libraryName(key string) (string, bool) {
+	switch c, known := nvidia.Lookup(key); {
+	case known:
+		return c.Name, true
+	case slices.Contains([]string{Toolkit, "cuda-toolkit", "cudatoolkit"}, packageName(key)):
+		return Toolkit, true
+	}
+	return nvidia.Named(key).Name, false
+}
+
+// IsLibrary reports whether name is a spelling of a library that gpuenv knows.
+func IsLibrary(name string) bool {
+	_, known := libraryName(name)
+	return known
+}
+
+// NearestLibrary returns the library that name most likely misspells.
+func NearestLibrary(name string) (string, bool) {
+	names := []string{Toolkit}
+	for _, c := range nvidia.Components() {
+		names = append(names, c.Name)
+	}
+	return problem.Nearest(name, names)
+}
+
+// packageName normalises a Python package's name.
+func packageName(key string) string {
+	return strings.Join(strings.FieldsFunc(strings.ToLower(key), func(r rune) bool { return strings.ContainsRune("-_. ", r) }), "-")
+}
+
+func (r *reader) frameworks(inherited []Framework, table *node) []Framework {
+	all, lines := slices.Clone(inherited), map[string]int{}
+	for _, n := range r.entries(table) {
+		f := Framework{Package: packageName(n.key), Disabled: isFalse(n), At: n.position()}
+		r.claim(lines, f.Package, n)
+		if n.kind == unstable.Bool {
+			f.Spec = "*"
+		} else {
+			f.Spec, _ = r.text(n)
+		}
+		all = append(slices.DeleteFunc(all, func(old Framework) bool { return old.Package == f.Package }), f)
+	}
+	slices.SortFunc(all, func(a, b Framework) int { return strings.Compare(a.Package, b.Package) })
+	return all
+}
+
+// claim refuses a second spelling of one name in a table.
+func (r *reader) claim(lines map[string]int, name string, n *node) {
+	if line, taken := lines[name]; taken {
+		r.fail(n, `keep one entry; a list such as ["8", "9"] asks for several majors`, "%s names %s, which line %d gives already", n.written, name, line)
+	}
+	lines[name] = n.line
+}
+
+func (r *reader) libraries(inherited []Library, table *node) []Library {
+	all, lines := slices.Clone(inherited), map[string]int{}
+	for _, n := range r.entries(table) {
+		name, known := libraryName(n.key)
+		// A name that is like no known one is left to the catalog, as an index may have newer components.
+		if nearest, ok := NearestLibrary(name); !known && ok {
+			r.fail(n, fmt.Sprintf("did you mean %q?", nearest), "unknown library %q", n.written)
+		} else if !nvidia.IsName(name) {
+			r.fail(n, "`gpuenv search` lists the libraries", "unknown library %q", n.written)
+		}
+		r.claim(lines, name, n)
+		all = slices.DeleteFunc(all, func(old Library) bool { return old.Name == name })
+		if !isFalse(n) {
+			all = append(all, r.library(name, n))
+		}
+	}
+	slices.SortFunc(all, func(a, b Library) int { return strings.Compare(a.Name, b.Name) })
+	return all
+}
+
+func (r *reader) library(name string, n *node) Library {
+	library := Library{Name: name, Ranges: []version.Range{{}}, At: n.position()}
+	_, library.CUDA, _ = nvidia.OfWheel(n.key)
+	if n.kind != unstable.Table {
+		library.Ranges = r.ranges(n)
+		return library
+	}
+	for _, field := range r.entries(n, "version", "static", "cuda") {
+		switch field.key {
+		case "version":
+			library.Ranges = r.ranges(field)
+		case "static":
+			library.Static = r.flag(field)
+		case "cuda":
+			library.CUDA, _ = parsed(r, field, parseMajor, `write the CUDA major, as in cuda = "12"`)
+		}
+	}
+	return library
+}
+
+func (r *reader) ranges(n *node) []version.Range {
+	const hint = `write a version such as "12.4", a range such as ">=8.9,<9", or "*" for any`
+	const mostMajors = 4
+	if count := len(items(n)); count == 0 || count > mostMajors {
+		r.fail(n, hint, "%s must list 1 to %d versions, one for each major", n.written, mostMajors)
+		return nil
+	}
+	var ranges []version.Range
+	for _, item := range items(n) {
+		if parsedRange, ok := parsed(r, item, version.ParseRange, hint); ok {
+			ranges = append(ranges, parsedRange)
+		}
+	}
+	slices.SortFunc(ranges, func(a, b version.Range) int { return strings.Compare(a.String(), b.String()) })
+	return ranges
+}
+
+func parseMajor(text string) (nvidia.Major, error) {
+	major, err := strconv.Atoi(text)
+	if err != nil || major < 1 {
+		return 0, fmt.Errorf("%q is not a CUDA major", text)
+	}
+	return nvidia.Major(major), nil
+}

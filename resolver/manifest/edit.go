@@ -1,0 +1,240 @@
+package manifest
+
+import (
+	"bytes"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2/unstable"
+
+	"gpuenv/resolver/problem"
+)
+
+// Entry is a line to write into [libraries] or [frameworks].
+type Entry struct {
+	Framework bool
+	Name      string
+	Versions  []string // several only for a library
+	Static    bool
+	Disabled  bool   // written as false
+	Comment   string // put after a new line
+}
+
+func (e Entry) table() string {
+	if e.Framework {
+		return "frameworks"
+	}
+	return "libraries"
+}
+
+func (e Entry) version() string {
+	switch {
+	case e.Disabled:
+		return "false"
+	case len(e.Versions) == 1:
+		return strconv.Quote(e.Versions[0])
+	}
+	return quotedList(e.Versions)
+}
+
+func (e Entry) value() string {
+	if e.Static {
+		return "{ version = " + e.version() + ", static = true }"
+	}
+	return e.version()
+}
+
+func quotedList(texts []string) string {
+	quoted := make([]string, len(texts))
+	for i, text := range texts {
+		quoted[i] = strconv.Quote(text)
+	}
+	return "[" + strings.Join(quoted, ", ") + "]"
+}
+
+// Set writes an entry into an environment's table, and leaves every other byte as it was.
+func Set(data []byte, env string, e Entry) ([]byte, error) {
+	d, err := parseDocument(data)
+	if err != nil {
+		return nil, err
+	}
+	path := tablePath(env, e.table())
+	old := d.find(path, e)
+	switch {
+	case old == nil:
+		return d.insert(path, e.Name, e.value(), e.Comment), nil
+	case old.kind != unstable.Table || e.Disabled && !old.header && old.end > 0:
+		return d.splice(old.value, e.value()), nil
+	}
+	// The entry is a table: its other keys stay.
+	path = append(path, old.key)
+	text := d.put(path, "version", e.version())
+	if d, err = parseDocument(text); err != nil || !e.Static {
+		return text, err
+	}
+	return d.put(path, "static", "true"), nil
+}
+
+// Remove deletes an entry from an environment's own table, and reports whether it was there.
+func Remove(data []byte, env string, e Entry) ([]byte, bool, error) {
+	d, err := parseDocument(data)
+	if err != nil {
+		return nil, false, err
+	}
+	old := d.find(tablePath(env, e.table()), e)
+	if old == nil {
+		return data, false, nil
+	}
+	spans := d.extent(old)
+	slices.SortFunc(spans, func(a, b span) int { return b.start - a.start })
+	for _, s := range spans {
+		d.text = d.splice(s, "")
+	}
+	if _, err := parseDocument(d.text); err != nil {
+		return nil, false, problem.BadInput("%s: gpuenv cannot remove %s from this form of table", old.position(), old.written).Hint("delete it by hand, then run `gpuenv lock`")
+	}
+	return d.text, true, nil
+}
+
+func tablePath(env, table string) []string {
+	if env == DefaultEnv {
+		return []string{table}
+	}
+	return []string{"env", env, table}
+}
+
+func (d document) at(path []string) *node {
+	n := d.root
+	for _, key := range path {
+		n = n.child(key)
+	}
+	return n
+}
+
+// find looks for the entry under any of its spellings.
+func (d document) find(path []string, e Entry) *node {
+	canonical := packageName
+	if !e.Framework {
+		canonical = func(key string) string { name, _ := libraryName(key); return name }
+	}
+	if table := d.at(path); table != nil && table.kind == unstable.Table {
+		for _, n := range table.children {
+			if canonical(n.key) == canonical(e.Name) {
+				return n
+			}
+		}
+	}
+	return nil
+}
+
+func (d document) put(path []string, key, value string) []byte {
+	if old := d.at(path).child(key); old != nil {
+		return d.splice(old.value, value)
+	}
+	return d.insert(path, key, value, "")
+}
+
+// insert adds a key to the table at path, in whichever form the file has that table.
+func (d document) insert(path []string, key, value, comment string) []byte {
+	if comment != "" {
+		comment = "  # " + comment
+	}
+	// The nearest table upwards that is written out takes the key, dotted as far as needed.
+	depth := len(path)
+	for depth > 0 && (d.at(path[:depth]) == nil || d.at(path[:depth]).end == 0) {
+		depth--
+	}
+	owner, table := d.at(path[:depth]), d.at(path)
+	pair := d.dottedKey(append(slices.Clone(path), key), depth) + " = " + value
+	switch {
+	case depth > 0 && !owner.header && len(owner.children) > 0:
+		return d.splice(span{lastPairEnd(owner), lastPairEnd(owner)}, ", "+pair)
+	case depth > 0 && !owner.header:
+		return d.splice(owner.value, "{ "+pair+" }")
+	case table != nil && (table.header || lastPairEnd(table) > 0):
+		end := d.lineEnd(max(table.end, lastPairEnd(table)))
+		return d.splice(span{end, end}, d.breakAt(end)+pair+comment+"\n")
+	}
+	end, gap := len(d.text), "\n"
+	if len(bytes.TrimSpace(d.text)) == 0 {
+		gap = ""
+	}
+	return d.splice(span{end, end}, d.breakAt(end)+gap+"["+d.dottedKey(path, 0)+"]\n"+quotedKey(key)+" = "+value+comment+"\n")
+}
+
+// dottedKey writes path from its part number from, in the spelling that the file already has.
+func (d document) dottedKey(path []string, from int) string {
+	var keys []string
+	for i := from; i < len(path); i++ {
+		key := path[i]
+		if n := d.at(path[:i+1]); n != nil {
+			key = n.written
+		}
+		keys = append(keys, quotedKey(key))
+	}
+	return strings.Join(keys, ".")
+}
+
+func quotedKey(key string) string {
+	if key == "" || strings.Trim(strings.ToLower(key), "abcdefghijklmnopqrstuvwxyz0123456789_-") != "" {
+		return strconv.Quote(key)
+	}
+	return key
+}
+
+// lastPairEnd is where a table's last "key = value" ends, or 0.
+func lastPairEnd(table *node) int {
+	end := 0
+	for _, n := range table.children {
+		if n.end == 0 {
+			end = max(end, lastPairEnd(n))
+		} else if !n.header {
+			end = max(end, n.end)
+		}
+	}
+	return end
+}
+
+// extent lists the bytes that an entry takes: whole lines, or a pair and its comma.
+func (d document) extent(n *node) []span {
+	if n.inline {
+		if rest := bytes.TrimLeft(d.text[n.end:], " \t"); bytes.HasPrefix(rest, []byte(",")) {
+			return []span{{n.start, len(d.text) - len(bytes.TrimLeft(rest[1:], " \t"))}}
+		}
+		return []span{{len(bytes.TrimRight(d.text[:n.start], " \t,")), n.end}}
+	}
+	var spans []span
+	if n.end > 0 {
+		spans = append(spans, span{bytes.LastIndexByte(d.text[:n.start], '\n') + 1, d.lineEnd(n.end)})
+	}
+	if n.header || n.end == 0 {
+		for _, child := range n.children {
+			spans = append(spans, d.extent(child)...)
+		}
+	}
+	return spans
+}
+
+// lineEnd is the offset after the line that holds offset.
+func (d document) lineEnd(offset int) int {
+	if i := bytes.IndexByte(d.text[offset:], '\n'); i >= 0 {
+		return offset + i + 1
+	}
+	return len(d.text)
+}
+
+// breakAt gives the line break that a file without a final one needs before more is added.
+func (d document) breakAt(offset int) string {
+	if offset > 0 && d.text[offset-1] != '\n' {
+		return "\n"
+	}
+	return ""
+}
+
+func (d document) splice(s span, text string) []byte {
+	if bytes.Contains(d.text, []byte("\r\n")) {
+		text = strings.ReplaceAll(text, "\n", "\r\n")
+	}
+	return slices.Concat(d.text[:s.start], []byte(text), d.text[s.end:])
+}

@@ -1,0 +1,179 @@
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/problem"
+	"gpuenv/resolver/version"
+)
+
+func envKeys() []string {
+	return []string{"python", "frameworks", "libraries", "target", "activate", "archive"}
+}
+
+// Parse reads a manifest, and reports all of its mistakes together.
+func Parse(data []byte) (*Manifest, error) {
+	d, err := parseDocument(data)
+	if err != nil {
+		return nil, err
+	}
+	var r reader
+	r.entries(d.root, append(envKeys(), "source", "env")...)
+	base := Env{Name: DefaultEnv, Target: Target{Platforms: []artifact.Platform{artifact.X86_64}}}
+	m := &Manifest{Envs: []Env{r.layOver(base, d.root)}}
+	for _, n := range r.entries(d.root.child("source"), "index") {
+		m.Index, _ = parsed(&r, n, checkIndex, `write a URL or a folder, as in index = "https://mirror.example/compute"`)
+	}
+	for _, n := range r.entries(d.root.child("env")) {
+		if err := CheckEnvName(n.key); err != nil {
+			r.fail(n, "rename the environment", "%v", err)
+		} else if n.key == DefaultEnv {
+			r.fail(n, "move its tables to the top level", "the top-level tables are the default environment")
+		}
+		r.entries(n, envKeys()...)
+		env := r.layOver(m.Envs[0], n)
+		env.Name = n.key
+		m.Envs = append(m.Envs, env)
+	}
+	slices.SortFunc(m.Envs[1:], func(a, b Env) int { return strings.Compare(a.Name, b.Name) })
+	return m, r.err()
+}
+
+// CheckEnvName refuses a name that is not safe as a file name.
+func CheckEnvName(name string) error {
+	if !nvidia.IsName(name) {
+		return fmt.Errorf("%q cannot name an environment: it becomes a file name, so it has only letters, digits, '.', '-' and '_', and starts with a letter or a digit", name)
+	}
+	return nil
+}
+
+// Env finds an environment by name.
+func (m *Manifest) Env(name string) (Env, error) {
+	var names []string
+	for _, env := range m.Envs {
+		if env.Name == name {
+			return env, nil
+		}
+		names = append(names, env.Name)
+	}
+	failure := problem.BadInput("%s has no environment %q", Name, name)
+	if nearest, ok := problem.Nearest(name, names); ok {
+		return Env{}, failure.Hint("did you mean `-e %s`?", nearest)
+	}
+	return Env{}, failure.Hint("it has %s; `gpuenv add -e NAME ...` starts a new one", strings.Join(names, ", "))
+}
+
+func checkIndex(index string) (string, error) {
+	if !strings.Contains(index, "://") || strings.HasPrefix(index, "file://") {
+		return index, nil
+	}
+	if u, err := url.Parse(index); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return "", errors.New("this is not an http or https URL")
+	}
+	return index, nil
+}
+
+// layOver returns env with the tables below n laid over it, key by key.
+func (r *reader) layOver(env Env, n *node) Env {
+	env.Python = r.python(env.Python, n.child("python"))
+	env.Frameworks = r.frameworks(env.Frameworks, n.child("frameworks"))
+	env.Libraries = r.libraries(env.Libraries, n.child("libraries"))
+	env.Archives = r.archives(env.Archives, n.child("archive"))
+	env.Target = r.target(env.Target, n.child("target"))
+	for _, isolate := range r.entries(n.child("activate"), "isolate") {
+		env.Isolate = r.flag(isolate)
+	}
+	return env
+}
+
+func (r *reader) python(python Python, table *node) Python {
+	for _, n := range r.entries(table, "from", "extras", "groups", "venv", "wheels") {
+		switch n.key {
+		case "from":
+			python.From = nil
+			for _, item := range items(n) {
+				if file, ok := parsed(r, item, projectFile, "name a file inside the project, relative to "+Name); ok {
+					python.From = append(python.From, file)
+				}
+			}
+		case "extras":
+			python.Extras = r.texts(n)
+		case "groups":
+			python.Groups = r.texts(n)
+		case "venv":
+			python.Venv, _ = r.text(n)
+		case "wheels":
+			python.KeepWheels, _ = parsed(r, n, keepsWheels, `write wheels = "auto" or wheels = "keep"`)
+		}
+	}
+	return python
+}
+
+func projectFile(text string) (string, error) {
+	file := path.Clean(strings.ReplaceAll(text, `\`, "/"))
+	if !fs.ValidPath(file) || file == "." {
+		return "", fmt.Errorf("the path %q leaves the project's folder or names no file", text)
+	}
+	return file, nil
+}
+
+func keepsWheels(text string) (bool, error) {
+	if mode := strings.ToLower(text); mode == "auto" || mode == "keep" {
+		return mode == "keep", nil
+	}
+	return false, fmt.Errorf("%q is neither auto nor keep", text)
+}
+
+func (r *reader) target(target Target, table *node) Target {
+	for _, n := range r.entries(table, "platforms", "driver", "gpus") {
+		switch n.key {
+		case "platforms":
+			target.Platforms = r.platforms(n)
+		case "driver":
+			target.Driver, _ = parsed(r, n, parseDriver, `write the oldest driver that nvidia-smi shows, as in driver = "535"`)
+			target.DriverAt = n.position()
+		case "gpus":
+			target.GPUs = nil
+			for _, item := range items(n) {
+				if sm, ok := parsed(r, item, nvidia.ParseGPU, "`nvidia-smi --query-gpu=compute_cap --format=csv` shows the architecture: 8.9 is sm_89"); ok {
+					target.GPUs = append(target.GPUs, GPU{Name: item.text, SM: sm, At: item.position()})
+				}
+			}
+		}
+	}
+	return target
+}
+
+func (r *reader) platforms(n *node) []artifact.Platform {
+	const hint = `write platforms = ["linux-x86_64"], or leave the key out`
+	if len(items(n)) == 0 {
+		r.fail(n, hint, "platforms is empty")
+	}
+	var platforms []artifact.Platform
+	for _, item := range items(n) {
+		if platform, ok := parsed(r, item, artifact.ParsePlatform, hint); ok {
+			platforms = append(platforms, platform)
+		}
+	}
+	slices.Sort(platforms)
+	return slices.Compact(platforms)
+}
+
+func parseDriver(text string) (version.Version, error) {
+	driver, err := version.Parse(strings.TrimLeft(text, ">= rR"))
+	if err != nil {
+		return driver, fmt.Errorf("%q is not a driver version such as 535 or 535.104.05", text)
+	}
+	if driver.Major() < 100 {
+		return driver, fmt.Errorf("%s looks like a CUDA version, not a driver's", text)
+	}
+	return driver, nil
+}
