@@ -1,0 +1,82 @@
+package pyenv
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// Distribution is an installed Python package.
+type Distribution struct {
+	Name     string   // normalised: "nvidia-cudnn-cu12"
+	Version  string   // as written, with any local part: "2.2.1+cu118"
+	Requires []string // its Requires-Dist lines
+	Site     string   // the folder that it is installed in
+	Info     string   // its .dist-info or .egg-info
+	prefix   string   // the folder that its files must lie in
+}
+
+func (d Distribution) String() string { return d.Name + " " + d.Version }
+
+const maxMetadata = 4 << 20
+
+// Distributions lists what is installed, site by site. Of two with one name, Python imports the first.
+// The error names the sites that could not be listed; the others' distributions are returned with it.
+func (e *Env) Distributions() ([]Distribution, error) {
+	var all []Distribution
+	var failures []error
+	for _, site := range e.Sites {
+		entries, err := os.ReadDir(site)
+		failures = append(failures, err)
+		for _, entry := range entries {
+			if ext := filepath.Ext(entry.Name()); (ext == ".dist-info" || ext == ".egg-info") && entry.Name()[0] != '~' {
+				all = append(all, e.distribution(site, entry.Name()))
+			}
+		}
+	}
+	return all, errors.Join(failures...)
+}
+
+// distribution goes by the folder's name where the metadata is missing.
+func (e *Env) distribution(site, folder string) Distribution {
+	d := Distribution{Site: site, Info: filepath.Join(site, folder), prefix: site}
+	if e.Holds(site) {
+		d.prefix = e.Prefix
+	}
+	for _, path := range []string{filepath.Join(d.Info, "METADATA"), filepath.Join(d.Info, "PKG-INFO"), d.Info} {
+		if file, err := openRegular(path); err == nil {
+			d.readMetadata(file)
+			file.Close()
+			break
+		}
+	}
+	name, rest, _ := strings.Cut(strings.TrimSuffix(folder, filepath.Ext(folder)), "-")
+	release, _, _ := strings.Cut(rest, "-")
+	d.Name, d.Version = normalize(cmp.Or(d.Name, name)), cmp.Or(d.Version, release)
+	return d
+}
+
+func (d *Distribution) readMetadata(file io.Reader) {
+	lines := bufio.NewScanner(io.LimitReader(file, maxMetadata))
+	lines.Buffer(nil, maxMetadata)
+	for lines.Scan() && lines.Text() != "" {
+		key, value, _ := strings.Cut(lines.Text(), ":")
+		switch value = strings.TrimSpace(value); strings.ToLower(key) {
+		case "name":
+			d.Name = value
+		case "version":
+			d.Version = value
+		case "requires-dist":
+			d.Requires = append(d.Requires, value)
+		}
+	}
+}
+
+func normalize(name string) string {
+	words := strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return r == '-' || r == '_' || r == '.' })
+	return strings.Join(words, "-")
+}

@@ -1,0 +1,127 @@
+package pyenv
+
+import (
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gpuenv/resolver/nvidia"
+)
+
+// Place is how a GPU library came into an environment.
+type Place string
+
+const (
+	InWheel  Place = "wheel"   // one of NVIDIA's own wheels
+	Bundled  Place = "bundled" // in a framework's folder, under its real name
+	Private  Place = "private" // in a framework's folder under a hashed name, which nothing else asks for
+	InPrefix Place = "conda"   // a conda package
+)
+
+// Library is one name of one of NVIDIA's shared libraries in an environment. It may be a link, even a dangling one.
+type Library struct {
+	Path      string
+	Component nvidia.Component
+	Place     Place
+	Claims    []Claim // the RECORDs that list it; Owner picks among them
+}
+
+// Libraries lists NVIDIA's libraries in the environment, sorted by path: those that a RECORD lists, and those
+// in the folders where wheels and conda put them. Link-time stubs are left out. The error names what could
+// not be read; the rest is returned with it.
+func (e *Env) Libraries() ([]Library, error) {
+	distributions, err := e.Distributions()
+	failures := []error{err}
+	claims := map[string][]Claim{}
+	for _, d := range distributions {
+		binaries, err := d.Binaries()
+		failures = append(failures, err)
+		for _, claim := range binaries {
+			claims[claim.Path] = append(claims[claim.Path], claim)
+		}
+	}
+	paths := slices.Collect(maps.Keys(claims))
+	for _, dir := range e.libraryFolders() {
+		for _, name := range namesIn(dir) {
+			paths = append(paths, filepath.Join(dir, name))
+		}
+	}
+	slices.Sort(paths)
+	var all []Library
+	for _, path := range slices.Compact(paths) {
+		if library, ok := e.library(path, claims[path]); ok {
+			all = append(all, library)
+		}
+	}
+	return all, errors.Join(failures...)
+}
+
+func (e *Env) libraryFolders() []string {
+	var dirs []string
+	for _, site := range e.Sites {
+		for _, name := range namesIn(filepath.Join(site, "nvidia")) {
+			for _, lib := range []string{"lib", "lib64", "nvvm/lib64"} {
+				dirs = append(dirs, filepath.Join(site, "nvidia", name, lib))
+			}
+		}
+		for _, name := range namesIn(site) {
+			if strings.HasSuffix(name, ".libs") || strings.HasSuffix(name, "_libs") {
+				dirs = append(dirs, filepath.Join(site, name))
+			} else if !strings.Contains(name, ".") {
+				dirs = append(dirs, filepath.Join(site, name, "lib"))
+			}
+		}
+	}
+	if e.Kind == Conda {
+		dirs = append(dirs, filepath.Join(e.Prefix, "lib"))
+	}
+	return dirs
+}
+
+func (e *Env) library(path string, claims []Claim) (Library, bool) {
+	name := filepath.Base(path)
+	if !isSharedObject(name) || filepath.Base(filepath.Dir(path)) == "stubs" {
+		return Library{}, false
+	}
+	public := PublicName(name)
+	component, ok := nvidia.OfLibrary(public)
+	if !ok {
+		return Library{}, false
+	}
+	library := Library{Path: path, Component: component, Place: Bundled, Claims: claims}
+	switch {
+	case public != name:
+		library.Place = Private
+	case filepath.Dir(path) == filepath.Join(e.Prefix, "lib"):
+		library.Place = InPrefix
+	case e.inNVIDIAWheel(library):
+		library.Place = InWheel
+	}
+	_, err := os.Lstat(path)
+	return library, err == nil
+}
+
+func (e *Env) inNVIDIAWheel(l Library) bool {
+	if len(l.Claims) > 0 {
+		return slices.ContainsFunc(l.Claims, func(c Claim) bool {
+			_, _, ok := nvidia.OfWheel(c.By.Name)
+			return ok
+		})
+	}
+	return slices.ContainsFunc(e.Sites, func(site string) bool { return strings.HasPrefix(l.Path, site+"/nvidia/") })
+}
+
+// PublicName undoes the renaming of a private copy: libcudnn-463fd6d5.so.9.1.0 and libcudart.41118559.so.12
+// give libcudnn.so.9.1.0 and libcudart.so.12. Any other name is returned as it is.
+func PublicName(name string) string {
+	const hashLength = 8
+	stem, suffix, ok := strings.Cut(name, ".so")
+	cut := len(stem) - hashLength - 1
+	if !ok || cut < 1 || stem[cut] != '-' && stem[cut] != '.' || strings.Trim(stem[cut+1:], "0123456789abcdef") != "" {
+		return name
+	}
+	return PublicName(stem[:cut] + ".so" + suffix)
+}

@@ -1,0 +1,107 @@
+package pyenv
+
+import (
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+func onPath(getenv func(string) string) (string, bool) {
+	return firstPython(filepath.SplitList(getenv("PATH")), "")
+}
+
+func firstPython(dirs []string, skip string) (string, bool) {
+	for _, name := range []string{"python", "python3"} {
+		for _, dir := range dirs {
+			path := filepath.Join(dir, name)
+			if info, err := os.Stat(path); err == nil && !info.IsDir() && info.Mode()&0o111 != 0 && filepath.IsAbs(dir) && filepath.Clean(dir) != skip {
+				return path, true
+			}
+		}
+	}
+	return "", false
+}
+
+// throughShim returns the interpreter that one of pyenv's shims would start, and any other path as it is.
+func throughShim(python string, getenv func(string) string) string {
+	shims := filepath.Dir(python)
+	if filepath.Base(shims) != "shims" {
+		return python
+	}
+	versions := filepath.Join(filepath.Dir(shims), "versions")
+	if chosen := pyenvChoice(filepath.Dir(shims), getenv); filepath.IsLocal(chosen) {
+		if exists(filepath.Join(versions, chosen)) {
+			return filepath.Join(versions, chosen, "bin", "python")
+		}
+		var newest string
+		for _, name := range namesIn(versions) { // "3.11" means the newest 3.11.x
+			if strings.HasPrefix(name, chosen+".") && len(name) >= len(newest) {
+				newest = name
+			}
+		}
+		if newest != "" {
+			return filepath.Join(versions, newest, "bin", "python")
+		}
+	}
+	if system, ok := firstPython(filepath.SplitList(getenv("PATH")), shims); ok {
+		return system
+	}
+	return python
+}
+
+func pyenvChoice(root string, getenv func(string) string) string {
+	text := strings.ReplaceAll(getenv("PYENV_VERSION"), ":", " ")
+	for dir, _ := os.Getwd(); text == "" && len(dir) > 1; dir = filepath.Dir(dir) {
+		text, _ = readLimited(filepath.Join(dir, ".python-version"), 4096)
+	}
+	if text == "" {
+		text, _ = readLimited(filepath.Join(root, "version"), 4096)
+	}
+	if words := strings.Fields(text); len(words) > 0 {
+		return words[0]
+	}
+	return ""
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// namesIn lists a folder in order; one that cannot be read is empty.
+func namesIn(dir string) []string {
+	entries, _ := os.ReadDir(dir)
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+	}
+	return names
+}
+
+// openRegular refuses pipes and devices, on which a read could wait for ever.
+func openRegular(path string) (*os.File, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		file.Close()
+		return nil, &fs.PathError{Op: "read", Path: path, Err: syscall.EINVAL}
+	}
+	return file, nil
+}
+
+// readLimited returns the first limit bytes of a file.
+func readLimited(path string, limit int64) (string, error) {
+	file, err := openRegular(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	var text strings.Builder
+	_, err = io.Copy(&text, io.LimitReader(file, limit))
+	return text.String(), err
+}
