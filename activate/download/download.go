@@ -1,0 +1,194 @@
+// Package download brings the archives of a lock into the store. It is the one place that joins fetch and store.
+package download
+
+import (
+	"archive/tar"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gpuenv/activate/internal/transfer"
+	"gpuenv/activate/project"
+	"gpuenv/activate/report"
+	"gpuenv/fetch"
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/problem"
+	"gpuenv/store"
+)
+
+// OpenStore opens the store that the settings name, and has it say whom it waits for. Close it when done.
+func OpenStore(settings project.Settings) *store.Store {
+	s := store.Open(settings.Home, settings.Shared)
+	s.Waiting = func(what, holder string) { settings.Report.Info(waitingFormat, what, holder) }
+	return s
+}
+
+const waitingFormat = "Waiting for the lock on %s, held by %s"
+
+// Plan is what must be downloaded for some components. Making one changes nothing.
+type Plan struct {
+	Missing []lockfile.Component // one for each archive that the store lacks
+
+	settings project.Settings
+	store    *store.Store
+	origin   string
+	wanted   []lockfile.Component
+}
+
+// NewPlan looks for the components' archives in s. Origin is the URL or folder of the lock's index, or "" if only
+// the mirrors are known. Components that come from wheels are passed over.
+func NewPlan(settings project.Settings, s *store.Store, origin string, wanted []lockfile.Component) *Plan {
+	p := &Plan{settings: settings, store: s, origin: origin, wanted: wanted}
+	p.survey()
+	return p
+}
+
+func (p *Plan) survey() []*store.Listing {
+	listings := make([]*store.Listing, len(p.wanted))
+	p.Missing = nil
+	for i, c := range p.wanted {
+		if c.Provider == lockfile.FromWheel {
+			continue
+		}
+		if listings[i], _ = p.store.Listing(c.Archive.Digest, c.Static); listings[i] != nil {
+			continue
+		}
+		if twin := slices.IndexFunc(p.Missing, func(m lockfile.Component) bool { return m.Archive.Digest == c.Archive.Digest }); twin >= 0 {
+			p.Missing[twin].Static = p.Missing[twin].Static || c.Static
+		} else {
+			p.Missing = append(p.Missing, c)
+		}
+	}
+	return listings
+}
+
+// String is the plan as --dry-run prints it, without a final newline.
+func (p *Plan) String() string {
+	if len(p.Missing) == 0 {
+		return "Nothing to download"
+	}
+	lines := []string{"Would download " + transfer.Describe(p.Missing)}
+	for _, c := range p.Missing {
+		lines = append(lines, "  "+describe(c))
+	}
+	return strings.Join(lines, "\n")
+}
+
+func describe(c lockfile.Component) string {
+	if c.Archive.Size == 0 {
+		return c.String()
+	}
+	return fmt.Sprintf("%v (%v)", c, c.Archive.Size)
+}
+
+// Run downloads what is missing. It returns a listing for each wanted component, in their order, with nil
+// for a wheel. gc leaves them alone until the store is closed.
+func (p *Plan) Run(ctx context.Context) ([]*store.Listing, error) {
+	var archives []artifact.Digest
+	for _, c := range p.wanted {
+		archives = append(archives, c.Archive.Digest)
+	}
+	if err := p.store.Keep(ctx, archives...); err != nil {
+		return nil, err
+	}
+	// Until Keep, a gc could take what NewPlan found.
+	if listings := p.survey(); len(p.Missing) == 0 {
+		return listings, nil
+	}
+	if err := p.download(ctx); err != nil {
+		return nil, err
+	}
+	listings := p.survey()
+	if len(p.Missing) > 0 {
+		return nil, problem.Failed("the files of %v vanished from the store", p.Missing[0]).Hint("run `gpuenv store verify --repair`, then the command again")
+	}
+	return listings, nil
+}
+
+func (p *Plan) download(ctx context.Context) error {
+	batch, err := transfer.NewBatch(p.settings, p.origin, p.Missing)
+	if err != nil {
+		return err
+	}
+	if err := p.checkSpace(); err != nil {
+		return err
+	}
+	p.mentionLicences()
+	batch.Info("Downloading %s", transfer.Describe(p.Missing))
+	plain := p.store.Waiting
+	defer func() { p.store.Waiting = plain }()
+	p.store.Waiting = func(what, holder string) { batch.Info(waitingFormat, what, holder) }
+	return batch.Run(ctx, func(job *transfer.Job) error {
+		if err := p.add(ctx, job); err != nil {
+			return p.store.Explain(err)
+		}
+		batch.Info("  + %s", describe(job.Component))
+		return nil
+	})
+}
+
+func (p *Plan) add(ctx context.Context, job *transfer.Job) error {
+	claim, err := p.store.Claim(ctx, job.Archive.Digest, path.Base(job.Archive.Path), job.PassTurn)
+	if err != nil {
+		return err
+	}
+	defer claim.Release()
+	if _, ok := p.store.Listing(job.Archive.Digest, job.Static); ok { // finished elsewhere meanwhile
+		return nil
+	}
+	intake := claim.Begin()
+	defer func() { intake.Discard() }()
+	err = job.Fetch(ctx, claim.Part, func(stream io.Reader) error {
+		intake.Discard() // of an earlier try
+		intake = claim.Begin()
+		return fetch.Unpack(stream, job.Archive, claim.Scratch, func(header *tar.Header, content io.Reader) error {
+			optional := transfer.IsOptional(header)
+			if optional && !job.Static {
+				content = nil
+			}
+			return intake.Add(header, content, optional)
+		})
+	})
+	if err == nil {
+		return intake.Commit(ctx)
+	}
+	if problem.StatusOf(err) == problem.StatusBadInput {
+		os.Remove(claim.Part)
+	}
+	return err
+}
+
+// checkSpace refuses only what cannot fit, as no manifest gives the unpacked size: that is
+// from about once the download, where half is static libraries, to three times.
+func (p *Plan) checkSpace() error {
+	var least artifact.Size
+	for _, c := range p.Missing {
+		least += max(c.Archive.Size-p.store.Downloaded(c.Archive.Digest), 0)
+	}
+	switch free, known := p.store.FreeSpace(); {
+	case known && free < least:
+		return problem.Failed("there is not enough disk space in %s: %v is free, and %v is still to be downloaded", p.settings.Home, free, least).
+			Hint("free about %v with `gpuenv store gc`, or set GPUENV_HOME to a larger disk", 3*least-free)
+	case known && free/3 < least:
+		p.settings.Report.Warn("%s has %v of disk space free, and unpacking may need up to %v", p.settings.Home, free, 3*least)
+	}
+	return nil
+}
+
+// mentionLicences speaks once for each home: NVIDIA's server shows no terms, so this is the only place to meet them.
+func (p *Plan) mentionLicences() {
+	if p.settings.Report == nil || p.settings.Report.Level == report.Quiet {
+		return
+	}
+	if file, err := os.OpenFile(filepath.Join(p.settings.Home, "licences-mentioned"), os.O_CREATE|os.O_EXCL, 0o666); err == nil {
+		file.Close()
+		p.settings.Report.Info("NVIDIA's libraries come under NVIDIA's licences (https://docs.nvidia.com/cuda/eula/), which downloading accepts.\n"+
+			"Each library's own licence is kept in .gpuenv/%s/licenses.", p.settings.Env)
+	}
+}
