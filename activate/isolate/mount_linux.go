@@ -1,0 +1,143 @@
+package isolate
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"gpuenv/activate/environ"
+	"gpuenv/resolver/problem"
+)
+
+// scratch holds a tmpfs while the generated files are bound from it. The folder
+// always exists and no library lies below it, so the host needs no writable place.
+const scratch = "/proc/sys"
+
+// mountAll turns the thread's new mount namespace into the jail.
+func (j Jail) mountAll(env []string) error {
+	p, err := j.plan(environ.Parse(env))
+	if err != nil {
+		return err
+	}
+	// A slave still gets the host's later mounts, such as an automounted home, and gives none back.
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
+		return denied(err)
+	}
+	if err = p.bindFiles(); err == nil {
+		err = j.replaceToolkit("/usr/local")
+	}
+	if err != nil {
+		return problem.Failed("--isolate could not set up its namespace: %w", err).Hint("nothing outside it has changed; run without --isolate")
+	}
+	return nil
+}
+
+func (p plan) bindFiles() error {
+	if err := mount("gpuenv", scratch, "tmpfs", 0); err != nil {
+		return err
+	}
+	empty, cache, conf := scratch+"/empty", scratch+"/cache", scratch+"/conf"
+	if err := errors.Join(os.WriteFile(empty, nil, 0o444), os.WriteFile(cache, p.cache, 0o444), os.WriteFile(conf, p.conf, 0o444)); err != nil {
+		return err
+	}
+	for target, cover := range p.covers {
+		if err := bind(cmp.Or(cover, empty), target); err != nil {
+			return err
+		}
+	}
+	if err := bind(conf, confPath); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := bind(cache, cachePath); err != nil {
+		return err
+	}
+	return unix.Unmount(scratch, unix.MNT_DETACH)
+}
+
+// replaceToolkit makes local/cuda the view. That name may be missing, or a link,
+// so a tmpfs goes over the whole folder and the other entries are bound back.
+func (j Jail) replaceToolkit(local string) error {
+	old, err := os.Open(local)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer old.Close()
+	entries, err := old.ReadDir(-1)
+	if err != nil {
+		return err
+	}
+	// A forward-compatible driver lives in the toolkit, and must stay.
+	compat, noCompat := os.Open(filepath.Join(local, "cuda/compat"))
+	defer compat.Close()
+
+	if err := mount("gpuenv", local, "tmpfs", 0); err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if entry.Name() == "cuda" {
+			continue
+		}
+		if err := bringBack(filepath.Join(pathOf(old), entry.Name()), filepath.Join(local, entry.Name()), entry.Type()); err != nil {
+			return err
+		}
+	}
+	if noCompat == nil {
+		if err := bringBack(pathOf(compat), filepath.Join(local, "cuda/compat"), fs.ModeDir); err != nil {
+			return err
+		}
+	}
+	if err := linkEntries(j.View, filepath.Join(local, "cuda")); err != nil {
+		return err
+	}
+	// What was written here would vanish with the namespace.
+	return mount("", local, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY)
+}
+
+// pathOf names an open folder even after a mount has covered it.
+func pathOf(folder *os.File) string { return fmt.Sprint("/proc/self/fd/", folder.Fd()) }
+
+func bringBack(from, to string, kind fs.FileMode) error {
+	var err error
+	switch kind {
+	case fs.ModeSymlink:
+		target, err := os.Readlink(from)
+		return cmp.Or(err, os.Symlink(target, to))
+	case fs.ModeDir:
+		err = os.MkdirAll(to, 0o755)
+	default:
+		err = os.WriteFile(to, nil, 0o444)
+	}
+	if err != nil {
+		return err
+	}
+	return bind(from, to)
+}
+
+func linkEntries(from, to string) error {
+	entries, err := os.ReadDir(from)
+	if err = cmp.Or(err, os.MkdirAll(to, 0o755)); err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if err := os.Symlink(filepath.Join(from, entry.Name()), filepath.Join(to, entry.Name())); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	return nil
+}
+
+func bind(source, target string) error { return mount(source, target, "", unix.MS_BIND|unix.MS_REC) }
+
+func mount(source, target, kind string, flags uintptr) error {
+	if err := unix.Mount(source, target, kind, flags, "mode=755"); err != nil {
+		return &fs.PathError{Op: "mount over", Path: target, Err: err}
+	}
+	return nil
+}

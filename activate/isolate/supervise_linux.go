@@ -1,0 +1,66 @@
+package isolate
+
+import (
+	"os"
+	"os/signal"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// supervise starts gpuenv again, and stands for that child until it ends.
+func supervise(args, env []string, attributes *syscall.SysProcAttr) (status int, err error) {
+	signals := make(chan os.Signal, 16)
+	for _, s := range []os.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGABRT, unix.SIGXCPU} {
+		if !signal.Ignored(s) { // as under nohup: the child inherits that
+			signal.Notify(signals, s)
+		}
+	}
+	defer signal.Stop(signals)
+	child, err := os.StartProcess("/proc/self/exe", args, &os.ProcAttr{Env: env, Files: []*os.File{os.Stdin, os.Stdout, os.Stderr}, Sys: attributes})
+	if failure, ok := err.(*os.PathError); ok {
+		err = failure.Err
+	}
+	if err != nil {
+		return 0, denied(err)
+	}
+	go func() {
+		for s := range signals {
+			if !typedAtTerminal(s) {
+				_ = child.Signal(s) // it may have ended
+			}
+		}
+	}()
+	state, err := child.Wait()
+	if err != nil {
+		return 0, err
+	}
+	if ending := state.Sys().(syscall.WaitStatus); ending.Signaled() {
+		dieOf(ending.Signal())
+		return 128 + int(ending.Signal()), nil
+	}
+	return state.ExitCode(), nil
+}
+
+// typedAtTerminal tells Ctrl-C and Ctrl-\, which the terminal has sent to the child already.
+func typedAtTerminal(s os.Signal) bool {
+	if s != unix.SIGINT && s != unix.SIGQUIT {
+		return false
+	}
+	terminal, err := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(terminal)
+	foreground, err := unix.IoctlGetUint32(terminal, unix.TIOCGPGRP)
+	return err == nil && int(foreground) == unix.Getpgrp()
+}
+
+// dieOf goes round Go's handlers, which would ignore some signals and print a trace for others.
+func dieOf(s syscall.Signal) {
+	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) // the child's core file is the one that counts
+	var defaultAction [4]uint64
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(s), uintptr(unsafe.Pointer(&defaultAction)), 0, 8, 0, 0)
+	_ = unix.Tgkill(unix.Getpid(), unix.Gettid(), s)
+}
