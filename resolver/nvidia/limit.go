@@ -2,6 +2,7 @@ package nvidia
 
 import (
 	_ "embed"
+	"slices"
 	"sync"
 
 	"gpuenv/resolver/table"
@@ -31,16 +32,18 @@ var limits = sync.OnceValue(func() []Limit {
 	})
 })
 
+// AllLimits lists the limits of all releases of the component.
+func (c Component) AllLimits() []Limit {
+	return slices.DeleteFunc(slices.Clone(limits()), func(l Limit) bool { return l.component != c.Name })
+}
+
 // Limits lists the limits of release v of the component.
 func (c Component) Limits(v version.Version) []Limit {
-	var all []Limit
-	for _, l := range limits() {
-		if l.component == c.Name && l.versions.Contains(v) {
-			all = append(all, l)
-		}
-	}
-	return all
+	return slices.DeleteFunc(c.AllLimits(), func(l Limit) bool { return !l.Covers(v) })
 }
+
+// Covers reports whether the limit applies to release v.
+func (l Limit) Covers(v version.Version) bool { return l.versions.Contains(v) }
 
 // AllowsGPU reports whether the release runs on sm.
 func (l Limit) AllowsGPU(sm SM) bool { return sm >= l.minSM && (l.maxSM == 0 || sm <= l.maxSM) }
