@@ -1,7 +1,6 @@
 package elffile
 
 import (
-	"bytes"
 	"debug/elf"
 	"encoding/binary"
 	"errors"
@@ -17,7 +16,6 @@ const (
 	maxRead    = 128 << 20
 	maxNeeded  = 4096
 	maxRunPath = 64 << 10
-	maxScan    = 512 << 20
 )
 
 var (
@@ -108,32 +106,4 @@ func (f *File) section(r *reader, name string) (segment, bool) {
 		}
 	}
 	return segment{}, false
-}
-
-// Text finds the first constant string that holds marker, and returns it from the marker on,
-// cut to limit bytes. It returns "" where there is none.
-func (f *File) Text(marker string, limit int) (text string, err error) {
-	err = f.with(func(r *reader) error {
-		area, ok := f.section(r, ".rodata")
-		if !ok {
-			area = segment{size: r.size}
-		}
-		const step = 256 << 10
-		window := make([]byte, step+len(marker))
-		end := area.offset + min(area.size, maxScan)
-		for offset := area.offset; offset < end; offset += step {
-			chunk := window[:min(uint64(len(window)), end-offset)]
-			if _, err := r.file.ReadAt(chunk, int64(offset)); err != nil {
-				return err
-			}
-			if i := bytes.Index(chunk, []byte(marker)); i >= 0 {
-				start := offset + uint64(i)
-				data, err := r.bytes(start, min(uint64(limit), r.size-start))
-				text = stringAt(string(data), 0)
-				return err
-			}
-		}
-		return nil
-	})
-	return text, err
 }

@@ -1,7 +1,9 @@
 package elffile
 
 import (
+	"cmp"
 	_ "embed"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -11,6 +13,8 @@ import (
 	"gpuenv/resolver/table"
 	"gpuenv/resolver/version"
 )
+
+const maxLinks = 8
 
 // probe is one place where a library states its version.
 type probe struct {
@@ -53,16 +57,29 @@ func splitName(name string) (stem string, suffix version.Version) {
 	return stem, suffix
 }
 
+// nameVersion looks at each link on the way to the file, since a store may keep that under its digest.
 func (f *File) nameVersion() version.Version {
-	_, named := splitName(filepath.Base(f.realPath()))
-	_, promised := splitName(f.Soname)
-	// Some files carry another numbering: libcupti.so.2024.1.1, libnvvm.so.4.0.0, WSL2's libcuda.so.1.1.
-	isDriver := promised.Major() == 1 && named.Major() >= 100 && named.Major() < 2000
-	isRelease := named.Major() == promised.Major() && named.Len() > max(2, promised.Len()) && named.Compare(promised) != 0
-	if isDriver || isRelease {
-		return named
+	_, promised := splitName(cmp.Or(f.Soname, filepath.Base(f.Path)))
+	var found version.Version
+	for path, hops := f.Path, 0; hops < maxLinks; hops++ {
+		_, named := splitName(filepath.Base(path))
+		// Some files carry another numbering: libcupti.so.2024.1.1, libnvvm.so.4.0.0, WSL2's libcuda.so.1.1.
+		isDriver := promised.Major() == 1 && named.Major() >= 100 && named.Major() < 2000
+		isRelease := named.Major() == promised.Major() && named.Len() > 2 && (promised.Major() > 4 || named.Compare(promised) != 0)
+		if isDriver || isRelease {
+			found = named
+		}
+		target, err := os.Readlink(path)
+		if err != nil {
+			break
+		}
+		if !filepath.IsAbs(target) {
+			dir, _ := filepath.Split(path)
+			target = dir + target
+		}
+		path = target
 	}
-	return version.Version{}
+	return found
 }
 
 func (f *File) contentVersion() (found version.Version) {
@@ -128,15 +145,6 @@ func (p probe) decode(candidates []uint32, major uint32) version.Version {
 		return version.New(int(major), int(rest/p.minor))
 	}
 	return version.New(int(major), int(rest/p.minor), int(rest%p.minor))
-}
-
-// ToolVersion is the release in the banner of nvcc, ptxas or nvlink, or zero.
-func (f *File) ToolVersion() version.Version {
-	banner, _ := f.Text("Cuda compilation tools, release ", 100) // an unreadable file has no version
-	_, rest, _ := strings.Cut(banner, ", V")
-	text, _, _ := strings.Cut(rest, "\n")
-	v, _ := version.Parse(text)
-	return v
 }
 
 // IsStub reports whether the file is one of the toolkit's link-time stubs, which do nothing when run.
