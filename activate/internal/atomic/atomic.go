@@ -1,0 +1,61 @@
+// Package atomic replaces files and links in one step, so that neither a reader nor a kill meets half of one.
+package atomic
+
+import (
+	"crypto/rand"
+	"errors"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+func draftOf(name string) string {
+	return filepath.Join(filepath.Dir(name), ".draft-"+rand.Text())
+}
+
+// WriteFile replaces name, and never writes through a link there. The data is on disk when it returns.
+func WriteFile(root *os.Root, name string, data []byte) error {
+	draft := draftOf(name)
+	file, err := root.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
+		err = root.Rename(draft, name)
+	}
+	if err != nil {
+		_ = root.Remove(draft)
+		return err
+	}
+	return Sync(root, filepath.Dir(name))
+}
+
+// Sync puts a folder's names on disk, where its file system can.
+func Sync(root *os.Root, folder string) error {
+	file, err := root.Open(folder)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if err := file.Sync(); !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	return nil
+}
+
+// Symlink makes name a link to target, and its folder if need be. It writes nothing if it is that link already.
+func Symlink(target, name string) error {
+	if now, _ := os.Readlink(name); now == target {
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Dir(name), 0o777); err != nil {
+		return err
+	}
+	draft := draftOf(name)
+	if err := os.Symlink(target, draft); err != nil {
+		return err
+	}
+	defer os.Remove(draft)
+	return os.Rename(draft, name)
+}

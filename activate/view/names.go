@@ -1,0 +1,109 @@
+package view
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+
+	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/version"
+)
+
+// isLibrary reports whether a path of the view is a shared library on the run path.
+func isLibrary(name string) bool {
+	_, suffix, ok := strings.Cut(path.Base(name), ".so")
+	return ok && path.Dir(name) == "lib" && (suffix == "" || !versionOf(name).IsZero())
+}
+
+// stemOf gives libcudnn for lib/libcudnn.so.8.
+func stemOf(name string) string {
+	stem, _, _ := strings.Cut(path.Base(name), ".so")
+	return stem
+}
+
+// versionOf gives 8 for lib/libcudnn.so.8.
+func versionOf(name string) version.Version {
+	_, suffix, _ := strings.Cut(path.Base(name), ".so.")
+	v, _ := version.Parse(suffix)
+	return v
+}
+
+// unversioned maps each name such as libcudnn.so to the library's shortest other name, which is its soname if it has that.
+func (s shape) unversioned() map[string]string {
+	names := map[string]string{}
+	for name := range s {
+		plain, base := stemOf(name)+".so", path.Base(name)
+		if !isLibrary(name) || base == plain {
+			continue
+		}
+		if own, ok := s["lib/"+plain]; ok && s.leadsTo(name, own.Path) {
+			continue
+		}
+		if best, ok := names[plain]; !ok || cmp.Or(len(base)-len(best), strings.Compare(base, best)) < 0 {
+			names[plain] = base
+		}
+	}
+	return names
+}
+
+// leadsTo reports whether following links from name passes through other.
+func (s shape) leadsTo(name, other string) bool {
+	for name != other && s[name].Link != "" && !path.IsAbs(s[name].Link) {
+		name = path.Join(path.Dir(name), s[name].Link)
+	}
+	return name == other
+}
+
+// aliases maps the other names by which a library is opened to one that it has. cuDNN 9 tries
+// .so.9.10.2 and .so.9.10 over the whole path before .so.9, so without them the host's copy would win.
+func (s shape) aliases(c lockfile.Component) map[string]string {
+	all := map[string]string{}
+	sonames := c.Sonames()
+	for plain, target := range s.unversioned() {
+		names := versionedNames(target, c.Version)
+		if own := versionOf(target); own.Len() >= 3 { // the archive has no link for the soname
+			names = append(names, plain+"."+own.Prefix(1).String())
+			names = append(names, slices.DeleteFunc(slices.Clone(sonames), func(soname string) bool { return stemOf(soname) != stemOf(plain) })...)
+		}
+		for _, name := range names {
+			all[name] = target
+		}
+	}
+	return all
+}
+
+// versionedNames lists the names of a library for each prefix of its release, if its soname follows the release.
+func versionedNames(soname string, release version.Version) []string {
+	var names []string
+	for n := 1; n <= release.Len() && versionOf(soname).Major() == release.Major(); n++ {
+		names = append(names, stemOf(soname)+".so."+release.Prefix(n).String())
+	}
+	return names
+}
+
+// Masks lists, sorted, every name of the parts that a locked library may open and its locked release lacks.
+// onHost are the names of the host's libraries, which may include parts that are newer than gpuenv's tables.
+func (l *Layout) Masks(onHost []string) []string {
+	var masks []string
+	for _, share := range l.Shares {
+		c := share.Component
+		sonames := c.Sonames()
+		if len(sonames) == 0 || !l.Has("lib/"+sonames[0]) {
+			continue
+		}
+		main := stemOf(sonames[0])
+		for _, name := range onHost {
+			if strings.HasPrefix(name, main+"_") && name == stemOf(name)+strings.TrimPrefix(sonames[0], main) {
+				sonames = append(sonames, name)
+			}
+		}
+		for _, part := range sonames {
+			if strings.HasPrefix(part, main) && !l.Has("lib/"+part) {
+				masks = append(append(masks, part, stemOf(part)+".so"), versionedNames(part, c.Version)...)
+			}
+		}
+	}
+	slices.Sort(masks)
+	return slices.DeleteFunc(slices.Compact(masks), func(name string) bool { return l.Has("lib/" + name) })
+}

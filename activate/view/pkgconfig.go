@@ -1,0 +1,87 @@
+package view
+
+import (
+	"fmt"
+	"path"
+	"strings"
+
+	"gpuenv/resolver/version"
+	"gpuenv/store"
+)
+
+// pkgConfig describes one library to pkg-config. NVIDIA's own files name /usr/local/cuda, so gpuenv writes its own.
+type pkgConfig struct {
+	library string // as after -l
+	release version.Version
+	stub    bool // the driver supplies it at run time
+}
+
+func isPkgConfig(name string) bool {
+	return path.Dir(name) == "lib/pkgconfig" && path.Ext(name) == ".pc"
+}
+
+// addPkgConfig describes each library as cublas and as cublas-12.4, and under any name that its archive uses.
+func (l *Layout) addPkgConfig(linkNames map[string]string, shapes []shape) {
+	l.packages = map[string]pkgConfig{}
+	release := l.cudaRelease()
+	for _, share := range l.Shares {
+		for _, entry := range share.Entries {
+			folder, file := path.Split(entry.Path)
+			p := pkgConfig{library: strings.TrimPrefix(stemOf(file), "lib"), release: share.Component.Version}
+			p.stub = folder == "lib/stubs/" && strings.HasSuffix(file, ".so") && !l.Has("lib/"+file)
+			if strings.HasPrefix(file, "lib") && (p.stub || folder == "lib/" && linkNames[stemOf(file)+".so"] == file) {
+				l.packages[strings.ToLower(p.library)] = p
+				if !release.IsZero() {
+					l.packages[strings.ToLower(p.library)+"-"+release.String()] = p
+				}
+			}
+		}
+	}
+	for i, files := range shapes {
+		for name, entry := range files {
+			if isPkgConfig(name) && !l.describe(strings.TrimSuffix(path.Base(name), ".pc"), l.Shares[i].Component.Version) && l.Shares[i].Component.URL != "" {
+				l.add(i, entry)
+			}
+		}
+	}
+	for name, text := range l.PkgConfig("${pcfiledir}/../..", "") {
+		l.addCommon(store.Entry{Path: "lib/pkgconfig/" + name, Text: text})
+	}
+}
+
+// describe makes a name such as cublas-12.4 or libcublas stand for its library, if the view links to that release.
+func (l *Layout) describe(name string, release version.Version) bool {
+	library := name
+	if i := strings.LastIndex(name, "-"); i > 0 && strings.Trim(name[i+1:], "0123456789.") == "" {
+		library = name[:i]
+	}
+	p, known := l.packages[strings.ToLower(strings.TrimPrefix(library, "lib"))]
+	if known && p.release.Compare(release) == 0 {
+		l.packages[name] = p
+	}
+	return known
+}
+
+// PkgConfig gives the pkg-config files, by name, for the view at prefix. flags are added to each link.
+// Both must be in pkg-config's syntax.
+func (l *Layout) PkgConfig(prefix, flags string) map[string]string {
+	files := map[string]string{}
+	for name, p := range l.packages {
+		libs := "-L${libdir} -l" + p.library
+		if p.stub {
+			libs = "-L${libdir}/stubs -l" + p.library
+		}
+		files[name+".pc"] = fmt.Sprintf(`prefix=%s
+cudaroot=${prefix}
+libdir=${prefix}/lib64
+includedir=${prefix}/include
+
+Name: %s
+Description: lib%[2]s, as locked by gpuenv
+Version: %s
+Libs: %s
+Cflags: -I${includedir}
+`, prefix, p.library, p.release, strings.TrimSpace(libs+" "+flags))
+	}
+	return files
+}

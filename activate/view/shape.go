@@ -1,0 +1,147 @@
+package view
+
+import (
+	"cmp"
+	"maps"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/version"
+	"gpuenv/store"
+)
+
+// shape is one component's entries by their paths in a view, before any merging.
+type shape map[string]store.Entry
+
+func shapeOf(source Source, toolkit nvidia.Major) shape {
+	m := newMover(source, cmp.Or(source.CUDA, toolkit))
+	files := shape{}
+	for i, file := range source.Files {
+		name := m.move(file.Path)
+		if _, taken := files[name]; taken || name == "" {
+			continue
+		}
+		if file.Link == "" {
+			files[name] = store.Entry{Path: name, File: &source.Files[i]}
+		} else if target := m.move(path.Join(path.Dir(file.Path), file.Link)); target != "" && target != name {
+			link, _ := filepath.Rel(path.Dir(name), target)
+			files[name] = store.Entry{Path: name, Link: link}
+		}
+	}
+	files.useInPlace(source.InPlace)
+	files.dropDangling()
+	return files
+}
+
+// useInPlace lets a wheel's library replace the archive's under all its names, or a process could load both.
+func (s shape) useInPlace(files map[string]string) {
+	for name := range files {
+		if isLibrary(name) {
+			maps.DeleteFunc(s, func(other string, _ store.Entry) bool { return isLibrary(other) && stemOf(other) == stemOf(name) })
+		}
+	}
+	for name, target := range files {
+		if _, taken := s[name]; !taken {
+			s[name] = store.Entry{Path: name, Link: target}
+		}
+	}
+}
+
+// dropDangling removes links to files that the store left out, or that are for another CUDA major.
+func (s shape) dropDangling() {
+	present := newTree()
+	for name, entry := range s {
+		if entry.Link == "" || path.IsAbs(entry.Link) {
+			present.claim(name)
+		}
+	}
+	for grew := true; grew; {
+		grew = false
+		for name, entry := range s {
+			target := path.Join(path.Dir(name), entry.Link)
+			if !present.files[name] && (present.files[target] || present.folders[target]) {
+				grew = present.claim(name) || grew
+			}
+		}
+	}
+	maps.DeleteFunc(s, func(name string, _ store.Entry) bool { return !present.files[name] })
+}
+
+// mover turns an archive's paths into a toolkit's.
+type mover struct {
+	label   string
+	folders [][2]string     // from and to, applied in order
+	builds  map[string]bool // the folders such as lib/11.0, each true if it is the one to use
+}
+
+func newMover(source Source, cuda nvidia.Major) mover {
+	m := mover{label: source.Name + "-" + source.Version.String(), builds: map[string]bool{}}
+	for _, file := range source.Files {
+		// TensorRT's lib and bin are links into targets/.
+		if file.Link != "" && slices.Contains([]string{"bin", "include", "lib", "lib64"}, file.Path) && !strings.HasPrefix(file.Link, "lib") {
+			m.folders = append(m.folders, [2]string{file.Link, file.Path})
+		}
+	}
+	m.folders = append(m.folders, [][2]string{
+		{"targets/*/include", "include"}, {"targets/*/lib", "lib"}, {"targets/*/bin", "bin"},
+		{"extras/CUPTI/include", "include"}, {"extras/CUPTI/lib64", "lib"},
+		{"lib64", "lib"}, {"lib/*-linux-gnu", "lib"}, {"pkg-config", "lib/pkgconfig"},
+	}...)
+	var releases []version.Version
+	for _, file := range source.Files {
+		folder, name := path.Split(m.move(file.Path))
+		if v, err := version.Parse(path.Base(folder)); err == nil && folder == "lib/"+v.String()+"/" && isLibrary("lib/"+name) {
+			releases = append(releases, v)
+		}
+	}
+	for _, v := range releases {
+		m.builds[v.String()] = v.String() == bestBuild(releases, cuda).String()
+	}
+	return m
+}
+
+// bestBuild picks among folders such as 10.2, 11.0, 11 and 12, where 11 serves all of CUDA 11 after 11.0.
+func bestBuild(releases []version.Version, cuda nvidia.Major) version.Version {
+	return slices.MinFunc(releases, func(a, b version.Version) int {
+		return cmp.Or(trueFirst(a.Major() <= int(cuda), b.Major() <= int(cuda)), b.Major()-a.Major(), a.Len()-b.Len(), b.Compare(a))
+	})
+}
+
+// move returns "" for what is left out.
+func (m mover) move(name string) string {
+	for _, folder := range m.folders {
+		name = moveFolder(name, folder[0], folder[1])
+	}
+	if parts := strings.SplitN(name, "/", 3); len(parts) > 1 && parts[0] == "lib" {
+		if chosen, isBuild := m.builds[parts[1]]; chosen {
+			return path.Join(slices.Delete(parts, 1, 2)...)
+		} else if isBuild {
+			return ""
+		}
+	}
+	upper := strings.ToUpper(name)
+	switch {
+	case strings.Contains(name, "/") || slices.Contains([]string{"bin", "include", "lib"}, name):
+		return name
+	case isLibrary("lib/" + name):
+		return "lib/" + name
+	case strings.Contains(upper, "LICEN") || strings.Contains(upper, "EULA") || strings.Contains(upper, "NOTICE") || strings.Contains(upper, "SLA"):
+		return path.Join("licenses", m.label, name)
+	}
+	return path.Join("share", m.label, name)
+}
+
+func moveFolder(name, from, to string) string {
+	depth := strings.Count(from, "/") + 1
+	parts := strings.Split(name, "/")
+	if len(parts) < depth {
+		return name
+	}
+	if matches, _ := path.Match(from, path.Join(parts[:depth]...)); !matches {
+		return name
+	}
+	return path.Join(to, path.Join(parts[depth:]...))
+}

@@ -1,0 +1,176 @@
+package wheels
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gpuenv/activate/internal/atomic"
+	"gpuenv/activate/view"
+	"gpuenv/resolver/lockfile"
+)
+
+// Prefix is the real path of the Python environment, or "" if there is none.
+func (p *Plan) Prefix() string { return p.prefix }
+
+// Edits reports whether Tidy or Apply may change the environment, and so need its lock.
+func (p *Plan) Edits() bool {
+	return p.MayEdit() && len(p.Mixes)+len(p.Restores)+len(p.Redirected) > 0
+}
+
+// Tidy undoes the redirects that a kill, pip or uv has left in part. Survey again after it.
+func (p *Plan) Tidy() error {
+	_, err := revertAll(p.prefix, p.request.Anchors, func(r *redirect) bool { return !r.isIntact(p.prefix) })
+	return err
+}
+
+// HasRedirects reports whether gpuenv has changed the environment at prefix.
+func HasRedirects(prefix string) bool {
+	_, err := os.Lstat(filepath.Join(prefix, ownFolder))
+	return err == nil
+}
+
+// Restore undoes every redirect in the environment at prefix, a real path, and lists them.
+func Restore(prefix, anchors string) ([]Copy, error) {
+	return revertAll(prefix, anchors, func(*redirect) bool { return true })
+}
+
+func revertAll(prefix, anchors string, chosen func(*redirect) bool) (restored []Copy, err error) {
+	return restored, edit(prefix, anchors, func(e *editor) error {
+		if len(e.journal.Redirects) == 0 {
+			return e.save() // a kill may have left the folder alone
+		}
+		for _, r := range slices.Clone(e.journal.Redirects) {
+			if chosen(r) {
+				if err := e.revert(r); err != nil {
+					return err
+				}
+				restored = append(restored, r.copy(prefix))
+			}
+		}
+		return nil
+	})
+}
+
+// Anchor makes the links through which a view reaches the copies used in place.
+func (p *Plan) Anchor() error {
+	for _, use := range p.InPlace {
+		if err := atomic.Symlink(use.Folder, use.anchor(p.request.Anchors)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Apply carries the plan out, towards the view in folder. It calls keep with the links that it is about to make.
+func (p *Plan) Apply(folder string, layout *view.Layout, keep func(links []string) error) error {
+	return edit(p.prefix, p.request.Anchors, func(e *editor) error {
+		for _, c := range p.Restores {
+			if r := e.journal.find(p.prefix, c); r != nil {
+				if err := e.revert(r); err != nil {
+					return err
+				}
+			}
+		}
+		if !p.isOurs() {
+			return nil
+		}
+		e.journal.Env, e.journal.Project = p.owner()
+		for _, mix := range slices.Concat(p.Mixes, p.Redirected) {
+			if err := p.redirect(e, mix, folder, layout, keep); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (p *Plan) redirect(e *editor, mix Mix, folder string, layout *view.Layout, keep func(links []string) error) error {
+	r := e.journal.find(p.prefix, mix.Copy)
+	if r == nil {
+		r = &redirect{
+			Component: mix.Component, Version: mix.Version, CUDA: mix.CUDA, Package: mix.Package,
+			Folder: p.relative(mix.Folder), Info: p.relative(mix.info), Moved: mix.Names, Whole: mix.whole,
+		}
+		e.journal.Redirects = append(e.journal.Redirects, r)
+	}
+	components := withNeeds(p.request.Stack, mix.Locked)
+	links := librariesOf(layout, mix.Locked, r.Moved)
+	var needs, paths []string
+	for _, need := range components[1:] { // $ORIGIN is the link's folder, so they are looked for there
+		needs = append(needs, librariesOf(layout, need, nil)...)
+	}
+	inTheWay := func(name string) bool {
+		return e.exists(filepath.Join(r.Folder, name)) && !slices.Contains(r.Moved, name) && !r.owns(p.prefix, name)
+	}
+	links, needs = slices.DeleteFunc(links, inTheWay), slices.DeleteFunc(needs, func(name string) bool {
+		return inTheWay(name) || p.hasOwnCopy(mix.Folder, name)
+	})
+	for _, name := range slices.Concat(links, needs) {
+		paths = append(paths, filepath.Join(mix.Folder, name))
+	}
+	if err := keep(paths); err != nil {
+		return err
+	}
+	to := fingerprint(components)
+	if slices.Equal(r.Views, []string{folder}) && slices.Equal(r.To, to) && r.isLive(p.prefix) {
+		return nil
+	}
+	r.Release, r.To = mix.Locked.Version.String(), to
+	return e.point(r, folder, links, needs)
+}
+
+// hasOwnCopy reports whether a library's component has a redirect of its own in folder, as in CUDA 13's shared one.
+func (p *Plan) hasOwnCopy(folder, name string) bool {
+	return slices.ContainsFunc(slices.Concat(p.Mixes, p.Redirected), func(m Mix) bool {
+		return m.Folder == folder && competes(name, m.Locked.Sonames())
+	})
+}
+
+// librariesOf lists the sonames that a component has in the view, and those of also that lead to it too.
+func librariesOf(layout *view.Layout, c lockfile.Component, also []string) []string {
+	var names []string
+	sonames := c.Sonames()
+	if len(sonames) == 0 {
+		return nil
+	}
+	_, suffix, _ := strings.Cut(sonames[0], ".so")
+	for _, share := range layout.Shares {
+		for _, entry := range share.Entries {
+			name, inLib := strings.CutPrefix(entry.Path, "lib/")
+			isSoname := slices.Contains(sonames, name) || competes(name, sonames) && strings.HasSuffix(name, ".so"+suffix)
+			if inLib && same(share.Component, c) && (isSoname || slices.Contains(also, name)) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
+// relative gives a path's real form below the prefix, or "" if it lies elsewhere.
+func (p *Plan) relative(path string) string {
+	real, err := filepath.EvalSymlinks(path)
+	if inside, ok := strings.CutPrefix(real, strings.TrimSuffix(p.prefix, "/")+"/"); ok && err == nil {
+		return inside
+	}
+	return ""
+}
+
+// Covers maps each file of the mixes to the file of the view in folder that must be mounted over it, or to "" to hide it.
+func (p *Plan) Covers(folder string, layout *view.Layout) map[string]string {
+	covers := map[string]string{}
+	for _, mix := range p.Mixes {
+		for _, name := range mix.Names {
+			stem, _, _ := strings.Cut(name, ".so")
+			covers[filepath.Join(mix.Folder, name)] = ""
+			// A link and its target are one file to a mount, so every name of a library gets the same cover.
+			for _, soname := range librariesOf(layout, mix.Locked, nil) {
+				if strings.HasPrefix(soname, stem+".so") {
+					covers[filepath.Join(mix.Folder, name)] = filepath.Join(folder, "lib", soname)
+				}
+			}
+		}
+	}
+	return covers
+}

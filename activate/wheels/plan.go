@@ -1,0 +1,219 @@
+// Package wheels makes a Python environment's copies of NVIDIA's libraries agree with a lock.
+//
+// Frameworks load those copies through DT_RPATH and absolute paths, which no variable outranks.
+// A copy at the locked version is used in place. Any other is redirected: its files move to
+// <venv>/.gpuenv under a journal, and links to the view take their place. Survey only reads.
+package wheels
+
+import (
+	"bytes"
+	"path/filepath"
+	"slices"
+
+	"gpuenv/activate/pyenv"
+	"gpuenv/resolver/frameworks"
+	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/nvidia"
+)
+
+// Request is what Survey looks at, and what a plan may do.
+type Request struct {
+	Python *pyenv.Env
+	Stack  *lockfile.Stack
+	Root   string             // the project's real path
+	Builds []frameworks.Build // the installed frameworks, which tell the versions of what they bundle
+	Drift  []string           // what those need and the lock does not give
+
+	Keep    bool // wheels = "keep"
+	Allowed bool // the user lets the project edit this environment
+	Isolate bool // the mixes will be covered by mounts, so nothing is edited
+
+	// Anchors is a folder for links to the folders used in place. A view reaches a wheel
+	// through one, so that a job keeps its release when that wheel is later moved aside.
+	Anchors string
+}
+
+// Plan is what it takes for a Python environment to load only the locked releases.
+type Plan struct {
+	InPlace    []Use
+	Mixes      []Mix                // copies that load another release now
+	Redirected []Mix                // copies that already lead to the locked release
+	Restores   []Copy               // redirected copies that are no longer to be
+	Missing    []lockfile.Component // only a wheel has these, and it is not installed
+
+	request Request
+	prefix  string // the environment's real path
+	journal *journal
+}
+
+// Use is a copy at the locked version, which the view links to.
+type Use struct {
+	Copy
+	Of         lockfile.Component
+	Files      map[string]string // paths in the view, and what they link to
+	AndArchive bool              // the compiler or a static link needs files that only the archive has
+}
+
+// Mix is a copy of another release than the locked one.
+type Mix struct {
+	Copy
+	Locked lockfile.Component
+}
+
+// Survey compares a Python environment with a stack.
+func Survey(request Request) (*Plan, error) {
+	if request.Python == nil {
+		p := &Plan{request: request, journal: &journal{}}
+		p.findMissing()
+		return p, nil
+	}
+	prefix, err := filepath.EvalSymlinks(request.Python.Prefix)
+	if err != nil {
+		return nil, err
+	}
+	for {
+		j, err := readJournal(prefix)
+		if err != nil {
+			return nil, err
+		}
+		p := &Plan{request: request, prefix: prefix, journal: j}
+		p.survey()
+		// Every change starts in the journal, so an equal one shows that no other process was at work.
+		if again, err := readJournal(prefix); err != nil || bytes.Equal(again.text, j.text) {
+			return p, err
+		}
+	}
+}
+
+func (p *Plan) survey() {
+	installed := p.installed()
+	for _, locked := range p.request.Stack.Components {
+		for _, c := range installed.copiesOf(locked) {
+			p.judge(c, locked, installed)
+		}
+	}
+	for _, r := range p.journal.Redirects {
+		p.judgeRedirect(r, installed)
+	}
+	for _, locked := range p.request.Stack.Components {
+		if c, ok := installed.toolWheel(locked); ok {
+			p.judge(c, locked, installed)
+		}
+	}
+	p.findMissing()
+}
+
+func (p *Plan) judge(c Copy, locked lockfile.Component, installed *inventory) {
+	_, used := p.Use(locked)
+	switch {
+	case !c.isRelease(locked):
+		p.Mixes = append(p.Mixes, Mix{c, locked})
+	case !used && c.whole && (!c.inConda || locked.Provider == lockfile.FromWheel):
+		use := Use{Copy: c, Of: locked, Files: installed.filesOf(c, c.anchor(p.request.Anchors))}
+		use.AndArchive = locked.Provider == lockfile.FromArchive && p.needsArchive(use)
+		p.InPlace = append(p.InPlace, use)
+	}
+}
+
+func (p *Plan) judgeRedirect(r *redirect, installed *inventory) {
+	c := r.copy(p.prefix)
+	if !r.isIntact(p.prefix) {
+		p.Restores = append(p.Restores, c)
+		return
+	}
+	i := slices.IndexFunc(p.request.Stack.Components, c.competesWith)
+	if i < 0 {
+		if p.isOurs() {
+			p.Restores = append(p.Restores, c)
+		}
+		return
+	}
+	switch locked := p.request.Stack.Components[i]; {
+	case c.isRelease(locked) && p.isOurs() && p.MayEdit():
+		p.Restores = append(p.Restores, c)
+		p.judge(c, locked, installed)
+	case slices.Equal(r.To, fingerprint(withNeeds(p.request.Stack, locked))) && r.isLive(p.prefix):
+		p.Redirected = append(p.Redirected, Mix{c, locked})
+	default:
+		c.Names, c.leadsTo = r.Links, r.Release
+		p.Mixes = append(p.Mixes, Mix{c, locked})
+	}
+}
+
+func (p *Plan) findMissing() {
+	for _, locked := range p.request.Stack.Components {
+		_, used := p.Use(locked)
+		mixed := slices.ContainsFunc(p.Mixes, func(m Mix) bool { return same(m.Locked, locked) })
+		if locked.Provider == lockfile.FromWheel && !used && !mixed {
+			p.Missing = append(p.Missing, locked)
+		}
+	}
+}
+
+// Use finds the copy that serves a component in place.
+func (p *Plan) Use(locked lockfile.Component) (Use, bool) {
+	i := slices.IndexFunc(p.InPlace, func(u Use) bool { return same(u.Of, locked) })
+	if i < 0 {
+		return Use{}, false
+	}
+	return p.InPlace[i], true
+}
+
+func same(a, b lockfile.Component) bool {
+	return a.Name == b.Name && a.CUDA == b.CUDA && a.Version.Compare(b.Version) == 0
+}
+
+func (p *Plan) needsArchive(use Use) bool {
+	_, compiling := p.request.Stack.Compiler()
+	for _, need := range nvidia.Named("nvcc").Dependencies(use.Of.CUDA) {
+		if need.Name == use.Of.Name && (compiling || need.How == nvidia.JIT) {
+			return true
+		}
+	}
+	return use.Of.Static || compiling && !use.hasHeaders()
+}
+
+// withNeeds lists a component, then all that it links or opens.
+func withNeeds(stack *lockfile.Stack, first lockfile.Component) []lockfile.Component {
+	all := []lockfile.Component{first}
+	for i := 0; i < len(all); i++ {
+		for _, need := range nvidia.Named(all[i].Name).Dependencies(all[i].CUDA) {
+			for _, c := range stack.Components {
+				if c.Name == need.Name && c.CUDA == all[i].CUDA && !slices.ContainsFunc(all, func(o lockfile.Component) bool { return same(o, c) }) {
+					all = append(all, c)
+				}
+			}
+		}
+	}
+	return all
+}
+
+func fingerprint(components []lockfile.Component) []string {
+	var all []string
+	for _, c := range components {
+		all = append(all, c.String()+" "+c.Archive.Digest.String())
+	}
+	return all
+}
+
+// Watched lists the paths of which one changes when pip, uv or gpuenv changes what the plan rests on.
+func (p *Plan) Watched() []string {
+	if p.request.Python == nil {
+		return nil
+	}
+	paths := []string{filepath.Join(p.prefix, journalPath)}
+	for _, site := range p.request.Python.Sites {
+		paths = append(paths, site, filepath.Join(site, "nvidia"))
+	}
+	if p.request.Python.Kind == pyenv.Conda {
+		paths = append(paths, filepath.Join(p.prefix, "lib"))
+	}
+	for _, use := range p.InPlace {
+		paths = append(paths, use.anchor(p.request.Anchors))
+		paths = append(paths, use.Paths()...)
+	}
+	for _, mix := range slices.Concat(p.Mixes, p.Redirected) {
+		paths = append(append(paths, mix.Folder), mix.Paths()...)
+	}
+	return paths
+}

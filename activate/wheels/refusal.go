@@ -1,0 +1,108 @@
+package wheels
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"gpuenv/activate/pyenv"
+	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/problem"
+)
+
+// InProject reports whether the environment is the project's own. Real paths decide, so a link cannot bring one in.
+func (p *Plan) InProject() bool {
+	return p.prefix != "" && p.request.Python.Kind != pyenv.System && strings.HasPrefix(p.prefix+"/", strings.TrimSuffix(p.request.Root, "/")+"/")
+}
+
+// MayEdit reports whether the environment may be changed, and can be.
+func (p *Plan) MayEdit() bool {
+	return p.prefix != "" && !p.request.Keep && !p.request.Isolate && (p.InProject() || p.request.Allowed) && isWritable(p.prefix)
+}
+
+func isWritable(folder string) bool { return unix.Access(folder, unix.W_OK) == nil }
+
+// owner leaves the project out where it holds the environment, so that the two can be moved together.
+func (p *Plan) owner() (env, project string) {
+	if p.InProject() {
+		return p.request.Stack.Env, ""
+	}
+	return p.request.Stack.Env, p.request.Root
+}
+
+func (p *Plan) isOurs() bool {
+	env, project := p.owner()
+	return p.journal.Env == env && p.journal.Project == project ||
+		!slices.ContainsFunc(p.journal.Redirects, func(r *redirect) bool { return r.isIntact(p.prefix) })
+}
+
+// Refusal says why the mixes cannot be mended, or is nil if they can.
+func (p *Plan) Refusal() error {
+	if len(p.Mixes) == 0 {
+		return nil
+	}
+	refusal := problem.Refused("the %s %s would load other GPU libraries than the lock's", p.request.Python.Kind, p.request.Python.Prefix)
+	var installs []string
+	for _, mix := range p.Mixes {
+		refusal.Detail("%v", mix)
+		if mix.Locked.Provider == lockfile.FromWheel {
+			installs = append(installs, Requirement(mix.Locked))
+		}
+	}
+	const isolate = "`gpuenv run --isolate` and `gpuenv shell --isolate` lay the locked libraries over these, and change no file"
+	switch {
+	case len(installs) > 0:
+		refusal.Detail("NVIDIA has no archive of %s to put in its place", strings.Join(installs, " or "))
+		return refusal.Hint("run `pip install --force-reinstall --no-deps %s`", strings.Join(installs, " ")).
+			Hint("or lock what is installed: `gpuenv add --from %s`", p.request.Python.Prefix)
+	case p.request.Isolate:
+		return nil
+	case len(p.request.Drift) > 0:
+		for _, drift := range p.request.Drift {
+			refusal.Detail("%s", drift)
+		}
+		return refusal.Hint("a redirect could break that; lock what is installed with `gpuenv add --from %s`", p.request.Python.Prefix).
+			Hint("or, for a framework that you do not use on the GPU, write NAME = false under [frameworks]")
+	case p.request.Keep:
+		return refusal.Detail(`gpuenv.toml says wheels = "keep"`).Hint(isolate).Hint(`or install the locked versions, or set wheels = "auto"`)
+	case slices.ContainsFunc(p.Mixes, func(m Mix) bool { return p.relative(m.Folder) == "" }):
+		return refusal.Detail("those files lie outside the environment's own folder, which is all that gpuenv ever edits").
+			Hint(isolate).Hint("or give the project a virtualenv of its own: `python3 -m venv .venv`")
+	case !p.InProject() && !p.request.Allowed:
+		return refusal.Detail("it lies outside the project, so gpuenv does not edit it unasked").
+			Hint(isolate).Hint("or run `gpuenv allow` to let this project redirect them; `gpuenv restore` undoes that")
+	case !isWritable(p.prefix) || slices.ContainsFunc(p.Mixes, func(m Mix) bool { return !isWritable(m.Folder) }):
+		return refusal.Detail("it is read-only").Hint(isolate).Hint("or run `gpuenv sync` once where it can be written")
+	case !p.isOurs():
+		return refusal.Detail("it is redirected for %s, and can serve one at a time", p.journal.holder()).
+			Hint(isolate).Hint("or run `gpuenv restore` first, or give each environment its own [python] venv")
+	}
+	return nil
+}
+
+func (j *journal) holder() string {
+	if j.Project == "" {
+		return fmt.Sprintf("the environment %q", j.Env)
+	}
+	return fmt.Sprintf("the environment %q of %s", j.Env, j.Project)
+}
+
+// Requirement names a component's wheel as pip takes it.
+func Requirement(c lockfile.Component) string {
+	return nvidia.Named(c.Name).Wheel(c.CUDA) + "==" + c.Version.String()
+}
+
+func (m Mix) String() string {
+	has := m.Copy.String()
+	if m.leadsTo != "" {
+		has += ", redirected to " + m.leadsTo
+	}
+	locked := m.Locked.Version.String()
+	if m.CUDA != 0 && m.Locked.CUDA != 0 && m.CUDA != m.Locked.CUDA {
+		locked += " for CUDA " + m.Locked.CUDA.String()
+	}
+	return has + ": the lock has " + locked
+}
