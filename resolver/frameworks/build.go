@@ -1,8 +1,10 @@
 // Package frameworks knows what released builds of ML frameworks need from
-// NVIDIA, and finds those builds among a project's Python packages.
+// NVIDIA, and finds those builds among a project's Python packages. The facts
+// are rows in data/, each with its source.
 package frameworks
 
 import (
+	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/problem"
 	"gpuenv/resolver/version"
@@ -10,7 +12,8 @@ import (
 
 // Found is what a project's Python packages ask of the GPU stack on one platform.
 type Found struct {
-	Uses     []Use // sorted by package; CPU-only builds are left out
+	Uses     []Use    // sorted by package; CPU-only builds are left out
+	CPUOnly  []string // the frameworks that are there in a build for no NVIDIA GPU, sorted
 	Pins     []Pin
 	Warnings []string // free of line numbers, since they go into the lock
 	Notes    []string // choices made while reading, and how to choose otherwise; shown, not locked
@@ -51,6 +54,19 @@ type Build struct {
 	Unverified    bool        // the same for CUDA: second-hand, or taken from a neighbouring release
 
 	Warnings []string // known faults and guesses that come with this build
+	Faults   []string // the known faults among Warnings
+
+	row     *row // the facts it was made from
+	setting setting
+}
+
+// setting is what a project adds to a row's facts. A build's alternatives keep it.
+type setting struct {
+	platform   artifact.Platform
+	extras     []string
+	companions []string // the project's packages that are installed along with the build
+	present    []string // components that the project's own pins bring
+	unpaired   bool     // no choice suits the framework it follows, which a warning has said
 }
 
 // Need is a component that a build loads.
@@ -65,4 +81,5 @@ type Need struct {
 	Unversioned bool            // it can open the library only by its unversioned name
 	JITOnly     bool            // nvcc, for ptxas, nvlink and libdevice alone
 	Compile     bool            // only headers for building extensions: locked only beside a full nvcc
+	Optional    bool            // opened only for some features: left out where no release of it exists
 }

@@ -1,0 +1,230 @@
+package frameworks
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/problem"
+	"gpuenv/resolver/pypi"
+)
+
+// demand is all that a project says of one package.
+type demand struct {
+	name      string
+	specifier pypi.Specifier // without local versions
+	extras    []string
+	told      tag   // the variant, where a file leaves no doubt
+	offered   []tag // the variants of other indexes that are searched, best first
+	offers    []string
+	at        problem.Position
+	foreign   string
+
+	direct, locked bool
+	named          bool // by the manifest
+	constraint     bool // nothing asks for it yet
+	variantOpen    bool // another package brings it, in whichever variant suits that one
+
+	bounds     []func(pypi.Version) bool // from its companions
+	boundedBy  []string
+	companions []string
+}
+
+// demandOf reads one mention. The demand is for the package that an alias stands for.
+func demandOf(p Package) *demand {
+	k := kinds()[p.Name]
+	d := &demand{
+		name: p.Name, specifier: p.Specifier.Public(), extras: p.Extras, offers: p.Offers, at: p.At, foreign: p.Foreign,
+		direct: p.Direct, locked: p.Locked, constraint: p.Constraint,
+	}
+	if k.role == roleAlias {
+		d.name = k.of
+	}
+	exact, _ := p.Specifier.Exact()
+	word := kinds()[subject(p.Name)].index
+	d.told = cmp.Or(tagOf(exact.Local()), postTag(d.name, exact), k.variant, tagOfIndex(p.Index, word), tagOfExtras(d.name, p.Extras), tagOf(p.Variant))
+	if exact.Local() != "" && tagOf(exact.Local()) == "" {
+		d.foreign = "source"
+	}
+	for _, url := range p.Offers {
+		d.offer(tagOfIndex(url, word))
+	}
+	return d
+}
+
+// offer keeps the order of pip, which takes the local version that sorts last; "cu118" is after "cpu".
+func (d *demand) offer(t tag) {
+	if t != "" && !slices.Contains(d.offered, t) {
+		d.offered = append(d.offered, t)
+		slices.SortFunc(d.offered, func(a, b tag) int { return cmp.Compare(b, a) })
+	}
+}
+
+// postTag reads Paddle's way of naming a variant: 2.4.1.post117.
+func postTag(name string, v pypi.Version) tag {
+	_, number, ok := strings.Cut(v.Public().String(), ".post")
+	if !ok || !slices.ContainsFunc(rowsByName()[name], func(r *row) bool { return r.variant.isPost() }) {
+		return ""
+	}
+	return tagOf("post" + number)
+}
+
+// anyCUDA is the variant of jax[cuda], which asks for a GPU build without saying which.
+const anyCUDA tag = "cuda"
+
+// tagOfExtras reads the extras of a package that has no default variant for the GPU.
+func tagOfExtras(name string, extras []string) tag {
+	if slices.ContainsFunc(rowsByName()[name], func(r *row) bool { return r.isDefault }) {
+		return ""
+	}
+	var found tag
+	for _, extra := range extras {
+		if t := tagOf(extra); t != "" && t != cpu {
+			return t
+		}
+		if strings.HasPrefix(extra, string(anyCUDA)) {
+			found = anyCUDA
+		}
+	}
+	return found
+}
+
+// merge adds a later mention. It is false, and changes nothing, if no build meets both.
+func (d *demand) merge(other *demand) bool {
+	both := d.specifier.And(other.specifier)
+	if _, ok := both.Example(); !ok || !d.told.agrees(other.told) {
+		return false
+	}
+	_, wasExact := d.specifier.Exact()
+	if _, isExact := other.specifier.Exact(); isExact && !wasExact || d.specifier.IsAny() && !other.specifier.IsAny() {
+		d.at = other.at
+	}
+	d.specifier = both
+	if exact, ok := both.Exact(); ok {
+		d.specifier = pypi.Exactly(exact)
+	}
+	d.absorb(other)
+	return true
+}
+
+// absorb takes all but the version from another mention.
+func (d *demand) absorb(other *demand) {
+	if d.told == "" || d.told == anyCUDA && other.told != "" {
+		d.told = other.told
+	}
+	for _, t := range other.offered {
+		d.offer(t)
+	}
+	d.extras = slices.Compact(slices.Sorted(slices.Values(slices.Concat(d.extras, other.extras))))
+	d.foreign = cmp.Or(d.foreign, other.foreign)
+	d.direct = d.direct || other.direct
+	d.locked = d.locked || other.locked
+	d.constraint = d.constraint && other.constraint
+}
+
+func (t tag) agrees(other tag) bool {
+	if t == "" || other == "" || t == other {
+		return true
+	}
+	return t != cpu && other != cpu && (t.cuda().HasPrefix(other.cuda()) || other.cuda().HasPrefix(t.cuda()))
+}
+
+func (d *demand) admits(v pypi.Version) bool {
+	return d.specifier.Contains(v) && !slices.ContainsFunc(d.bounds, func(admits func(pypi.Version) bool) bool { return !admits(v) })
+}
+
+// asked is the demand in a canonical form.
+func (d *demand) asked() string {
+	text := cmp.Or(d.specifier.String(), "*")
+	if extra := kinds()[d.name].extra; extra != "" && (setting{extras: d.extras}).bringsWheels(extra) != (setting{}).bringsWheels(extra) {
+		text += " [" + strings.TrimPrefix(extra, "!") + "]"
+	}
+	if d.told != "" {
+		text += " from " + string(d.told)
+	} else if len(d.offered) > 0 {
+		text += " from " + joinTags(d.offered)
+	}
+	if len(d.boundedBy) > 0 {
+		text += " for " + strings.Join(d.boundedBy, " and ")
+	}
+	return text
+}
+
+func joinTags(tags []tag) string {
+	words := make([]string, len(tags))
+	for i, t := range tags {
+		words[i] = string(t)
+	}
+	return strings.Join(words, " or ")
+}
+
+// demandOfEntry reads an entry of [frameworks]: a version or a range, then perhaps "+variant" and "[extra]".
+func demandOfEntry(entry manifest.Framework) (*demand, error) {
+	p := Package{Name: pypi.Normalize(entry.Package), At: entry.At, Direct: true}
+	text := strings.TrimSpace(entry.Spec)
+	if before, rest, ok := strings.Cut(text, "["); ok && strings.Contains(rest, "]") {
+		list, after, _ := strings.Cut(rest, "]")
+		for extra := range strings.SplitSeq(list, ",") {
+			p.Extras = append(p.Extras, pypi.Normalize(extra))
+		}
+		text = strings.TrimSpace(before + after)
+	}
+	if tagOf(text) != "" {
+		text = "+" + text
+	}
+	text, variant, hasVariant := strings.Cut(text, "+")
+	// As in [libraries], a bare "2.15" is a prefix.
+	if v, err := pypi.ParseVersion(text); err == nil && len(v.Release()) < 3 && v.Compare(v.Base()) == 0 {
+		text = v.String() + ".*"
+	}
+	var err error
+	if p.Specifier, err = pypi.ParsePoetry(strings.Replace(text, ".x", ".*", 1)); err != nil {
+		return nil, badEntry(entry, err.Error())
+	}
+	if _, ok := p.Specifier.Example(); !ok {
+		return nil, badEntry(entry, "no version is in that range")
+	}
+	d := demandOf(p)
+	d.named = true
+	if hasVariant {
+		// People also write cu11.8.
+		if d.told = cmp.Or(tagOf(strings.ReplaceAll(strings.TrimSpace(variant), ".", "")), tagOf(variant)); d.told == "" {
+			return nil, badEntry(entry, "+"+variant+" is not a variant such as +cu124 or +cpu")
+		}
+	}
+	return d, nil
+}
+
+func badEntry(entry manifest.Framework, reason string) error {
+	return problem.BadInput("%s: %s = %q: %s", entry.At, entry.Package, entry.Spec, reason).
+		Hint(`write a version such as "2.5.1" or "2.5.1+cu124", a range such as ">=2.4,<3", "*", or false`)
+}
+
+// checkName refuses a key of [frameworks] that leads to no GPU build.
+func checkName(entry manifest.Framework) error {
+	name := pypi.Normalize(entry.Package)
+	k, known := kinds()[name]
+	switch {
+	case Knows(name) || known && entry.Disabled:
+		return nil
+	case k.role == roleCPU:
+		return problem.BadInput("%s: %s never uses the GPU", entry.At, name).Hint("name %s, the build for NVIDIA GPUs, or remove the entry", k.of)
+	case k.role == roleUser:
+		return problem.BadInput("%s: %s is not a framework, but runs on %s", entry.At, name, k.of).Hint("name %s instead", k.of)
+	}
+	failure := problem.BadInput("%s: %q is not a framework that gpuenv knows", entry.At, entry.Package)
+	if members := membersOf(name); len(members) > 0 {
+		failure.Hint("name its package: %s", strings.Join(members, ", "))
+	} else if nearest, ok := problem.Nearest(name, append(Names(), "pytorch", "onnxruntime", "paddlepaddle")); ok {
+		failure.Hint("did you mean %s?", cmp.Or(subject(nearest), nearest))
+	}
+	return failure.Hint("`gpuenv search` lists the frameworks; for any other program, name what it loads under [libraries], or run `gpuenv add --from PATH`")
+}
+
+// membersOf lists the packages with builds in a family.
+func membersOf(familyName string) []string {
+	return slices.DeleteFunc(Names(), func(name string) bool {
+		return !kinds()[name].hasBuilds() || family(name) != strings.TrimPrefix(familyName, "nvidia-")
+	})
+}

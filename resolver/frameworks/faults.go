@@ -1,0 +1,82 @@
+package frameworks
+
+import (
+	_ "embed"
+	"slices"
+	"strconv"
+	"sync"
+
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/pypi"
+	"gpuenv/resolver/table"
+	"gpuenv/resolver/version"
+)
+
+// Release is one release of a component.
+type Release struct {
+	Component string
+	Version   version.Version
+	Toolkit   version.Version // the first CUDA release that held it, if known
+}
+
+// Around is what a release is used with. The zero value finds the faults that strike everyone.
+type Around struct {
+	Stack  []Release
+	Builds []Build
+	GPUs   []nvidia.SM
+}
+
+// Fault is a known fault of a release.
+type Fault struct {
+	Summary string
+	Source  string
+	Refuses bool // no stack may hold the release; otherwise it only warns
+}
+
+//go:embed data/faults.tsv
+var faultTable string
+
+var faultsBySubject = sync.OnceValue(func() map[string][]table.Row {
+	all := map[string][]table.Row{}
+	for _, r := range table.Read(faultTable, func(r table.Row) table.Row { return r }) {
+		all[r.Text("subject")] = append(all[r.Text("subject")], r)
+	}
+	return all
+})
+
+// Faults lists the known faults that a release has in its surroundings.
+func Faults(release Release, around Around) []Fault {
+	var faults []Fault
+	for _, r := range faultsBySubject()[release.Component] {
+		bounds, v := r.Text("versions"), release.Version
+		if r.Text("toolkits") != "" && !release.Toolkit.IsZero() {
+			bounds, v = r.Text("toolkits"), release.Toolkit
+		}
+		if version.MustParseRange(bounds).Contains(v) && around.meets(r) {
+			faults = append(faults, Fault{Summary: r.Text("summary"), Source: r.Text("source"), Refuses: r.Yes("refuses")})
+		}
+	}
+	return faults
+}
+
+func (a Around) meets(r table.Row) bool {
+	is := func(column, name, release string) bool {
+		wanted, _ := pypi.ParseRequirement(r.Text(column))
+		v, err := pypi.ParseVersion(release)
+		return err == nil && wanted.Name == name && wanted.Specifier.Contains(v)
+	}
+	return (r.Text("framework") == "" || slices.ContainsFunc(a.Builds, func(b Build) bool { return is("framework", b.Package, b.Version) })) &&
+		(r.Text("with") == "" || slices.ContainsFunc(a.Stack, func(other Release) bool { return is("with", other.Component, other.Version.String()) })) &&
+		(r.Text("sm") == "" || slices.ContainsFunc(a.GPUs, func(sm nvidia.SM) bool { return slices.Contains(r.Words("sm"), strconv.Itoa(int(sm)/10)) }))
+}
+
+// faultsOf lists the known faults of a framework's release, each with its source.
+func faultsOf(name string, v pypi.Version) []string {
+	var faults []string
+	for _, r := range faultsBySubject()[name] {
+		if mustSpecifier(r.Text("versions")).Contains(v.Base()) {
+			faults = append(faults, r.Text("summary")+" ("+r.Text("source")+")")
+		}
+	}
+	return faults
+}

@@ -1,0 +1,218 @@
+package frameworks
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/pypi"
+)
+
+// finder holds the state of one Find.
+type finder struct {
+	Found
+	platform artifact.Platform
+	packages []Package
+	needers  map[string][]string // package -> what needs it
+	demands  map[string]*demand
+	disabled []string // packages, and the families of those with builds
+	pins     []ownPin
+}
+
+// Find gives the builds that a project's packages and the manifest's [frameworks] come to on one platform.
+func Find(packages []Package, overrides []manifest.Framework, platform artifact.Platform) (Found, error) {
+	fromFiles := newFinder(packages, platform)
+	fromFiles.finish()
+	if len(overrides) == 0 {
+		return fromFiles.Found, nil
+	}
+	f := newFinder(packages, platform)
+	if err := f.override(overrides); err != nil {
+		return Found{}, err
+	}
+	f.dropReplacedPins(fromFiles.Uses)
+	f.finish()
+	return f.Found, nil
+}
+
+func newFinder(packages []Package, platform artifact.Platform) *finder {
+	f := &finder{platform: platform, packages: packages, needers: map[string][]string{}, demands: map[string]*demand{}}
+	var aliases []Package
+	for _, p := range packages {
+		f.needers[p.Name] = append(f.needers[p.Name], p.Via...)
+		switch k, known := kinds()[p.Name]; {
+		case k.role == roleAlias:
+			aliases = append(aliases, p)
+		case known && k.role != roleManifest:
+			f.mention(demandOf(p))
+		}
+	}
+	for _, p := range aliases {
+		f.mentionPart(p)
+	}
+	f.readPins()
+	return f
+}
+
+func (f *finder) note(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(f.Notes, text) {
+		f.Notes = append(f.Notes, text)
+	}
+}
+
+func (f *finder) warn(format string, args ...any) {
+	f.Warnings = append(f.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (f *finder) mention(d *demand) {
+	first, ok := f.demands[d.name]
+	if !ok {
+		f.demands[d.name] = d
+		return
+	}
+	if first.merge(d) || !Knows(d.name) {
+		return
+	}
+	kept, dropped := first, d
+	if first.constraint && !d.constraint || first.told == cpu && d.told != cpu {
+		kept, dropped = d, first
+	}
+	f.demands[d.name] = kept
+	f.note("%s asks for %s %s and %s for %s; took the first of these: name %s under [frameworks] to choose otherwise",
+		kept.at, d.name, kept.asked(), dropped.at, dropped.asked(), d.name)
+}
+
+// mentionPart takes in an alias, whose version may differ from the framework's: jaxlib lags behind jax.
+func (f *finder) mentionPart(p Package) {
+	part := demandOf(p)
+	whole, ok := f.demands[part.name]
+	if !ok {
+		f.demands[part.name] = part
+		return
+	}
+	if exact, _ := p.Specifier.Exact(); !whole.merge(part) {
+		if exact.Local() != "" {
+			whole.specifier, whole.at = part.specifier, part.at
+		}
+		whole.absorb(part)
+	}
+}
+
+// override lays [frameworks] over the files. An entry replaces all that they say of its family.
+func (f *finder) override(entries []manifest.Framework) error {
+	var named []*demand
+	for _, entry := range entries {
+		if err := checkName(entry); err != nil {
+			return err
+		}
+		name := pypi.Normalize(entry.Package)
+		k := kinds()[name]
+		if k.role == roleAlias {
+			name = k.of
+		}
+		var d *demand
+		if !entry.Disabled {
+			var err error
+			if d, err = demandOfEntry(entry); err != nil {
+				return err
+			}
+			named = append(named, d)
+		} else {
+			f.disabled = append(f.disabled, name)
+		}
+		maps.DeleteFunc(f.demands, func(other string, old *demand) bool {
+			if other == name && d != nil && len(d.extras) == 0 && kinds()[name].extra != "" {
+				d.extras = old.extras
+			}
+			return other == name || d != nil && kinds()[name].hasBuilds() && kinds()[other].hasBuilds() && family(other) == family(name)
+		})
+	}
+	for _, d := range named {
+		f.mention(d)
+	}
+	return nil
+}
+
+func (f *finder) sortedDemands() []*demand {
+	return slices.SortedFunc(maps.Values(f.demands), func(a, b *demand) int { return cmp.Compare(a.name, b.name) })
+}
+
+func (f *finder) finish() {
+	for _, d := range f.sortedDemands() {
+		f.imply(d)
+	}
+	for _, d := range f.sortedDemands() {
+		f.bind(d)
+	}
+	for _, d := range f.sortedDemands() {
+		if f.counts(d) {
+			f.use(d)
+		}
+	}
+	f.Uses = slices.DeleteFunc(f.Uses, func(u Use) bool { return slices.Contains(f.CPUOnly, kinds()[u.Package].follows) })
+	f.pair()
+	f.noteTwins()
+	for _, p := range f.pins {
+		f.Pins = append(f.Pins, p.Pin)
+	}
+	if f.platform != artifact.X86_64 && len(f.Uses) > 0 {
+		f.warn("the framework facts are for x86-64, so on %s only the project's own nvidia-* pins are certain; some Arm wheels, such as older ones of PyTorch, use no GPU", f.platform)
+	}
+	slices.Sort(f.CPUOnly)
+}
+
+// counts applies the roles of data/packages.tsv.
+func (f *finder) counts(d *demand) bool {
+	k := kinds()[d.name]
+	switch {
+	case d.constraint:
+		return false
+	case k.role == roleCPU:
+		f.CPUOnly = append(f.CPUOnly, d.name)
+		return false
+	case !k.hasBuilds() || d.named:
+		return k.hasBuilds()
+	case k.role == roleDirect:
+		return d.direct
+	case k.role == roleUmbrella:
+		return !slices.ContainsFunc(f.sortedDemands(), func(other *demand) bool {
+			return other != d && !other.constraint && kinds()[other.name].hasBuilds() && family(other.name) == k.of
+		})
+	case k.role == roleVariant && d.told == "" && len(d.offered) == 0:
+		f.CPUOnly = append(f.CPUOnly, d.name)
+		if d.direct {
+			f.note("%s: %s names no CUDA variant, so it counts as CPU-only; if you install a CUDA build, run `gpuenv add '%s%s'`", d.at, d.name, d.name, d.specifier)
+		}
+		return false
+	}
+	return true
+}
+
+func (f *finder) use(d *demand) {
+	builds, open := f.choose(d)
+	if len(builds) == 0 {
+		f.CPUOnly = append(f.CPUOnly, d.name)
+		return
+	}
+	f.Uses = append(f.Uses, Use{Package: d.name, Asked: d.asked(), At: d.at, Open: open, Builds: builds})
+	if d.foreign != "" && !builds[0].CUDA.IsZero() {
+		origin := map[string]string{"conda": "comes from conda", "source": "is built from source"}[d.foreign]
+		f.warn("%s %s, and gpuenv goes by what its makers' wheel needs; `gpuenv doctor` checks the installed build", d.name, origin)
+	}
+	if kinds()[d.name].role == roleDirect && !d.named && (len(builds[0].Needs) > 0 || !builds[0].CUDA.IsZero()) {
+		f.note("%s: %s counts as running on the GPU; if it does not, write %s = false under [frameworks]", d.at, d.name, d.name)
+	}
+}
+
+// noteTwins tells of a CPU-only package beside the GPU one whose files it overwrites.
+func (f *finder) noteTwins() {
+	for _, name := range f.CPUOnly {
+		k := kinds()[name]
+		if gpu, ok := f.demands[k.of]; ok && k.role == roleCPU && !gpu.named && !gpu.constraint {
+			f.note("%s (%s) and %s (%s) install the same files, and the later one wins; locked for %s", name, f.demands[name].at, k.of, gpu.at, k.of)
+		}
+	}
+}

@@ -1,0 +1,160 @@
+package frameworks
+
+import (
+	"cmp"
+	_ "embed"
+	"slices"
+	"strings"
+	"sync"
+
+	"gpuenv/resolver/pypi"
+	"gpuenv/resolver/table"
+)
+
+// String names the build as pip does: "torch 2.5.1+cu124". The variant is left out where the rest tells it.
+func (b Build) String() string {
+	if !b.variantMatters() {
+		return b.Package + " " + b.Version
+	}
+	return b.Package + " " + b.Version + "+" + b.Variant
+}
+
+func (b Build) variantMatters() bool {
+	t := tag(b.Variant)
+	if t.cuda().IsZero() || t.isPost() || b.isNamedForVariant() {
+		return false
+	}
+	v, err := pypi.ParseVersion(b.Version)
+	if b.row == nil || err != nil || !b.row.isDefault {
+		return true
+	}
+	others := slices.DeleteFunc(rowsAt(b.Package, v), func(r *row) bool { return r.variant.isPost() })
+	return len(others) > 1 || len(others) == 0 && kinds()[b.Package].index != ""
+}
+
+// isNamedForVariant reports whether the package's name tells the variant, as cupy-cuda12x does.
+func (b Build) isNamedForVariant() bool {
+	return b.Variant != "" && strings.HasSuffix(strings.Replace(b.Package, "cuda", "cu", 1), strings.Replace(b.Variant, "cuda", "cu", 1))
+}
+
+// Spec gives the entry of [frameworks] that selects exactly this build.
+func (b Build) Spec() (key, value string) {
+	value = b.Version
+	v, err := pypi.ParseVersion(b.Version)
+	if err == nil && len(v.Release()) < 3 {
+		value = "==" + value
+	}
+	// The default wheel of a variant may differ from the one with that variant in its version.
+	hasTwin := err == nil && b.row != nil && b.row.isDefault && slices.ContainsFunc(rowsAt(b.Package, v), b.row.isTwin)
+	if b.variantMatters() && !hasTwin {
+		value += "+" + b.Variant
+	}
+	if extra := kinds()[b.Package].extra; extra != "" && slices.Contains(b.setting.extras, extra) {
+		value += "[" + extra + "]"
+	}
+	return b.Package, value
+}
+
+//go:embed data/installs.tsv
+var installTable string
+
+var installs = sync.OnceValue(func() []table.Row {
+	return table.Read(installTable, func(r table.Row) table.Row { return r })
+})
+
+// Install gives the pip command and the uv command that install the build, with the project's companions of it.
+// There are none for a build from source.
+func (b Build) Install() []string {
+	v, err := pypi.ParseVersion(b.Version)
+	if b.row == nil || err != nil {
+		return nil
+	}
+	requirement, options := "{package}=={version}", ""
+	if extra := kinds()[b.Package].extra; extra != "" && slices.Contains(b.setting.extras, extra) {
+		requirement = "{package}[" + extra + "]=={version}"
+	}
+	for _, r := range installs() {
+		builds := r.Text("builds")
+		fits := builds == "any" || builds == "other" && !b.row.isDefault || strings.HasPrefix(b.Variant, builds)
+		if fits && slices.Contains(r.Words("package"), b.Package) && mustSpecifier(r.Text("versions")).Contains(v.Base()) {
+			requirement, options = r.Text("requirement"), r.Text("options")
+			break
+		}
+	}
+	if requirement == "" {
+		return nil
+	}
+	fill := strings.NewReplacer("{package}", b.Package, "{version}", b.Version, "{variant}", b.Variant, "{cuda}", tag(b.Variant).digits())
+	words := []string{fill.Replace(requirement)}
+	for _, companion := range b.setting.companions {
+		words = append(words, companionOf(companion, v)...)
+	}
+	for i, word := range words {
+		if strings.ContainsAny(word, "[*<>") {
+			words[i] = "'" + word + "'"
+		}
+	}
+	arguments := strings.TrimSpace(strings.Join(words, " ") + " " + fill.Replace(options))
+	return []string{"pip install " + arguments, "uv pip install " + arguments}
+}
+
+// companionOf gives the requirement of a companion that pins release v of its framework, if it has one.
+func companionOf(companion string, v pypi.Version) []string {
+	for _, p := range pairings()[companion] {
+		if _, pins := p.frameworks.Exact(); pins && p.frameworks.Contains(v.Base()) {
+			return []string{companion + p.companions.String()}
+		}
+	}
+	return nil
+}
+
+// Alternatives lists the other builds of b's framework, nearest first: the same release in
+// other variants, then nearer releases, with second-hand facts last. Some are other packages of its family.
+func Alternatives(b Build) []Build {
+	v, err := pypi.ParseVersion(b.Version)
+	if b.row == nil || err != nil {
+		return nil
+	}
+	if tag(b.Variant).isPost() {
+		v = v.Base()
+	}
+	names := slices.DeleteFunc(membersOf(family(b.Package)), func(name string) bool {
+		return name == b.Package || kinds()[name].role == roleUmbrella
+	})
+	slices.Reverse(names)
+	names = append([]string{b.Package}, names...)
+	s := b.setting
+	s.unpaired = false
+	var all []Build
+	for _, release := range byNearness(v, releasesOf(names...)) {
+		for _, name := range names {
+			for _, r := range withoutTwins(rowsAt(name, release)) {
+				// A row covers more versions than were ever released.
+				exists := release.Compare(v) == 0 || slices.ContainsFunc(r.releases, func(listed pypi.Version) bool { return listed.Compare(release) == 0 })
+				if other := r.build(release, s); exists && other.String() != b.String() && !other.isUnsure() {
+					all = append(all, other)
+				}
+			}
+		}
+	}
+	slices.SortStableFunc(all, func(a, b Build) int { return cmp.Compare(boolToInt(a.isSecondHand()), boolToInt(b.isSecondHand())) })
+	return all
+}
+
+// byNearness gives v, then the releases, which come newest first, by how many steps they lie from it. Newer wins a tie.
+func byNearness(v pypi.Version, releases []pypi.Version) []pypi.Version {
+	var newer, older []pypi.Version
+	for _, release := range releases {
+		if order := release.Compare(v); order > 0 && !release.IsPrerelease() {
+			newer = append(newer, release)
+		} else if order < 0 && !release.IsPrerelease() {
+			older = append(older, release)
+		}
+	}
+	slices.Reverse(newer)
+	ordered := []pypi.Version{v}
+	for i := range max(len(newer), len(older)) {
+		ordered = slices.Concat(ordered, newer[min(i, len(newer)):min(i+1, len(newer))], older[min(i, len(older)):min(i+1, len(older))])
+	}
+	return ordered
+}

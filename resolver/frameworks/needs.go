@@ -1,0 +1,167 @@
+package frameworks
+
+import (
+	_ "embed"
+	"slices"
+	"strings"
+	"sync"
+
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/pypi"
+	"gpuenv/resolver/table"
+	"gpuenv/resolver/version"
+)
+
+// rule is a row of data/needs.tsv.
+type rule struct {
+	packages, components, how []string
+	versions                  pypi.Specifier
+	cuda                      version.Range
+	bounds, why               string
+	verified                  bool
+}
+
+//go:embed data/needs.tsv
+var needTable string
+
+var rules = sync.OnceValue(func() []rule {
+	return table.Read(needTable, func(r table.Row) rule {
+		return rule{
+			packages: r.Words("package"), components: r.Words("components"), how: r.Words("how"),
+			versions: mustSpecifier(r.Text("versions")), cuda: version.MustParseRange(r.Text("cuda")),
+			bounds: r.Text("range"), why: r.Text("why"), verified: r.Yes("verified"),
+		}
+	})
+})
+
+// build makes release v of the row into a build.
+func (r *row) build(v pypi.Version, s setting) Build {
+	v = v.Public()
+	if r.variant.isPost() {
+		v = mustVersion(v.Base().String() + "." + string(r.variant))
+	}
+	b := Build{
+		Package: r.name, Version: v.String(), Variant: string(r.variant), CUDA: r.cuda, Needs: r.needs(v, s),
+		SM: r.sm, PTX: r.ptx, MinSM: r.minSM,
+		UnverifiedGPU: slices.Contains(r.unverified, "gpu"), Unverified: slices.Contains(r.unverified, "cuda"),
+		Faults: faultsOf(r.name, v), row: r, setting: s,
+	}
+	b.Warnings = slices.Clone(b.Faults)
+	if s.platform != artifact.X86_64 {
+		b.moveToArm()
+	}
+	return b
+}
+
+func (r *row) needs(v pypi.Version, s setting) []Need {
+	var needs []Need
+	for _, rule := range rules() {
+		if !isAmong(r.name, rule.packages) || !rule.versions.Contains(v.Base()) || !rule.cuda.IsAny() && (r.cuda.IsZero() || !rule.cuda.Contains(r.cuda)) {
+			continue
+		}
+		for _, component := range rule.components {
+			need, ok := rule.need(component, r)
+			if ok && (!slices.Contains(rule.how, "if-loaded") || indexOfNeed(needs, component) >= 0) {
+				needs = addNeed(needs, need)
+			}
+		}
+	}
+	if s.bringsWheels(kinds()[r.name].extra) {
+		for _, w := range readWheels(r.wheels) {
+			// A range alone is no reason to lock a library for several GPUs: its own wheel serves.
+			if !w.declared.IsAny() && !isCommon(w.component) && !slices.Contains(s.present, w.component) {
+				continue
+			}
+			need := Need{Component: w.component, Pin: w.pin, Bundled: r.bundled, Range: w.declared, JITOnly: w.component == "nvcc"}
+			if !w.declared.IsAny() {
+				need.Why = "its metadata declares that range"
+			}
+			needs = addNeed(needs, need)
+		}
+	}
+	for i := range needs {
+		needs[i].CUDA = nvidia.Major(r.cuda.Major())
+	}
+	return needs
+}
+
+// isCommon reports whether a component is one that every platform and CUDA major has archives of.
+func isCommon(component string) bool {
+	return component == "cudnn" || nvidia.Named(component).InToolkit()
+}
+
+// bringsWheels applies the "extra" cell of data/packages.tsv.
+func (s setting) bringsWheels(extra string) bool {
+	if ending, negated := strings.CutPrefix(extra, "!"); negated {
+		return !slices.ContainsFunc(s.extras, func(e string) bool { return strings.HasSuffix(e, ending) })
+	}
+	return extra == "" || slices.Contains(s.extras, extra)
+}
+
+// need is false where the rule goes by a version that the row was not built with.
+func (rule rule) need(component string, r *row) (Need, bool) {
+	need := Need{
+		Component: component, Why: rule.why, Unverified: !rule.verified,
+		Unversioned: slices.Contains(rule.how, "unversioned"), JITOnly: slices.Contains(rule.how, "jit"),
+		Compile: slices.Contains(rule.how, "compile"), Optional: slices.Contains(rule.how, "optional"),
+	}
+	if rule.bounds != "major" && rule.bounds != "minor" {
+		need.Range = version.MustParseRange(rule.bounds)
+		return need, true
+	}
+	built := r.cuda
+	if component == "cudnn" {
+		built = r.cudnn
+		need.Unverified = need.Unverified || slices.Contains(r.unverified, "cudnn")
+	}
+	if built.IsZero() {
+		return need, false
+	}
+	need.Range = version.Within(built.Prefix(1))
+	if rule.bounds == "minor" && built.Len() > 1 {
+		need.Range = version.MustParseRange(">=" + built.Prefix(2).String() + ",<" + version.New(built.Major()+1).String())
+	}
+	return need, rule.bounds == "major" || built.Len() > 1 || !slices.Contains(rule.how, "if-loaded")
+}
+
+func indexOfNeed(needs []Need, component string) int {
+	return slices.IndexFunc(needs, func(n Need) bool { return n.Component == component })
+}
+
+// addNeed keeps one entry for each range of a component, so that each keeps its reason. The first has the pin.
+func addNeed(needs []Need, added Need) []Need {
+	i := indexOfNeed(needs, added.Component)
+	if i < 0 {
+		return append(needs, added)
+	}
+	first := &needs[i]
+	first.Compile = first.Compile && added.Compile
+	first.Optional = first.Optional && added.Optional
+	first.Unversioned = first.Unversioned || added.Unversioned
+	first.Bundled = first.Bundled || added.Bundled
+	if !added.Pin.IsZero() {
+		first.Pin = added.Pin
+	}
+	switch {
+	case added.Range.IsAny():
+	case first.Range.IsAny():
+		first.Range, first.Why, first.Unverified = added.Range, added.Why, added.Unverified
+	default:
+		added.Pin, added.JITOnly, added.Optional = version.Version{}, first.JITOnly, first.Optional
+		return append(needs, added)
+	}
+	return needs
+}
+
+// moveToArm keeps what an Arm build probably shares with the x86-64 one: the libraries, but not their versions.
+func (b *Build) moveToArm() {
+	b.SM, b.PTX, b.UnverifiedGPU, b.Unverified = nil, 0, true, true
+	b.Needs = slices.DeleteFunc(b.Needs, func(n Need) bool {
+		return !isCommon(n.Component) && !slices.Contains(b.setting.present, n.Component)
+	})
+	for i := range b.Needs {
+		n := &b.Needs[i]
+		n.Pin, n.Bundled, n.Unverified, n.Optional = version.Version{}, false, true, true
+	}
+}

@@ -1,0 +1,117 @@
+package frameworks
+
+import (
+	_ "embed"
+	"maps"
+	"slices"
+	"sync"
+
+	"gpuenv/resolver/problem"
+	"gpuenv/resolver/pypi"
+	"gpuenv/resolver/table"
+)
+
+// Package is one mention of a Python package in a project's files. A name may be mentioned several times.
+type Package struct {
+	Name      string // normalised
+	Extras    []string
+	Specifier pypi.Specifier
+	At        problem.Position
+
+	Index   string   // the one index or wheel URL that it comes from, if the files name one
+	Offers  []string // other indexes that are searched for it
+	Variant string   // told in some other way, as conda's packages do: "cu118" or "cpu"
+
+	Direct     bool     // the project asks for it itself
+	Via        []string // the packages that need it, where the files tell
+	Locked     bool     // a resolver has listed it, together with all that it needs
+	Constraint bool     // it only bounds a package that something else brings
+	Foreign    string   // what builds it, if not its makers' wheel: "conda" or "source"
+}
+
+// role is how a known package counts; data/packages.tsv explains each.
+type role string
+
+const (
+	roleBuild     role = "build"
+	roleVariant   role = "variant"
+	roleDirect    role = "direct"
+	roleManifest  role = "manifest"
+	roleUmbrella  role = "umbrella"
+	roleAlias     role = "alias"
+	roleCompanion role = "companion"
+	roleCPU       role = "cpu"
+	roleUser      role = "user"
+)
+
+// kind is what gpuenv knows of a package by its name.
+type kind struct {
+	role    role
+	of      string
+	variant tag
+	follows string
+	index   string
+	extra   string
+}
+
+//go:embed data/packages.tsv
+var packageTable string
+
+var kinds = sync.OnceValue(func() map[string]kind {
+	all := map[string]kind{}
+	for _, r := range table.Read(packageTable, func(r table.Row) table.Row { return r }) {
+		for _, name := range r.Words("names") {
+			all[name] = kind{role(r.Text("role")), r.Text("of"), tag(r.Text("variant")), r.Text("follows"), r.Text("index"), r.Text("extra")}
+		}
+	}
+	return all
+})
+
+func (k kind) hasBuilds() bool {
+	return slices.Contains([]role{roleBuild, roleVariant, roleDirect, roleManifest, roleUmbrella}, k.role)
+}
+
+// subject is the package with builds that a name leads to.
+func subject(name string) string {
+	if k := kinds()[name]; !k.hasBuilds() {
+		return k.of
+	}
+	return name
+}
+
+// family names the packages that replace each other, as cupy-cuda11x and cupy-cuda12x do.
+func family(name string) string { return kinds()[subject(name)].of }
+
+// isAmong reports whether names has the package or its family.
+func isAmong(name string, names []string) bool {
+	return slices.Contains(names, name) || slices.Contains(names, family(name))
+}
+
+// Knows reports whether name may be a key of [frameworks].
+func Knows(name string) bool {
+	k := kinds()[pypi.Normalize(name)]
+	return k.hasBuilds() || k.role == roleAlias || k.role == roleCompanion
+}
+
+// Names lists the frameworks and their companions, sorted.
+func Names() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(kinds())), func(name string) bool {
+		return !Knows(name) || kinds()[name].role == roleAlias
+	})
+}
+
+func mustSpecifier(text string) pypi.Specifier {
+	s, err := pypi.ParsePoetry(text)
+	if err != nil {
+		panic(err)
+	}
+	return s
+}
+
+func mustVersion(text string) pypi.Version {
+	v, err := pypi.ParseVersion(text)
+	if err != nil {
+		panic(err)
+	}
+	return v
+}

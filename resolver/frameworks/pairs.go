@@ -1,0 +1,183 @@
+package frameworks
+
+import (
+	_ "embed"
+	"slices"
+	"sync"
+
+	"gpuenv/resolver/pypi"
+	"gpuenv/resolver/table"
+	"gpuenv/resolver/version"
+)
+
+// pairing says that some releases of a companion go with some releases of a framework.
+type pairing struct {
+	frameworks, companions pypi.Specifier
+	verified               bool
+}
+
+//go:embed data/pairs.tsv
+var pairTable string
+
+// pairings are keyed by the companion, which has one framework.
+var pairings = sync.OnceValue(func() map[string][]pairing {
+	all := map[string][]pairing{}
+	for _, r := range table.Read(pairTable, func(r table.Row) table.Row { return r }) {
+		for _, word := range r.Words("companions") {
+			companion, err := pypi.ParseRequirement(word)
+			if err != nil {
+				panic(err)
+			}
+			all[companion.Name] = append(all[companion.Name], pairing{mustSpecifier(r.Text("versions")), companion.Specifier, r.Yes("verified")})
+		}
+	}
+	return all
+})
+
+// pairingsOf lists the pairings of the companion's releases in a range.
+func pairingsOf(companion string, releases pypi.Specifier) []pairing {
+	return slices.DeleteFunc(slices.Clone(pairings()[companion]), func(p pairing) bool {
+		_, overlap := p.companions.And(releases).Example()
+		return !overlap
+	})
+}
+
+func anyAdmits(pairs []pairing, framework pypi.Version) bool {
+	return slices.ContainsFunc(pairs, func(p pairing) bool { return p.frameworks.Contains(framework.Base()) })
+}
+
+// hostOf names the framework that a package runs on top of, if any.
+func hostOf(name string) string {
+	if k := kinds()[name]; k.role == roleCompanion || k.role == roleUser {
+		return k.of
+	}
+	return kinds()[name].follows
+}
+
+// imply adds the framework that d cannot be installed without, where no file names it.
+func (f *finder) imply(d *demand) {
+	k, name := kinds()[d.name], hostOf(d.name)
+	host, named := f.demands[name]
+	switch {
+	case name == "" || d.constraint || k.role == roleDirect || slices.Contains(f.disabled, name):
+	case named:
+		host.constraint = false
+	case d.locked:
+	case k.role == roleUser:
+		f.hintAt(d, name)
+	default:
+		implied := demandOf(Package{Name: name, Offers: d.offers, At: d.at})
+		implied.variantOpen = k.role != roleCompanion && len(implied.offered) == 0
+		implied.foreign = d.foreign
+		f.demands[name] = implied
+	}
+}
+
+// hintAt says once that a framework is there at a version which no file tells.
+func (f *finder) hintAt(d *demand, name string) {
+	for _, other := range f.sortedDemands() {
+		k := kinds()[other.name]
+		if hostOf(other.name) == name && !other.constraint && (k.role != roleUser && k.role != roleDirect || k.role == roleUser && other.name < d.name) {
+			return
+		}
+	}
+	f.note("%s: %s installs %s, which no file names, so it is not locked; run `gpuenv add %s` to choose a build, or `gpuenv add --from VENV` once it is installed", d.at, d.name, name, name)
+}
+
+// bind narrows a framework to the releases, and the variant, that go with d.
+func (f *finder) bind(d *demand) {
+	k := kinds()[d.name]
+	host, ok := f.demands[hostOf(d.name)]
+	if !ok || k.role == roleUser || d.constraint {
+		return
+	}
+	if k.role == roleCompanion {
+		host.companions = append(host.companions, d.name)
+		if host.told == "" && (!host.named || d.named) && !host.locked {
+			host.told = d.told
+		}
+	}
+	pairs := pairingsOf(d.name, d.specifier)
+	if len(pairs) == 0 || d.specifier.IsAny() && k.role != roleCompanion || d.locked && host.locked && !host.named {
+		return
+	}
+	admits := func(v pypi.Version) bool { return anyAdmits(pairs, v) }
+	if exact, ok := host.specifier.Exact(); ok {
+		if k.role == roleCompanion && !admits(exact) && anyAdmits(pairings()[d.name], exact) {
+			f.warn("%s %s does not go with %s %s; install the release that does", d.name, d.specifier, host.name, exact)
+		}
+		return
+	}
+	if !slices.ContainsFunc(releasesOf(host.name), func(v pypi.Version) bool { return host.admits(v) && admits(v) }) {
+		return
+	}
+	if len(pairs) == len(pairings()[d.name]) {
+		return
+	}
+	host.bounds = append(host.bounds, admits)
+	host.boundedBy = append(host.boundedBy, d.name+d.specifier.String())
+	// An exact companion that pins its framework leaves pip no choice either.
+	_, isExact := d.specifier.Exact()
+	if only, ok := pairs[0].frameworks.Exact(); ok && isExact && len(pairs) == 1 {
+		host.specifier = pypi.Exactly(only)
+	}
+}
+
+// Compatible reports whether two builds work together, as vLLM and bitsandbytes do with only some builds of PyTorch.
+func Compatible(a, b Build) bool { return a.runsOn(b) && b.runsOn(a) }
+
+func (b Build) runsOn(host Build) bool {
+	if b.row == nil || kinds()[b.Package].follows != host.Package {
+		return true
+	}
+	// A build with a CUDA of its own links that major, whatever else is let pass.
+	if !b.CUDA.IsZero() && !host.CUDA.IsZero() && !b.Unverified && !host.Unverified && b.CUDA.Major() != host.CUDA.Major() {
+		return false
+	}
+	if b.setting.unpaired {
+		return true
+	}
+	supports := func(cuda string) bool { return host.CUDA.HasPrefix(version.MustParse(cuda)) }
+	if len(b.row.beside) > 0 && !slices.ContainsFunc(b.row.beside, supports) {
+		return false
+	}
+	release, err := pypi.ParseVersion(host.Version)
+	pairs := b.pairings()
+	return err != nil || len(pairs) == 0 || anyAdmits(pairs, release)
+}
+
+func (b Build) pairings() []pairing {
+	v := mustVersion(b.Version).Base()
+	var pairs []pairing
+	for _, p := range pairings()[b.Package] {
+		if p.companions.Contains(v) {
+			pairs = append(pairs, p)
+		}
+	}
+	return pairs
+}
+
+// pair turns a mismatch that no choice avoids into a warning, unless it is certain that a compiled extension will not load.
+func (f *finder) pair() {
+	for _, use := range f.Uses {
+		i := slices.IndexFunc(f.Uses, func(host Use) bool { return host.Package == kinds()[use.Package].follows })
+		if i < 0 || slices.ContainsFunc(use.Builds, func(b Build) bool { return slices.ContainsFunc(f.Uses[i].Builds, b.runsOn) }) {
+			continue
+		}
+		b, host := use.Builds[0], f.Uses[i].Builds[0]
+		resolved := f.demands[b.Package].locked && f.demands[host.Package].locked
+		certain := slices.ContainsFunc(b.pairings(), func(p pairing) bool { return p.verified }) && !b.Unverified && !host.Unverified
+		if !b.CUDA.IsZero() && certain && !resolved {
+			continue
+		}
+		for j := range use.Builds {
+			use.Builds[j].setting.unpaired = true
+		}
+		switch {
+		case b.CUDA.IsZero() && len(b.row.beside) > 0:
+			f.warn("%s has no binary for CUDA %s, which %s is built with; use another release of it", b, host.CUDA.Prefix(2), host)
+		case !b.CUDA.IsZero() && !resolved:
+			f.warn("%s was probably built for another release of %s than %s", b, host.Package, host.Version)
+		}
+	}
+}

@@ -1,0 +1,157 @@
+package frameworks
+
+import (
+	_ "embed"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/pypi"
+	"gpuenv/resolver/table"
+	"gpuenv/resolver/version"
+)
+
+// row is one variant of some releases of a package; data/builds.tsv explains the fields.
+type row struct {
+	name               string
+	releases           []pypi.Version
+	covers             pypi.Specifier // any, if it covers only its releases
+	variant            tag
+	isDefault, bundled bool
+	cuda, cudnn        version.Version
+	wheels             []string
+	sm                 []nvidia.SM
+	ptx, minSM         nvidia.SM
+	beside             []string
+	unverified         []string
+}
+
+//go:embed data/builds.tsv
+var buildTable string
+
+var rowsByName = sync.OnceValue(func() map[string][]*row {
+	all := map[string][]*row{}
+	for _, r := range table.Read(buildTable, func(r table.Row) table.Row { return r }) {
+		for _, name := range r.Words("packages") {
+			all[name] = append(all[name], readRow(name, r))
+		}
+	}
+	return all
+})
+
+func readRow(name string, cells table.Row) *row {
+	sm := func(text string) nvidia.SM {
+		number, _ := strconv.Atoi(text)
+		return nvidia.SM(number)
+	}
+	r := &row{
+		name: name, covers: mustSpecifier(cells.Text("covers")), variant: tag(cells.Text("variant")),
+		isDefault: slices.Contains(cells.Words("flags"), "default"), bundled: slices.Contains(cells.Words("flags"), "bundled"),
+		wheels: cells.Words("wheels"), ptx: sm(cells.Text("ptx")), minSM: sm(cells.Text("min_sm")),
+		beside: cells.Words("beside"), unverified: cells.Words("unverified"),
+	}
+	r.cuda, _ = version.Parse(cells.Text("cuda"))
+	r.cudnn, _ = version.Parse(cells.Text("cudnn"))
+	for _, release := range cells.Words("releases") {
+		r.releases = append(r.releases, mustVersion(release))
+	}
+	for _, word := range cells.Words("sm") {
+		r.sm = append(r.sm, sm(word))
+	}
+	return r
+}
+
+// holds reports whether the row's facts are those of release v. A post-release only repackages.
+func (r *row) holds(v pypi.Version) bool {
+	if !v.IsPrerelease() {
+		v = v.Base()
+	}
+	return !r.covers.IsAny() && r.covers.Contains(v) ||
+		slices.ContainsFunc(r.releases, func(release pypi.Version) bool { return release.Compare(v) == 0 })
+}
+
+// serves reports whether the row is the variant that t names, at least as precisely as either is known.
+func (r *row) serves(t tag) bool {
+	if t.isPost() || r.cuda.IsZero() {
+		return t == r.variant || r.cuda.IsZero()
+	}
+	told, own := t.cuda(), r.variant.cuda()
+	return t == r.variant || !told.IsZero() && (own.HasPrefix(told) || told.HasPrefix(own))
+}
+
+// isTwin reports whether r and other are different wheels under one variant's name, as for torch 2.1.0+cu121.
+func (r *row) isTwin(other *row) bool { return r != other && r.variant == other.variant }
+
+// rowsAt lists the variants of one release, best first.
+func rowsAt(name string, v pypi.Version) []*row {
+	return slices.DeleteFunc(slices.Clone(rowsByName()[name]), func(r *row) bool { return !r.holds(v) })
+}
+
+// serving keeps the rows of one variant. Of twins, an index of that variant has the one that is not the default.
+func serving(rows []*row, t tag) []*row {
+	if i := slices.IndexFunc(rows, func(r *row) bool { return r.variant == t && !r.isDefault }); i >= 0 {
+		return rows[i : i+1]
+	}
+	return slices.DeleteFunc(slices.Clone(rows), func(r *row) bool { return !r.serves(t) })
+}
+
+// withoutTwins keeps the first row of each variant.
+func withoutTwins(rows []*row) []*row {
+	var kept []*row
+	for _, r := range rows {
+		if !slices.ContainsFunc(kept, r.isTwin) {
+			kept = append(kept, r)
+		}
+	}
+	return kept
+}
+
+// releasesOf lists the releases that the table names for some packages, newest first.
+func releasesOf(names ...string) []pypi.Version {
+	var all []pypi.Version
+	for _, name := range names {
+		for _, r := range rowsByName()[name] {
+			all = append(all, r.releases...)
+		}
+	}
+	slices.SortFunc(all, func(a, b pypi.Version) int { return b.Compare(a) })
+	return slices.CompactFunc(all, func(a, b pypi.Version) bool { return a.Compare(b) == 0 })
+}
+
+// wheel is a word of data/wheels.tsv.
+type wheel struct {
+	component string
+	pin       version.Version
+	declared  version.Range
+}
+
+//go:embed data/wheels.tsv
+var wheelTable string
+
+var wheelSets = sync.OnceValue(func() map[string][]string {
+	all := map[string][]string{}
+	for _, r := range table.Read(wheelTable, func(r table.Row) table.Row { return r }) {
+		all[r.Text("set")] = r.Words("wheels")
+	}
+	return all
+})
+
+func readWheels(words []string) []wheel {
+	var all []wheel
+	for _, word := range words {
+		if set, ok := wheelSets()[word]; ok {
+			all = append(all, readWheels(set)...)
+			continue
+		}
+		w := wheel{component: word}
+		if i := strings.IndexAny(word, "=<>"); i >= 0 && word[i] == '=' {
+			w = wheel{component: word[:i], pin: version.MustParse(word[i+1:])}
+		} else if i >= 0 {
+			w = wheel{component: word[:i], declared: version.MustParseRange(word[i:])}
+		}
+		all = append(slices.DeleteFunc(all, func(old wheel) bool { return old.component == w.component }), w)
+	}
+	return all
+}
