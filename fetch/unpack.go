@@ -11,8 +11,8 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
-	"github.com/mikelolasagasti/xz"
 
+	"gpuenv/fetch/internal/xz"
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/problem"
 )
@@ -51,9 +51,8 @@ func Unpack(stream io.Reader, archive artifact.Archive, scratch string, visit Vi
 
 func decompress(stream *bufio.Reader, magic []byte) (io.ReadCloser, error) {
 	switch {
-	case bytes.HasPrefix(magic, []byte("\xfd7zXZ\x00")):
-		plain, err := xz.NewReader(stream, 0)
-		return io.NopCloser(plain), err
+	case bytes.HasPrefix(magic, []byte(xz.Magic)):
+		return xz.NewReader(stream)
 	case bytes.HasPrefix(magic, []byte("\x28\xb5\x2f\xfd")):
 		plain, err := zstd.NewReader(stream, zstd.WithDecoderMaxWindow(maxZstdWindow), zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false))
 		if err != nil {
