@@ -137,3 +137,17 @@ func (f Framework) String() string {
 
 // Soname is the name under which the loader knows the component's main library, or "" if it has none.
 func (c Component) Soname() string { return nvidia.Named(c.Name).Soname(c.CUDA, c.Version) }
+
+// Machines says in words which drivers and GPUs the stack runs on, or "" if it has no bounds.
+func (s *Stack) Machines() string {
+	var bounds []string
+	if !s.MinDriver.IsZero() {
+		bounds = append(bounds, "driver "+s.MinDriver.String()+" or newer")
+	}
+	if s.MaxSM != 0 {
+		bounds = append(bounds, s.MinSM.String()+" to "+s.MaxSM.String())
+	} else if s.MinSM != 0 {
+		bounds = append(bounds, s.MinSM.String()+" or newer")
+	}
+	return strings.Join(bounds, ", ")
+}

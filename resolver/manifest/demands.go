@@ -135,3 +135,11 @@ func parseMajor(text string) (nvidia.Major, error) {
 	}
 	return nvidia.Major(major), nil
 }
+
+// Canonical gives the one spelling of a library's or a framework's name that a lock uses.
+func Canonical(name string) string {
+	if short, known := libraryName(name); known {
+		return short
+	}
+	return packageName(name)
+}

@@ -45,6 +45,8 @@ func (e Entry) value() string {
 	return e.version()
 }
 
+func (e Entry) String() string { return e.Name + " = " + e.value() }
+
 func quotedList(texts []string) string {
 	quoted := make([]string, len(texts))
 	for i, text := range texts {
@@ -114,13 +116,9 @@ func (d document) at(path []string) *node {
 
 // find looks for the entry under any of its spellings.
 func (d document) find(path []string, e Entry) *node {
-	canonical := packageName
-	if !e.Framework {
-		canonical = func(key string) string { name, _ := libraryName(key); return name }
-	}
 	if table := d.at(path); table != nil && table.kind == unstable.Table {
 		for _, n := range table.children {
-			if canonical(n.key) == canonical(e.Name) {
+			if Canonical(n.key) == Canonical(e.Name) {
 				return n
 			}
 		}

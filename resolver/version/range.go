@@ -2,6 +2,7 @@ package version
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -70,7 +71,13 @@ func Within(prefix Version) Range { return Range{[]clause{{"", prefix}}} }
 
 // And is the range of the versions in both r and other.
 func (r Range) And(other Range) Range {
-	return Range{append(r.clauses[:len(r.clauses):len(r.clauses)], other.clauses...)}
+	clauses := slices.Clone(r.clauses)
+	for _, c := range other.clauses {
+		if !slices.Contains(clauses, c) {
+			clauses = append(clauses, c)
+		}
+	}
+	return Range{clauses}
 }
 
 // IsAny reports whether r has no bounds.

@@ -1,0 +1,230 @@
+package resolver
+
+import (
+	"cmp"
+	"slices"
+
+	"gpuenv/resolver/frameworks"
+	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/problem"
+	"gpuenv/resolver/version"
+)
+
+// demand is one party's claim on a slot.
+type demand struct {
+	frameworks.Need // with CUDA always set
+	component       nvidia.Component
+	slot            string
+
+	by  string // as in the lock's needed_by
+	who string // as in a sentence: "torch 2.2.1+cu118"; "" for the project's own files
+	at  problem.Position
+
+	builtWith  version.Version // the CUDA release of the build that pins
+	softPin    bool            // the pin is second-hand: it is tried, but it is no floor
+	projectPin bool            // the pin is in the project's files, and outranks the built-in ones
+	static     bool
+	order      nvidia.Dependency // for a component's need of another
+	user       *slot             // that component
+}
+
+// A choice is one entry of the project's files, with the ways in which it can be met.
+type choice struct {
+	use     *frameworks.Use
+	pin     *frameworks.Pin
+	library *manifest.Library
+	wanted  version.Range // which of the library's ranges
+	at      problem.Position
+	options []*option
+}
+
+// An option meets a choice with one CUDA major and, for a framework, one build.
+type option struct {
+	choice  *choice
+	build   *frameworks.Build
+	cuda    nvidia.Major // 0 for a build that uses no CUDA library
+	demands []demand
+	follows bool // its major must be one that [libraries] cuda or a framework brings
+	matched bool // the catalog has a release in each of its ranges
+}
+
+func (c *choice) isToolkit() bool { return c.library != nil && c.library.Name == manifest.Toolkit }
+
+// leads reports whether the option brings a CUDA major that others may follow.
+func (o *option) leads() bool {
+	return o.choice.isToolkit() || o.build != nil && !o.follows && o.cuda != 0
+}
+
+// choicesOf lists a request's choices in an order that does not depend on the order of its input.
+func choicesOf(r Request, s *shelf) []*choice {
+	var all []*choice
+	for _, use := range r.Found.Uses {
+		all = append(all, frameworkChoice(&use, s))
+	}
+	for _, pin := range r.Found.Pins {
+		if pin.Direct {
+			all = append(all, pinChoice(&pin, s))
+		}
+	}
+	declared := slices.ContainsFunc(r.Env.Libraries, func(l manifest.Library) bool { return l.Name == manifest.Toolkit })
+	for _, library := range r.Env.Libraries {
+		for _, wanted := range library.Ranges {
+			c := &choice{library: &library, wanted: wanted, at: library.At}
+			if c.isToolkit() {
+				c.addToolkitOptions(s)
+			} else {
+				c.addLibraryOptions(s, declared)
+			}
+			all = append(all, c)
+		}
+	}
+	slices.SortStableFunc(all, func(a, b *choice) int {
+		return cmp.Or(cmp.Compare(a.turn(), b.turn()), cmp.Compare(a.String(), b.String()))
+	})
+	return all
+}
+
+// turn orders choices so that each is made after those whose CUDA major it should match.
+func (c *choice) turn() int {
+	matched := prefer(c.options, func(o *option) bool { return o.matched })
+	switch {
+	case len(matched) == 0 || !matched[0].follows && !slices.ContainsFunc(matched, func(o *option) bool { return o.cuda != matched[0].cuda }):
+		return 0
+	case c.use != nil && matched[0].leads():
+		return 1
+	case c.isToolkit():
+		return 2
+	case c.use != nil:
+		return 3
+	}
+	return 4
+}
+
+func (c *choice) String() string {
+	switch {
+	case c.use != nil:
+		return c.use.Package + " " + c.use.Asked
+	case c.pin != nil:
+		return describePin(*c.pin)
+	}
+	return c.library.Name + " " + c.wanted.String()
+}
+
+func describePin(pin frameworks.Pin) string {
+	name := pin.Component
+	if wheel := nvidia.Named(name).Wheel(pin.CUDA); pin.CUDA != 0 && wheel != "" {
+		name = wheel
+	}
+	if pin.Version.IsZero() {
+		return name + " " + pin.Range.String()
+	}
+	return name + " " + pin.Version.String()
+}
+
+func frameworkChoice(use *frameworks.Use, s *shelf) *choice {
+	c := &choice{use: use, at: use.At}
+	for i := range use.Builds {
+		build := &use.Builds[i]
+		own := nvidia.Major(build.CUDA.Major())
+		follows := own == 0 && slices.ContainsFunc(build.Needs, func(n frameworks.Need) bool { return n.CUDA == 0 })
+		majors := []nvidia.Major{own}
+		if follows {
+			majors = s.majors()
+		}
+		for _, cuda := range majors {
+			var demands []demand
+			for _, need := range build.Needs {
+				need.CUDA = cmp.Or(need.CUDA, cuda)
+				demands = append(demands, demand{Need: need, by: build.Package, who: build.String(), at: use.At, builtWith: build.CUDA, softPin: build.Unverified})
+			}
+			c.addOptions(option{build: build, cuda: cuda, follows: follows, matched: true}, demands, s)
+		}
+	}
+	return c
+}
+
+func pinDemand(pin frameworks.Pin, cuda nvidia.Major) demand {
+	// A compiler's wheel serves run-time compilers; only [libraries] asks for the whole of it.
+	need := frameworks.Need{Component: pin.Component, CUDA: cuda, Range: pin.Range, Pin: pin.Version, JITOnly: true}
+	return demand{Need: need, by: pin.At.File, at: pin.At, projectPin: true}
+}
+
+func pinChoice(pin *frameworks.Pin, s *shelf) *choice {
+	c := &choice{pin: pin, at: pin.At}
+	for _, cuda := range majorsOr(pin.CUDA, s) {
+		c.addOptions(option{cuda: cuda, follows: pin.CUDA == 0, matched: true}, []demand{pinDemand(*pin, cuda)}, s)
+	}
+	return c
+}
+
+func majorsOr(given nvidia.Major, s *shelf) []nvidia.Major {
+	if given != 0 {
+		return []nvidia.Major{given}
+	}
+	return s.majors()
+}
+
+func (c *choice) libraryDemand(name string, cuda nvidia.Major, wanted version.Range) []demand {
+	need := frameworks.Need{Component: name, CUDA: cuda, Range: wanted}
+	return []demand{{Need: need, by: manifest.Name, at: c.at, static: c.library.Static}}
+}
+
+func (c *choice) addLibraryOptions(s *shelf, toolkitDeclared bool) {
+	// A toolkit library's version tells its major, so on its own it may bring a new one. So may a list.
+	follows := c.library.CUDA == 0 && len(c.library.Ranges) == 1 && (toolkitDeclared || !nvidia.Named(c.library.Name).InToolkit())
+	for _, cuda := range majorsOr(c.library.CUDA, s) {
+		c.addOptions(option{cuda: cuda, follows: follows, matched: true}, c.libraryDemand(c.library.Name, cuda, c.wanted), s)
+	}
+}
+
+func (c *choice) addToolkitOptions(s *shelf) {
+	majors := filter(s.majors(), func(cuda nvidia.Major) bool {
+		return slices.ContainsFunc(s.archives(nvidia.Named("cudart"), cuda), func(a candidate) bool { return a.inToolkit(c.wanted) })
+	})
+	matched := len(majors) > 0
+	if !matched {
+		majors = []nvidia.Major{cmp.Or(nvidia.Major(c.wanted.Floor().Major()), s.majors()[0])}
+	}
+	for _, cuda := range majors {
+		c.addOptions(option{cuda: cuda, matched: matched}, c.libraryDemand("cudart", cuda, version.Range{}), s)
+	}
+}
+
+// addOptions adds one option for each way to place the demands in slots; "cudnn = *" fits two.
+func (c *choice) addOptions(o option, demands []demand, s *shelf) {
+	if len(demands) == 0 {
+		o.choice = c
+		c.options = append(c.options, &o)
+		return
+	}
+	d := demands[0]
+	d.component = nvidia.Named(d.Component)
+	slots, matched := slotsOf(d, o.demands, demands, s)
+	o.matched = o.matched && (matched || o.build != nil)
+	placed := slices.Clip(o.demands)
+	for _, d.slot = range slots {
+		o.demands = append(placed, d)
+		c.addOptions(o, demands[1:], s)
+	}
+}
+
+// slotsOf lists where a demand can go. A build may have several needs of one component, and they go together.
+func slotsOf(d demand, placed, pending []demand, s *shelf) (slots []string, matched bool) {
+	if i := slices.IndexFunc(placed, func(other demand) bool { return other.Component == d.Component }); i >= 0 {
+		return []string{placed[i].slot}, true
+	}
+	var hard, all version.Range
+	for _, other := range filter(pending, func(other demand) bool { return other.Component == d.Component }) {
+		if !other.Pin.IsZero() {
+			return []string{slotOf(d.component, d.CUDA, other.Pin)}, true
+		}
+		if all = all.And(other.Range); !other.Unverified {
+			hard = hard.And(other.Range)
+		}
+	}
+	if slots, matched = s.slotsFor(d.component, d.CUDA, all); matched {
+		return slots, true
+	}
+	return s.slotsFor(d.component, d.CUDA, hard)
+}

@@ -1,0 +1,209 @@
+package resolver
+
+import (
+	"fmt"
+	"slices"
+
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/problem"
+	"gpuenv/resolver/version"
+)
+
+// firstArchives is the first CUDA release that NVIDIA split into archives.
+const firstArchives = "11.4.2"
+
+// line is one step of an explanation, with the place in the project that it comes from, if any.
+type line struct {
+	at   problem.Position
+	text string
+}
+
+func (l line) String() string {
+	if l.at.File == "" {
+		return l.text
+	}
+	return l.at.String() + ": " + l.text
+}
+
+// conflictKind orders conflicts by how far the attempt got. The furthest explains most.
+type conflictKind int
+
+const (
+	otherMajor conflictKind = iota
+	nothingInRange
+	unfitForTarget
+	noRelease
+)
+
+// conflict is why some options do not make a stack.
+type conflict struct {
+	kind    conflictKind
+	verdict string
+	lines   []line
+
+	plan *plan // with slot, for a conflict whose lines are still to be written
+	slot *slot
+}
+
+func (p *plan) slotConflict(s *slot) *conflict { return &conflict{kind: noRelease, plan: p, slot: s} }
+
+// write fills in a slot's conflict: everybody who needs it, and each rule that turns a release away.
+func (c *conflict) write() {
+	s, p := c.slot, c.plan
+	if s == nil {
+		return
+	}
+	c.verdict = fmt.Sprintf("no release of %s for CUDA %s suits this project", s.component.Title, s.cuda)
+	own := filter(s.offered, func(o candidate) bool { return o.cuda == s.cuda })
+	for _, r := range s.rules {
+		if !r.soft && (len(own) == 0 || slices.ContainsFunc(own, func(o candidate) bool { return !r.admits(o) })) {
+			c.lines = append(c.lines, r.says())
+		}
+	}
+	for _, d := range s.demands {
+		if d.user != nil && len(c.lines) == 0 {
+			c.lines = append(c.lines, line{text: fmt.Sprintf("%s needs it, for %s", d.who, d.user.users())})
+		}
+	}
+	c.lines = append(c.lines, p.describeShelf(s)...)
+}
+
+func (p *plan) describeShelf(s *slot) []line {
+	var lines []line
+	add := func(format string, args ...any) { lines = append(lines, line{text: fmt.Sprintf(format, args...)}) }
+	if all := p.shelf.archives(s.component, s.cuda); len(all) == 0 {
+		add("there is no archive of %s for CUDA %s on %s", s.component.Title, s.cuda, p.Platform)
+	} else if first, last := all[0], all[len(all)-1]; s.component.Name == "cudart" {
+		add("the archives for %s are of CUDA %s", p.Platform, between(first.toolkits[0], last.toolkits[len(last.toolkits)-1]))
+	} else {
+		add("the archives for CUDA %s on %s are of %s %s", s.cuda, p.Platform, s.component.Title, between(first.version, last.version))
+	}
+	for _, reason := range p.shelf.unusable(s.component.Name, s.cuda) {
+		add("%s %s", s.component.Title, reason)
+	}
+	if p.predatesArchives(s) {
+		add("NVIDIA has no per-library archives before CUDA %s", firstArchives)
+	}
+	if p.Platform == artifact.Jetson && s.cuda >= 13 {
+		add("from CUDA 13, Jetson uses the %s archives", artifact.SBSA)
+	}
+	return lines
+}
+
+func between(first, last version.Version) string {
+	if first == last {
+		return first.String()
+	}
+	return first.String() + " to " + last.String()
+}
+
+// predatesArchives reports whether the slot is held to a CUDA release from before the archives.
+func (p *plan) predatesArchives(s *slot) bool {
+	first := version.MustParse(firstArchives)
+	return int(s.cuda) < first.Major() || slices.ContainsFunc(p.made, func(o *option) bool {
+		floor := o.choice.wanted.Floor()
+		return o.choice.isToolkit() && o.cuda == s.cuda && !o.matched && floor.Len() > 1 && floor.Prefix(2).Less(first.Prefix(2))
+	})
+}
+
+// mayBeInIndex reports whether a release that the catalog lacks could meet every rule of the slot.
+func (c *conflict) mayBeInIndex() bool {
+	s := c.slot
+	if s == nil || c.plan.predatesArchives(s) {
+		return false
+	}
+	var floor version.Version
+	for _, r := range s.rules {
+		if !r.soft && floor.Less(r.floor) {
+			floor = r.floor
+		}
+	}
+	const late = 9999
+	guesses := []version.Version{floor, version.New(floor.Major(), floor.Minor(), late), version.New(floor.Major(), floor.Minor()+1), version.New(floor.Major() + 1)}
+	return slices.ContainsFunc(guesses, func(v version.Version) bool {
+		guess := candidate{version: v, cuda: s.cuda}
+		if s.component.ToolkitVersion && !floor.IsZero() {
+			guess.toolkits = []version.Version{v, floor}
+		}
+		return len(admit([]candidate{guess}, s.rules)) > 0
+	})
+}
+
+// explain shrinks the choices to a set that still conflicts but has none to spare, and tells that conflict.
+func (s *solver) explain() error {
+	if s.trials > maxTrials {
+		return problem.Refused("there are too many combinations of open versions to try").Hint("give the frameworks in %s narrower ranges", manifest.Name)
+	}
+	core := s
+	for _, spare := range slices.Backward(s.choices) {
+		if smaller := s.with(filter(core.choices, func(c *choice) bool { return c != spare })); smaller.search() == nil {
+			core = smaller
+		}
+	}
+	worst, attempt, lacking := core.firstDeadEnd()
+	worst.write()
+	verdict := worst.verdict
+	if s.Env.Name != manifest.DefaultEnv {
+		verdict = "environment " + s.Env.Name + ": " + verdict
+	}
+	failure := problem.Refused("%w", conflictError{verdict, lacking})
+	var lines []line
+	for _, o := range attempt {
+		if !slices.ContainsFunc(worst.lines, func(l line) bool { return l.at == o.choice.at }) {
+			lines = append(lines, o.line())
+		}
+	}
+	lines = append(lines, worst.lines...)
+	for _, o := range attempt {
+		if use := o.choice.use; use != nil && len(use.Builds) > 1 {
+			lines = append(lines, line{text: fmt.Sprintf("none of the %d known builds of %s fits", len(use.Builds), o.choice)})
+		}
+	}
+	for _, l := range lines {
+		if !slices.Contains(failure.Details, l.String()) {
+			failure.Detail("%s", l)
+		}
+	}
+	failure.Hints = s.fixes(attempt, worst)
+	return failure
+}
+
+// firstDeadEnd makes each choice in the best way that works, until one cannot be made.
+func (s *solver) firstDeadEnd() (worst *conflict, attempt []*option, lacking bool) {
+	var made []*option
+	for _, c := range s.choices {
+		options := s.ranked(made, c)
+		if i := slices.IndexFunc(options, func(o *option) bool { return s.allows(made, o) }); i >= 0 {
+			made = append(made, options[i])
+			continue
+		}
+		for _, o := range options {
+			tried := append(slices.Clip(made), o)
+			_, failure := s.try(tried)
+			if failure == nil {
+				continue
+			}
+			if !o.matched && failure.kind != otherMajor && (failure.kind == noRelease || len(options) > 1) {
+				failure.kind = nothingInRange
+			}
+			if lacking = lacking || failure.mayBeInIndex(); worst == nil || failure.kind > worst.kind {
+				worst, attempt = failure, tried
+			}
+		}
+		break
+	}
+	if worst == nil {
+		worst = &conflict{verdict: "no combination of builds suits this project"}
+	}
+	return worst, attempt, lacking
+}
+
+type conflictError struct {
+	verdict string
+	lacking bool
+}
+
+func (e conflictError) Error() string { return e.verdict }
+
+func (e conflictError) Is(target error) bool { return e.lacking && target == ErrNotInCatalog }

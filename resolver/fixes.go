@@ -1,0 +1,133 @@
+package resolver
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpuenv/resolver/frameworks"
+	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/version"
+)
+
+// fixes offers changes that end a conflict. Each was solved again with the whole request.
+// Changes to the project come before changes to the machines.
+func (s *solver) fixes(attempt []*option, c *conflict) []string {
+	var hints []string
+	for _, o := range slices.Backward(attempt) {
+		if o.choice.library != nil {
+			hints = append(hints, s.libraryFix(*o.choice.library, o)...)
+		}
+	}
+	for _, o := range attempt {
+		if o.build != nil {
+			hints = append(hints, s.buildFix(o)...)
+		}
+	}
+	blames := func(text string) bool {
+		return slices.ContainsFunc(c.lines, func(l line) bool { return strings.HasPrefix(l.text, text) })
+	}
+	for _, pin := range s.Found.Pins {
+		if slices.ContainsFunc(c.lines, func(l line) bool { return l.at == pin.At }) {
+			hints = append(hints, s.pinFix(pin)...)
+		}
+	}
+	if blames("targets driver") {
+		hints = append(hints, s.driverFix()...)
+	}
+	for _, gpu := range s.Env.Target.GPUs {
+		if blames(gpuLine(gpu).text) {
+			hints = append(hints, s.gpuFix(gpu)...)
+		}
+	}
+	if len(hints) == 0 {
+		return []string{"no single change ends this; loosen the entries above, or put them in separate environments ([env.NAME] in " + manifest.Name + ")"}
+	}
+	return slices.Compact(hints)
+}
+
+func (s *solver) solves(r Request) (lockfile.Stack, bool) {
+	if p := newSolver(r, s.shelf).search(); p != nil {
+		return p.stack(), true
+	}
+	return lockfile.Stack{}, false
+}
+
+func (s *solver) command(verb, argument string) string {
+	if s.Env.Name != manifest.DefaultEnv {
+		verb += " -e " + s.Env.Name
+	}
+	return "`gpuenv " + verb + " " + argument + "`"
+}
+
+func (s *solver) libraryFix(library manifest.Library, o *option) []string {
+	with := func(ranges ...version.Range) Request {
+		r := s.Request
+		r.Env.Libraries = filter(r.Env.Libraries, func(l manifest.Library) bool { return l.Name != library.Name })
+		if changed := library; len(ranges) > 0 {
+			changed.Ranges = ranges
+			r.Env.Libraries = append(r.Env.Libraries, changed)
+		}
+		return r
+	}
+	if stack, ok := s.solves(with(version.Range{})); ok && len(library.Ranges) == 1 {
+		for _, c := range slices.Backward(stack.Components) {
+			minor := c.Version.Prefix(2)
+			if c.Name != o.demands[0].Component || !slices.Contains(c.NeededBy, manifest.Name) {
+				continue
+			}
+			if _, ok := s.solves(with(version.Within(minor))); ok {
+				return []string{fmt.Sprintf("%s %s fits everything else: %s", library.Name, minor, s.command("add", library.Name+"@"+minor.String()))}
+			}
+		}
+	}
+	if _, ok := s.solves(with()); ok {
+		return []string{fmt.Sprintf("the rest fits without %s: %s", library.Name, s.command("remove", library.Name))}
+	}
+	return nil
+}
+
+func (s *solver) buildFix(o *option) []string {
+	build, ok := s.otherBuild(*o.build, func(*plan) bool { return true })
+	if !ok {
+		return nil
+	}
+	hint := fmt.Sprintf("%s fits everything else; name it at %s", build, o.choice.at)
+	if install := build.Install(); len(install) > 0 {
+		hint += ", and install it:\n        " + strings.Join(install, "\n        ")
+	}
+	return []string{hint}
+}
+
+func (s *solver) pinFix(pin frameworks.Pin) []string {
+	r := s.Request
+	r.Found.Pins = filter(r.Found.Pins, func(other frameworks.Pin) bool { return other.At != pin.At })
+	if _, ok := s.solves(r); !ok {
+		return nil
+	}
+	return []string{fmt.Sprintf("the rest fits without %s at %s", describePin(pin), pin.At)}
+}
+
+func (s *solver) driverFix() []string {
+	r := s.Request
+	r.Env.Target.Driver = version.Version{}
+	stack, ok := s.solves(r)
+	if !ok {
+		return nil
+	}
+	r.Env.Target.Driver = stack.MinDriver.Prefix(1)
+	if _, ok := s.solves(r); !ok {
+		return nil
+	}
+	return []string{fmt.Sprintf("driver %s runs it all: once every machine has that, write driver = \"%s\" at %s", stack.MinDriver, r.Env.Target.Driver, s.Env.Target.DriverAt)}
+}
+
+func (s *solver) gpuFix(gpu manifest.GPU) []string {
+	r := s.Request
+	r.Env.Target.GPUs = filter(r.Env.Target.GPUs, func(other manifest.GPU) bool { return other.SM != gpu.SM })
+	if _, ok := s.solves(r); !ok || len(r.Env.Target.GPUs) == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("the other GPUs fit: take %s out of %s, and give it an environment of its own", gpu.Name, gpu.At)}
+}

@@ -1,0 +1,196 @@
+package resolver
+
+import (
+	"fmt"
+	"slices"
+
+	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/version"
+)
+
+// pick gives every slot its best release. It cannot fail: fillSlots left only releases that have partners.
+func (p *plan) pick() {
+	anchors := map[nvidia.Major]version.Version{}
+	for _, s := range p.slots {
+		if _, known := anchors[s.cuda]; !known {
+			anchors[s.cuda] = p.anchor(s.cuda)
+		}
+	}
+	isPartner := func(s *slot) bool { return s.any(func(d demand) bool { return d.order.NotOlder || d.order.SameMinor }) }
+	for _, s := range p.slots {
+		if !isPartner(s) {
+			s.chosen = p.best(s, s.admitted, anchors[s.cuda])
+		}
+	}
+	for _, s := range filter(p.slots, isPartner) {
+		fitting := filter(s.admitted, func(c candidate) bool {
+			return !s.any(func(d demand) bool { return d.user != nil && !d.inOrder(d.user.chosen, c) })
+		})
+		if len(fitting) == 0 {
+			// Its user is a wheel that is newer than every archive, and an older partner would break it.
+			p.omit(s)
+			continue
+		}
+		s.chosen = p.best(s, fitting, anchors[s.cuda])
+	}
+}
+
+func (p *plan) best(s *slot, from []candidate, anchor version.Version) candidate {
+	if c, ok := p.settled(s, from); ok {
+		return c
+	}
+	from = prefer(from, func(c candidate) bool { return !c.wheel })
+	for _, r := range s.rules {
+		from = prefer(from, r.admits)
+	}
+	pin, pinned := s.topPin()
+	switch {
+	case pinned && !p.wholeToolchain(s):
+		from = nearestMinor(from, pin.Pin, func(c candidate) version.Version { return c.version })
+	case s.component.InToolkit() && !anchor.IsZero() && !from[0].wheel:
+		from = prefer(from, func(c candidate) bool { return slices.Contains(c.toolkits, anchor) })
+		from = nearestMinor(from, anchor, func(c candidate) version.Version { return c.toolkits[len(c.toolkits)-1] })
+		// A patch between toolkits is taken only where it is asked for.
+		from = prefer(from, func(c candidate) bool { return c.toolkits[0].Len() > 2 })
+	case !s.builtAgainst().IsZero():
+		from = nearestMinor(from, s.builtAgainst(), func(c candidate) version.Version { return c.version })
+	}
+	return from[len(from)-1]
+}
+
+// settled returns the release that is decided without a preference: the one already locked, or the highest pin.
+// A new pin beats the lock, so that the stack follows a framework down as well as up.
+func (p *plan) settled(s *slot, from []candidate) (candidate, bool) {
+	pin, pinned := s.topPin()
+	atPin := slices.IndexFunc(from, func(c candidate) bool { return pinned && c.version.Twin(pin.Pin) })
+	if p.wholeToolchain(s) && s.component.Name != "cudart" {
+		atPin = -1
+	}
+	for _, old := range p.kept() {
+		atOld := slices.IndexFunc(from, func(c candidate) bool {
+			return old.Name == s.component.Name && old.CUDA == s.cuda && old.Version.Compare(c.version) == 0
+		})
+		if atOld >= 0 && (atPin < 0 || slices.Contains(old.Overrides, pin.describePin())) {
+			return from[atOld], true
+		}
+	}
+	if atPin < 0 {
+		return candidate{}, false
+	}
+	return from[atPin], true
+}
+
+// topPin returns the demand with the highest pin. Of equal ones it is a framework's, which explains more than a lock file's.
+func (s *slot) topPin() (top demand, ok bool) {
+	for _, d := range s.demands {
+		if !d.Pin.IsZero() && (!ok || top.Pin.Less(d.Pin) && !top.Pin.Twin(d.Pin)) {
+			top, ok = d, true
+		}
+	}
+	return top, ok
+}
+
+func (d demand) describePin() string {
+	if d.who == "" {
+		return fmt.Sprintf("%s pins %s", d.at.File, d.Pin)
+	}
+	return fmt.Sprintf("%s pins %s", d.who, d.Pin)
+}
+
+// builtAgainst is the newest minor that a framework names as its floor. It is the release that the framework was tested with.
+func (s *slot) builtAgainst() version.Version {
+	var newest version.Version
+	for _, d := range s.demands {
+		if floor := d.Range.Floor(); d.who != "" && floor.Len() > 1 && newest.Less(floor) {
+			newest = floor
+		}
+	}
+	return newest
+}
+
+// nearestMinor keeps the items of the lowest minor that is not below wanted's. Items are sorted, oldest first.
+func nearestMinor[T any](items []T, wanted version.Version, versionOf func(T) version.Version) []T {
+	for _, item := range items {
+		if minor := versionOf(item).Prefix(2); !minor.Less(wanted.Prefix(2)) {
+			return filter(items, func(other T) bool { return versionOf(other).HasPrefix(minor) })
+		}
+	}
+	return items
+}
+
+// anchor is the toolkit release from which a major's unpinned components come. Each step narrows the releases, unless it would leave none.
+func (p *plan) anchor(cuda nvidia.Major) version.Version {
+	slots := filter(p.slots, func(s *slot) bool { return s.cuda == cuda && s.component.InToolkit() })
+	slices.SortStableFunc(slots, func(a, b *slot) int { return trueFirst(a.component.Name == "cudart", b.component.Name == "cudart") })
+	releases := p.releasesOf(cuda, slots)
+	if len(releases) == 0 {
+		return version.Version{}
+	}
+	holding := func(from ...candidate) func(version.Version) bool {
+		return func(release version.Version) bool {
+			return slices.ContainsFunc(from, func(c candidate) bool { return slices.Contains(c.toolkits, release) })
+		}
+	}
+	for _, o := range p.made {
+		if o.choice.isToolkit() && o.cuda == cuda {
+			releases = prefer(releases, o.choice.wanted.Contains)
+		}
+	}
+	// A runtime that is pinned or locked decides; else what all components can share; then the others' pins.
+	if runtime, ok := p.settled(slots[0], slots[0].admitted); ok && slots[0].component.Name == "cudart" {
+		releases = prefer(releases, holding(runtime))
+	}
+	for _, s := range slots {
+		releases = prefer(releases, holding(s.admitted...))
+	}
+	for _, s := range slots {
+		if c, ok := p.settled(s, s.admitted); ok {
+			releases = prefer(releases, holding(c))
+		}
+	}
+	for _, gpu := range p.Env.Target.GPUs {
+		first, _ := gpu.SM.Toolkits()
+		releases = prefer(releases, func(release version.Version) bool { return !release.Less(first) })
+	}
+	if built := p.builtWith(cuda); !built.IsZero() {
+		releases = nearestMinor(releases, built, func(release version.Version) version.Version { return release })
+	}
+	releases = prefer(releases, func(release version.Version) bool { return !isBelow(p.Env.Target.Driver, nvidia.FullDriver(release)) })
+	return releases[len(releases)-1]
+}
+
+// releasesOf lists the toolkit releases that hold any archive of the slots, oldest first.
+func (p *plan) releasesOf(cuda nvidia.Major, slots []*slot) []version.Version {
+	var releases []version.Version
+	for _, s := range slots {
+		for _, c := range p.shelf.archives(s.component, cuda) {
+			releases = append(releases, filter(c.toolkits, func(release version.Version) bool { return release.Len() > 2 })...)
+		}
+	}
+	slices.SortFunc(releases, version.Version.Compare)
+	return slices.Compact(releases)
+}
+
+// builtWith is the newest CUDA minor that a framework of this major was built on, or the zero version.
+func (p *plan) builtWith(cuda nvidia.Major) version.Version {
+	var newest version.Version
+	for _, o := range p.made {
+		if o.cuda == cuda && o.release().Len() > 1 && newest.Less(o.release()) {
+			newest = o.release()
+		}
+	}
+	return newest
+}
+
+// isBelow compares a target's driver with a minimum on as many parts as the target gives. No driver is below nothing.
+func isBelow(driver, minimum version.Version) bool {
+	return !driver.IsZero() && driver.Less(minimum.Prefix(driver.Len()))
+}
+
+func (c candidate) provider() lockfile.Provider {
+	if c.wheel {
+		return lockfile.FromWheel
+	}
+	return lockfile.FromArchive
+}

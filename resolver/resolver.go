@@ -1,0 +1,110 @@
+// Package resolver solves one stack of GPU libraries for a project's demands.
+// It takes values and returns values: it opens no socket and runs no program.
+//
+// The unit is the loader's: one provider for each soname, called a slot. A
+// search picks a build for each open framework and a CUDA major for each
+// library (search.go). Those fix the slots and their rules (slots.go, rules.go),
+// and each slot then gets its best release (pick.go).
+package resolver
+
+import (
+	"errors"
+	"slices"
+
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/catalog"
+	"gpuenv/resolver/frameworks"
+	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/problem"
+)
+
+// Request is everything that one stack depends on, but for the catalog.
+type Request struct {
+	Env      manifest.Env
+	Platform artifact.Platform
+	Found    frameworks.Found
+	Previous *lockfile.Stack // its choices are kept where they still fit; may be nil
+	Upgrade  Upgrade
+}
+
+// Upgrade says which earlier choices to forget.
+type Upgrade struct {
+	All   bool
+	Names []string // libraries by their short names, and frameworks; "cuda" is the whole toolkit
+}
+
+// Any reports whether anything is to be upgraded.
+func (u Upgrade) Any() bool { return u.All || len(u.Names) > 0 }
+
+func (u Upgrade) covers(name string) bool {
+	return u.All || slices.Contains(u.Names, name) || slices.Contains(u.Names, manifest.Toolkit) && nvidia.Named(name).InToolkit()
+}
+
+// ErrNotInCatalog marks a conflict that releases missing from the catalog might end.
+var ErrNotInCatalog = errors.New("the catalog may lack a release")
+
+// Solve finds the stack, or explains why there is none and what would work.
+func Solve(request Request, c *catalog.Catalog) (lockfile.Stack, error) {
+	if err := checkNames(request.Env, c); err != nil {
+		return lockfile.Stack{}, err
+	}
+	s := newSolver(request, &shelf{catalog: c, platform: request.Platform})
+	found := s.search()
+	if found == nil {
+		return lockfile.Stack{}, s.explain()
+	}
+	stack := found.stack()
+	stack.Warnings = append(stack.Warnings, s.adviceOnMajors(found)...)
+	slices.Sort(stack.Warnings)
+	stack.Warnings = slices.Compact(stack.Warnings)
+	return stack, nil
+}
+
+func checkNames(env manifest.Env, c *catalog.Catalog) error {
+	for _, library := range env.Libraries {
+		if manifest.IsLibrary(library.Name) || len(c.Builds(library.Name)) > 0 {
+			continue
+		}
+		if reason, ok := catalog.Skipped(library.Name); ok {
+			return problem.BadInput("%s: %s cannot be locked: %s", library.At, library.Name, reason).Hint("remove that line")
+		}
+		failure := problem.BadInput("%s: unknown library %q", library.At, library.Name)
+		if nearest, ok := problem.Nearest(library.Name, c.Names()); ok {
+			return failure.Hint("did you mean %q?", nearest)
+		}
+		return failure.Hint("`gpuenv search` lists the libraries; a Python package goes under [frameworks], and any other download in an [[archive]]")
+	}
+	return nil
+}
+
+// Components lists every component that a solution of the request could hold.
+func (r Request) Components() []string {
+	var names []string
+	var add func(name string)
+	add = func(name string) {
+		if slices.Contains(names, name) {
+			return
+		}
+		names = append(names, name)
+		for _, d := range nvidia.Named(name).Dependencies(nvidia.NewestMajor()) {
+			add(d.Name)
+		}
+	}
+	add("cudart")
+	for _, library := range r.Env.Libraries {
+		add(library.Name)
+	}
+	for _, pin := range r.Found.Pins {
+		add(pin.Component)
+	}
+	for _, use := range r.Found.Uses {
+		for _, build := range use.Builds {
+			for _, need := range build.Needs {
+				add(need.Component)
+			}
+		}
+	}
+	return names
+}

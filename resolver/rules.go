@@ -1,0 +1,189 @@
+package resolver
+
+import (
+	"fmt"
+	"slices"
+
+	"gpuenv/resolver/frameworks"
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/version"
+)
+
+// rule is one condition on the release in a slot.
+type rule struct {
+	admits func(candidate) bool
+	says   func() line // made only for a message, as most rules never fail
+	floor  version.Version
+	soft   bool // it rests on an unverified fact, so it steers and warns but never refuses
+}
+
+func admit(offered []candidate, rules []rule) []candidate {
+	return filter(offered, func(c candidate) bool {
+		return !slices.ContainsFunc(rules, func(r rule) bool { return !r.soft && !r.admits(c) })
+	})
+}
+
+func (p *plan) rulesFor(s *slot) []rule {
+	var rules []rule
+	whole := p.wholeToolchain(s)
+	for _, d := range s.demands {
+		if !d.Range.IsAny() {
+			rules = append(rules, rangeRule(s, d))
+		}
+		// A compiler's wheel is not the compiler: asked for whole, it follows the runtime instead.
+		if !d.Pin.IsZero() && (!whole || s.component.Name == "cudart") {
+			rules = append(rules, pinRule(s, d))
+		}
+	}
+	if whole || s.any(func(d demand) bool { return d.static }) {
+		rules = append(rules, rule{
+			admits: func(c candidate) bool { return !c.wheel },
+			says:   func() line { return line{text: "compilers and static libraries come only from archives, not from wheels"} },
+		})
+	}
+	return slices.Concat(rules, p.toolkitRules(s), p.gpuRules(s), faultRules(s))
+}
+
+// wholeToolchain reports whether the slot is a whole nvcc, or a part of one.
+func (p *plan) wholeToolchain(s *slot) bool {
+	return s.isCompiler() || slices.ContainsFunc(p.slots, func(nvcc *slot) bool {
+		return nvcc.isCompiler() && nvcc.cuda == s.cuda && slices.ContainsFunc(nvcc.component.Dependencies(nvcc.cuda), func(d nvidia.Dependency) bool {
+			return d.Name == s.component.Name
+		})
+	})
+}
+
+func rangeRule(s *slot, d demand) rule {
+	return rule{
+		admits: func(c candidate) bool { return d.Range.Contains(c.version) },
+		says: func() line {
+			if d.who == "" {
+				return line{d.at, fmt.Sprintf("asks for %s %s", s.component.Name, d.Range)}
+			}
+			text := fmt.Sprintf("%s needs %s %s", d.who, s.component.Name, d.Range)
+			if d.Why != "" {
+				text += ": " + d.Why
+			}
+			return line{d.at, text}
+		},
+		floor: d.Range.Floor(), soft: d.Unverified,
+	}
+}
+
+func pinRule(s *slot, d demand) rule {
+	return rule{
+		admits: func(c candidate) bool { return !c.version.Less(d.Pin) || c.version.Twin(d.Pin) },
+		says: func() line {
+			if d.who == "" {
+				return line{d.at, fmt.Sprintf("pins %s %s, and nothing older is safe", s.component.Name, d.Pin)}
+			}
+			return line{d.at, fmt.Sprintf("%s ships with %s %s, and nothing older is safe", d.who, s.component.Name, d.Pin)}
+		},
+		floor: d.Pin, soft: d.softPin,
+	}
+}
+
+// toolkitRules holds the toolkit's components to the releases that [libraries] cuda allows.
+func (p *plan) toolkitRules(s *slot) []rule {
+	if !s.component.InToolkit() {
+		return nil
+	}
+	var rules []rule
+	for _, o := range p.made {
+		if !o.choice.isToolkit() || o.cuda != s.cuda {
+			continue
+		}
+		r := rule{says: o.line, admits: func(c candidate) bool {
+			// A framework's pins are not always of one release; only the runtime says which toolkit it is.
+			pinned := s.component.Name != "cudart" && s.any(func(d demand) bool { return !d.Pin.IsZero() && c.version.Twin(d.Pin) })
+			return c.cuda != o.cuda || pinned || p.partial && s.component.Name != "cudart" || c.inToolkit(o.choice.wanted)
+		}}
+		if s.component.ToolkitVersion {
+			r.floor = o.choice.wanted.Floor()
+		}
+		rules = append(rules, r)
+	}
+	return rules
+}
+
+func (p *plan) gpuRules(s *slot) []rule {
+	// Where an unverified build already does not fit the target, its libraries cannot refuse in its place.
+	doubtful := slices.ContainsFunc(p.made, func(o *option) bool {
+		return o.build != nil && o.build.Unverified && o.cuda == s.cuda
+	})
+	var rules []rule
+	for _, gpu := range p.Env.Target.GPUs {
+		because := func(reason string) func() line {
+			return func() line { return line{gpu.At, fmt.Sprintf("targets %s, and %s", describeGPU(gpu), reason)} }
+		}
+		if first := firstLibraries(gpu.SM); s.component.InToolkit() && first.Major() == int(s.cuda) {
+			rules = append(rules, rule{
+				admits: func(c candidate) bool { return c.inToolkit(version.AtLeast(first)) },
+				says:   because("the first libraries with code for it are of CUDA " + first.String()), soft: doubtful,
+			})
+		}
+		for _, limit := range s.component.AllLimits() {
+			if !limit.AllowsGPU(gpu.SM) {
+				rules = append(rules, rule{
+					admits: func(c candidate) bool { return !limit.Covers(c.version) },
+					says:   because(limit.Reason), soft: !limit.Verified || doubtful,
+				})
+			}
+		}
+	}
+	return rules
+}
+
+// faultRules keeps out the releases with known faults.
+func faultRules(s *slot) []rule {
+	refusal := func(c candidate) string {
+		for _, fault := range frameworks.Faults(s.release(c), frameworks.Around{}) {
+			if fault.Refuses {
+				return fault.Summary + " (" + fault.Source + ")"
+			}
+		}
+		return ""
+	}
+	for _, c := range s.offered {
+		if reason := refusal(c); reason != "" {
+			return []rule{{
+				admits: func(c candidate) bool { return refusal(c) == "" },
+				says:   func() line { return line{text: "known fault: " + reason} },
+			}}
+		}
+	}
+	return nil
+}
+
+func (s *slot) release(c candidate) frameworks.Release {
+	return frameworks.Release{Component: s.component.Name, Version: c.version, Toolkit: c.builtWith()}
+}
+
+// couplingRule keeps the user of a slot to the releases for which the slot has a partner, as cuSPARSE needs an nvJitLink no older than itself.
+func couplingRule(s *slot, d demand) (r rule, coupled bool) {
+	return rule{
+		admits: func(user candidate) bool {
+			return user.wheel || slices.ContainsFunc(s.admitted, func(c candidate) bool { return d.inOrder(user, c) })
+		},
+		says: func() line {
+			relation := "of its own CUDA minor"
+			if d.order.NotOlder {
+				relation = "at least as new as itself"
+			}
+			return line{text: fmt.Sprintf("%s needs %s %s, and the newest that fits the rest is %s", d.who, s.component.Title, relation, s.admitted[len(s.admitted)-1].version)}
+		},
+	}, d.order.NotOlder || d.order.SameMinor
+}
+
+// inOrder reports whether a release suits the release of the component that needs it.
+func (d demand) inOrder(user, needed candidate) bool {
+	switch built := user.builtWith(); {
+	case built.IsZero():
+		return true
+	case d.order.SameMinor:
+		return needed.inToolkit(version.Within(built))
+	case d.order.NotOlder:
+		return needed.inToolkit(version.AtLeast(built))
+	}
+	return true
+}

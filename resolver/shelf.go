@@ -1,0 +1,139 @@
+package resolver
+
+import (
+	"slices"
+
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/catalog"
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/version"
+)
+
+// candidate is a release that could fill a slot.
+type candidate struct {
+	version  version.Version
+	cuda     nvidia.Major
+	slot     string
+	archive  artifact.Archive
+	wheel    bool              // no archive has it: it is somebody's pin
+	toolkits []version.Version // the CUDA releases that hold it, oldest first; a guess for a wheel
+}
+
+// builtWith is the CUDA major.minor that the candidate first came with, or the zero version.
+func (c candidate) builtWith() version.Version {
+	if len(c.toolkits) == 0 {
+		return version.Version{}
+	}
+	return c.toolkits[0].Prefix(2)
+}
+
+// inToolkit reports whether a release in r holds the candidate. It is true where that is unknown.
+func (c candidate) inToolkit(r version.Range) bool {
+	return len(c.toolkits) == 0 || slices.ContainsFunc(c.toolkits, r.Contains)
+}
+
+// slotOf names the slot that a release fills: its soname, or for a component without one its name and CUDA major.
+func slotOf(c nvidia.Component, cuda nvidia.Major, v version.Version) string {
+	if soname := c.Soname(cuda, v); soname != "" {
+		return soname
+	}
+	if c.InToolkit() {
+		return c.Name + " of CUDA " + cuda.String()
+	}
+	return c.Name
+}
+
+// shelf is the catalog as one platform sees it.
+type shelf struct {
+	catalog  *catalog.Catalog
+	platform artifact.Platform
+	cache    map[shelfKey][]candidate
+}
+
+type shelfKey struct {
+	name string
+	cuda nvidia.Major
+}
+
+// archives lists the usable archives of a component for a CUDA major, oldest first. Callers must not change the list.
+func (s *shelf) archives(c nvidia.Component, cuda nvidia.Major) []candidate {
+	key := shelfKey{c.Name, cuda}
+	if known, ok := s.cache[key]; ok {
+		return known
+	}
+	var all []candidate
+	for _, b := range s.catalog.Builds(c.Name) {
+		wrongCUDA := slices.ContainsFunc(c.Limits(b.Version), func(l nvidia.Limit) bool { return !l.AllowsCUDA(cuda) })
+		if b.Platform != s.platform || b.CUDA != cuda && b.CUDA != 0 || b.Unusable != "" || wrongCUDA {
+			continue
+		}
+		toolkits := b.Toolkits
+		if len(toolkits) == 0 && c.InToolkit() {
+			// A patch between toolkits is numbered after the toolkit that it mends.
+			toolkits = []version.Version{b.Version.Prefix(2)}
+		}
+		all = append(all, candidate{version: b.Version, cuda: cuda, slot: slotOf(c, cuda, b.Version), archive: b.Archive, toolkits: toolkits})
+	}
+	if s.cache == nil {
+		s.cache = map[shelfKey][]candidate{}
+	}
+	s.cache[key] = slices.Clip(all)
+	return s.cache[key]
+}
+
+// majors lists the CUDA majors worth trying, newest first.
+func (s *shelf) majors() []nvidia.Major {
+	const firstWithArchives = 11
+	newest := nvidia.NewestMajor()
+	for _, b := range s.catalog.Builds("cudart") {
+		newest = max(newest, b.CUDA)
+	}
+	var all []nvidia.Major
+	for cuda := newest; cuda >= firstWithArchives; cuda-- {
+		all = append(all, cuda)
+	}
+	return all
+}
+
+// slotsFor lists the slots that releases in r can fill, newest first, and whether the catalog has any such release.
+// If it has none, the one slot is where such a release would go.
+func (s *shelf) slotsFor(c nvidia.Component, cuda nvidia.Major, r version.Range) (slots []string, matched bool) {
+	for _, a := range slices.Backward(s.archives(c, cuda)) {
+		if r.Contains(a.version) && !slices.Contains(slots, a.slot) {
+			slots = append(slots, a.slot)
+		}
+	}
+	if len(slots) == 0 {
+		return []string{slotOf(c, cuda, r.Floor())}, false
+	}
+	return slots, true
+}
+
+// unusable lists why archives of a component cannot be locked.
+func (s *shelf) unusable(name string, cuda nvidia.Major) []string {
+	var reasons []string
+	for _, b := range s.catalog.Builds(name) {
+		if b.Unusable != "" && b.Platform == s.platform && (b.CUDA == cuda || b.CUDA == 0) {
+			reasons = append(reasons, b.Version.String()+" cannot be locked: "+b.Unusable)
+		}
+	}
+	return slices.Compact(reasons)
+}
+
+func filter[T any](items []T, keep func(T) bool) []T {
+	var kept []T
+	for _, item := range items {
+		if keep(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}
+
+// prefer is filter, unless that would leave nothing.
+func prefer[T any](items []T, keep func(T) bool) []T {
+	if kept := filter(items, keep); len(kept) > 0 {
+		return kept
+	}
+	return items
+}

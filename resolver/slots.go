@@ -1,0 +1,200 @@
+package resolver
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"gpuenv/resolver/frameworks"
+	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/version"
+)
+
+// plan is what follows from a set of options: the slots, and the releases that each may take.
+type plan struct {
+	*solver
+	made    []*option
+	partial bool // choices are still open
+	slots   []*slot
+	omitted []*slot // left to the wheels, as no archive can fill them
+}
+
+// slot is one soname, which one release must provide for everybody.
+type slot struct {
+	name      string
+	component nvidia.Component
+	cuda      nvidia.Major // the newest of its demands'
+	demands   []demand
+
+	offered  []candidate
+	rules    []rule
+	admitted []candidate // those offered that meet every hard rule, oldest first
+	chosen   candidate
+}
+
+func (s *slot) any(test func(demand) bool) bool { return slices.ContainsFunc(s.demands, test) }
+
+// isCompiler reports whether the slot is an nvcc that is wanted whole.
+func (s *slot) isCompiler() bool {
+	return s.component.Name == "nvcc" && s.any(func(d demand) bool { return !d.JITOnly })
+}
+
+func (p *plan) fillSlots() *conflict {
+	p.gatherSlots()
+	for _, s := range p.slots {
+		p.attachProjectPins(s)
+		s.offered, s.rules = p.offers(s), p.rulesFor(s)
+		s.admitted = admit(s.offered, s.rules)
+	}
+	for _, s := range p.slots {
+		for _, d := range s.demands {
+			if r, coupled := couplingRule(s, d); coupled && len(s.admitted) > 0 {
+				d.user.rules = append(d.user.rules, r)
+				d.user.admitted = filter(d.user.admitted, r.admits)
+			}
+		}
+	}
+	for _, s := range slices.Clone(p.slots) {
+		switch {
+		case len(s.admitted) > 0:
+		case !s.any(func(d demand) bool { return !d.Optional && d.by != "" }):
+			p.slots = filter(p.slots, func(other *slot) bool { return other != s })
+		case s.component.WheelFirst && !s.any(func(d demand) bool { return !d.Pin.IsZero() || d.by == manifest.Name }):
+			p.omit(s)
+		default:
+			return p.slotConflict(s)
+		}
+	}
+	return nil
+}
+
+func (p *plan) omit(s *slot) {
+	p.slots = filter(p.slots, func(other *slot) bool { return other != s })
+	p.omitted = append(p.omitted, s)
+}
+
+// gatherSlots groups the demands by soname, and closes over what the components need.
+// A slot that moves to a newer major needs that major's libraries, so the closure is redone until it settles.
+func (p *plan) gatherSlots() {
+	var roots []demand
+	compilers := map[nvidia.Major]bool{}
+	for _, o := range p.made {
+		for _, d := range o.demands {
+			compilers[d.CUDA] = compilers[d.CUDA] || d.Component == "nvcc" && !d.JITOnly && !d.Compile
+			roots = append(roots, d)
+		}
+	}
+	roots = filter(roots, func(d demand) bool { return (!d.Compile || compilers[d.CUDA]) && (!d.Optional || p.exists(d)) })
+	p.slots = groupBySlot(roots)
+	for settled := p.partial; !settled; {
+		next := groupBySlot(slices.Concat(roots, p.dependencies()))
+		settled = slices.EqualFunc(p.slots, next, func(a, b *slot) bool { return a.name == b.name && a.cuda == b.cuda })
+		if settled {
+			// The new demands point at the slots of the last round, so those stay.
+			for i, s := range p.slots {
+				s.demands = next[i].demands
+			}
+		} else {
+			p.slots = next
+		}
+	}
+}
+
+// exists reports whether an archive or a wheel could meet a demand.
+func (p *plan) exists(d demand) bool {
+	return !d.Pin.IsZero() || len(p.shelf.archives(d.component, d.CUDA)) > 0 ||
+		slices.ContainsFunc(p.Found.Pins, func(pin frameworks.Pin) bool { return pin.Component == d.Component && !pin.Version.IsZero() })
+}
+
+func groupBySlot(demands []demand) []*slot {
+	slots := map[string]*slot{}
+	for _, d := range demands {
+		s := slots[d.slot]
+		if s == nil {
+			s = &slot{name: d.slot, component: d.component}
+			slots[d.slot] = s
+		}
+		s.cuda, s.demands = max(s.cuda, d.CUDA), append(s.demands, d)
+	}
+	return slices.SortedFunc(maps.Values(slots), func(a, b *slot) int {
+		return cmp.Or(cmp.Compare(a.component.Name, b.component.Name), cmp.Compare(a.cuda, b.cuda), cmp.Compare(a.name, b.name))
+	})
+}
+
+func (p *plan) dependencies() []demand {
+	var all []demand
+	for _, s := range p.slots {
+		for _, dependency := range s.component.Dependencies(s.cuda) {
+			if dependency.How == nvidia.Compile && !s.isCompiler() {
+				continue
+			}
+			d := demand{
+				Need:      frameworks.Need{Component: dependency.Name, CUDA: s.cuda, Unversioned: dependency.How == nvidia.Unversioned},
+				component: nvidia.Named(dependency.Name), by: s.component.Name, who: s.component.Title, order: dependency, user: s,
+			}
+			slots, _ := p.shelf.slotsFor(d.component, d.CUDA, version.Range{})
+			d.slot = prefer(slots, func(name string) bool {
+				return slices.ContainsFunc(p.slots, func(other *slot) bool { return other.name == name })
+			})[0]
+			all = append(all, d)
+		}
+	}
+	return all
+}
+
+// attachProjectPins adds the pins of the project's lock files to a slot that somebody needs, and drops the built-in pins that they outrank.
+func (p *plan) attachProjectPins(s *slot) {
+	for _, pin := range p.Found.Pins {
+		cuda := cmp.Or(pin.CUDA, s.cuda)
+		if pin.Component != s.component.Name || !s.any(func(d demand) bool { return d.CUDA == cuda }) || !p.pinsSlot(pin, cuda, s) {
+			continue
+		}
+		for i, d := range s.demands {
+			if !d.projectPin && !pin.Version.IsZero() && d.CUDA == cuda && !d.Pin.Twin(pin.Version) {
+				s.demands[i].Pin = version.Version{}
+			}
+		}
+		if d := pinDemand(pin, cuda); !pin.Direct {
+			d.by = ""
+			s.demands = append(s.demands, d)
+		}
+	}
+}
+
+func (p *plan) pinsSlot(pin frameworks.Pin, cuda nvidia.Major, s *slot) bool {
+	if !pin.Version.IsZero() {
+		return slotOf(s.component, cuda, pin.Version) == s.name
+	}
+	slots, _ := p.shelf.slotsFor(s.component, cuda, pin.Range)
+	return slices.Contains(slots, s.name)
+}
+
+// offers lists the releases that could fill a slot: the archives, and each pin that no archive has.
+func (p *plan) offers(s *slot) []candidate {
+	majors, pins := []nvidia.Major{s.cuda}, s.demands
+	if p.partial {
+		// An open choice may yet move the slot to a newer major, or bring a wheel.
+		majors = append(majors, filter(p.shelf.majors(), func(cuda nvidia.Major) bool { return cuda > s.cuda })...)
+		pins = slices.Concat(pins, p.pins[s.name])
+	}
+	var offered []candidate
+	for _, cuda := range majors {
+		offered = append(offered, filter(p.shelf.archives(s.component, cuda), func(c candidate) bool { return c.slot == s.name })...)
+	}
+	for _, d := range pins {
+		known := slices.ContainsFunc(offered, func(c candidate) bool { return c.cuda == d.CUDA && c.version.Twin(d.Pin) })
+		if d.Pin.IsZero() || known || !slices.Contains(majors, d.CUDA) {
+			continue
+		}
+		wheel := candidate{version: d.Pin, cuda: d.CUDA, slot: s.name, wheel: true}
+		if s.component.ToolkitVersion {
+			wheel.toolkits = []version.Version{d.Pin.Prefix(2)}
+		} else if s.component.InToolkit() && d.builtWith.Len() > 1 {
+			wheel.toolkits = []version.Version{d.builtWith.Prefix(2)}
+		}
+		offered = append(offered, wheel)
+	}
+	slices.SortStableFunc(offered, func(a, b candidate) int { return a.version.Compare(b.version) })
+	return offered
+}

@@ -1,0 +1,179 @@
+package resolver
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/version"
+)
+
+// stack picks the releases and writes the result down.
+func (p *plan) stack() lockfile.Stack {
+	p.pick()
+	stack := lockfile.Stack{Env: p.Env.Name, Platform: p.Platform, Demands: p.Demands(), Frameworks: p.frameworks()}
+	for _, s := range p.slots {
+		stack.Components = append(stack.Components, p.component(s))
+	}
+	for _, a := range p.archives() {
+		stack.Components = append(stack.Components, lockfile.Component{
+			Name: a.Name, Version: a.Version, Provider: lockfile.FromArchive, URL: a.URL, Static: a.Static, NeededBy: []string{manifest.Name},
+			Archive: artifact.Archive{Path: "archives/" + a.Digest.String() + "/" + manifest.ArchiveFile(a.URL), Digest: a.Digest, Size: a.Size},
+		})
+	}
+	slices.SortFunc(stack.Components, func(a, b lockfile.Component) int {
+		return cmp.Or(strings.Compare(a.Name, b.Name), a.Version.Compare(b.Version), cmp.Compare(a.CUDA, b.CUDA))
+	})
+	stack.MinDriver, stack.FullDriver = p.drivers()
+	if fitting := filter(nvidia.Architectures(), p.runsOn); len(fitting) > 0 && !stack.MinDriver.IsZero() {
+		stack.MinSM = fitting[0]
+		if last := fitting[len(fitting)-1]; last != slices.Max(nvidia.Architectures()) {
+			stack.MaxSM = last
+		}
+	}
+	stack.Warnings = p.warnings(stack)
+	return stack
+}
+
+func (r Request) archives() []manifest.Archive {
+	return filter(r.Env.Archives, func(a manifest.Archive) bool { return a.Platform == "" || a.Platform == r.Platform })
+}
+
+func (p *plan) frameworks() []lockfile.Framework {
+	var all []lockfile.Framework
+	for _, o := range p.made {
+		if b := o.build; b != nil {
+			f := lockfile.Framework{Name: b.Package, Version: b.Version, Variant: b.Variant, CUDA: o.cuda, Chosen: o.choice.use.Open}
+			if f.Chosen {
+				f.Install = b.Install()
+			}
+			all = append(all, f)
+		}
+	}
+	slices.SortFunc(all, func(a, b lockfile.Framework) int { return strings.Compare(a.Name, b.Name) })
+	return all
+}
+
+func (p *plan) component(s *slot) lockfile.Component {
+	c := lockfile.Component{
+		Name: s.component.Name, Version: s.chosen.version, CUDA: s.cuda, Provider: s.chosen.provider(), Archive: s.chosen.archive,
+		Static: s.any(func(d demand) bool { return d.static }), JITOnly: s.component.Name == "nvcc" && !s.isCompiler(),
+		Unversioned: p.unversionedOwner(s.component.Name) == s,
+	}
+	if len(s.chosen.toolkits) > 0 && !s.chosen.wheel {
+		c.Toolkit = s.chosen.toolkits[0]
+	}
+	var overridden []version.Version
+	for _, d := range s.demands {
+		if d.by != "" {
+			c.NeededBy = append(c.NeededBy, d.by)
+		}
+		// A lock file's pin that repeats a framework's says nothing new.
+		repeated := d.projectPin && slices.ContainsFunc(overridden, d.Pin.Twin)
+		if !d.Pin.IsZero() && !d.Pin.Twin(c.Version) && !repeated {
+			overridden, c.Overrides = append(overridden, d.Pin), append(c.Overrides, d.describePin())
+		}
+	}
+	slices.Sort(c.NeededBy)
+	slices.Sort(c.Overrides)
+	c.NeededBy, c.Overrides = slices.Compact(c.NeededBy), slices.Compact(c.Overrides)
+	return c
+}
+
+func (p *plan) slotsOf(name string) []*slot {
+	return filter(p.slots, func(s *slot) bool { return s.component.Name == name })
+}
+
+// unversionedOwner says which of a component's several slots gets the plain .so name, or nil if it does not matter.
+// A framework that can open no other name comes before a library that cannot.
+func (p *plan) unversionedOwner(name string) *slot {
+	slots := p.slotsOf(name)
+	asking := filter(slots, func(s *slot) bool { return s.any(func(d demand) bool { return d.Unversioned }) })
+	if len(slots) < 2 || len(asking) == 0 {
+		return nil
+	}
+	asking = prefer(asking, func(s *slot) bool { return s.any(func(d demand) bool { return d.Unversioned && d.user == nil }) })
+	return asking[len(asking)-1]
+}
+
+// releases lists the CUDA version of everything in the plan.
+func (p *plan) releases() []version.Version {
+	var all []version.Version
+	for _, o := range p.made {
+		if o.cuda != 0 {
+			all = append(all, o.release())
+		}
+	}
+	for _, s := range p.slots {
+		all = append(all, version.New(int(s.cuda)))
+		if len(s.chosen.toolkits) > 0 {
+			all = append(all, s.chosen.toolkits[0])
+		}
+	}
+	return all
+}
+
+func (p *plan) drivers() (floor, full version.Version) {
+	if len(p.releases()) == 0 {
+		return floor, full
+	}
+	newest := slices.MaxFunc(p.releases(), version.Version.Compare)
+	floor = nvidia.DriverFloor(newest)
+	return floor, slices.MaxFunc([]version.Version{floor, nvidia.FullDriver(newest)}, version.Version.Compare)
+}
+
+// runsOn reports whether no verified fact keeps the stack off a GPU.
+func (p *plan) runsOn(sm nvidia.SM) bool {
+	unfitOption := func(o *option) bool {
+		return o.toolkitMisfit(sm) != "" || o.build != nil && !o.build.UnverifiedGPU && codeFor(*o.build, sm) == noCode
+	}
+	unfitSlot := func(s *slot) bool {
+		return !s.chosen.inToolkit(version.AtLeast(firstLibraries(sm))) ||
+			slices.ContainsFunc(s.component.Limits(s.chosen.version), func(l nvidia.Limit) bool { return l.Verified && !l.AllowsGPU(sm) })
+	}
+	return !slices.ContainsFunc(p.made, unfitOption) && !slices.ContainsFunc(p.slots, unfitSlot)
+}
+
+// Demands writes down all that the stack depends on, without positions, so that an unrelated edit changes nothing.
+func (r Request) Demands() []string {
+	var all []string
+	add := func(format string, args ...any) { all = append(all, strings.TrimSpace(fmt.Sprintf(format, args...))) }
+	for _, library := range r.Env.Libraries {
+		for _, wanted := range library.Ranges {
+			text := "library " + library.Name + " " + wanted.String()
+			if library.CUDA != 0 {
+				text += " for CUDA " + library.CUDA.String()
+			}
+			if library.Static {
+				text += " static"
+			}
+			add("%s", text)
+		}
+	}
+	for _, use := range r.Found.Uses {
+		add("framework %s %s", use.Package, use.Asked)
+	}
+	for _, pin := range r.Found.Pins {
+		if pin.Direct {
+			add("wheel %s", describePin(pin))
+		} else {
+			add("pin %s", describePin(pin))
+		}
+	}
+	for _, a := range r.archives() {
+		add("archive %s %s %s %s size=%d static=%t", a.Name, a.Version, a.URL, a.Digest, int64(a.Size), a.Static)
+	}
+	if driver := r.Env.Target.Driver; !driver.IsZero() {
+		add("driver %s", driver)
+	}
+	for _, gpu := range r.Env.Target.GPUs {
+		add("gpu %s", gpu.SM)
+	}
+	slices.Sort(all)
+	return slices.Compact(all)
+}
