@@ -38,7 +38,9 @@ func (p *plan) rulesFor(s *slot) []rule {
 	if whole || s.any(func(d demand) bool { return d.static }) {
 		rules = append(rules, rule{
 			admits: func(c candidate) bool { return !c.wheel },
-			says:   func() line { return line{text: "compilers and static libraries come only from archives, not from wheels"} },
+			says: func() line {
+				return line{text: "compilers and static libraries come only from archives, not from wheels"}
+			},
 		})
 	}
 	return slices.Concat(rules, p.toolkitRules(s), p.gpuRules(s), faultRules(s))

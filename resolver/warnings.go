@@ -194,10 +194,11 @@ func (s *solver) otherBuild(old frameworks.Build, good func(*plan) bool) (framew
 			}
 		}
 		p := newSolver(r, s.shelf).search()
-		if p != nil && good(p) && !slices.ContainsFunc(p.made, func(o *option) bool { return o.build != nil && o.build.Package == build.Package && len(p.doubts(o)) > 0 }) {
+		if p != nil && good(p) && !slices.ContainsFunc(p.made, func(o *option) bool {
+			return o.build != nil && o.build.Package == build.Package && len(p.doubts(o)) > 0
+		}) {
 			return build, true
 		}
 	}
 	return frameworks.Build{}, false
 }
-

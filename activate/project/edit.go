@@ -1,0 +1,123 @@
+package project
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+
+	"gpuenv/resolver"
+	"gpuenv/resolver/frameworks"
+	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/problem"
+)
+
+// Add writes entries into the manifest, and those that it reads from the binaries and virtualenvs in from, then locks.
+// It starts a project, or a named environment, where there is none. If the lock fails, no file changes.
+func Add(ctx context.Context, s Settings, entries []manifest.Entry, from []string) error {
+	base := s
+	base.Env = manifest.DefaultEnv
+	p, err := Open(base)
+	if errors.Is(err, ErrNone) {
+		p, err = draft(ctx, base)
+	}
+	if err != nil {
+		return err
+	}
+	if env, err := p.Manifest.Env(s.Env); err == nil {
+		p.Env = env
+	}
+	for _, path := range from {
+		found, err := p.entriesOf(path)
+		if err != nil {
+			return err
+		}
+		entries = append(entries, found...)
+	}
+	text := p.text
+	for _, e := range entries {
+		if text, err = manifest.Set(text, s.Env, e); err != nil {
+			return err
+		}
+	}
+	p.Settings = s
+	return p.rewrite(ctx, text, entries)
+}
+
+// Remove takes libraries and frameworks out of the selected environment, then locks.
+// One that it only inherits, or that a dependency file names, is set to false.
+func (p *Project) Remove(ctx context.Context, names []string) error {
+	text := p.text
+	var disabled []manifest.Entry
+	for _, name := range names {
+		e := manifest.Entry{Name: name, Framework: !manifest.IsLibrary(name) && frameworks.Knows(name)}
+		next, removed, err := manifest.Remove(text, p.Env.Name, e)
+		if err != nil {
+			return err
+		}
+		if !removed {
+			if !p.gets(e) {
+				return p.notNamed(name)
+			}
+			e.Disabled = true
+			if next, err = manifest.Set(text, p.Env.Name, e); err != nil {
+				return err
+			}
+			disabled = append(disabled, e)
+		}
+		text = next
+	}
+	return p.rewrite(ctx, text, disabled)
+}
+
+// gets reports whether the selected environment has an entry from elsewhere than its own table.
+func (p *Project) gets(e manifest.Entry) bool {
+	if !e.Framework {
+		return slices.ContainsFunc(p.Env.Libraries, func(l manifest.Library) bool { return l.Name == manifest.Canonical(e.Name) })
+	}
+	request, err := p.Request(p.Env, p.Env.Target.Platforms[0])
+	return err == nil && slices.ContainsFunc(request.Found.Uses, func(use frameworks.Use) bool { return use.Package == manifest.Canonical(e.Name) })
+}
+
+func (p *Project) notNamed(name string) error {
+	var names []string
+	for _, l := range p.Env.Libraries {
+		names = append(names, l.Name)
+	}
+	for _, f := range p.Env.Frameworks {
+		names = append(names, f.Package)
+	}
+	failure := problem.BadInput("%s does not name %s", manifest.Name, name)
+	if nearest, ok := problem.Nearest(name, names); ok {
+		return failure.Hint("did you mean %s?", nearest)
+	}
+	return failure.Hint("if it is locked, `gpuenv why %s` says who needs it; the manifest names: %s", name, strings.Join(names, ", "))
+}
+
+// rewrite solves a new text of the manifest, and only then writes both files.
+func (p *Project) rewrite(ctx context.Context, text []byte, entries []manifest.Entry) error {
+	err := p.setText(text)
+	var change lockChange
+	if err == nil {
+		change, err = p.solve(ctx, resolver.Upgrade{}, true)
+	}
+	if failure, ok := errors.AsType[*problem.Error](err); ok {
+		return failure.Detail("%s and the lock are unchanged; any line numbers are those of the edit that was tried", manifest.Name)
+	} else if err != nil {
+		return err
+	}
+	old, readErr := p.read(manifest.Name)
+	if err := p.write(manifest.Name, text); err != nil {
+		return err
+	}
+	for _, e := range entries {
+		p.Settings.Report.Info("Set %s in %s", e, manifest.Name)
+	}
+	if err = p.commit(change); err != nil && readErr == nil {
+		return errors.Join(err, p.write(manifest.Name, old))
+	} else if err != nil {
+		return errors.Join(err, os.Remove(p.path(manifest.Name)))
+	}
+	return nil
+}

@@ -1,0 +1,121 @@
+package project
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gpuenv/activate/host"
+	"gpuenv/activate/pyenv"
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/frameworks"
+	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/problem"
+)
+
+// Init writes a manifest in Settings.Dir from the dependency files, the virtualenv and this machine.
+func Init(ctx context.Context, s Settings) (*Project, error) {
+	if _, err := os.Lstat(filepath.Join(s.Dir, manifest.Name)); err == nil {
+		return nil, problem.BadInput("%s exists already in %s", manifest.Name, s.Dir).Hint("edit it or use `gpuenv add`; to start again, delete it first")
+	}
+	p, err := draft(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.write(manifest.Name, p.text); err != nil {
+		return nil, err
+	}
+	s.Report.Info("Wrote %s", manifest.Name)
+	return p, nil
+}
+
+// draft makes a new project in memory, and says what it found.
+func draft(ctx context.Context, s Settings) (*Project, error) {
+	p := &Project{Root: s.Dir, Settings: s}
+	var python manifest.Python
+	var notes []string
+	python.Venv = p.unusualVenv()
+	if len(python.From) > 0 {
+		s.Report.Info("Reading frameworks from %s", strings.Join(python.From, ", "))
+	}
+	for _, note := range notes {
+		s.Report.Info("note: %s", note)
+	}
+	if err := p.setText(manifest.Template(python, p.detectTarget(ctx))); err != nil {
+		return nil, err
+	}
+	entries, err := p.installedAndUnsettled()
+	if err != nil {
+		return nil, err
+	}
+	text := p.text
+	for _, e := range entries {
+		s.Report.Info("Found %s %s", e, e.Comment)
+		if text, err = manifest.Set(text, manifest.DefaultEnv, e); err != nil {
+			return nil, err
+		}
+	}
+	return p, p.setText(text)
+}
+
+// unusualVenv names a virtualenv at the top of the project where there is no .venv, which needs no entry.
+func (p *Project) unusualVenv() string {
+	for _, name := range []string{".venv", "venv", "env", ".env"} {
+		if _, err := os.Stat(p.path(name + "/pyvenv.cfg")); err == nil && name == ".venv" {
+			return ""
+		} else if err == nil {
+			return name
+		}
+	}
+	return ""
+}
+
+func (p *Project) detectTarget(ctx context.Context) manifest.Target {
+	machine := host.Detect(ctx)
+	target := manifest.Target{Platforms: []artifact.Platform{machine.Platform}, Driver: machine.Driver}
+	if machine.SMIFailure != "" {
+		p.Settings.Report.Warn("nvidia-smi gave no answer: %s", machine.SMIFailure)
+	}
+	var found []string
+	if !machine.Driver.IsZero() {
+		found = append(found, "driver "+machine.Driver.String())
+	}
+	for _, gpu := range machine.GPUs {
+		if gpu.SM == 0 {
+			p.Settings.Report.Warn("the architecture of %s is unknown; add it to [target] gpus as \"sm_XX\"", gpu.Name)
+			continue
+		}
+		if slices.ContainsFunc(target.GPUs, func(other manifest.GPU) bool { return other.SM == gpu.SM }) {
+			continue
+		}
+		name := strings.TrimPrefix(gpu.Name, "NVIDIA ")
+		if sm, err := nvidia.ParseGPU(name); err != nil || sm != gpu.SM {
+			name = gpu.SM.String()
+		}
+		target.GPUs, found = append(target.GPUs, manifest.GPU{Name: name, SM: gpu.SM}), append(found, name)
+	}
+	p.Settings.Report.Info("Target: %s, %s", machine.Platform, cmp.Or(strings.Join(found, ", "), "any driver and GPU, as this machine has none"))
+	return target
+}
+
+// installedAndUnsettled lists the installed frameworks that the dependency files leave open or do not name.
+func (p *Project) installedAndUnsettled() ([]manifest.Entry, error) {
+	env := pyenv.Find(p.Root, p.Env.Python.Venv, os.Getenv)
+	if env == nil || env.Kind == pyenv.System {
+		return nil, nil
+	}
+	request, err := p.Request(p.Env, p.Env.Target.Platforms[0])
+	if err != nil {
+		return nil, err
+	}
+	// An active environment outside the project may be another project's: it only settles what the files name.
+	ours := inside(p.Root, env.Prefix) || len(p.Env.Python.From) == 0
+	return p.installed(env, func(build frameworks.Build) bool {
+		i := slices.IndexFunc(request.Found.Uses, func(use frameworks.Use) bool { return use.Package == build.Package })
+		return i < 0 && ours || i >= 0 && request.Found.Uses[i].Open
+	})
+}

@@ -1,0 +1,134 @@
+package project
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpuenv/activate/report"
+	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/manifest"
+)
+
+// report says what a lock changed, and repeats its notes and warnings.
+func (c lockChange) report(r *report.Reporter, changed bool) {
+	for _, note := range unique(c.notes) {
+		r.Info("note: %s", note)
+	}
+	if len(c.before.Stacks) > 0 && c.before.Index != c.after.Index {
+		r.Warn("the lock's archives now come from %s, and no longer from %s", describeIndex(c.after), describeIndex(c.before))
+	}
+	if !changed {
+		r.Info("%s is up to date", lockfile.Name)
+	}
+	var warnings, install []string
+	for _, stack := range c.after.Stacks {
+		old, ok := c.before.Stack(stack.Env, stack.Platform)
+		if !ok {
+			old = &lockfile.Stack{}
+		}
+		if changed {
+			r.Info("%s", headline(stack, len(c.after.Stacks) > 1))
+			for _, line := range slices.Concat(frameworkChanges(*old, stack), componentChanges(*old, stack)) {
+				r.Info(" %s", line)
+			}
+		}
+		for _, f := range stack.Frameworks {
+			if f.Chosen && len(f.Install) > 0 {
+				install = append(install, fmt.Sprintf("The project leaves %s open, and the lock is for %s. Install that build with either of:\n  %s", f.Name, f, strings.Join(f.Install, "\n  ")))
+			}
+		}
+		warnings = append(warnings, stack.Warnings...)
+	}
+	for _, text := range unique(install) {
+		r.Info("%s", text)
+	}
+	for _, warning := range unique(warnings) {
+		r.Warn("%s", warning)
+	}
+}
+
+func unique(texts []string) []string {
+	var once []string
+	for _, text := range texts {
+		if !slices.Contains(once, text) {
+			once = append(once, text)
+		}
+	}
+	return once
+}
+
+func describeIndex(lock *lockfile.Lock) string {
+	if lock.Index == lockfile.LocalIndex {
+		return "a folder outside the project"
+	}
+	return cmp.Or(lock.Index, "NVIDIA's server")
+}
+
+func headline(s lockfile.Stack, several bool) string {
+	where := string(s.Platform)
+	if several || s.Env != manifest.DefaultEnv {
+		where = s.Env + " on " + where
+	}
+	if len(s.Components) == 0 && len(s.Frameworks) == 0 {
+		return "Locked nothing for " + where + ": no GPU framework or library is named. `gpuenv add` names one"
+	}
+	count := fmt.Sprintf("%d libraries", len(s.Components))
+	if len(s.Components) == 1 {
+		count = "1 library"
+	}
+	if machines := s.Machines(); machines != "" {
+		where += " (" + machines + ")"
+	}
+	return "Locked " + count + " for " + where
+}
+
+func frameworkChanges(old, now lockfile.Stack) []string {
+	return changes(old.Frameworks, now.Frameworks, func(f lockfile.Framework) string { return f.Name }, lockfile.Framework.String, func(lockfile.Framework) string { return "" })
+}
+
+func componentChanges(old, now lockfile.Stack) []string {
+	several := slices.ContainsFunc(slices.Concat(old.Components, now.Components), func(c lockfile.Component) bool {
+		return c.CUDA != 0 && c.CUDA != now.Toolkit()
+	})
+	describe := func(c lockfile.Component) string {
+		if several && c.CUDA != 0 {
+			return fmt.Sprintf("%s (CUDA %s)", c, c.CUDA)
+		}
+		return c.String()
+	}
+	remark := func(c lockfile.Component) string {
+		switch {
+		case len(c.Overrides) > 0:
+			return ", overriding: " + strings.Join(c.Overrides, "; ")
+		case c.Provider == lockfile.FromWheel:
+			return ", from its wheel"
+		}
+		return ""
+	}
+	return changes(old.Components, now.Components, func(c lockfile.Component) string { return c.Name }, describe, remark)
+}
+
+// changes lists what was added (+), replaced (~) and removed (-).
+func changes[T any](old, now []T, name, describe, remark func(T) string) []string {
+	without := func(items, others []T) []T {
+		return slices.DeleteFunc(slices.Clone(items), func(item T) bool {
+			return slices.ContainsFunc(others, func(other T) bool { return describe(other) == describe(item) })
+		})
+	}
+	gone := without(old, now)
+	var lines []string
+	for _, item := range without(now, old) {
+		if i := slices.IndexFunc(gone, func(other T) bool { return name(other) == name(item) }); i >= 0 {
+			lines = append(lines, "~ "+describe(gone[i])+" ->"+strings.TrimPrefix(describe(item), name(item))+remark(item))
+			gone = slices.Delete(gone, i, i+1)
+		} else {
+			lines = append(lines, "+ "+describe(item)+remark(item))
+		}
+	}
+	for _, item := range gone {
+		lines = append(lines, "- "+describe(item))
+	}
+	return lines
+}

@@ -1,0 +1,68 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/urfave/cli/v2"
+
+	"gpuenv/activate/project"
+	"gpuenv/resolver"
+	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/manifest"
+)
+
+func init() {
+	register(command{
+		name:    "lock",
+		args:    "[NAME...]",
+		summary: "solve one stack for the project and write gpuenv.lock",
+		about: `Solves every environment and platform of gpuenv.toml, and runs init first where
+there is none. Earlier choices are kept while they fit. The built-in catalog
+needs no network; NVIDIA's index is read only for --upgrade, or for a demand
+that the catalog cannot meet.`,
+		examples: []string{"gpuenv lock", "gpuenv lock --check", "gpuenv lock --upgrade cudnn"},
+		flags: []cli.Flag{
+			toggle("check", "exit with 1 if the lock is out of date, and change nothing"),
+			toggle("upgrade", "forget earlier choices: those of each NAME, or all", "U"),
+		},
+		json: true,
+		run:  runLock,
+	})
+}
+
+func runLock(c *call) error {
+	check, upgrade := c.options.Bool("check"), resolver.Upgrade{All: c.options.Bool("upgrade") && len(c.args) == 0}
+	for _, name := range c.args {
+		upgrade.Names = append(upgrade.Names, manifest.Canonical(name))
+	}
+	if len(c.args) > 0 && !c.options.Bool("upgrade") {
+		return c.misuse("`gpuenv lock` takes names only after --upgrade; `gpuenv add %s` adds one", c.args[0])
+	}
+	if check && upgrade.Any() {
+		return c.misuse("--check and --upgrade do not go together")
+	}
+	ctx, stop := interruptible()
+	defer stop()
+	p, err := project.Open(c.settings)
+	if errors.Is(err, project.ErrNone) && !check {
+		p, err = project.Init(ctx, c.settings)
+	}
+	if err != nil {
+		return err
+	}
+	var lock *lockfile.Lock
+	if !check {
+		lock, err = p.Lock(ctx, upgrade)
+	} else if lock, err = p.Check(); err == nil {
+		c.settings.Report.Info("%s is up to date", lockfile.Name)
+	}
+	if err != nil || !c.wantsJSON() {
+		return err
+	}
+	stack, err := c.shownStack(lock)
+	if err != nil {
+		return err
+	}
+	return c.printJSON(listingOf(lock, stack))
+}
+
