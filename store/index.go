@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"go.etcd.io/bbolt"
@@ -14,37 +15,97 @@ import (
 	"gpuenv/resolver/artifact"
 )
 
-// summary is what index.db holds for each listing, so that `store info` need not read them all.
-type summary struct {
-	Name  string
-	Files int
-	Size  artifact.Size
+// Summary is what index.db holds for each archive, so that `store info` need not read the listings.
+type Summary struct {
+	Name   string          `json:"name"`
+	Digest artifact.Digest `json:"sha256"`
+	Files  int             `json:"files"`
+	Size   artifact.Size   `json:"size"`  // unpacked
+	Added  time.Time       `json:"added"` // when the listing was written, which tells a stale summary
 }
 
 const archivesBucket = "archives"
 
-func summarize(listing Listing) summary {
-	sum := summary{Name: listing.Name}
+// remember may fail without harm: whoever misses the entry reads the listing.
+func (s *Store) remember(archive artifact.Digest) {
+	_ = s.updateIndex(func(bucket *bbolt.Bucket) error {
+		_, err := s.summaryVia(bucket, archive)
+		return err
+	})
+}
+
+// summaries describes every archive, and makes the index match them.
+func (s *Store) summaries() ([]Summary, error) {
+	archives, err := s.own.archives()
+	if err != nil {
+		return nil, err
+	}
+	var all []Summary
+	gather := func(bucket *bbolt.Bucket) error {
+		all = []Summary{}
+		for _, archive := range archives {
+			sum, err := s.summaryVia(bucket, archive)
+			if err != nil {
+				return err
+			}
+			if sum.Name != "" {
+				all = append(all, sum)
+			}
+		}
+		return dropOthers(bucket, archives)
+	}
+	if s.updateIndex(gather) != nil { // busy, read-only, or no store yet
+		err = gather(nil)
+	}
+	return all, err
+}
+
+// summaryVia asks the bucket, if there is one, and else the listing. An unreadable listing has the zero Summary.
+func (s *Store) summaryVia(bucket *bbolt.Bucket, archive artifact.Digest) (Summary, error) {
+	info, err := os.Stat(s.own.listing(archive))
+	if err != nil {
+		return Summary{}, nil
+	}
+	var sum Summary
+	var value sealed // as bbolt does not notice a changed byte
+	if bucket != nil && json.Unmarshal(bucket.Get(archive[:]), &value) == nil && value.open(&sum) == nil && sum.Digest == archive && sum.Added.Equal(info.ModTime()) {
+		return sum, nil
+	}
+	listing, err := s.own.readListing(archive)
+	if err != nil {
+		return Summary{}, nil
+	}
+	sum = Summary{Name: listing.Name, Digest: archive, Added: info.ModTime().UTC()}
 	for _, file := range listing.Files {
 		if file.stored() {
 			sum.Files, sum.Size = sum.Files+1, sum.Size+file.Size
 		}
 	}
-	return sum
-}
-
-// remember may fail without harm: whoever misses the entry reads the listing.
-func (s *Store) remember(listing Listing) {
-	_ = s.updateIndex(func(bucket *bbolt.Bucket) error { return putSummary(bucket, listing.Archive, summarize(listing)) })
-}
-
-// putSummary seals the value, as bbolt does not notice a changed byte.
-func putSummary(bucket *bbolt.Bucket, archive artifact.Digest, sum summary) error {
-	value, err := json.Marshal(seal(sum))
-	if err != nil {
-		return err
+	if bucket == nil {
+		return sum, nil
 	}
-	return bucket.Put(archive[:], value)
+	data, _ := json.Marshal(seal(sum))
+	return sum, bucket.Put(archive[:], data)
+}
+
+func dropOthers(bucket *bbolt.Bucket, archives []artifact.Digest) error {
+	if bucket == nil {
+		return nil
+	}
+	var stale [][]byte
+	err := bucket.ForEach(func(key, _ []byte) error {
+		if len(key) != len(artifact.Digest{}) {
+			return errBrokenSeal
+		}
+		if !slices.Contains(archives, artifact.Digest(key)) {
+			stale = append(stale, key)
+		}
+		return nil
+	})
+	for _, key := range stale {
+		err = errors.Join(err, bucket.Delete(key))
+	}
+	return err
 }
 
 // updateIndex opens the database for one transaction, and starts it afresh if it is damaged.

@@ -110,7 +110,7 @@ func (in *Intake) Discard() {
 }
 
 // Commit publishes the objects, then the listing, and removes the download. Call it only once the archive's digest has matched.
-func (in *Intake) Commit(ctx context.Context) error {
+func (in *Intake) Commit(ctx context.Context, source Source) error {
 	c := in.claim
 	files, err := in.layout.finish()
 	if err != nil {
@@ -121,7 +121,7 @@ func (in *Intake) Commit(ctx context.Context) error {
 	if err := syncAll(slices.Collect(maps.Values(in.drafts))); err != nil {
 		return c.store.Explain(err)
 	}
-	listing := Listing{Archive: c.archive, Name: c.name, Files: files}
+	listing := Listing{Archive: c.archive, Name: c.name, Source: source, Files: files}
 	err = c.store.change(ctx, func(se *session) error {
 		if err := in.publishObjects(files); err != nil {
 			return err
@@ -132,7 +132,7 @@ func (in *Intake) Commit(ctx context.Context) error {
 		return c.store.Explain(err)
 	}
 	os.Remove(c.Part)
-	c.store.remember(listing)
+	c.store.remember(c.archive)
 	return nil
 }
 

@@ -10,8 +10,17 @@ import (
 // Listing is the content of one archive, without its top folder.
 type Listing struct {
 	Archive artifact.Digest `json:"archive"`
-	Name    string          `json:"name"`  // the archive's file name
+	Name    string          `json:"name"` // the archive's file name
+	Source  Source          `json:"source"`
 	Files   []File          `json:"files"` // sorted by path; folders are implied
+}
+
+// Source says where an archive came from, so that a repair can fetch it again. It holds no credential.
+type Source struct {
+	Origin string        `json:"origin,omitempty"` // the index
+	URL    string        `json:"url,omitempty"`    // instead, for an archive outside any index
+	Path   string        `json:"path"`
+	Size   artifact.Size `json:"size,omitempty"`
 }
 
 // File is a regular file or a symlink of an archive.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
 	"syscall"
@@ -44,12 +43,12 @@ func (s *Store) addRoot(ctx context.Context, r root, slot string) error {
 	path := s.own.folder("roots/" + artifact.Sum([]byte(r.Folder + "\x00" + slot)).String()[:32] + ".json")
 	err := s.change(ctx, func(se *session) error {
 		var old root
-		_ = readJSON(path, &old)
+		_ = readSealed(path, &old)
 		r.Links = slices.Compact(slices.Sorted(slices.Values(slices.Concat(old.Links, r.Links))))
-		if reflect.DeepEqual(old, r) {
+		if holdsJSON(path, seal(r)) {
 			return nil
 		}
-		return se.publishJSON(path, r)
+		return se.publishJSON(path, seal(r))
 	})
 	if isReadOnly(err) {
 		return nil

@@ -29,9 +29,10 @@ type Store struct {
 	// Waiting, if set, hears that a lock is held by another process.
 	Waiting func(what, holder string)
 
-	home   string
-	own    tree
-	shared []tree
+	home        string
+	sharedHomes []string
+	own         tree
+	shared      []tree
 
 	mu      sync.Mutex // taken before the store's lock, and guards session
 	session *session
@@ -42,6 +43,7 @@ func Open(home string, shared []string) *Store {
 	s := &Store{home: home, own: tree(filepath.Join(home, layout))}
 	for _, other := range shared {
 		if other != home {
+			s.sharedHomes = append(s.sharedHomes, other)
 			s.shared = append(s.shared, tree(filepath.Join(other, layout)))
 		}
 	}

@@ -31,14 +31,18 @@ func (s *Store) BuildView(ctx context.Context, entries []Entry) (string, error) 
 	if err != nil {
 		return "", err
 	}
+	return s.buildView(ctx, r)
+}
+
+func (s *Store) buildView(ctx context.Context, r recipe) (string, error) {
 	sealed := seal(r)
 	name := sealed.viewName()
 	view := s.own.view(name)
-	err = s.change(ctx, func(se *session) error {
+	err := s.change(ctx, func(se *session) error {
 		if err := se.pin(name); err != nil {
 			return err
 		}
-		if _, err := os.Stat(s.own.recipe(name)); err != nil {
+		if !holdsJSON(s.own.recipe(name), sealed) {
 			if err := se.publishJSON(s.own.recipe(name), sealed); err != nil {
 				return err
 			}
@@ -128,6 +132,9 @@ func (s *Store) place(it item, path, view string) error {
 	object, _ := s.findObject(it.Digest, it.Size)
 	if object == "" {
 		return problem.Failed("the store has lost the file for %s", it.Path).Hint("run `gpuenv store verify --repair`, then the command again")
+	}
+	if it.Executable {
+		_ = makeExecutable(object) // it is already, unless somebody changed that
 	}
 	if hardLink(object, path) == nil {
 		return nil

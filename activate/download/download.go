@@ -39,6 +39,7 @@ type Plan struct {
 	store    *store.Store
 	origin   string
 	wanted   []lockfile.Component
+	again    bool // what the store seems to have is damaged
 }
 
 // NewPlan looks for the components' archives in s. Origin is the URL or folder of the lock's index, or "" if only
@@ -139,7 +140,7 @@ func (p *Plan) add(ctx context.Context, job *transfer.Job) error {
 		return err
 	}
 	defer claim.Release()
-	if _, ok := p.store.Listing(job.Archive.Digest, job.Static); ok { // finished elsewhere meanwhile
+	if _, ok := p.store.Listing(job.Archive.Digest, job.Static); ok && !p.again { // finished elsewhere meanwhile
 		return nil
 	}
 	intake := claim.Begin()
@@ -156,7 +157,7 @@ func (p *Plan) add(ctx context.Context, job *transfer.Job) error {
 		})
 	})
 	if err == nil {
-		return intake.Commit(ctx)
+		return intake.Commit(ctx, store.Source{Origin: fetch.Redact(p.origin), URL: fetch.Redact(job.URL), Path: job.Archive.Path, Size: job.Archive.Size})
 	}
 	if problem.StatusOf(err) == problem.StatusBadInput {
 		os.Remove(claim.Part)

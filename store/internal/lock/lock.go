@@ -58,7 +58,10 @@ func Try(path string) (release func(), err error) {
 	}
 	// The name is a courtesy: gc must get its lock on a full disk.
 	_ = os.WriteFile(path, self().encode(), 0o666)
-	return func() { file.Unlock() }, nil
+	return func() {
+		os.Truncate(path, 0)
+		file.Unlock()
+	}, nil
 }
 
 const markerSuffix = ".held"

@@ -1,0 +1,219 @@
+package store
+
+import (
+	"context"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gpuenv/resolver/artifact"
+)
+
+// CollectOptions adjusts Collect.
+type CollectOptions struct {
+	DryRun          bool
+	DropUnreachable bool // take the users that cannot be reached as gone
+}
+
+// Collection is what gc removed, or would.
+type Collection struct {
+	Views     []string      `json:"views"`
+	Archives  []string      `json:"archives"` // their file names
+	Files     int           `json:"files"`
+	Freed     artifact.Size `json:"freed"`
+	Forgotten []User        `json:"forgotten"`
+	Kept      []User        `json:"unreachable"`
+	// Running has a process for each view that nothing but processes keeps.
+	Running map[string]int `json:"running"`
+
+	records, files, sessions []string // to remove; records before files
+}
+
+// Collect removes whatever no project, virtualenv, running process or unfinished sync uses. It does not wait for a sync.
+func (s *Store) Collect(ctx context.Context, options CollectOptions) (*Collection, error) {
+	if _, err := os.Stat(string(s.own)); options.DryRun || isAbsent(err) {
+		return s.planCollection(options)
+	}
+	var c *Collection
+	err := s.locked(ctx, func() (err error) {
+		if c, err = s.planCollection(options); err != nil {
+			return err
+		}
+		return s.sweep(c)
+	})
+	return c, s.Explain(err)
+}
+
+// liveSet holds the names of views, and the digests of archives and objects, that must stay.
+type liveSet struct{ views, archives, objects map[string]bool }
+
+func (s *Store) planCollection(options CollectOptions) (*Collection, error) {
+	c := &Collection{Views: []string{}, Archives: []string{}, Forgotten: []User{}, Kept: []User{}, Running: map[string]int{}}
+	live := liveSet{map[string]bool{}, map[string]bool{}, map[string]bool{}}
+	users, err := s.users()
+	if err != nil {
+		return nil, err
+	}
+	for _, user := range users {
+		if user.State == Gone || user.State == Unreachable && options.DropUnreachable {
+			c.Forgotten, c.records = append(c.Forgotten, user), append(c.records, user.record)
+			continue
+		}
+		if user.State == Unreachable {
+			c.Kept = append(c.Kept, user)
+		}
+		for _, view := range user.views {
+			live.views[view] = true
+		}
+	}
+	for _, step := range []func(*Collection, liveSet) error{s.markPins, s.markViews, s.markListings, s.findGarbage} {
+		if err := step(c, live); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+func (s *Store) markPins(c *Collection, live liveSet) error {
+	var running []string
+	running, c.sessions = s.sessions()
+	for _, folder := range running {
+		pins, err := os.ReadFile(filepath.Join(folder, "pins"))
+		if err != nil && !isAbsent(err) {
+			return err
+		}
+		for name := range strings.FieldsSeq(string(pins)) {
+			live.views[name], live.archives[name] = true, true
+		}
+	}
+	for _, folder := range c.sessions {
+		drafts, _ := os.ReadDir(folder)
+		for _, draft := range drafts {
+			if info, err := draft.Info(); err == nil && !draft.IsDir() {
+				c.Freed += artifact.Size(info.Size())
+			}
+		}
+	}
+	return nil
+}
+
+func (s *Store) markViews(c *Collection, live liveSet) error {
+	names, err := s.own.viewNames()
+	running := s.namedByProcesses()
+	for _, name := range names {
+		r, unreadable := s.own.readRecipe(name)
+		pid := running[name]
+		for _, it := range r.Items { // through a view of symlinks, a process maps the objects themselves
+			pid = max(pid, running[it.Digest.String()])
+		}
+		if !live.views[name] && pid == 0 {
+			c.Views, c.records = append(c.Views, name), append(c.records, s.own.recipe(name))
+			continue
+		}
+		if unreadable != nil {
+			return damagedRecord(s.own.recipe(name), unreadable)
+		}
+		if !live.views[name] {
+			c.Running[name] = pid
+		}
+		for _, archive := range r.Archives {
+			live.archives[archive.String()] = true
+		}
+		for _, it := range r.Items {
+			live.objects[it.Digest.String()] = true
+		}
+	}
+	return err
+}
+
+func (s *Store) markListings(c *Collection, live liveSet) error {
+	archives, err := s.own.archives()
+	for _, archive := range archives {
+		listing, unreadable := s.own.readListing(archive)
+		if unreadable != nil {
+			listing = &Listing{Name: archive.String()}
+		}
+		if !live.archives[archive.String()] {
+			c.Archives, c.records = append(c.Archives, listing.Name), append(c.records, s.own.listing(archive))
+			continue
+		}
+		for _, file := range listing.Files {
+			live.objects[file.Digest.String()] = true
+		}
+	}
+	slices.Sort(c.Archives)
+	return err
+}
+
+func (s *Store) findGarbage(c *Collection, live liveSet) error {
+	objects, err := s.own.objects()
+	if err != nil {
+		return err
+	}
+	for _, digest := range objects {
+		if !live.objects[digest.String()] {
+			c.discard(s.own.object(digest))
+		}
+	}
+	parts, err := namesIn(s.own.folder("downloads"))
+	for _, name := range parts {
+		if !live.archives[name] {
+			c.discard(s.own.folder("downloads/" + name))
+		}
+	}
+	return err
+}
+
+func (c *Collection) discard(path string) {
+	if info, err := os.Lstat(path); err == nil {
+		c.files, c.Files, c.Freed = append(c.files, path), c.Files+1, c.Freed+artifact.Size(info.Size())
+	}
+}
+
+// sweep removes what refers before what is referred to, so that a kill leaves a sound store.
+func (s *Store) sweep(c *Collection) error {
+	for _, folder := range c.sessions {
+		if err := os.RemoveAll(folder); err != nil {
+			return err
+		}
+	}
+	for _, name := range c.Views {
+		if err := s.removeView(name); err != nil {
+			return err
+		}
+	}
+	if err := removeAll(c.records); err != nil {
+		return err
+	}
+	return removeAll(c.files)
+}
+
+// removeView takes the name away in one step. The store's lock must be held.
+func (s *Store) removeView(name string) error {
+	trash := s.own.folder("tmp/old-" + name)
+	if err := os.RemoveAll(trash); err != nil {
+		return err
+	}
+	if err := os.Rename(s.own.view(name), trash); isAbsent(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if err := syncPath(s.own.folder("views")); err != nil {
+		return err
+	}
+	return os.RemoveAll(trash)
+}
+
+func removeAll(paths []string) error {
+	folders := map[string]bool{}
+	for _, path := range paths {
+		if err := os.RemoveAll(path); err != nil {
+			return err
+		}
+		folders[filepath.Dir(path)] = true
+	}
+	return syncAll(slices.Collect(maps.Keys(folders)))
+}

@@ -1,0 +1,148 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/problem"
+)
+
+// State is what became of a project or virtualenv.
+type State string
+
+const (
+	Present     State = "present"
+	Gone        State = "gone"        // deleted, or it no longer uses the view
+	Unreachable State = "unreachable" // it may still exist, so its view is kept
+)
+
+// User is a project's environment, or a redirected virtualenv, that was given a view.
+type User struct {
+	Folder string        `json:"folder"`
+	Env    string        `json:"env,omitempty"` // "" for a virtualenv
+	View   string        `json:"view"`
+	Size   artifact.Size `json:"size,omitempty"` // of the view; only Info gives it
+	State  State         `json:"state"`
+	Reason string        `json:"reason,omitempty"` // why it is not present
+
+	record string   // the file in roots/
+	views  []string // those that it holds now
+}
+
+func (u User) String() string {
+	if u.Env == "" {
+		return "virtualenv " + u.Folder
+	}
+	return fmt.Sprintf("project %s (%s)", u.Folder, u.Env)
+}
+
+const reachTimeout = 5 * time.Second
+
+func (s *Store) users() ([]User, error) {
+	names, err := namesIn(s.own.folder("roots"))
+	if err != nil {
+		return nil, err
+	}
+	users := []User{}
+	for _, name := range slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, ".json") }) {
+		record := s.own.folder("roots/" + name)
+		var r root
+		if err := readSealed(record, &r); errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return nil, damagedRecord(record, err)
+		}
+		// A dead network mount hangs whoever touches it.
+		answer := make(chan User, 1)
+		go func() { answer <- r.visit() }()
+		user := r.user(Unreachable, "its file system does not answer")
+		select {
+		case user = <-answer:
+		case <-time.After(reachTimeout):
+		}
+		user.record = record
+		users = append(users, user)
+	}
+	slices.SortFunc(users, func(a, b User) int { return cmp.Or(cmp.Compare(a.Folder, b.Folder), cmp.Compare(a.Env, b.Env)) })
+	return users, nil
+}
+
+func damagedRecord(path string, cause error) error {
+	return problem.Failed("%s cannot be read, so what is in use is unknown: %v", path, cause).Hint("run `gpuenv store verify --repair`")
+}
+
+func (r root) user(state State, reason string) User {
+	user := User{Folder: r.Folder, Env: r.Env, View: r.View, State: state, Reason: reason}
+	if state != Gone {
+		user.views = []string{r.View}
+	}
+	return user
+}
+
+func (r root) visit() User {
+	user, links := r.user(Gone, ""), r.Links
+	if r.Manifest != "" {
+		// Programs find their libraries through this link, even on a branch that has no manifest.
+		links = []string{filepath.Join(r.Folder, ".gpuenv", r.Env)}
+		if _, err := os.Stat(r.Manifest); err == nil {
+			user = r.user(Present, "")
+		} else if !isAbsent(err) {
+			return r.user(Unreachable, err.Error())
+		}
+	}
+	for _, link := range links {
+		target, err := os.Readlink(link)
+		if err != nil && !isAbsent(err) && !errors.Is(err, syscall.EINVAL) {
+			return r.user(Unreachable, err.Error())
+		}
+		if view, ok := viewOf(target); ok && (r.Manifest != "" || view == r.View) {
+			user.State, user.views = Present, append(user.views, view)
+		}
+	}
+	if user.State == Present {
+		return user
+	}
+	return r.user(r.explainAbsence())
+}
+
+func (r root) explainAbsence() (State, string) {
+	_, err := os.Stat(r.Folder)
+	host, _ := os.Hostname()
+	dangling := danglingAncestor(r.Folder)
+	switch {
+	case mountOf(r.Folder) != r.Mount && (err != nil || r.Folder == r.Mount):
+		return Unreachable, fmt.Sprintf("its file system, at %s, is not mounted as it was", r.Mount)
+	case dangling != "":
+		return Unreachable, "the link " + dangling + " leads nowhere"
+	case err != nil && host != r.Host:
+		return Unreachable, "it is not on this machine, and was last seen on " + r.Host
+	case err != nil:
+		return Gone, "the folder was deleted or moved"
+	case r.Manifest != "":
+		return Gone, "it has no " + filepath.Base(r.Manifest)
+	}
+	return Gone, "it no longer links to this view"
+}
+
+// danglingAncestor finds a link above the folder whose target is missing, as that of an unplugged disk is.
+func danglingAncestor(folder string) string {
+	for path, existing := filepath.Dir(folder), nearestExisting(folder); len(path) > len(existing); path = filepath.Dir(path) {
+		if _, err := os.Readlink(path); err == nil {
+			return path
+		}
+	}
+	return ""
+}
+
+func isAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
