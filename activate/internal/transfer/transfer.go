@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -140,12 +141,21 @@ func (j *Job) locations() []string {
 		locations = append(locations, fetch.Locate(mirror, j.Archive.Path))
 	}
 	if j.URL != "" {
+		// `gpuenv mirror` puts a copy in the index, for machines that cannot reach the URL.
+		if copied := fetch.Locate(j.batch.origin, j.Archive.Path); filepath.IsAbs(copied) && isFile(copied) {
+			locations = append(locations, copied)
+		}
 		return append(locations, j.URL)
 	}
 	if j.batch.origin != "" {
 		return append(locations, fetch.Locate(j.batch.origin, j.Archive.Path))
 	}
 	return locations
+}
+
+func isFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
 }
 
 // missed warns once for each mirror and cause.

@@ -1,0 +1,236 @@
+// Package mirror copies the archives of a lock to a folder, for machines with no network or for a team's own index.
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"syscall"
+
+	"gpuenv/activate/internal/transfer"
+	"gpuenv/activate/project"
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/problem"
+)
+
+// Options says where the mirror goes, and in which form.
+type Options struct {
+	Folder string
+	// Recompress makes an index of zstd archives, without the static libraries that the lock does not ask for.
+	Recompress bool
+}
+
+// Result counts the lock's archives in the folder.
+type Result struct {
+	Archives, Added int
+	Size            artifact.Size
+}
+
+type writer struct {
+	Options
+	index *index
+
+	mu     sync.Mutex
+	copies map[artifact.Archive]entry // by the archive in the lock
+}
+
+// Write adds the archives of every environment and platform of the lock to the folder, and keeps what is there.
+func Write(ctx context.Context, p *project.Project, lock *lockfile.Lock, options Options) (Result, error) {
+	result, err := write(ctx, p, lock, options)
+	if _, known := errors.AsType[*problem.Error](err); err != nil && !known && ctx.Err() == nil {
+		err = problem.Failed("cannot write the mirror: %w", err).Hint("check the free space and the permissions of %s, then run the command again", options.Folder)
+	}
+	return result, err
+}
+
+func write(ctx context.Context, p *project.Project, lock *lockfile.Lock, options Options) (Result, error) {
+	origin, err := p.Origin(lock)
+	if err != nil {
+		return Result{}, err
+	}
+	folder, err := claim(options.Folder)
+	if err != nil {
+		return Result{}, err
+	}
+	defer folder.Close()
+	w := &writer{Options: options, copies: map[artifact.Archive]entry{}}
+	if w.index, err = openIndex(ctx, p.Settings, lock, options); err != nil {
+		return Result{}, err
+	}
+	missing := slices.DeleteFunc(archivesOf(lock), w.findCopy)
+	if len(missing) > 0 {
+		err = w.fetch(ctx, p.Settings, origin, missing)
+	}
+	// What did arrive is listed even after a failure, so that the next run keeps it.
+	err = cmp.Or(err, w.index.save(w.copies))
+	result := Result{Archives: len(w.copies), Added: len(missing)}
+	for _, copied := range w.copies {
+		result.Size += copied.Size
+	}
+	return result, err
+}
+
+// claim keeps a second gpuenv out of the folder, where its file system can.
+func claim(path string) (*os.File, error) {
+	if err := os.MkdirAll(path, 0o777); errors.Is(err, syscall.ENOTDIR) {
+		return nil, problem.BadInput("%s is not a folder", path).Hint("name a folder, new or existing")
+	} else if err != nil {
+		return nil, err
+	}
+	folder, err := os.Open(path)
+	if err == nil && syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == syscall.EWOULDBLOCK {
+		folder.Close()
+		return nil, problem.Failed("another `gpuenv mirror` is writing to %s", path).Hint("run the command again when it has finished")
+	}
+	return folder, err
+}
+
+func archivesOf(lock *lockfile.Lock) []lockfile.Component {
+	var all []lockfile.Component
+	for _, stack := range lock.Stacks {
+		for _, c := range stack.Components {
+			if twin := slices.IndexFunc(all, func(other lockfile.Component) bool { return other.Archive == c.Archive }); twin >= 0 {
+				all[twin].Static = all[twin].Static || c.Static
+			} else if c.Provider == lockfile.FromArchive {
+				all = append(all, c)
+			}
+		}
+	}
+	return all
+}
+
+// repacks is false for an [[archive]], whose digest the manifest fixes.
+func (w *writer) repacks(c lockfile.Component) bool { return w.Recompress && c.URL == "" }
+
+func (w *writer) path(relative string) string {
+	return filepath.Join(w.Folder, filepath.FromSlash(relative))
+}
+
+// findCopy reports whether the folder has the archive already, and whole.
+func (w *writer) findCopy(c lockfile.Component) bool {
+	copied, ok := entry{path: c.Archive.Path, Digest: c.Archive.Digest}, true
+	if w.repacks(c) {
+		copied, ok = w.index.repacked(c)
+	}
+	file, err := os.Open(w.path(copied.path))
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	var sum summer
+	if !ok || sum.copy(io.Discard, file) != nil || sum.digest != copied.Digest {
+		return false
+	}
+	copied.Size = sum.size
+	w.copies[c.Archive] = copied
+	return true
+}
+
+func (w *writer) fetch(ctx context.Context, settings project.Settings, origin string, missing []lockfile.Component) error {
+	batch, err := transfer.NewBatch(settings, origin, missing)
+	if err != nil {
+		return err
+	}
+	if err := w.checkSpace(missing); err != nil {
+		return err
+	}
+	batch.Info("Downloading %s", transfer.Describe(missing))
+	return batch.Run(ctx, func(job *transfer.Job) error {
+		copied, err := w.add(ctx, job)
+		if err != nil {
+			return err
+		}
+		batch.Info("  + %s (%v)", filepath.Base(copied.path), copied.Size)
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.copies[job.Archive] = copied
+		return nil
+	})
+}
+
+func (w *writer) checkSpace(missing []lockfile.Component) error {
+	var least artifact.Size
+	for _, c := range missing {
+		least += c.Archive.Size
+	}
+	if w.Recompress {
+		least /= 2 // static libraries can be half
+	}
+	var stat syscall.Statfs_t
+	if syscall.Statfs(w.Folder, &stat) != nil || stat.Blocks == 0 {
+		return nil
+	}
+	if free := artifact.Size(stat.Bavail) * artifact.Size(stat.Bsize); free < least {
+		return problem.Failed("there is not enough disk space in %s: %v is free, and at least %v is needed", w.Folder, free, least).Hint("name a folder on a larger disk")
+	}
+	return nil
+}
+
+// add gives the copy its name only after the download's digest has matched.
+func (w *writer) add(ctx context.Context, job *transfer.Job) (entry, error) {
+	copied := entry{path: job.Archive.Path}
+	if w.repacks(job.Component) {
+		copied = entry{path: repackedPath(job.Component), Source: job.Archive.Digest, Static: job.Static}
+	}
+	target := w.path(copied.path)
+	part, draft := target+".part", target+".draft"
+	if err := os.MkdirAll(filepath.Dir(target), 0o777); err != nil {
+		return copied, err
+	}
+	defer os.Remove(draft)
+	err := job.Fetch(ctx, part, func(stream io.Reader) error {
+		file, err := os.Create(draft)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		var sum summer
+		if w.repacks(job.Component) {
+			err = sum.of(file, func(out io.Writer) error { return repack(out, stream, job.Component, filepath.Dir(target)) })
+		} else {
+			err = sum.copy(file, stream)
+		}
+		if err != nil {
+			return err
+		}
+		copied.Digest, copied.Size = sum.digest, sum.size
+		return file.Sync()
+	})
+	if err != nil {
+		return copied, err
+	}
+	defer os.Remove(part)
+	return copied, os.Rename(draft, target)
+}
+
+// summer takes the digest and the size of what is written.
+type summer struct {
+	digest artifact.Digest
+	size   artifact.Size
+}
+
+func (s *summer) Write(data []byte) (int, error) {
+	s.size += artifact.Size(len(data))
+	return len(data), nil
+}
+
+func (s *summer) of(out io.Writer, write func(io.Writer) error) error {
+	hash := sha256.New()
+	err := write(io.MultiWriter(out, hash, s))
+	s.digest = artifact.Digest(hash.Sum(nil))
+	return err
+}
+
+func (s *summer) copy(out io.Writer, in io.Reader) error {
+	return s.of(out, func(out io.Writer) error {
+		_, err := io.Copy(out, in)
+		return err
+	})
+}
