@@ -1,0 +1,91 @@
+package pydeps
+
+import (
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+
+	"gpuenv/resolver/problem"
+	"gpuenv/resolver/pypi"
+	"gpuenv/resolver/tomlsafe"
+)
+
+// files reads and parses each of a project's files once, however many selections are tried on them.
+type files struct {
+	fsys      fs.FS
+	texts     map[string][]byte
+	documents map[string]*document
+	markers   map[string]pypi.Marker // a lockfile repeats a few many times
+}
+
+func newFiles(fsys fs.FS) *files {
+	return &files{fsys, map[string][]byte{}, map[string]*document{}, map[string]pypi.Marker{}}
+}
+
+// locate resolves a path that a file in dir names. It is false if that leaves the project.
+func locate(dir, written string) (name string, inside bool) {
+	written = strings.ReplaceAll(strings.TrimSpace(written), `\`, "/")
+	name = path.Join(dir, written)
+	hasDrive := len(written) > 2 && written[1:3] == ":/"
+	return name, fs.ValidPath(name) && !path.IsAbs(written) && !hasDrive && !strings.HasPrefix(written, "~/")
+}
+
+// text gives a file as UTF-8, and records that it was looked for.
+func (r *reader) text(name string) (text []byte, found bool, err error) {
+	if _, seen := r.visited[name]; !seen && len(r.visited) >= maxFiles {
+		return nil, false, problem.BadInput("reading %s would open more than %d dependency files", name, maxFiles).Hint("name a lockfile, or fewer files, in from under [python]")
+	}
+	text, found = r.texts[name]
+	if !found {
+		text, err = tomlsafe.ReadFile(r.fsys, name)
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+			r.visited[name] = false
+			return nil, false, nil
+		}
+		if _, explained := errors.AsType[*problem.Error](err); err != nil && !explained {
+			err = problem.BadInput("cannot read %s: %w", name, err).Hint("check its permissions, and that it is not a link that leaves the project")
+		}
+		if err == nil {
+			text, err = tomlsafe.Text(name, text)
+		}
+		if err != nil {
+			return nil, false, err
+		}
+		r.texts[name] = text
+	}
+	r.visited[name] = true
+	return text, true, nil
+}
+
+// toml gives the root of a TOML file, which does not exist if the file does not.
+func (r *reader) toml(name string) (value, error) {
+	text, found, err := r.text(name)
+	if err != nil || !found {
+		return value{}, err
+	}
+	d, ok := r.documents[name]
+	if !ok {
+		if d, err = parseTOML(name, text); err != nil {
+			return value{}, err
+		}
+		r.documents[name] = d
+	}
+	return value{d, d.root}, nil
+}
+
+// enter notes that name is being read on behalf of the line at, until leave.
+func (r *reader) enter(name string, at problem.Position) error {
+	if i := slices.Index(r.trail, name); i >= 0 {
+		return problem.BadInput("%s: these files include each other: %s -> %s", at, strings.Join(r.trail[i:], " -> "), name).Hint("remove that include")
+	}
+	if len(r.trail) > maxIncludeDepth {
+		return problem.BadInput("%s: includes nest more than %d deep", at, maxIncludeDepth).Hint("merge some of the files, or name a lockfile in from under [python]")
+	}
+	r.trail = append(r.trail, name)
+	return nil
+}
+
+func (r *reader) leave() { r.trail = r.trail[:len(r.trail)-1] }

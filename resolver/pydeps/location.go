@@ -1,0 +1,119 @@
+package pydeps
+
+import (
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"gpuenv/resolver/frameworks"
+	"gpuenv/resolver/problem"
+	"gpuenv/resolver/pypi"
+)
+
+// isLocation reports whether a line of a requirements file may be a URL or a path.
+func isLocation(text string) bool {
+	first, _, _ := strings.Cut(text, ";")
+	first, _, _ = strings.Cut(first, "[")
+	first = strings.TrimSpace(first)
+	return strings.HasPrefix(first, ".") || strings.HasPrefix(first, "${") || strings.HasPrefix(first, "file:") || strings.ContainsAny(first, `/\`) ||
+		slices.ContainsFunc([]string{".whl", ".tar.gz", ".zip"}, func(ending string) bool { return strings.HasSuffix(first, ending) })
+}
+
+// parseLocation reads a requirement that is only a URL or a path, with extras and a marker. Its name may stay empty.
+func parseLocation(text string) (r pypi.Requirement, err error) {
+	location, marker, hasMarker := pypi.CutURLMarker(text)
+	if !hasMarker && !strings.Contains(text, "://") {
+		location, marker, hasMarker = strings.Cut(text, ";")
+	}
+	if hasMarker {
+		if r.Marker, err = pypi.ParseMarker(marker); err != nil {
+			return r, err
+		}
+	}
+	r.URL = strings.TrimSpace(location)
+	if start := strings.LastIndex(r.URL, "["); start > 0 && strings.HasSuffix(r.URL, "]") {
+		r.URL, r.Extras = r.URL[:start], normalized(strings.Split(r.URL[start+1:len(r.URL)-1], ","))
+	}
+	if strings.ContainsAny(r.URL, " \t") && strings.Contains(r.URL, "://") {
+		return r, fmt.Errorf("there is more than a URL on the line")
+	}
+	if _, egg, ok := strings.Cut(r.URL, "egg="); ok {
+		egg, _, _ = strings.Cut(egg, "&")
+		if named, err := pypi.ParseRequirement(egg); err == nil {
+			r.Name, r.Extras = named.Name, append(r.Extras, named.Extras...)
+		}
+	}
+	return r, nil
+}
+
+// resolve gives the packages that a requirement stands for: itself, or what a folder of the project needs.
+func (r *reader) resolve(requirement pypi.Requirement, dir string, at problem.Position) ([]frameworks.Package, error) {
+	p := frameworks.Package{Name: requirement.Name, Extras: requirement.Extras, Specifier: requirement.Specifier, At: at, Direct: true}
+	if requirement.URL == "" {
+		return []frameworks.Package{p}, nil
+	}
+	location, _, _ := strings.Cut(requirement.URL, "#")
+	location, _, _ = strings.Cut(location, "?")
+	if plain, err := url.PathUnescape(location); err == nil {
+		location = plain
+	}
+	base := path.Base(strings.ReplaceAll(location, `\`, "/"))
+	if stem, isWheel := strings.CutSuffix(base, ".whl"); isWheel {
+		return r.wheel(p, location, stem)
+	}
+	local := strings.TrimPrefix(strings.TrimPrefix(location, "file:///${PROJECT_ROOT}/"), "file:")
+	if folder, inside := locate(dir, local); inside && !strings.Contains(local, "://") {
+		if packages, found, err := r.readLocalProject(folder, requirement.Extras, at); found || err != nil {
+			return packages, err
+		}
+	}
+	if p.Name == "" {
+		// A repository is usually named for its package.
+		repository, _, _ := strings.Cut(base, "@")
+		if p.Name = pypi.Normalize(strings.TrimSuffix(repository, ".git")); !strings.HasPrefix(location, "git+") {
+			return nil, nil
+		}
+	}
+	p.Foreign = "source"
+	return []frameworks.Package{p}, nil
+}
+
+// wheel reads a file name such as torch-2.5.1+cu124-cp312-cp312-linux_x86_64. One for another system installs nothing.
+func (r *reader) wheel(p frameworks.Package, location, stem string) ([]frameworks.Package, error) {
+	parts := strings.Split(stem, "-")
+	if len(parts) < 5 {
+		return nil, badRequirement(p.At, stem+".whl", fmt.Errorf("a wheel's name has a package, a version and three tags"))
+	}
+	p.Name, p.Index = pypi.Normalize(parts[0]), location
+	if system := parts[len(parts)-1]; system != "any" && !(strings.Contains(system, "linux") && strings.Contains(system, r.env.Machine)) {
+		return nil, nil
+	}
+	v, err := pypi.ParseVersion(parts[1])
+	if err == nil {
+		p.Specifier = pypi.Exactly(v)
+	} else if frameworks.Knows(p.Name) {
+		return nil, badRequirement(p.At, stem+".whl", err)
+	}
+	return []frameworks.Package{p}, nil
+}
+
+// readLocalProject reads the pyproject.toml in a folder of the project, if there is one.
+func (r *reader) readLocalProject(folder string, extras []string, at problem.Position) (packages []frameworks.Package, found bool, err error) {
+	name := path.Join(folder, "pyproject.toml")
+	key := name + "[" + strings.Join(extras, ",") + "]"
+	if r.followed[key] {
+		return nil, true, nil
+	}
+	document, err := r.toml(name)
+	if err != nil || !document.exists() {
+		return nil, false, err
+	}
+	if len(r.followed) >= maxFiles {
+		return nil, false, problem.BadInput("%s: more than %d local packages", at, maxFiles).Hint("name a lockfile in from under [python]")
+	}
+	r.followed[key] = true
+	packages, err = r.projectPackages(document, selection{extras: extras})
+	return packages, true, err
+}

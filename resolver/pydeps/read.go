@@ -1,0 +1,201 @@
+// Package pydeps reads a project's Python dependency files without running any of its code.
+//
+// It reads pip's requirements files, pyproject.toml (PEP 621, dependency groups,
+// uv and Poetry), uv.lock, poetry.lock and conda's environment.yml. Beyond the
+// limits of package tomlsafe, includes nest at most 32 deep, one reading opens at
+// most 256 files and names a package at most 256 times, and YAML is at most 1 MiB.
+package pydeps
+
+import (
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/frameworks"
+	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/problem"
+	"gpuenv/resolver/pypi"
+)
+
+const (
+	maxIncludeDepth = 32
+	maxFiles        = 256
+	maxMentions     = 256
+)
+
+// Project is what a project's dependency files install on one platform.
+type Project struct {
+	Packages []frameworks.Package
+	Files    []string // those that were read, sorted
+	Absent   []string // those that would have been read if they were there, sorted
+	Notes    []string // choices made while reading, and how to choose otherwise
+}
+
+// selection is the extras and groups that are installed.
+type selection struct{ extras, groups []string }
+
+// reader holds the state of one Read.
+type reader struct {
+	*files
+	Project
+	chosen   selection
+	declared selection // what the files offer
+	env      pypi.Environment
+	pythons  []string        // the other versions that the project allows
+	visited  map[string]bool // path -> whether it exists
+	trail    []string        // the files that are being read, outermost first
+	followed map[string]bool // local projects, with their extras
+}
+
+// Read gives the packages that the files, extras and groups of [python] reach. fsys is rooted at the project.
+func Read(fsys fs.FS, python manifest.Python, platform artifact.Platform) (Project, error) {
+	r, err := newFiles(fsys).read(python, platform)
+	if err != nil {
+		return Project{}, err
+	}
+	return r.Project, nil
+}
+
+func (f *files) read(python manifest.Python, platform artifact.Platform) (*reader, error) {
+	r := &reader{
+		files: f, chosen: selection{normalized(python.Extras), normalized(python.Groups)},
+		env: pypi.Environment{Machine: frameworks.Machine(platform)}, visited: map[string]bool{}, followed: map[string]bool{},
+	}
+	for _, written := range python.From {
+		name, inside := locate(".", written)
+		if !inside {
+			return nil, problem.BadInput("%s: from names %s, which is outside the project", manifest.Name, written).
+				Hint("name a file at or below the folder of %s, or name the frameworks under [frameworks]", manifest.Name)
+		}
+		if err := r.readEntry(name); err != nil {
+			return nil, err
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.visited)) {
+		if r.visited[name] {
+			r.Files = append(r.Files, name)
+		} else {
+			r.Absent = append(r.Absent, name)
+		}
+	}
+	if err := checkDeclared("extra", r.chosen.extras, r.declared.extras, python.From); err != nil {
+		return nil, err
+	}
+	if err := checkDeclared("group", r.chosen.groups, r.declared.groups, python.From); err != nil {
+		return nil, err
+	}
+	return r, r.checkMentions()
+}
+
+func normalized(names []string) []string {
+	all := make([]string, len(names))
+	for i, name := range names {
+		all[i] = pypi.Normalize(name)
+	}
+	return all
+}
+
+// readEntry reads a file of "from" by its name, and by its content where the name does not tell.
+func (r *reader) readEntry(name string) error {
+	if unread := unreadKind(name); unread != "" {
+		return problem.BadInput("gpuenv cannot read %s", name).Hint("%s, or name the frameworks under [frameworks]", unread)
+	}
+	text, found, err := r.text(name)
+	if err != nil {
+		return err
+	}
+	if !found {
+		return problem.BadInput("%s: from names %s, which does not exist", manifest.Name, name).Hint("correct the name under [python], or restore the file")
+	}
+	extension := strings.ToLower(path.Ext(name))
+	isLock := extension == ".lock" && (strings.Contains(string(text), "[[package]]") || !strings.Contains(name, "req"))
+	switch {
+	case extension == ".yml" || extension == ".yaml":
+		return r.readConda(name, text)
+	case extension != ".toml" && !isLock:
+		if err := r.choosePython(pypi.Specifier{}); err != nil {
+			return err
+		}
+		return r.readRequirements(name)
+	}
+	document, err := r.toml(name)
+	switch {
+	case err != nil:
+		return err
+	case document.get("package").exists() && document.get("metadata").exists(), path.Base(name) == "poetry.lock":
+		return r.readPoetryLock(document)
+	case isLock:
+		return r.readUVLock(document)
+	}
+	return r.readPyproject(document)
+}
+
+// unreadKind says what to do about a dependency file in a format that gpuenv does not read, and is "" for any other.
+func unreadKind(name string) string {
+	switch base := strings.ToLower(path.Base(name)); {
+	case path.Ext(base) == ".py", base == "setup.cfg":
+		return "it runs no project code: write the packages to a file with `uv pip compile " + name + " -o requirements.txt` and name that"
+	case strings.HasPrefix(base, "pipfile"):
+		return "write the packages to a file with `pipenv requirements > requirements.txt` and name that"
+	case base == "pdm.lock":
+		return "write the packages to a file with `pdm export -o requirements.txt` and name that"
+	case strings.HasPrefix(base, "pixi."), strings.HasPrefix(base, "conda-lock."), strings.HasPrefix(base, "pylock."):
+		return "install the packages and run `gpuenv add --from` on that environment"
+	}
+	return ""
+}
+
+func checkDeclared(what string, chosen, declared, from []string) error {
+	declared = slices.Compact(slices.Sorted(slices.Values(declared)))
+	for _, name := range chosen {
+		if slices.Contains(declared, name) {
+			continue
+		}
+		failure := problem.BadInput("%s: the %s %q is not in %s", manifest.Name, what, name, listOr(from, "any file of from"))
+		if nearest, ok := problem.Nearest(name, declared); ok {
+			failure.Hint("did you mean %q?", nearest)
+		}
+		if len(declared) == 0 {
+			return failure.Hint("remove it from %ss under [python]", what)
+		}
+		return failure.Hint("set %ss under [python] to some of: %s", what, listOr(declared, ""))
+	}
+	return nil
+}
+
+func listOr(names []string, none string) string {
+	const most = 12
+	switch {
+	case len(names) == 0:
+		return none
+	case len(names) > most:
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}
+
+func (r *reader) checkMentions() error {
+	counts := map[string]int{}
+	for _, p := range r.Packages {
+		if counts[p.Name]++; counts[p.Name] > maxMentions {
+			return problem.BadInput("%s: %s is named more than %d times", p.At, p.Name, maxMentions).Hint("check that it is the file you mean, and remove the repeats")
+		}
+	}
+	return nil
+}
+
+func (r *reader) note(format string, args ...any) {
+	const most = 100
+	if text := fmt.Sprintf(format, args...); len(r.Notes) < most && !slices.Contains(r.Notes, text) {
+		r.Notes = append(r.Notes, text)
+	}
+}
+
+func badRequirement(at problem.Position, text string, cause error) error {
+	return problem.BadInput("%s: cannot read this requirement: %v", at, cause).Detail("%.200s", text).
+		Hint("write one requirement a line, such as torch==2.5.1 or jax[cuda12]>=0.5; sys_platform == \"linux\"")
+}
