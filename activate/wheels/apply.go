@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"gpuenv/activate/internal/atomic"
+	"gpuenv/activate/internal/atomicfile"
 	"gpuenv/activate/view"
 	"gpuenv/resolver/lockfile"
 )
@@ -25,10 +25,16 @@ func (p *Plan) Tidy() error {
 	return err
 }
 
-// HasRedirects reports whether gpuenv has changed the environment at prefix.
-func HasRedirects(prefix string) bool {
-	_, err := os.Lstat(filepath.Join(prefix, ownFolder))
-	return err == nil
+// Changed reports whether gpuenv has changed the environment at prefix and, if it lay outside its project, for which.
+func Changed(prefix string) (changed bool, project string, err error) {
+	if _, err := os.Lstat(filepath.Join(prefix, ownFolder)); err != nil {
+		return false, "", nil
+	}
+	j, err := readJournal(prefix)
+	if err != nil {
+		return false, "", err
+	}
+	return true, j.Project, nil
 }
 
 // Restore undoes every redirect in the environment at prefix, a real path, and lists them.
@@ -56,7 +62,7 @@ func revertAll(prefix, anchors string, chosen func(*redirect) bool) (restored []
 // Anchor makes the links through which a view reaches the copies used in place.
 func (p *Plan) Anchor() error {
 	for _, use := range p.InPlace {
-		if err := atomic.Symlink(use.Folder, use.anchor(p.request.Anchors)); err != nil {
+		if err := atomicfile.Symlink(use.Folder, use.anchor(p.request.Anchors)); err != nil {
 			return err
 		}
 	}

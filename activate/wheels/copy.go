@@ -73,7 +73,7 @@ func competes(name string, sonames []string) bool {
 }
 
 func (c Copy) anchor(anchors string) string {
-	return filepath.Join(anchors, c.Component+"-"+artifact.Sum([]byte(c.Folder+"\x00"+c.Version.String())).String()[:24])
+	return filepath.Join(anchors, c.Component+"-"+artifact.Sum([]byte(c.Folder + "\x00" + c.Version.String())).String()[:24])
 }
 
 func (u Use) hasHeaders() bool {

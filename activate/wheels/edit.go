@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"gpuenv/activate/internal/atomic"
+	"gpuenv/activate/internal/atomicfile"
 	"gpuenv/resolver/problem"
 )
 
@@ -45,6 +45,7 @@ func edit(prefix, anchors string, change func(*editor) error) error {
 func (e *editor) save() error {
 	beforeStep()
 	if len(e.journal.Redirects) == 0 {
+		defer e.root.Remove(filepath.Dir(ownFolder))
 		return e.root.RemoveAll(ownFolder)
 	}
 	e.journal.Format = journalFormat
@@ -55,7 +56,7 @@ func (e *editor) save() error {
 	if err != nil {
 		return err
 	}
-	return atomic.WriteFile(e.root, journalPath, append(text, '\n'))
+	return atomicfile.WriteIn(e.root, journalPath, append(text, '\n'))
 }
 
 // point makes r's folder hold the links, and of the original files none.
@@ -86,7 +87,7 @@ func (e *editor) point(r *redirect, view string, links, needs []string) error {
 		}
 	}
 	r.Done, r.Views, r.Links, r.Needs = true, []string{view}, links, needs
-	return errors.Join(atomic.Sync(e.root, r.Folder), e.save())
+	return errors.Join(atomicfile.Sync(e.root, r.Folder), e.save())
 }
 
 func union(a, b []string) []string {
@@ -110,12 +111,12 @@ func (e *editor) keepOriginals(r *redirect) error {
 		}
 	}
 	e.moveAnchor(r, r.backup())
-	return atomic.Sync(e.root, r.backup())
+	return atomicfile.Sync(e.root, r.backup())
 }
 
 func (e *editor) link(r *redirect, view, name string) error {
 	beforeStep()
-	draft := filepath.Join(ownFolder, "link")
+	draft := filepath.Join(ownFolder, "_link")
 	_ = e.root.Remove(draft)
 	if err := e.root.Symlink(filepath.Join(view, "lib", name), draft); err != nil {
 		return err
@@ -140,7 +141,7 @@ func (e *editor) exists(name string) bool {
 func (e *editor) moveAnchor(r *redirect, folder string) {
 	anchor := r.copy(e.prefix).anchor(e.anchors)
 	if _, err := os.Readlink(anchor); err == nil {
-		_ = atomic.Symlink(filepath.Join(e.prefix, folder), anchor)
+		_ = atomicfile.Symlink(filepath.Join(e.prefix, folder), anchor)
 	}
 }
 
@@ -166,7 +167,7 @@ func (e *editor) revert(r *redirect) error {
 	for folder := r.Folder; !installed && filepath.Base(folder) != "site-packages" && e.root.Remove(folder) == nil; {
 		folder = filepath.Dir(folder)
 	}
-	_ = atomic.Sync(e.root, r.Folder)
+	_ = atomicfile.Sync(e.root, r.Folder)
 	e.journal.Redirects = slices.DeleteFunc(e.journal.Redirects, func(other *redirect) bool { return other == r })
 	return e.save()
 }

@@ -86,8 +86,22 @@ func (in *inventory) copyIn(folder string, locked lockfile.Component) (Copy, boo
 	slices.Sort(c.Names)
 	c.Names = slices.Compact(c.Names)
 	c.whole = slices.Contains(c.Names, sonames[0]) && isComplete(owner) &&
-		!slices.ContainsFunc(c.Names, func(name string) bool { return in.journal.owning(in.prefix, folder, name) != nil })
+		!slices.ContainsFunc(c.Names, func(name string) bool {
+			return in.journal.owning(in.prefix, folder, name) != nil || in.isCovered(filepath.Join(folder, name))
+		})
 	return c, true
+}
+
+// isCovered reports whether a file is the view's only here, through a mount. No view may link to it.
+func (in *inventory) isCovered(path string) bool {
+	if in.request.Jailed == "" {
+		return false
+	}
+	own, _ := filepath.EvalSymlinks(path)
+	cover, _ := filepath.EvalSymlinks(filepath.Join(in.request.Jailed, "lib", filepath.Base(path)))
+	a, errOwn := os.Stat(own)
+	b, errCover := os.Stat(cover)
+	return errOwn == nil && errCover == nil && own != cover && os.SameFile(a, b)
 }
 
 func sonameOf(path string) string {

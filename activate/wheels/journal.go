@@ -17,7 +17,7 @@ import (
 
 // These are relative to the environment's prefix.
 const (
-	ownFolder     = ".gpuenv"
+	ownFolder     = ".gpuenv/_wheels" // a project that is its own virtualenv keeps its links in .gpuenv too, and none has this name
 	journalPath   = ownFolder + "/journal.json"
 	journalFormat = 1
 	maxJournal    = 16 << 20
@@ -41,7 +41,7 @@ type redirect struct {
 	Package   string          `json:"package,omitempty"`
 	Info      string          `json:"info,omitempty"` // the package's .dist-info, which shows that it is still installed
 	Folder    string          `json:"folder"`
-	Moved     []string        `json:"moved"` // now in .gpuenv/moved/<component>/<folder>
+	Moved     []string        `json:"moved"` // now in <ownFolder>/<component>/<folder>
 	Whole     bool            `json:"whole"`
 
 	Release string   `json:"release"` // where the links lead
@@ -102,7 +102,7 @@ func (r *redirect) copy(prefix string) Copy {
 	return c
 }
 
-func (r *redirect) backup() string { return filepath.Join(ownFolder, "moved", r.Component, r.Folder) }
+func (r *redirect) backup() string { return filepath.Join(ownFolder, r.Component, r.Folder) }
 
 // owns reports whether name is still the link that gpuenv made.
 func (r *redirect) owns(prefix, name string) bool {

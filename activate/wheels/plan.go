@@ -28,6 +28,8 @@ type Request struct {
 	Allowed bool // the user lets the project edit this environment
 	Isolate bool // the mixes will be covered by mounts, so nothing is edited
 
+	Jailed string // the view whose files are mounted over this environment's already, inside --isolate
+
 	// Anchors is a folder for links to the folders used in place. A view reaches a wheel
 	// through one, so that a job keeps its release when that wheel is later moved aside.
 	Anchors string
@@ -59,6 +61,9 @@ type Mix struct {
 	Copy
 	Locked lockfile.Component
 }
+
+// NeedsActivation reports whether the locked release's parts find each other only through LD_LIBRARY_PATH, as cuDNN 8's do.
+func (m Mix) NeedsActivation() bool { return m.Locked.Name == "cudnn" && m.Locked.Version.Major() < 9 }
 
 // Survey compares a Python environment with a stack.
 func Survey(request Request) (*Plan, error) {

@@ -2,6 +2,7 @@ package wheels
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -13,21 +14,27 @@ import (
 	"gpuenv/resolver/problem"
 )
 
-// InProject reports whether the environment is the project's own. Real paths decide, so a link cannot bring one in.
-func (p *Plan) InProject() bool {
-	return p.prefix != "" && p.request.Python.Kind != pyenv.System && strings.HasPrefix(p.prefix+"/", strings.TrimSuffix(p.request.Root, "/")+"/")
+// Inside reports whether an environment is the project's own. Real paths decide, so a link cannot bring one in.
+func Inside(root string, python *pyenv.Env) bool {
+	if python == nil || python.Kind == pyenv.System {
+		return false
+	}
+	prefix, err := filepath.EvalSymlinks(python.Prefix)
+	return err == nil && strings.HasPrefix(prefix+"/", strings.TrimSuffix(root, "/")+"/")
 }
+
+func (p *Plan) inProject() bool { return Inside(p.request.Root, p.request.Python) }
 
 // MayEdit reports whether the environment may be changed, and can be.
 func (p *Plan) MayEdit() bool {
-	return p.prefix != "" && !p.request.Keep && !p.request.Isolate && (p.InProject() || p.request.Allowed) && isWritable(p.prefix)
+	return p.prefix != "" && !p.request.Keep && !p.request.Isolate && (p.inProject() || p.request.Allowed) && isWritable(p.prefix)
 }
 
 func isWritable(folder string) bool { return unix.Access(folder, unix.W_OK) == nil }
 
 // owner leaves the project out where it holds the environment, so that the two can be moved together.
 func (p *Plan) owner() (env, project string) {
-	if p.InProject() {
+	if p.inProject() {
 		return p.request.Stack.Env, ""
 	}
 	return p.request.Stack.Env, p.request.Root
@@ -71,7 +78,7 @@ func (p *Plan) Refusal() error {
 	case slices.ContainsFunc(p.Mixes, func(m Mix) bool { return p.relative(m.Folder) == "" }):
 		return refusal.Detail("those files lie outside the environment's own folder, which is all that gpuenv ever edits").
 			Hint(isolate).Hint("or give the project a virtualenv of its own: `python3 -m venv .venv`")
-	case !p.InProject() && !p.request.Allowed:
+	case !p.inProject() && !p.request.Allowed:
 		return refusal.Detail("it lies outside the project, so gpuenv does not edit it unasked").
 			Hint(isolate).Hint("or run `gpuenv allow` to let this project redirect them; `gpuenv restore` undoes that")
 	case !isWritable(p.prefix) || slices.ContainsFunc(p.Mixes, func(m Mix) bool { return !isWritable(m.Folder) }):

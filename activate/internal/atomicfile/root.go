@@ -1,5 +1,4 @@
-// Package atomic replaces files and links in one step, so that neither a reader nor a kill meets half of one.
-package atomic
+package atomicfile
 
 import (
 	"crypto/rand"
@@ -13,8 +12,8 @@ func draftOf(name string) string {
 	return filepath.Join(filepath.Dir(name), ".draft-"+rand.Text())
 }
 
-// WriteFile replaces name, and never writes through a link there. The data is on disk when it returns.
-func WriteFile(root *os.Root, name string, data []byte) error {
+// WriteIn is Write below a root, for a folder that is not trusted. The name, too, is on disk when it returns.
+func WriteIn(root *os.Root, name string, data []byte) error {
 	draft := draftOf(name)
 	file, err := root.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {

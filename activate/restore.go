@@ -1,0 +1,61 @@
+package activate
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+
+	"gpuenv/activate/download"
+	"gpuenv/activate/environ"
+	"gpuenv/activate/internal/state"
+	"gpuenv/activate/project"
+	"gpuenv/activate/pyenv"
+	"gpuenv/activate/wheels"
+	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/problem"
+)
+
+// Restore undoes gpuenv's changes to the project's Python environments: those of every
+// named environment, unless the settings name one. It needs no lock file, and lists what it restored.
+func Restore(ctx context.Context, p *project.Project) ([]wheels.Copy, error) {
+	base := environ.Parse(os.Environ()).Undone()
+	var restored []wheels.Copy
+	for _, env := range p.Manifest.Envs {
+		python := pyenv.Find(p.Root, env.Python.Venv, func(name string) string { return base[name] })
+		if python == nil || p.Env.Name != manifest.DefaultEnv && p.Env.Name != env.Name {
+			continue
+		}
+		copies, err := restore(ctx, p, python)
+		if restored = append(restored, copies...); err != nil {
+			return restored, err
+		}
+	}
+	return restored, nil
+}
+
+func restore(ctx context.Context, p *project.Project, python *pyenv.Env) ([]wheels.Copy, error) {
+	root, err := filepath.EvalSymlinks(p.Root)
+	if err != nil {
+		return nil, err
+	}
+	prefix, err := filepath.EvalSymlinks(python.Prefix)
+	if err != nil {
+		return nil, err
+	}
+	changed, by, err := wheels.Changed(prefix)
+	if !changed {
+		return nil, err
+	}
+	if by != root && !wheels.Inside(root, python) && !p.Allowed(prefix) {
+		return nil, problem.Refused("%s lies outside the project, and was redirected for another", python.Prefix).
+			Hint("run `gpuenv restore` in that project, or `gpuenv allow` here first")
+	}
+	store := download.OpenStore(p.Settings)
+	defer store.Close()
+	release, err := store.LockVirtualenv(ctx, prefix)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	return wheels.Restore(prefix, state.Home(p.Settings.Home).Anchors())
+}

@@ -1,0 +1,35 @@
+package cli
+
+import (
+	"gpuenv/activate"
+	"gpuenv/activate/project"
+)
+
+func init() {
+	register(command{
+		name:    "restore",
+		summary: "undo every change made to the virtualenv",
+		about: `Puts back the wheels' own libraries wherever gpuenv's links still stand and the
+same wheel is still installed. The next sync, run or shell redirects them again,
+unless you use --isolate or set wheels = "keep".`,
+		examples: []string{"gpuenv restore"},
+		run:      runRestore,
+	})
+}
+
+func runRestore(c *call) error {
+	ctx, stop := interruptible()
+	defer stop()
+	p, err := project.Open(c.settings)
+	if err != nil {
+		return err
+	}
+	restored, err := activate.Restore(ctx, p)
+	for _, one := range restored {
+		c.settings.Report.Info("Restored %v", one)
+	}
+	if err == nil && len(restored) == 0 {
+		c.settings.Report.Info("Nothing to restore")
+	}
+	return err
+}
