@@ -30,15 +30,10 @@ func Apply(ctx context.Context, edits []Edit) error {
 		if edit.Done {
 			continue
 		}
-		patchelf, err := exec.LookPath("patchelf")
-		if err != nil {
-			return problem.BadInput("`gpuenv rpath` needs patchelf, which is not on PATH").
-				Hint("install it, as with `apt install patchelf` or `conda install -c conda-forge patchelf`")
-		}
 		patched, err := os.CreateTemp(filepath.Dir(edit.file.Path), ".gpuenv-rpath-*")
 		if err == nil {
 			copies[edit.file.Path] = patched.Name()
-			err = cmp.Or(edit.patch(ctx, patchelf, patched), patched.Close())
+			err = cmp.Or(edit.patch(ctx, patched), patched.Close())
 		}
 		if err != nil {
 			return cmp.Or(ctx.Err(), error(problem.Failed("%s could not be bound: %w", edit.Name, err).
@@ -53,7 +48,7 @@ func Apply(ctx context.Context, edits []Edit) error {
 	return nil
 }
 
-func (e Edit) patch(ctx context.Context, patchelf string, patched *os.File) error {
+func (e Edit) patch(ctx context.Context, patched *os.File) error {
 	original, err := os.Open(e.file.Path)
 	if err != nil {
 		return err
@@ -64,7 +59,7 @@ func (e Edit) patch(ctx context.Context, patchelf string, patched *os.File) erro
 	}
 	// Older patchelf keeps a DT_RUNPATH that is there, whatever it is told.
 	for _, args := range [][]string{{"--remove-rpath"}, {"--force-rpath", "--set-rpath", strings.Join(e.RPath, ":")}} {
-		if said, err := exec.CommandContext(ctx, patchelf, append(args, patched.Name())...).CombinedOutput(); err != nil {
+		if said, err := exec.CommandContext(ctx, "patchelf", append(args, patched.Name())...).CombinedOutput(); err != nil {
 			return fmt.Errorf("patchelf: %w: %s", err, bytes.TrimSpace(said))
 		}
 	}

@@ -5,6 +5,7 @@
 package rpath
 
 import (
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -44,6 +45,10 @@ func Plan(names []string, dir string, stores []string) ([]Edit, error) {
 			}
 		}
 		edits = append(edits, Edit{Name: name, RPath: rpath, Done: has(file, rpath), file: file})
+	}
+	if _, err := exec.LookPath("patchelf"); err != nil && slices.ContainsFunc(edits, func(e Edit) bool { return !e.Done }) {
+		return nil, problem.BadInput("`gpuenv rpath` needs patchelf, which is not on PATH").
+			Hint("install it, as with `apt install patchelf` or `conda install -c conda-forge patchelf`")
 	}
 	return edits, nil
 }
