@@ -47,7 +47,7 @@ func TestMain(m *testing.M) {
 }
 
 func buildGpuenv() error {
-	build := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-tags", "urfave_cli_no_docs", "-o", gpuenvPath, ".")
+	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-tags", "urfave_cli_no_docs", "-o", gpuenvPath, ".")
 	build.Dir, build.Env = moduleRoot, append(os.Environ(), "CGO_ENABLED=0")
 	if said, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("building gpuenv: %w\n%s", err, said)
