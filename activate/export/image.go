@@ -1,0 +1,195 @@
+package export
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gpuenv/activate"
+	"gpuenv/activate/download"
+	"gpuenv/activate/environ"
+	"gpuenv/activate/export/internal/oci"
+	"gpuenv/activate/view"
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/problem"
+	"gpuenv/store"
+)
+
+// imageView is the view's place in an image.
+const imageView = "/opt/gpuenv"
+
+func writeImage(ctx context.Context, r request) error {
+	if err := checkImageOptions(r.Options); err != nil {
+		return err
+	}
+	lock, stack, err := r.stack(ctx)
+	if err != nil {
+		return err
+	}
+	image, err := openBase(r.Base, stack.Platform)
+	if err != nil {
+		return err
+	}
+	files := download.OpenStore(r.Settings)
+	defer files.Close() // until then, gc leaves the files alone
+	layout, err := r.layOut(ctx, files, lock, stack)
+	if err != nil {
+		return err
+	}
+	image.Layers, image.Env = layersOf(layout), imageEnv(image.Env, stack, layout)
+	tag := cmp.Or(r.Tag, "latest")
+	digest, err := saveImage(ctx, image, r.Output, tag)
+	if err != nil {
+		return cmp.Or(ctx.Err(), error(problem.Failed("%s could not be written: %w", r.Output, err).
+			Hint("check the free space; for a wrong sha256, run `gpuenv store verify --repair` or copy the base image again")))
+	}
+	r.Settings.Report.Info("Wrote %s:%s, with %d new layers and the digest %s", r.Output, tag, len(image.Layers), digest)
+	return nil
+}
+
+// layOut makes a view from archives alone: an image has no use for this machine's wheels.
+func (r request) layOut(ctx context.Context, files *store.Store, lock *lockfile.Lock, stack *lockfile.Stack) (*view.Layout, error) {
+	origin, noOrigin := r.Origin(lock)
+	plan := download.NewPlan(r.Settings, files, origin, stack.Components)
+	if noOrigin != nil && len(plan.Missing) > 0 && len(r.Settings.Mirrors) == 0 {
+		return nil, noOrigin
+	}
+	listings, err := plan.Run(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var sources []view.Source
+	for i, c := range stack.Components {
+		if listings[i] == nil {
+			r.Settings.Report.Warn("%v has no archive, so the image lacks it; install %s there", c, nvidia.Named(c.Name).Wheel(c.CUDA))
+		} else {
+			sources = append(sources, view.Source{Component: c, Files: listings[i].Files})
+		}
+	}
+	return view.Lay(stack.Toolkit(), sources), nil
+}
+
+func checkImageOptions(o Options) error {
+	if o.Output == "" || o.Output == "-" {
+		return problem.BadInput("an image needs a place to be written to").Hint("add `-o DIR` for an image layout, or `-o FILE.tar` for an archive of one")
+	}
+	if !allPlain(o.Tag) || strings.ContainsAny(o.Tag, "=,") {
+		return problem.BadInput("--tag: %q cannot name an image", o.Tag).Hint("use letters, digits and ._-")
+	}
+	info, missing := os.Stat(o.Output)
+	entries, _ := os.ReadDir(o.Output)
+	_, notLayout := os.Stat(filepath.Join(o.Output, "oci-layout"))
+	if missing == nil && !isArchive(o.Output) && notLayout != nil && (!info.IsDir() || len(entries) > 0) {
+		return problem.BadInput("%s exists, and is not an image layout", o.Output).Hint("name a new folder")
+	}
+	return nil
+}
+
+func isArchive(output string) bool { return strings.HasSuffix(output, ".tar") }
+
+// openBase reads DIR or DIR:TAG, with or without the oci: that skopeo wants before it.
+func openBase(base string, platform artifact.Platform) (*oci.Image, error) {
+	arch := "arm64"
+	if platform == artifact.X86_64 {
+		arch = "amd64"
+	}
+	if base == "" {
+		return oci.Scratch(arch), nil
+	}
+	dir, tag := strings.TrimPrefix(base, "oci:"), ""
+	if _, err := os.Stat(dir); err != nil {
+		dir, tag, _ = strings.Cut(dir, ":")
+	}
+	image, err := oci.Open(dir, tag, arch)
+	if err != nil {
+		return nil, problem.BadInput("--base: %s cannot be used: %w", base, err).
+			Hint("name an image layout on this disk as DIR[:TAG]; `skopeo copy docker://ubuntu:24.04 oci:base:24.04` makes one")
+	}
+	return image, nil
+}
+
+// layersOf gives each component a layer, which other images with that release then share, and a last one to the rest.
+func layersOf(layout *view.Layout) []oci.Layer {
+	var layers []oci.Layer
+	for _, share := range layout.Shares {
+		if len(share.Entries) > 0 {
+			layers = append(layers, oci.Layer{Title: share.Component.String(), Entries: inImage(share.Entries)})
+		}
+	}
+	common := slices.Clone(layout.Common)
+	for _, name := range layout.Masks(nil) {
+		common = append(common, store.Entry{Path: "lib/" + name, Text: "The locked release has no such part, and the base image's must not join it.\n"})
+	}
+	// NVIDIA's container runtime runs ldconfig, and so lists the view for programs that clear their environment.
+	conf := store.Entry{Path: "etc/ld.so.conf.d/00-gpuenv.conf", Text: imageView + "/lib\n"}
+	return append(layers, oci.Layer{Title: "links and configuration", Entries: append(inImage(common), conf)})
+}
+
+func inImage(entries []store.Entry) []store.Entry {
+	moved := slices.Clone(entries)
+	for i, entry := range entries {
+		moved[i].Path = path.Join(imageView[1:], entry.Path)
+		moved[i].Text = strings.ReplaceAll(entry.Text, store.ViewPath, imageView)
+	}
+	return moved
+}
+
+func imageEnv(base []string, stack *lockfile.Stack, layout *view.Layout) []string {
+	env := environ.Parse(base)
+	env["PATH"] = cmp.Or(env["PATH"], "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
+	env = env.With(append(runtimeChanges(stack, env["NVIDIA_DRIVER_CAPABILITIES"]), activate.ViewChanges(stack, layout, imageView)...))
+	delete(env, "GPUENV_UNDO")
+	return env.Pairs()
+}
+
+// runtimeChanges tell a container runtime what the stack needs of the driver. A base image's capabilities are kept.
+func runtimeChanges(stack *lockfile.Stack, baseCapabilities string) []environ.Change {
+	capabilities := append(strings.FieldsFunc(baseCapabilities, func(c rune) bool { return c == ',' }), "compute", "utility")
+	decodes := slices.ContainsFunc(stack.Components, func(c lockfile.Component) bool { return c.Name == "nvjpeg" }) ||
+		slices.ContainsFunc(stack.Frameworks, func(f lockfile.Framework) bool { return strings.HasPrefix(f.Name, "nvidia-dali") })
+	if decodes { // both open the driver's libnvcuvid
+		capabilities = append(capabilities, "video")
+	}
+	if slices.Sort(capabilities); slices.Contains(capabilities, "all") {
+		capabilities = []string{"all"}
+	}
+	changes := []environ.Change{
+		{Name: "NVIDIA_VISIBLE_DEVICES", Op: environ.Set, Value: "all"},
+		{Name: "NVIDIA_DRIVER_CAPABILITIES", Op: environ.Set, Value: strings.Join(slices.Compact(capabilities), ",")},
+		{Name: "LD_LIBRARY_PATH", Op: environ.Prepend, Value: "/usr/local/nvidia/lib64"}, // where GKE mounts the driver
+	}
+	if oldest := nvidia.ToolkitOfDriver(stack.MinDriver); !oldest.IsZero() {
+		changes = append(changes, environ.Change{Name: "NVIDIA_REQUIRE_CUDA", Op: environ.Set, Value: "cuda>=" + oldest.String()})
+	}
+	return changes
+}
+
+// saveImage leaves nothing behind on failure, except unlisted blobs in a layout that was there before.
+func saveImage(ctx context.Context, image *oci.Image, output, tag string) (digest string, err error) {
+	if !isArchive(output) {
+		_, isNew := os.Stat(output)
+		if digest, err = image.Write(ctx, output, tag); err != nil && isNew != nil {
+			_ = os.RemoveAll(output)
+		}
+		return digest, err
+	}
+	err = replaceFile(output, func(archive io.Writer) error {
+		dir, err := os.MkdirTemp(filepath.Dir(output), ".gpuenv-export-*")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(dir)
+		if digest, err = image.Write(ctx, dir, tag); err != nil {
+			return err
+		}
+		return oci.Pack(archive, dir)
+	})
+	return digest, err
+}

@@ -1,0 +1,103 @@
+package oci
+
+import (
+	"archive/tar"
+	"cmp"
+	"crypto/sha256"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/klauspost/compress/gzip"
+
+	"gpuenv/store"
+)
+
+// Layer is a set of files, whose paths start at the image's root.
+type Layer struct {
+	Title   string
+	Entries []store.Entry
+}
+
+// write returns the digest of the layer before compression.
+func (l Layer) write(to io.Writer) (digest, error) {
+	// GPU code is mostly compressed already, so a higher level costs much and gains little.
+	compressor, _ := gzip.NewWriterLevel(to, gzip.BestSpeed)
+	sum := sha256.New()
+	archive := tar.NewWriter(io.MultiWriter(compressor, sum))
+	folders := map[string]bool{}
+	for _, entry := range slices.SortedFunc(slices.Values(l.Entries), func(a, b store.Entry) int { return strings.Compare(a.Path, b.Path) }) {
+		for i, letter := range entry.Path {
+			if folder := entry.Path[:i]; letter == '/' && !folders[folder] {
+				folders[folder] = true
+				if err := archive.WriteHeader(header(folder+"/", tar.TypeDir, 0o755)); err != nil {
+					return digest{}, err
+				}
+			}
+		}
+		if err := writeEntry(archive, entry); err != nil {
+			return digest{}, err
+		}
+	}
+	err := cmp.Or(archive.Close(), compressor.Close())
+	return digest(sum.Sum(nil)), err
+}
+
+func header(name string, kind byte, mode int64) *tar.Header {
+	return &tar.Header{Name: name, Typeflag: kind, Mode: mode, ModTime: time.Unix(0, 0)}
+}
+
+func writeEntry(archive *tar.Writer, entry store.Entry) error {
+	file := cmp.Or(entry.File, &store.File{Link: entry.Link, Executable: entry.Executable})
+	h := header(entry.Path, tar.TypeReg, 0o644)
+	if file.Executable {
+		h.Mode = 0o755
+	}
+	if file.Link != "" {
+		h.Typeflag, h.Mode, h.Linkname = tar.TypeSymlink, 0o777, file.Link
+		return archive.WriteHeader(h)
+	}
+	h.Size = int64(file.Size) + int64(len(entry.Text))
+	if err := archive.WriteHeader(h); err != nil {
+		return err
+	}
+	if entry.File != nil {
+		return copyChecked(archive, file.Object, file.Digest)
+	}
+	_, err := io.WriteString(archive, entry.Text)
+	return err
+}
+
+// Pack writes the layout in dir as one tar file, which tools call an oci-archive.
+func Pack(to io.Writer, dir string) error {
+	archive := tar.NewWriter(to)
+	folder := os.DirFS(dir)
+	err := fs.WalkDir(folder, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || name == "." {
+			return err
+		}
+		if entry.IsDir() {
+			return archive.WriteHeader(header(name+"/", tar.TypeDir, 0o755))
+		}
+		file, err := folder.Open(name)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		info, err := file.Stat()
+		if err != nil {
+			return err
+		}
+		h := header(name, tar.TypeReg, 0o644)
+		h.Size = info.Size()
+		if err := archive.WriteHeader(h); err != nil {
+			return err
+		}
+		_, err = io.Copy(archive, file)
+		return err
+	})
+	return cmp.Or(err, archive.Close())
+}
