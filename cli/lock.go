@@ -65,4 +65,3 @@ func runLock(c *call) error {
 	}
 	return c.printJSON(listingOf(lock, stack))
 }
-

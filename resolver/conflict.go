@@ -79,7 +79,7 @@ func (p *plan) describeShelf(s *slot) []line {
 	} else {
 		add("the archives for CUDA %s on %s are of %s %s", s.cuda, p.Platform, s.component.Title, between(first.version, last.version))
 	}
-	for _, reason := range p.shelf.unusable(s.component.Name, s.cuda) {
+	for _, reason := range p.shelf.unusable(s.component.Name) {
 		add("%s %s", s.component.Title, reason)
 	}
 	if p.predatesArchives(s) {
@@ -113,7 +113,13 @@ func (c *conflict) mayBeInIndex() bool {
 	if s == nil || c.plan.predatesArchives(s) {
 		return false
 	}
-	var floor version.Version
+	// NVIDIA adds new releases, not old ones.
+	floor := version.New(0)
+	if known := c.plan.shelf.archives(s.component, s.cuda); len(known) > 0 {
+		floor = known[0].version
+	} else if s.component.ToolkitVersion {
+		floor = version.New(int(s.cuda))
+	}
 	for _, r := range s.rules {
 		if !r.soft && floor.Less(r.floor) {
 			floor = r.floor
@@ -123,8 +129,8 @@ func (c *conflict) mayBeInIndex() bool {
 	guesses := []version.Version{floor, version.New(floor.Major(), floor.Minor(), late), version.New(floor.Major(), floor.Minor()+1), version.New(floor.Major() + 1)}
 	return slices.ContainsFunc(guesses, func(v version.Version) bool {
 		guess := candidate{version: v, cuda: s.cuda}
-		if s.component.ToolkitVersion && !floor.IsZero() {
-			guess.toolkits = []version.Version{v, floor}
+		if s.component.ToolkitVersion {
+			guess.toolkits = []version.Version{v}
 		}
 		return len(admit([]candidate{guess}, s.rules)) > 0
 	})
@@ -158,6 +164,13 @@ func (s *solver) explain() error {
 	for _, o := range attempt {
 		if use := o.choice.use; use != nil && len(use.Builds) > 1 {
 			lines = append(lines, line{text: fmt.Sprintf("none of the %d known builds of %s fits", len(use.Builds), o.choice)})
+		}
+	}
+	for _, o := range attempt {
+		if o.build != nil {
+			for _, fault := range o.build.Faults {
+				lines = append(lines, line{text: "also: " + fault})
+			}
 		}
 	}
 	for _, l := range lines {

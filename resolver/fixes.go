@@ -71,10 +71,13 @@ func (s *solver) libraryFix(library manifest.Library, o *option) []string {
 		}
 		return r
 	}
-	if stack, ok := s.solves(with(version.Range{})); ok && len(library.Ranges) == 1 {
-		for _, c := range slices.Backward(stack.Components) {
+	// The nearest first: the same major, the next one, then any.
+	major := o.choice.wanted.Floor().Major()
+	for _, wider := range []version.Range{version.Within(version.New(major)), version.Within(version.New(major + 1)), {}} {
+		stack, _ := s.solves(with(wider))
+		for _, c := range stack.Components {
 			minor := c.Version.Prefix(2)
-			if c.Name != o.demands[0].Component || !slices.Contains(c.NeededBy, manifest.Name) {
+			if c.Name != o.demands[0].Component || !slices.Contains(c.NeededBy, manifest.Name) || len(library.Ranges) > 1 {
 				continue
 			}
 			if _, ok := s.solves(with(version.Within(minor))); ok {

@@ -11,10 +11,11 @@ import (
 
 // rule is one condition on the release in a slot.
 type rule struct {
-	admits func(candidate) bool
-	says   func() line // made only for a message, as most rules never fail
-	floor  version.Version
-	soft   bool // it rests on an unverified fact, so it steers and warns but never refuses
+	admits  func(candidate) bool
+	says    func() line // made only for a message, as most rules never fail
+	floor   version.Version
+	soft    bool // it rests on an unverified fact, so it steers and warns but never refuses
+	isFault bool
 }
 
 func admit(offered []candidate, rules []rule) []candidate {
@@ -136,25 +137,25 @@ func (p *plan) gpuRules(s *slot) []rule {
 	return rules
 }
 
-// faultRules keeps out the releases with known faults.
+// faultRules keeps out the releases with known faults, or, where a fault only warns, steers round them.
 func faultRules(s *slot) []rule {
-	refusal := func(c candidate) string {
-		for _, fault := range frameworks.Faults(s.release(c), frameworks.Around{}) {
-			if fault.Refuses {
-				return fault.Summary + " (" + fault.Source + ")"
-			}
-		}
-		return ""
-	}
+	faultsOf := func(c candidate) []frameworks.Fault { return frameworks.Faults(s.release(c), frameworks.Around{}) }
+	var seen []frameworks.Fault
+	var rules []rule
 	for _, c := range s.offered {
-		if reason := refusal(c); reason != "" {
-			return []rule{{
-				admits: func(c candidate) bool { return refusal(c) == "" },
-				says:   func() line { return line{text: "known fault: " + reason} },
-			}}
+		for _, fault := range faultsOf(c) {
+			if slices.Contains(seen, fault) {
+				continue
+			}
+			seen = append(seen, fault)
+			rules = append(rules, rule{
+				admits: func(c candidate) bool { return !slices.Contains(faultsOf(c), fault) },
+				says:   func() line { return line{text: "known fault: " + fault.Summary + " (" + fault.Source + ")"} },
+				soft:   !fault.Refuses, isFault: true,
+			})
 		}
 	}
-	return nil
+	return rules
 }
 
 func (s *slot) release(c candidate) frameworks.Release {

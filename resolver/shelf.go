@@ -110,10 +110,10 @@ func (s *shelf) slotsFor(c nvidia.Component, cuda nvidia.Major, r version.Range)
 }
 
 // unusable lists why archives of a component cannot be locked.
-func (s *shelf) unusable(name string, cuda nvidia.Major) []string {
+func (s *shelf) unusable(name string) []string {
 	var reasons []string
 	for _, b := range s.catalog.Builds(name) {
-		if b.Unusable != "" && b.Platform == s.platform && (b.CUDA == cuda || b.CUDA == 0) {
+		if b.Unusable != "" && b.Platform == s.platform {
 			reasons = append(reasons, b.Version.String()+" cannot be locked: "+b.Unusable)
 		}
 	}

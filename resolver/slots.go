@@ -44,7 +44,8 @@ func (p *plan) fillSlots() *conflict {
 	p.gatherSlots()
 	for _, s := range p.slots {
 		p.attachProjectPins(s)
-		s.offered, s.rules = p.offers(s), p.rulesFor(s)
+		s.offered = p.offers(s)
+		s.rules = p.rulesFor(s)
 		s.admitted = admit(s.offered, s.rules)
 	}
 	for _, s := range p.slots {

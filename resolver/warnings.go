@@ -68,7 +68,7 @@ func (p *plan) faultWarnings() []string {
 	var all []string
 	for _, release := range around.Stack {
 		for _, fault := range frameworks.Faults(release, around) {
-			all = append(all, fault.Summary+" ("+fault.Source+")")
+			all = append(all, "known fault: "+fault.Summary+" ("+fault.Source+")")
 		}
 	}
 	return all
@@ -95,7 +95,7 @@ func (p *plan) slotWarnings(s *slot) []string {
 	var all []string
 	chosen := s.component.Title + " " + s.chosen.version.String()
 	for _, r := range s.rules {
-		if r.soft && !r.admits(s.chosen) {
+		if r.soft && !r.isFault && !r.admits(s.chosen) {
 			all = append(all, fmt.Sprintf("%s may not suit: %s", chosen, r.says().text))
 		}
 	}

@@ -103,6 +103,13 @@ func (p *Project) rewrite(ctx context.Context, text []byte, entries []manifest.E
 		change, err = p.solve(ctx, resolver.Upgrade{}, true)
 	}
 	if failure, ok := errors.AsType[*problem.Error](err); ok {
+		// What was not added cannot be removed.
+		failure.Hints = slices.DeleteFunc(failure.Hints, func(hint string) bool {
+			return slices.ContainsFunc(entries, func(e manifest.Entry) bool { return strings.Contains(hint, "the rest fits without "+e.Name+":") })
+		})
+		if len(failure.Hints) == 0 {
+			failure.Hint("`gpuenv search NAME` lists the releases that exist")
+		}
 		return failure.Detail("%s and the lock are unchanged; any line numbers are those of the edit that was tried", manifest.Name)
 	} else if err != nil {
 		return err

@@ -28,11 +28,11 @@ func (p *Project) entriesOf(path string) ([]manifest.Entry, error) {
 	files := []string{path}
 	if info.IsDir() {
 		if env, err := pyenv.Open(path, os.Getenv); err == nil {
-			entries, err := p.installed(env, func(frameworks.Build) bool { return true })
-			if err == nil && len(entries) == 0 {
+			entries := p.installed(env, func(frameworks.Build) bool { return true })
+			if len(entries) == 0 {
 				p.Settings.Report.Warn("%s holds no GPU build of a framework that gpuenv knows", path)
 			}
-			return entries, err
+			return entries, nil
 		}
 		files = nil
 		names, _ := os.ReadDir(path)
@@ -57,18 +57,10 @@ func (p *Project) entriesOf(path string) ([]manifest.Entry, error) {
 }
 
 // installed turns an environment's GPU frameworks into entries.
-func (p *Project) installed(env *pyenv.Env, wanted func(frameworks.Build) bool) ([]manifest.Entry, error) {
-	distributions, err := env.Distributions()
-	if err != nil {
-		return nil, problem.BadInput("cannot read %s: %w", env.Prefix, err).Hint("check its permissions")
-	}
-	var packages []frameworks.Installed
-	for _, d := range distributions {
-		packages = append(packages, frameworks.Installed{Name: d.Name, Version: d.Version, Requires: d.Requires})
-	}
+func (p *Project) installed(env *pyenv.Env, wanted func(frameworks.Build) bool) []manifest.Entry {
 	platform := p.Env.Target.Platforms[0]
 	var entries []manifest.Entry
-	for _, use := range frameworks.Identify(packages, platform).Uses {
+	for _, use := range frameworks.Identify(env.Installed(), platform).Uses {
 		build := use.Builds[0]
 		if !wanted(build) || slices.ContainsFunc(p.Env.Frameworks, func(f manifest.Framework) bool { return f.Package == use.Package && f.Disabled }) {
 			continue
@@ -87,7 +79,7 @@ func (p *Project) installed(env *pyenv.Env, wanted func(frameworks.Build) bool) 
 			}
 		}
 	}
-	return entries, nil
+	return entries
 }
 
 func exceeds(need frameworks.Need, known frameworks.Build) bool {

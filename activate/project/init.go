@@ -15,6 +15,7 @@ import (
 	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/problem"
+	"gpuenv/resolver/pydeps"
 )
 
 // Init writes a manifest in Settings.Dir from the dependency files, the virtualenv and this machine.
@@ -36,8 +37,10 @@ func Init(ctx context.Context, s Settings) (*Project, error) {
 // draft makes a new project in memory, and says what it found.
 func draft(ctx context.Context, s Settings) (*Project, error) {
 	p := &Project{Root: s.Dir, Settings: s}
-	var python manifest.Python
-	var notes []string
+	python, notes, err := pydeps.Discover(os.DirFS(p.Root))
+	if err != nil {
+		return nil, err
+	}
 	python.Venv = p.unusualVenv()
 	if len(python.From) > 0 {
 		s.Report.Info("Reading frameworks from %s", strings.Join(python.From, ", "))
@@ -117,5 +120,5 @@ func (p *Project) installedAndUnsettled() ([]manifest.Entry, error) {
 	return p.installed(env, func(build frameworks.Build) bool {
 		i := slices.IndexFunc(request.Found.Uses, func(use frameworks.Use) bool { return use.Package == build.Package })
 		return i < 0 && ours || i >= 0 && request.Found.Uses[i].Open
-	})
+	}), nil
 }

@@ -5,22 +5,30 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 
 	"gpuenv/activate/internal/atomicfile"
+	"gpuenv/fetch"
 	"gpuenv/resolver"
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/problem"
+	"gpuenv/resolver/pydeps"
 )
 
 // Request gathers the demands of one environment on one platform.
 func (p *Project) Request(env manifest.Env, platform artifact.Platform) (resolver.Request, error) {
 	request := resolver.Request{Env: env, Platform: platform}
-	var err error
-	request.Found, err = frameworks.Find(nil, env.Frameworks, platform)
+	python, err := pydeps.Read(os.DirFS(p.Root), env.Python, platform)
+	if err != nil {
+		return request, err
+	}
+	p.inputs = slices.Concat(p.inputs, python.Files, python.Absent)
+	request.Found, err = frameworks.Find(python.Packages, env.Frameworks, platform)
+	request.Found.Notes = slices.Concat(python.Notes, request.Found.Notes)
 	return request, err
 }
 
@@ -157,7 +165,9 @@ func (p *Project) solve(ctx context.Context, upgrade resolver.Upgrade, keepIndex
 func (p *Project) solveAll(ctx context.Context, requests []resolver.Request, known *releases, components []string, change lockChange) ([]lockfile.Stack, error) {
 	attempt := func(askIndex bool) (stacks []lockfile.Stack, err error) {
 		if askIndex && !known.wasAsked() {
-			p.Settings.Report.Info("Reading %s for newer releases", known.name)
+			if !p.Settings.Offline {
+				p.Settings.Report.Info("Looking for newer releases in %s", fetch.Redact(known.reader.Sources[0]))
+			}
 			if err := known.readIndex(ctx, components); err != nil {
 				return nil, err
 			}

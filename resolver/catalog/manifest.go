@@ -31,14 +31,14 @@ func (id ManifestID) Path() string { return id.Product + "/redist/redistrib_" + 
 // Products lists the folders of an index that can hold the named components, or any component if none is named.
 func Products(names ...string) []string {
 	// cuBLAS also has a folder of its own, for patches between toolkits.
-	products := []string{toolkitProduct, "cublas"}
+	products := []string{"cublas"}
 	for _, c := range nvidia.Components() {
-		if len(names) == 0 || slices.Contains(names, c.Name) {
+		if !c.InToolkit() && (len(names) == 0 || slices.Contains(names, c.Name)) {
 			products = append(products, c.Product)
 		}
 	}
 	slices.Sort(products)
-	return slices.Compact(products)
+	return append([]string{toolkitProduct}, slices.Compact(products)...)
 }
 
 // Manifests picks the manifests worth reading from the file names in a product's folder.

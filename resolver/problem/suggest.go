@@ -10,7 +10,9 @@ func Nearest(word string, choices []string) (string, bool) {
 		return "", false
 	}
 	for _, choice := range choices {
-		if d := editDistance(word, strings.ToLower(choice)); d < bestDistance {
+		// Of two that are as near, the one that word begins wins: "cudn" is cudnn, not cuda.
+		d := editDistance(word, strings.ToLower(choice))
+		if d < bestDistance || d == bestDistance && best != "" && strings.HasPrefix(choice, word) {
 			best, bestDistance = choice, d
 		}
 	}
