@@ -166,9 +166,9 @@ func (s *solver) explain() error {
 			lines = append(lines, line{text: fmt.Sprintf("none of the %d known builds of %s fits", len(use.Builds), o.choice)})
 		}
 	}
-	for _, o := range attempt {
-		if o.build != nil {
-			for _, fault := range o.build.Faults {
+	for _, use := range s.Found.Uses {
+		if len(use.Builds) == 1 {
+			for _, fault := range use.Builds[0].Faults {
 				lines = append(lines, line{text: "also: " + fault})
 			}
 		}
