@@ -136,10 +136,11 @@ func (p *Project) solve(ctx context.Context, upgrade resolver.Upgrade, keepIndex
 	}
 	from := p.namedSource()
 	if keepIndex && from.location == "" && before.IndexFromVariable {
-		if from.location, err = p.Origin(before); err != nil {
-			return lockChange{}, err
+		if before.Index == lockfile.LocalIndex {
+			return lockChange{}, problem.BadInput("%s was made from an index folder outside the project, whose path it does not record", lockfile.Name).
+				Hint("name that folder again in GPUENV_INDEX, or run `gpuenv lock` to use NVIDIA's releases instead")
 		}
-		from.fromVariable = true
+		from = source{p.locate(before.Index), true}
 	}
 	change := lockChange{before: before, after: &lockfile.Lock{Index: p.recorded(from)}}
 	// The variable may only add credentials to what the manifest says, and that must not change the lock.

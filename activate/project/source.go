@@ -57,6 +57,7 @@ func (p *Project) recorded(s source) string {
 }
 
 // Origin is the URL or folder that holds the lock's archives.
+// It is "" for a folder that the lock could not record; the store or a mirror may do without it.
 func (p *Project) Origin(lock *lockfile.Lock) (string, error) {
 	switch named := p.namedSource(); {
 	case named.location != "":
@@ -64,8 +65,7 @@ func (p *Project) Origin(lock *lockfile.Lock) (string, error) {
 	case lock.Index == "":
 		return nvidia.Index, nil
 	case lock.Index == lockfile.LocalIndex:
-		return "", problem.BadInput("%s was made from an index folder outside the project, whose path it does not record", lockfile.Name).
-			Hint("name that folder again in GPUENV_INDEX, or run `gpuenv lock` to use NVIDIA's releases instead")
+		return "", nil
 	}
 	return p.locate(lock.Index), nil
 }

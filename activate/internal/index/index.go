@@ -2,10 +2,13 @@
 package index
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -33,12 +36,9 @@ type Reader struct {
 func (r Reader) Extend(ctx context.Context, c *catalog.Catalog, products []string) (missed, err error) {
 	var ids []catalog.ManifestID
 	for _, product := range products {
-		files, err := r.Client.Manifests(ctx, r.Sources, product)
-		if err != nil && !errors.Is(err, fetch.ErrNotFound) {
-			if missed == nil {
-				missed = err
-			}
-			files = r.cachedFiles(product)
+		files, err := r.list(ctx, product)
+		if err != nil {
+			missed, files = cmp.Or(missed, err), append(files, r.cachedFiles(product)...)
 		}
 		for _, id := range catalog.Manifests(product, files) {
 			if !c.Has(id) {
@@ -57,9 +57,7 @@ func (r Reader) Extend(ctx context.Context, c *catalog.Catalog, products []strin
 	}
 	_ = reads.Wait() // the failures are kept one by one
 	for i, id := range ids {
-		if missed == nil {
-			missed = failures[i]
-		}
+		missed = cmp.Or(missed, failures[i])
 		if texts[i] == nil {
 			continue
 		}
@@ -69,6 +67,22 @@ func (r Reader) Extend(ctx context.Context, c *catalog.Catalog, products []strin
 		}
 	}
 	return missed, ctx.Err()
+}
+
+// list gives a product's manifests from the first source that has whole ones.
+// A folder that `gpuenv mirror` wrote has only excerpts, which must not hide newer releases.
+func (r Reader) list(ctx context.Context, product string) (files []string, missed error) {
+	for _, source := range r.Sources {
+		found, err := r.Client.Manifests(ctx, []string{source}, product)
+		files = append(files, found...)
+		if slices.ContainsFunc(found, func(file string) bool { return !strings.HasSuffix(file, "-excerpt.json") }) {
+			return files, nil
+		}
+		if !errors.Is(err, fetch.ErrNotFound) {
+			missed = cmp.Or(missed, err)
+		}
+	}
+	return files, missed
 }
 
 // read may return a copy together with the reason why the index gave nothing newer.
