@@ -60,8 +60,9 @@ func (j *job) linkerFlags(lib string) (string, error) {
 	if strings.ContainsAny(string(home), mangled) {
 		home = state.Temporary
 	}
-	folder, err := j.layer(home, state.Layer{Kind: "rpath", Texts: map[string]string{"flags": "--disable-new-dtags -rpath " + quoted(lib) + "\n"}})
-	return "@" + filepath.Join(folder, "flags"), err
+	// It holds one word, as the compiler expands it after -Xlinker and the linker after -Wl.
+	folder, err := j.layer(home, state.Layer{Kind: "rpath", Texts: map[string]string{"flag": quoted("-rpath="+lib) + "\n"}})
+	return "--disable-new-dtags,@" + filepath.Join(folder, "flag"), err
 }
 
 // backslashed makes text one word for pkg-config.

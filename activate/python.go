@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"gpuenv/activate/environ"
 	"gpuenv/activate/isolate"
@@ -120,8 +121,12 @@ func (j *job) checkPython() error {
 			j.report.Warn("%s; run `gpuenv add --from %s`", drift, j.short(j.Python.Prefix))
 		}
 	}
+	var missing []string
 	for _, c := range j.Wheels.Missing {
-		j.report.Warn("%v has no archive, and no Python package here has it: install the project's packages, or %s", c, wheels.Requirement(c))
+		missing = append(missing, c.String())
+	}
+	if len(missing) > 0 {
+		j.report.Warn("only Python packages have %s, and none that is installed does; install the project's packages", strings.Join(missing, ", "))
 	}
 	if j.Python == nil && j.project.Env.Python.Venv != "" {
 		j.report.Warn("there is no virtualenv at %s yet; gpuenv looks at its wheels once there is", j.ownVenv())

@@ -56,7 +56,7 @@ func (p *Plan) Refusal() error {
 	for _, mix := range p.Mixes {
 		refusal.Detail("%v", mix)
 		if mix.Locked.Provider == lockfile.FromWheel {
-			installs = append(installs, Requirement(mix.Locked))
+			installs = append(installs, requirement(mix.Locked))
 		}
 	}
 	const isolate = "`gpuenv run --isolate` and `gpuenv shell --isolate` lay the locked libraries over these, and change no file"
@@ -97,8 +97,8 @@ func (j *journal) holder() string {
 	return fmt.Sprintf("the environment %q of %s", j.Env, j.Project)
 }
 
-// Requirement names a component's wheel as pip takes it.
-func Requirement(c lockfile.Component) string {
+// requirement names a component's wheel as pip takes it.
+func requirement(c lockfile.Component) string {
 	return nvidia.Named(c.Name).Wheel(c.CUDA) + "==" + c.Version.String()
 }
 
