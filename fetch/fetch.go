@@ -66,7 +66,8 @@ func Redact(location string) string {
 	if !isURL(location) {
 		return location
 	}
-	if u, err := url.Parse(location); err == nil && (u.User != nil || !strings.Contains(location, "@")) {
+	// A password with an unescaped "#" or "/" can pass for a port.
+	if u, err := url.Parse(location); err == nil && !strings.Contains(u.Fragment, "@") && !strings.HasSuffix(u.Host, ":") {
 		u.User, u.RawQuery, u.Fragment = nil, "", ""
 		return u.String()
 	}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -28,6 +29,7 @@ type Collection struct {
 	// Running has a process for each view that nothing but processes keeps.
 	Running map[string]int `json:"running"`
 
+	options                  CollectOptions
 	records, files, sessions []string // to remove; records before files
 }
 
@@ -50,25 +52,10 @@ func (s *Store) Collect(ctx context.Context, options CollectOptions) (*Collectio
 type liveSet struct{ views, archives, objects map[string]bool }
 
 func (s *Store) planCollection(options CollectOptions) (*Collection, error) {
-	c := &Collection{Views: []string{}, Archives: []string{}, Forgotten: []User{}, Kept: []User{}, Running: map[string]int{}}
+	c := &Collection{options: options, Views: []string{}, Archives: []string{}, Forgotten: []User{}, Kept: []User{}, Running: map[string]int{}}
 	live := liveSet{map[string]bool{}, map[string]bool{}, map[string]bool{}}
-	users, err := s.users()
-	if err != nil {
-		return nil, err
-	}
-	for _, user := range users {
-		if user.State == Gone || user.State == Unreachable && options.DropUnreachable {
-			c.Forgotten, c.records = append(c.Forgotten, user), append(c.records, user.record)
-			continue
-		}
-		if user.State == Unreachable {
-			c.Kept = append(c.Kept, user)
-		}
-		for _, view := range user.views {
-			live.views[view] = true
-		}
-	}
-	for _, step := range []func(*Collection, liveSet) error{s.markPins, s.markViews, s.markListings, s.findGarbage} {
+	// Pins come first: a session may end at any time, but only after the links that replace its pins are made.
+	for _, step := range []func(*Collection, liveSet) error{s.markPins, s.markUsers, s.markViews, s.markListings, s.findGarbage} {
 		if err := step(c, live); err != nil {
 			return nil, err
 		}
@@ -89,14 +76,34 @@ func (s *Store) markPins(c *Collection, live liveSet) error {
 		}
 	}
 	for _, folder := range c.sessions {
-		drafts, _ := os.ReadDir(folder)
+		drafts, _ := fs.Glob(os.DirFS(folder), "[0-9]*")
 		for _, draft := range drafts {
-			if info, err := draft.Info(); err == nil && !draft.IsDir() {
+			if info, err := os.Lstat(filepath.Join(folder, draft)); err == nil && !info.IsDir() {
 				c.Freed += artifact.Size(info.Size())
 			}
 		}
 	}
 	return nil
+}
+
+func (s *Store) markUsers(c *Collection, live liveSet) error {
+	users, err := s.users()
+	pinned := maps.Clone(live.views)
+	for _, user := range users {
+		switch {
+		case user.State == Gone && pinned[user.View]: // its links may be about to appear
+			continue
+		case user.State == Gone || user.State == Unreachable && c.options.DropUnreachable:
+			c.Forgotten, c.records = append(c.Forgotten, user), append(c.records, user.record)
+			continue
+		case user.State == Unreachable:
+			c.Kept = append(c.Kept, user)
+		}
+		for _, view := range user.views {
+			live.views[view] = true
+		}
+	}
+	return err
 }
 
 func (s *Store) markViews(c *Collection, live liveSet) error {

@@ -42,6 +42,9 @@ func (s *Store) addRoot(ctx context.Context, r root, slot string) error {
 	r.Mount = mountOf(r.Folder)
 	path := s.own.folder("roots/" + artifact.Sum([]byte(r.Folder + "\x00" + slot)).String()[:32] + ".json")
 	err := s.change(ctx, func(se *session) error {
+		if err := se.pin(r.View); err != nil {
+			return err
+		}
 		var old root
 		_ = readSealed(path, &old)
 		r.Links = slices.Compact(slices.Sorted(slices.Values(slices.Concat(old.Links, r.Links))))

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"sync"
 	"syscall"
@@ -29,7 +30,7 @@ var tryFlock = (*flock.Flock).TryLock
 // Acquire waits for the lock at path. After a noticeable wait it tells waiting, once, who holds it.
 func Acquire(ctx context.Context, path string, waiting func(holder string)) (release func(), err error) {
 	start := time.Now()
-	for pause := time.Millisecond; ; pause = min(pause*3/2, 100*time.Millisecond) {
+	for pause := time.Millisecond; ; pause = min(pause*3/2, 50*time.Millisecond) {
 		if release, err := Try(path); release != nil || err != nil {
 			return release, err
 		}
@@ -40,7 +41,7 @@ func Acquire(ctx context.Context, path string, waiting func(holder string)) (rel
 		select {
 		case <-ctx.Done():
 			return nil, ctx.Err()
-		case <-time.After(pause):
+		case <-time.After(pause/2 + rand.N(pause)):
 		}
 	}
 }
