@@ -3,6 +3,7 @@ package frameworks
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"gpuenv/resolver/manifest"
@@ -44,6 +45,11 @@ func demandOf(p Package) *demand {
 	exact, _ := p.Specifier.Exact()
 	word := kinds()[subject(p.Name)].index
 	d.told = cmp.Or(tagOf(exact.Local()), postTag(d.name, exact), k.variant, tagOfIndex(p.Index, word), tagOfExtras(d.name, p.Extras), tagOf(p.Variant))
+	if number, ok := condaBuild(d.name, exact); ok {
+		if d.foreign = "conda"; number < firstCondaCUDABuild {
+			d.told = cpu
+		}
+	}
 	if exact.Local() != "" && tagOf(exact.Local()) == "" {
 		d.foreign = "source"
 	}
@@ -63,11 +69,20 @@ func (d *demand) offer(t tag) {
 
 // postTag reads Paddle's way of naming a variant: 2.4.1.post117.
 func postTag(name string, v pypi.Version) tag {
-	_, number, ok := strings.Cut(v.Public().String(), ".post")
-	if !ok || !slices.ContainsFunc(rowsByName()[name], func(r *row) bool { return r.variant.isPost() }) {
+	if !slices.ContainsFunc(rowsByName()[name], func(r *row) bool { return r.variant.isPost() }) {
 		return ""
 	}
-	return tagOf("post" + number)
+	return tagOf("post" + strconv.Itoa(v.Post()))
+}
+
+// conda-forge puts its build number in PyTorch's version, as in 2.3.1.post300, and counts from 200 for CUDA.
+const (
+	firstCondaBuild     = 100
+	firstCondaCUDABuild = 200
+)
+
+func condaBuild(name string, v pypi.Version) (number int, ok bool) {
+	return v.Post(), v.Post() >= firstCondaBuild && postTag(name, v) == ""
 }
 
 // anyCUDA is the variant of jax[cuda], which asks for a GPU build without saying which.

@@ -176,19 +176,30 @@ func (f *finder) counts(d *demand) bool {
 	case !k.hasBuilds() || d.named:
 		return k.hasBuilds()
 	case k.role == roleDirect:
-		return d.direct
+		return d.direct && !f.servesAnother(d)
 	case k.role == roleUmbrella:
 		return !slices.ContainsFunc(f.sortedDemands(), func(other *demand) bool {
 			return other != d && !other.constraint && kinds()[other.name].hasBuilds() && family(other.name) == k.of
 		})
 	case k.role == roleVariant && d.told == "" && len(d.offered) == 0:
 		f.CPUOnly = append(f.CPUOnly, d.name)
-		if d.direct {
+		if d.direct && !slices.ContainsFunc(d.extras, func(extra string) bool { return tagOf(extra) == cpu }) {
 			f.note("%s: %s names no CUDA variant, so it counts as CPU-only; if you install a CUDA build, run `gpuenv add '%s%s'`", d.at, d.name, d.name, d.specifier)
 		}
 		return false
 	}
 	return true
+}
+
+// servesAnother reports whether a package is probably named only to pin it for one that runs it on the CPU, as librosa does Numba.
+func (f *finder) servesAnother(d *demand) bool {
+	for _, other := range f.sortedDemands() {
+		if k := kinds()[other.name]; k.role == roleUser && k.of == d.name && !other.constraint {
+			f.note("%s: %s counts as installed for %s, which runs it on the CPU; if you run it on the GPU, run `gpuenv add '%s%s'`", d.at, d.name, other.name, d.name, d.specifier)
+			return true
+		}
+	}
+	return false
 }
 
 func (f *finder) use(d *demand) {

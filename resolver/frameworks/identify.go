@@ -47,7 +47,8 @@ func Identify(installed []Installed, platform artifact.Platform) Found {
 			_, isExact := r.Specifier.Exact()
 			if (isWheel || r.Name == toolkitPackage) && isExact && Knows(name) {
 				packages = append(packages, Package{Name: r.Name, Extras: r.Extras, Specifier: r.Specifier, At: packages[n].At, Via: []string{name}, Locked: true})
-				declared[r.Name] = true
+				// The pins tell more than the CUDA version does: PyTorch has two wheels for some.
+				declared[r.Name], packages[n].Variant = true, ""
 			} else if at, ok := index[r.Name]; ok {
 				packages[at].Direct, packages[at].Via = false, append(packages[at].Via, name)
 			}

@@ -130,7 +130,7 @@ func Alternatives(b Build) []Build {
 		for _, name := range names {
 			for _, r := range withoutTwins(rowsAt(name, release)) {
 				// A row covers more versions than were ever released.
-				exists := release.Compare(v) == 0 || slices.ContainsFunc(r.releases, func(listed pypi.Version) bool { return listed.Compare(release) == 0 })
+				exists := release.Compare(v) == 0 || r.indexOf(release) >= 0
 				if other := r.build(release, s); exists && other.String() != b.String() && !other.isUnsure() {
 					all = append(all, other)
 				}

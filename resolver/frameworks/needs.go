@@ -38,6 +38,10 @@ var rules = sync.OnceValue(func() []rule {
 // build makes release v of the row into a build.
 func (r *row) build(v pypi.Version, s setting) Build {
 	v = v.Public()
+	// A project may write 2.6 for 2.6.0.
+	if i := r.indexOf(v); i >= 0 {
+		v = r.releases[i]
+	}
 	if r.variant.isPost() {
 		v = mustVersion(v.Base().String() + "." + string(r.variant))
 	}
@@ -49,7 +53,14 @@ func (r *row) build(v pypi.Version, s setting) Build {
 	}
 	b.Warnings = slices.Clone(b.Faults)
 	if s.platform != artifact.X86_64 {
-		b.moveToArm()
+		b.SM, b.PTX, b.Unverified = nil, 0, true
+		b.loosen()
+	} else if _, repackaged := condaBuild(r.name, v); repackaged {
+		b.loosen()
+		// conda-forge builds with the newest cuDNN of the major, whatever the wheel of that CUDA version has.
+		if i := indexOfNeed(b.Needs, "cudnn"); i >= 0 {
+			b.Needs[i].Range = version.Within(r.cudnn.Prefix(1))
+		}
 	}
 	return b
 }
@@ -154,9 +165,9 @@ func addNeed(needs []Need, added Need) []Need {
 	return needs
 }
 
-// moveToArm keeps what an Arm build probably shares with the x86-64 one: the libraries, but not their versions.
-func (b *Build) moveToArm() {
-	b.SM, b.PTX, b.UnverifiedGPU, b.Unverified = nil, 0, true, true
+// loosen keeps what another making of a release probably shares with the listed wheel: the libraries, but not their versions.
+func (b *Build) loosen() {
+	b.UnverifiedGPU = true
 	b.Needs = slices.DeleteFunc(b.Needs, func(n Need) bool {
 		return !isCommon(n.Component) && !slices.Contains(b.setting.present, n.Component)
 	})

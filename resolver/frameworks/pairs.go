@@ -59,7 +59,7 @@ func (f *finder) imply(d *demand) {
 	k, name := kinds()[d.name], hostOf(d.name)
 	host, named := f.demands[name]
 	switch {
-	case name == "" || d.constraint || k.role == roleDirect || slices.Contains(f.disabled, name):
+	case name == "" || d.constraint || k.role == roleDirect || kinds()[name].role == roleDirect || slices.Contains(f.disabled, name):
 	case named:
 		host.constraint = false
 	case d.locked:

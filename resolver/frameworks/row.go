@@ -68,8 +68,11 @@ func (r *row) holds(v pypi.Version) bool {
 	if !v.IsPrerelease() {
 		v = v.Base()
 	}
-	return !r.covers.IsAny() && r.covers.Contains(v) ||
-		slices.ContainsFunc(r.releases, func(release pypi.Version) bool { return release.Compare(v) == 0 })
+	return !r.covers.IsAny() && r.covers.Contains(v) || r.indexOf(v) >= 0
+}
+
+func (r *row) indexOf(v pypi.Version) int {
+	return slices.IndexFunc(r.releases, func(release pypi.Version) bool { return release.Compare(v) == 0 })
 }
 
 // serves reports whether the row is the variant that t names, at least as precisely as either is known.

@@ -98,6 +98,9 @@ func (v Version) IsZero() bool { return len(v.release) == 0 }
 // Release is the dotted numbers alone: 2.5.1 of 2.5.1rc1+cu124.
 func (v Version) Release() []int { return slices.Clone(v.release) }
 
+// Post is the number of a post-release, or 0.
+func (v Version) Post() int { return v.post.number }
+
 // Local is what follows the plus sign.
 func (v Version) Local() string { return v.local }
 
