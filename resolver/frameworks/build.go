@@ -66,6 +66,7 @@ type setting struct {
 	extras     []string
 	companions []string // the project's packages that are installed along with the build
 	present    []string // components that the project's own pins bring
+	conda      bool     // conda installs it
 	unpaired   bool     // no choice suits the framework it follows, which a warning has said
 }
 

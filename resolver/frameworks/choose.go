@@ -12,7 +12,7 @@ func (f *finder) choose(d *demand) (builds []Build, open bool) {
 	if d.told == cpu {
 		return nil, false
 	}
-	s := setting{platform: f.platform, extras: d.extras, companions: d.companions}
+	s := setting{platform: f.platform, extras: d.extras, companions: d.companions, conda: d.foreign == Conda}
 	for _, p := range f.pins {
 		s.present = append(s.present, p.Component)
 	}

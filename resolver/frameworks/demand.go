@@ -20,7 +20,7 @@ type demand struct {
 	offered   []tag // the variants of other indexes that are searched, best first
 	offers    []string
 	at        problem.Position
-	foreign   string
+	foreign   Origin
 
 	direct, locked bool
 	named          bool // by the manifest
@@ -46,12 +46,12 @@ func demandOf(p Package) *demand {
 	word := kinds()[subject(p.Name)].index
 	d.told = cmp.Or(tagOf(exact.Local()), postTag(d.name, exact), k.variant, tagOfIndex(p.Index, word), tagOfExtras(d.name, p.Extras), tagOf(p.Variant))
 	if number, ok := condaBuild(d.name, exact); ok {
-		if d.foreign = "conda"; number < firstCondaCUDABuild {
+		if d.foreign = Conda; number < firstCondaCUDABuild {
 			d.told = cpu
 		}
 	}
 	if exact.Local() != "" && tagOf(exact.Local()) == "" {
-		d.foreign = "source"
+		d.foreign = Source
 	}
 	for _, url := range p.Offers {
 		d.offer(tagOfIndex(url, word))

@@ -210,8 +210,7 @@ func (f *finder) use(d *demand) {
 	}
 	f.Uses = append(f.Uses, Use{Package: d.name, Asked: d.asked(), At: d.at, Open: open, Builds: builds})
 	if d.foreign != "" && !builds[0].CUDA.IsZero() {
-		origin := map[string]string{"conda": "comes from conda", "source": "is built from source"}[d.foreign]
-		f.warn("%s %s, and gpuenv goes by what its makers' wheel needs; `gpuenv doctor` checks the installed build", d.name, origin)
+		f.warn("%s %s, and gpuenv goes by what its makers' wheel needs; `gpuenv doctor` checks the installed build", d.name, d.foreign)
 	}
 	if kinds()[d.name].role == roleDirect && !d.named && (len(builds[0].Needs) > 0 || !builds[0].CUDA.IsZero()) {
 		f.note("%s: %s counts as running on the GPU; if it does not, write %s = false under [frameworks]", d.at, d.name, d.name)

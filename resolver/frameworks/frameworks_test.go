@@ -175,7 +175,7 @@ func TestNeeds(t *testing.T) {
 		{"jax[cuda12-local]==0.5.3", "nvcc", "!=12.3.103"},
 		{"jax[cuda12]==0.5.3", "nccl", ""},
 		{"jax[cuda12]==0.5.3; nvidia-nccl-cu12==2.26.2", "nccl", ">=2.18.1"},
-		{"jax[cuda12]==0.11.0", "cudnn", ">=9.8,<10 !=9.10.0"},
+		{"jax[cuda12]==0.11.0", "cudnn", ">=9.8,<10 !=9.10.0 ?>=9.10.1"},
 		{"paddlepaddle-gpu==2.4.1.post117", "cudnn", "8 ?>=8.4,<9"},
 		{"ctranslate2==4.4.0", "cudnn", "8 ?>=8.9,<9"},
 		{"ctranslate2==4.6.3", "cudnn", ""},

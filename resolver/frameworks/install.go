@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/pypi"
 	"gpuenv/resolver/table"
 )
@@ -63,19 +64,22 @@ var installs = sync.OnceValue(func() []table.Row {
 })
 
 // Install gives the pip command and the uv command that install the build, with the project's companions of it.
-// There are none for a build from source.
+// There are none for a build from source, and conda's alone for one that comes from there.
 func (b Build) Install() []string {
 	v, err := pypi.ParseVersion(b.Version)
 	if b.row == nil || err != nil {
 		return nil
 	}
+	if b.setting.conda {
+		return []string{"conda install " + cmp.Or(kinds()[b.Package].conda, b.Package) + "=" + v.Base().String()}
+	}
 	requirement, options := "{package}=={version}", ""
 	if extra := kinds()[b.Package].extra; extra != "" && slices.Contains(b.setting.extras, extra) {
 		requirement = "{package}[" + extra + "]=={version}"
 	}
+	is := map[string]bool{"any": true, "other": !b.row.isDefault, "arm": b.setting.platform != artifact.X86_64, "post": tag(b.Variant).isPost()}
 	for _, r := range installs() {
-		builds := r.Text("builds")
-		fits := builds == "any" || builds == "other" && !b.row.isDefault || strings.HasPrefix(b.Variant, builds)
+		fits := slices.ContainsFunc(r.Words("builds"), func(word string) bool { return is[word] })
 		if fits && slices.Contains(r.Words("package"), b.Package) && mustSpecifier(r.Text("versions")).Contains(v.Base()) {
 			requirement, options = r.Text("requirement"), r.Text("options")
 			break
@@ -124,7 +128,7 @@ func Alternatives(b Build) []Build {
 	slices.Reverse(names)
 	names = append([]string{b.Package}, names...)
 	s := b.setting
-	s.unpaired = false
+	s.unpaired, s.conda = false, false
 	var all []Build
 	for _, release := range byNearness(v, releasesOf(names...)) {
 		for _, name := range names {

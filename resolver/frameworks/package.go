@@ -26,8 +26,16 @@ type Package struct {
 	Via        []string // the packages that need it, where the files tell
 	Locked     bool     // a resolver has listed it, together with all that it needs
 	Constraint bool     // it only bounds a package that something else brings
-	Foreign    string   // what builds it, if not its makers' wheel: "conda" or "source"
+	Foreign    Origin
 }
+
+// Origin is where a package comes from, if it is not its makers' wheel. The text completes a sentence.
+type Origin string
+
+const (
+	Conda  Origin = "comes from conda"
+	Source Origin = "is built from source"
+)
 
 // role is how a known package counts; data/packages.tsv explains each.
 type role string
@@ -52,6 +60,7 @@ type kind struct {
 	follows string
 	index   string
 	extra   string
+	conda   string
 }
 
 //go:embed data/packages.tsv
@@ -61,7 +70,7 @@ var kinds = sync.OnceValue(func() map[string]kind {
 	all := map[string]kind{}
 	for _, r := range table.Read(packageTable, func(r table.Row) table.Row { return r }) {
 		for _, name := range r.Words("names") {
-			all[name] = kind{role(r.Text("role")), r.Text("of"), tag(r.Text("variant")), r.Text("follows"), r.Text("index"), r.Text("extra")}
+			all[name] = kind{role(r.Text("role")), r.Text("of"), tag(r.Text("variant")), r.Text("follows"), r.Text("index"), r.Text("extra"), r.Text("conda")}
 		}
 	}
 	return all

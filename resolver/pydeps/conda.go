@@ -198,7 +198,7 @@ func (r *reader) addConda(specs []matchSpec) error {
 	variant, major := cudaVariant(specs)
 	cpuOnly := specNamed(specs, "cpuonly").name != ""
 	for _, spec := range specs {
-		p := frameworks.Package{Name: spec.name, At: spec.at, Direct: true, Foreign: "conda", Variant: cmp.Or(buildVariant(spec.build), variant)}
+		p := frameworks.Package{Name: spec.name, At: spec.at, Direct: true, Foreign: frameworks.Conda, Variant: cmp.Or(buildVariant(spec.build), variant)}
 		if p.Variant == "" && strings.Contains(spec.build, "cuda") {
 			p.Extras = []string{"cuda"}
 		}

@@ -76,7 +76,7 @@ func (r *reader) resolve(requirement pypi.Requirement, dir string, at problem.Po
 			return nil, nil
 		}
 	}
-	p.Foreign = "source"
+	p.Foreign = frameworks.Source
 	return []frameworks.Package{p}, nil
 }
 

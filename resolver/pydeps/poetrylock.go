@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/pypi"
 )
 
@@ -201,7 +202,7 @@ func (p *poetryLock) follow(s step) {
 func describePoetry(l *locked) bool {
 	source := l.entry.get("source")
 	if kind := source.get("type").text(); kind == "git" || kind == "directory" {
-		l.Foreign = "source"
+		l.Foreign = frameworks.Source
 	} else {
 		l.Index = source.get("url").text()
 	}

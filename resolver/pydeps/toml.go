@@ -5,6 +5,7 @@ import (
 	"errors"
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/pelletier/go-toml/v2/unstable"
 
@@ -15,6 +16,7 @@ import (
 // document is a TOML file with the place of each value, which decoders do not give.
 type document struct {
 	name     string
+	text     []byte
 	root     *node
 	newlines []int
 	mistake  error // the first value that was not what its reader asked for
@@ -59,7 +61,7 @@ func parseTOML(name string, text []byte) (*document, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &document{name: name, root: &node{kind: unstable.Table}}
+	d := &document{name: name, text: text, root: &node{kind: unstable.Table}}
 	offset := 0
 	for line := range bytes.Lines(text) {
 		offset += len(line)
@@ -144,8 +146,16 @@ func (d *document) position(offset int) problem.Position {
 }
 
 func (d *document) fail(offset int, reason string) {
-	if d.mistake == nil {
-		d.mistake = problem.BadInput("%s: %.300s", d.position(offset), reason).Hint("mend that line; a lockfile is best made again by its tool")
+	if d.mistake != nil {
+		return
+	}
+	line, _, _ := bytes.Cut(d.text[bytes.LastIndexByte(d.text[:offset], '\n')+1:], []byte("\n"))
+	// Quoting shows a no-break space or a stray carriage return.
+	failure := problem.BadInput("%s: %.300s", d.position(offset), reason).Detail("%+.200q", bytes.TrimSpace(line))
+	if strings.HasSuffix(d.name, ".lock") {
+		d.mistake = failure.Hint("make the file again with `uv lock` or `poetry lock`")
+	} else {
+		d.mistake = failure.Hint("mend that line")
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/problem"
 	"gpuenv/resolver/pypi"
 )
@@ -136,7 +137,7 @@ func (u *uvLock) describe(l *locked) bool {
 	source := l.entry.get("source")
 	l.Index = source.get("registry").text() + source.get("url").text() + source.get("path").text()
 	if l.Index == "" && source.exists() {
-		l.Foreign = "source"
+		l.Foreign = frameworks.Source
 	}
 	return !u.members[l]
 }
