@@ -18,7 +18,7 @@ import (
 
 // System holds what has been read from disk, for any number of processes. It is not safe for concurrent use.
 type System struct {
-	// Replaced maps a clean path to the file that is read in its place, or to "" to hide it.
+	// Replaced maps a name in a real folder to the file that is read in its place, or to "" to hide it.
 	// It stands for links that are yet to be made. Set it before the first Start.
 	Replaced map[string]string
 	// CacheErr says why ld.so.cache could not be read.
@@ -57,8 +57,12 @@ func (s *System) read(path string) *file {
 	}
 	f = &file{}
 	s.files[path] = f
-	if other, ok := s.Replaced[filepath.Clean(path)]; ok {
-		path = other
+	if len(s.Replaced) > 0 {
+		dir, name := filepath.Split(path)
+		dir, _ = filepath.EvalSymlinks(dir) // a folder that is not there replaces nothing
+		if other, ok := s.Replaced[filepath.Join(dir, name)]; ok {
+			path = other
+		}
 	}
 	if f.info, f.err = os.Stat(path); f.err == nil {
 		f.elf, f.err = elffile.Read(path)

@@ -1,0 +1,123 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gpuenv/activate/host"
+	"gpuenv/activate/loader"
+)
+
+// hasDriver reports whether anything speaks for a driver: a kernel module, nvidia-smi or a real libcuda.
+func (e *exam) hasDriver() bool {
+	if m := e.machine; !m.Module.IsZero() || len(m.GPUs) > 0 || m.Jetson {
+		return true
+	}
+	_, found := host.DriverLibrary("libcuda.so.1", e.env["LD_LIBRARY_PATH"])
+	return found
+}
+
+func (e *exam) inContainer() bool {
+	return e.machine.Container || e.env["NVIDIA_DRIVER_CAPABILITIES"]+e.env["NVIDIA_VISIBLE_DEVICES"]+e.env["container"] != ""
+}
+
+// checkDriver judges the driver's libraries as a program with no run path gets them, under each of their names.
+func (e *exam) checkDriver() {
+	if err := e.system.CacheErr; err != nil {
+		e.reportUnreadable(host.Path("/etc/ld.so.cache"), err, warning).Fix = advice("have an administrator build it again", "ldconfig")
+	}
+	for _, name := range []string{"libcuda.so.1", "libcuda.so", "libnvidia-ml.so.1"} {
+		sc := e.start("", nil)
+		if l := sc.Open(name, nil, false); l.Winner != nil && !e.checkStub(l.Winner) {
+			e.checkModule(sc, l.Winner)
+		} else if l.Winner == nil && l.Decider != nil {
+			e.reportUnreadable(l.Decider.Path, l.Decider.Err, failureIf(name == "libcuda.so.1"))
+		}
+	}
+	e.checkSMI()
+}
+
+func (e *exam) checkSMI() {
+	said := e.machine.SMIFailure
+	if earlier := e.finding(driverMismatch, "module"); earlier != nil && said != "" {
+		earlier.say("nvidia-smi: %s", said)
+		return
+	}
+	f := Finding{Kind: driverMismatch, Severity: warning, topic: "module", Evidence: []string{"nvidia-smi: " + said}}
+	switch {
+	case strings.Contains(said, "version mismatch"):
+		f.Severity, f.Summary, f.Fix = failure, "the driver's libraries and its kernel module differ; the project's libraries are not at fault", rebootFix
+	case said == "" || strings.Contains(said, "No devices"):
+		return
+	default:
+		f.Summary, f.Fix = "nvidia-smi fails, so the driver may not be working", advice("look for the cause in the kernel's log", "dmesg | grep -i nvrm")
+	}
+	e.add(f)
+}
+
+const rebootFix = "reboot, so that the kernel loads the module of the installed driver"
+
+// checkStub reports whether a library that loads is a link-time stub.
+func (e *exam) checkStub(o *loader.Object) bool {
+	if !o.IsStub() {
+		return false
+	}
+	name := filepath.Base(o.Found.Name)
+	f := Finding{Kind: stubDriver, Severity: failure, File: tidy(o.Name), topic: filepath.Dir(realPath(o.Name))}
+	f.Summary = name + " resolves to a link-time stub, which does nothing when run"
+	f.say("loads: %s", e.account(o))
+	if real, ok := host.DriverLibrary(sonameOf(o), e.env["LD_LIBRARY_PATH"]); ok {
+		f.say("the real one is %s", e.label(real))
+	}
+	f.Fix = cmp.Or(e.dropFix(o), "remove the stubs folder from "+reason(*o.Found.Decider)+"; it belongs only on the linker's LIBRARY_PATH")
+	e.add(f)
+	return true
+}
+
+// checkModule wants the library's version to be the kernel module's. WSL2 and Jetson number theirs otherwise.
+func (e *exam) checkModule(sc *scene, o *loader.Object) {
+	module, library := cmp.Or(e.machine.Module, e.machine.Driver), o.Version()
+	if e.machine.WSL || e.machine.Jetson || module.IsZero() || library.IsZero() || module.Compare(library) == 0 {
+		return
+	}
+	compat := strings.Contains(realPath(o.Name), "/compat")
+	if compat && module.Less(library) && !slices.ContainsFunc(e.machine.GPUs, isConsumerGPU) {
+		e.driver = library
+		e.checked = appendOnce(e.checked, fmt.Sprintf("compatibility driver %s in %s", library, filepath.Dir(tidy(o.Name))))
+		return
+	}
+	f := Finding{Kind: driverMismatch, Severity: failure, File: tidy(o.Name), topic: "module", Fix: rebootFix}
+	f.Summary = fmt.Sprintf("%s is from driver %s, but the kernel module is %s; the project's libraries are not at fault", sonameOf(o), library, module)
+	f.say("loads: %s", e.account(o))
+	for _, c := range e.rivals(sc, o) {
+		f.say("loses: %s%s", e.label(c.Path), byRule(c))
+		if e.releaseOf(c.Path).Compare(module) == 0 {
+			f.Fix = cmp.Or(e.dropFix(o), advice("put the host's driver first", prependPath(filepath.Dir(tidy(c.Path)))))
+		}
+	}
+	if compat {
+		f.say("a compatibility driver works only over an older module, and only on data-centre GPUs")
+		if real, ok := e.matchingDriver(sonameOf(o)); ok && f.Fix == rebootFix {
+			f.say("the host's is %s", e.label(real))
+			f.Fix = advice("put the host's driver first", prependPath(filepath.Dir(real)))
+		}
+	}
+	e.add(f)
+}
+
+func (e *exam) matchingDriver(soname string) (string, bool) {
+	for _, path := range e.copiesOnDisk(func(name string) bool { return name == soname }) {
+		if e.releaseOf(path).Compare(e.machine.Driver) == 0 {
+			return path, true
+		}
+	}
+	return "", false
+}
+
+func isConsumerGPU(gpu host.GPU) bool {
+	name := strings.ToLower(gpu.Name)
+	return strings.Contains(name, "geforce") || strings.Contains(name, "titan")
+}

@@ -1,0 +1,172 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode"
+
+	"gpuenv/activate/report"
+)
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func (r *Report) verdict() string {
+	counts := map[Severity]int{}
+	for _, f := range r.Findings {
+		counts[f.Severity]++
+	}
+	errors, warnings := count(counts[failure], "error"), count(counts[warning], "warning")
+	switch {
+	case counts[failure] > 0 && counts[warning] > 0:
+		return fmt.Sprintf("The GPU stack is broken: %s and %s.", errors, warnings)
+	case counts[failure] > 0:
+		return fmt.Sprintf("The GPU stack is broken: %s.", errors)
+	case counts[warning] > 0:
+		return fmt.Sprintf("No error in the GPU stack, but %s.", warnings)
+	case len(r.Libraries) == 0:
+		return "Nothing is wrong here, and no GPU library is in use."
+	}
+	return "The GPU stack is fine."
+}
+
+// setting describes the machine and the environment that were judged.
+func (e *exam) setting() []string {
+	driver := "no NVIDIA driver"
+	if v := cmp.Or(e.machine.Driver, e.machine.Module); !v.IsZero() {
+		driver = "driver " + v.String()
+	} else if e.hasDriver() {
+		driver = "a driver of unknown version"
+	}
+	words := []string{string(e.machine.Platform), driver}
+	for _, gpu := range e.machine.GPUs {
+		if name := gpu.Name; gpu.SM == 0 {
+			words = appendOnce(words, name)
+		} else {
+			words = appendOnce(words, fmt.Sprintf("%s (%s)", name, gpu.SM))
+		}
+	}
+	lines := []string{strings.Join(words, ", ")}
+	if e.project != nil && e.project.view != "" {
+		lines = append(lines, "the project "+e.project.root+", as `gpuenv run` activates it")
+	}
+	if e.python != nil {
+		lines = append(lines, fmt.Sprintf("the %s %s", e.python.Kind, e.python.Prefix))
+	}
+	return lines
+}
+
+// Print writes the verdict, each finding with its evidence and fix, and what was checked.
+// The parts of a library take one line unless the level is verbose; a quiet one stops after the findings.
+func (r *Report) Print(w io.Writer, level report.Level) error {
+	var text strings.Builder
+	text.WriteString(r.Verdict + "\n")
+	for _, f := range r.Findings {
+		fmt.Fprintf(&text, "\n%s[%s]: %s\n", f.Severity, f.Kind, f.Summary)
+		writeTree(&text, f.Evidence)
+		fmt.Fprintf(&text, "  fix: %s\n", strings.ReplaceAll(f.Fix, "\n", "\n    "))
+	}
+	if level == report.Quiet {
+		return writePlain(w, text.String())
+	}
+	text.WriteString("\nChecked:\n")
+	writeTree(&text, r.Checked)
+	for _, loaded := range []bool{true, false} {
+		if lines := r.libraryLines(loaded, level == report.Verbose); len(lines) > 0 {
+			text.WriteString(map[bool]string{true: "\nLoaded:\n", false: "\nWould load:\n"}[loaded])
+			writeTree(&text, lines)
+		}
+	}
+	return writePlain(w, text.String())
+}
+
+func (r *Report) libraryLines(loaded, all bool) []string {
+	libraries := slices.DeleteFunc(slices.Clone(r.Libraries), func(l Library) bool { return l.Loaded != loaded })
+	var dirs, lines []string
+	for _, l := range libraries {
+		dirs = appendOnce(dirs, filepath.Dir(l.Path))
+	}
+	for _, dir := range dirs {
+		lines = append(lines, dir)
+		var shown []string
+		for _, l := range libraries {
+			component, _ := componentOf(l.Soname)
+			group := cmp.Or(component.Name, l.Soname) + l.Version.Prefix(3).String()
+			if filepath.Dir(l.Path) == dir && (all || !slices.Contains(shown, group)) {
+				lines, shown = append(lines, fmt.Sprintf("  %-24s %-12s %s", l.Soname, cmp.Or(l.Version.String(), "-"), l.Rule)), append(shown, group)
+			}
+		}
+	}
+	return lines
+}
+
+// writeTree draws lines as branches, and those that start with two spaces as twigs of the line above.
+func writeTree(text *strings.Builder, lines []string) {
+	isBranch := func(line string) bool { return !strings.HasPrefix(line, "  ") }
+	for i, line := range lines {
+		rest := lines[i+1:]
+		moreBranches := slices.ContainsFunc(rest, isBranch)
+		trunk, last := "", !moreBranches
+		if !isBranch(line) {
+			if trunk, last = "   ", len(rest) == 0 || isBranch(rest[0]); moreBranches {
+				trunk = "│  "
+			}
+		}
+		fork := "├─ "
+		if last {
+			fork = "└─ "
+		}
+		text.WriteString("  " + trunk + fork + strings.TrimSpace(line) + "\n")
+	}
+}
+
+// writePlain keeps a log's or a file name's control characters away from the terminal.
+func writePlain(w io.Writer, text string) error {
+	_, err := io.WriteString(w, strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' {
+			return '?'
+		}
+		return r
+	}, text))
+	return err
+}
+
+func (c Copy) String() string {
+	if details := strings.Trim(c.Version.String()+", "+c.Note, ", "); details != "" {
+		return c.Path + " (" + details + ")"
+	}
+	return c.Path
+}
+
+// Print writes the winner, the rule that decided, and the losers.
+func (a *Answer) Print(w io.Writer) error {
+	var text strings.Builder
+	var lines []string
+	if a.Winner == nil {
+		text.WriteString(a.Name + " is not found\n")
+	} else {
+		fmt.Fprintln(&text, a.Winner)
+		lines = append(lines, "wins by "+a.Winner.Reason)
+	}
+	lines = append(lines, "asked for by "+cmp.Or(a.AskedBy, "a program with no run path"))
+	for _, c := range a.Losers {
+		if c.Rule == "" {
+			lines = append(lines, fmt.Sprint("not searched: ", c))
+		} else {
+			lines = append(lines, fmt.Sprintf("loses: %s, by %s", c, c.Reason))
+		}
+	}
+	for _, c := range a.Frameworks {
+		lines = append(lines, fmt.Sprintf("%s gets %s, by %s", c.Framework, c.Path, c.Reason))
+	}
+	writeTree(&text, lines)
+	return writePlain(w, text.String())
+}
