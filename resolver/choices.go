@@ -179,14 +179,21 @@ func (c *choice) addLibraryOptions(s *shelf, toolkitDeclared bool) {
 }
 
 func (c *choice) addToolkitOptions(s *shelf) {
-	majors := filter(s.majors(), func(cuda nvidia.Major) bool {
-		return slices.ContainsFunc(s.archives(nvidia.Named("cudart"), cuda), func(a candidate) bool { return a.inToolkit(c.wanted) })
-	})
-	matched := len(majors) > 0
-	if !matched {
-		majors = []nvidia.Major{cmp.Or(nvidia.Major(c.wanted.Floor().Major()), s.majors()[0])}
+	majors := append(s.majors(), lastWithoutArchives)
+	if named := nvidia.Major(c.wanted.Floor().Major()); named != 0 && !slices.Contains(majors, named) {
+		majors = append(majors, named)
 	}
+	const mostMinors = 20
+	majors = prefer(majors, func(cuda nvidia.Major) bool {
+		for minor := range mostMinors {
+			if mayBeInToolkit(version.New(int(cuda), minor), c.wanted) {
+				return true
+			}
+		}
+		return int(cuda) == c.wanted.Floor().Major()
+	})
 	for _, cuda := range majors {
+		matched := slices.ContainsFunc(s.archives(nvidia.Named("cudart"), cuda), func(a candidate) bool { return a.inToolkit(c.wanted) })
 		c.addOptions(option{cuda: cuda, matched: matched}, c.libraryDemand("cudart", cuda, version.Range{}), s)
 	}
 }
@@ -201,7 +208,7 @@ func (c *choice) addOptions(o option, demands []demand, s *shelf) {
 	d := demands[0]
 	d.component = nvidia.Named(d.Component)
 	slots, matched := slotsOf(d, o.demands, demands, s)
-	o.matched = o.matched && (matched || o.build != nil)
+	o.matched = o.matched && (matched || o.build != nil && !o.follows)
 	placed := slices.Clip(o.demands)
 	for _, d.slot = range slots {
 		o.demands = append(placed, d)
@@ -226,5 +233,6 @@ func slotsOf(d demand, placed, pending []demand, s *shelf) (slots []string, matc
 	if slots, matched = s.slotsFor(d.component, d.CUDA, all); matched {
 		return slots, true
 	}
-	return s.slotsFor(d.component, d.CUDA, hard)
+	slots, _ = s.slotsFor(d.component, d.CUDA, hard)
+	return slots, false
 }

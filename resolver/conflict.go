@@ -101,7 +101,7 @@ func between(first, last version.Version) string {
 // predatesArchives reports whether the slot is held to a CUDA release from before the archives.
 func (p *plan) predatesArchives(s *slot) bool {
 	first := version.MustParse(firstArchives)
-	return int(s.cuda) < first.Major() || slices.ContainsFunc(p.made, func(o *option) bool {
+	return s.cuda <= lastWithoutArchives || slices.ContainsFunc(p.made, func(o *option) bool {
 		floor := o.choice.wanted.Floor()
 		return o.choice.isToolkit() && o.cuda == s.cuda && !o.matched && floor.Len() > 1 && floor.Prefix(2).Less(first.Prefix(2))
 	})
@@ -114,8 +114,8 @@ func (c *conflict) mayBeInIndex() bool {
 		return false
 	}
 	// NVIDIA adds new releases, not old ones.
-	floor := version.New(0)
-	if known := c.plan.shelf.archives(s.component, s.cuda); len(known) > 0 {
+	floor, known := version.New(0), c.plan.shelf.archives(s.component, s.cuda)
+	if len(known) > 0 {
 		floor = known[0].version
 	} else if s.component.ToolkitVersion {
 		floor = version.New(int(s.cuda))
@@ -131,6 +131,8 @@ func (c *conflict) mayBeInIndex() bool {
 		guess := candidate{version: v, cuda: s.cuda}
 		if s.component.ToolkitVersion {
 			guess.toolkits = []version.Version{v}
+		} else if next := slices.IndexFunc(known, func(c candidate) bool { return !c.version.Less(v) }); next >= 0 {
+			guess.toolkits = known[next].toolkits
 		}
 		return len(admit([]candidate{guess}, s.rules)) > 0
 	})

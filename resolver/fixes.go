@@ -71,9 +71,9 @@ func (s *solver) libraryFix(library manifest.Library, o *option) []string {
 		}
 		return r
 	}
-	// The nearest first: the same major, the next one, then any.
-	major := o.choice.wanted.Floor().Major()
-	for _, wider := range []version.Range{version.Within(version.New(major)), version.Within(version.New(major + 1)), {}} {
+	// The nearest first: the same minor, the same major, the next one, then any.
+	floor := o.choice.wanted.Floor()
+	for _, wider := range []version.Range{version.Within(floor.Prefix(2)), version.Within(floor.Prefix(1)), version.Within(version.New(floor.Major() + 1)), {}} {
 		stack, _ := s.solves(with(wider))
 		for _, c := range stack.Components {
 			minor := c.Version.Prefix(2)
@@ -92,15 +92,18 @@ func (s *solver) libraryFix(library manifest.Library, o *option) []string {
 }
 
 func (s *solver) buildFix(o *option) []string {
-	build, ok := s.otherBuild(*o.build, func(*plan) bool { return true })
-	if !ok {
-		return nil
+	for _, build := range frameworks.Alternatives(*o.build) {
+		tried := slices.ContainsFunc(o.choice.use.Builds, func(b frameworks.Build) bool { return b.String() == build.String() })
+		if tried || s.solveWith(s.Request, o.build.Package, build) == nil {
+			continue
+		}
+		hint := fmt.Sprintf("%s fits everything else; name it at %s", build, o.choice.at)
+		if install := build.Install(); len(install) > 0 {
+			hint += ", and install it:\n        " + strings.Join(install, "\n        ")
+		}
+		return []string{hint}
 	}
-	hint := fmt.Sprintf("%s fits everything else; name it at %s", build, o.choice.at)
-	if install := build.Install(); len(install) > 0 {
-		hint += ", and install it:\n        " + strings.Join(install, "\n        ")
-	}
-	return []string{hint}
+	return nil
 }
 
 func (s *solver) pinFix(pin frameworks.Pin) []string {

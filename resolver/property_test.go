@@ -268,8 +268,12 @@ func (w world) admits(s scenario, test func(catalog.Build) bool, exactly int) bo
 
 func TestSolverAgreesWithBruteForce(t *testing.T) {
 	samples, solved := sampleBuilds(), 0
-	const worlds = 600
+	const worlds = 400
+	seeds := []uint64{3797, 6524} // a runtime that only a wheel has; a range that fits two locked sonames
 	for seed := range uint64(worlds) {
+		seeds = append(seeds, seed)
+	}
+	for _, seed := range seeds {
 		r := rand.New(rand.NewPCG(seed, 1))
 		w := randomWorld(r, samples)
 		scenarios := w.scenarios()

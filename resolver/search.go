@@ -148,7 +148,7 @@ func (s *solver) keptBuild(b frameworks.Build) bool {
 	return s.Previous != nil && !s.Upgrade.covers(b.Package) && lists(s.Previous, b)
 }
 
-// keptSlots reports whether the previous lock filled all of the option's slots.
+// keptSlots reports whether the previous lock filled all of the option's slots, and for the same entries.
 func (s *solver) keptSlots(o *option) bool {
 	if o.build != nil && !o.follows {
 		return false
@@ -156,7 +156,7 @@ func (s *solver) keptSlots(o *option) bool {
 	kept := s.kept()
 	return !slices.ContainsFunc(o.demands, func(d demand) bool {
 		return !slices.ContainsFunc(kept, func(c lockfile.Component) bool {
-			return c.Name == d.Component && c.CUDA == d.CUDA && slotOf(d.component, c.CUDA, c.Version) == d.slot
+			return c.Name == d.Component && c.CUDA == d.CUDA && slices.Contains(c.NeededBy, d.by) && slotOf(d.component, c.CUDA, c.Version) == d.slot
 		})
 	})
 }

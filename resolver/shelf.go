@@ -43,6 +43,8 @@ func slotOf(c nvidia.Component, cuda nvidia.Major, v version.Version) string {
 	return c.Name
 }
 
+const lastWithoutArchives nvidia.Major = 10
+
 // shelf is the catalog as one platform sees it.
 type shelf struct {
 	catalog  *catalog.Catalog
@@ -83,13 +85,12 @@ func (s *shelf) archives(c nvidia.Component, cuda nvidia.Major) []candidate {
 
 // majors lists the CUDA majors worth trying, newest first.
 func (s *shelf) majors() []nvidia.Major {
-	const firstWithArchives = 11
 	newest := nvidia.NewestMajor()
 	for _, b := range s.catalog.Builds("cudart") {
 		newest = max(newest, b.CUDA)
 	}
 	var all []nvidia.Major
-	for cuda := newest; cuda >= firstWithArchives; cuda-- {
+	for cuda := newest; cuda > lastWithoutArchives; cuda-- {
 		all = append(all, cuda)
 	}
 	return all

@@ -7,12 +7,13 @@ import (
 
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/version"
 )
 
 // Warnings go into the lock, so none of them names a line.
 func (p *plan) warnings(stack lockfile.Stack) []string {
-	all := slices.Concat(p.Found.Warnings, p.driverWarnings(stack), p.compilerWarnings(stack), p.faultWarnings())
+	all := slices.Concat(p.Found.Warnings, p.driverWarnings(stack), p.majorWarnings(stack), p.faultWarnings())
 	for _, o := range p.made {
 		all = append(all, p.optionWarnings(o)...)
 	}
@@ -43,13 +44,21 @@ func (p *plan) driverWarnings(stack lockfile.Stack) []string {
 	return nil
 }
 
-func (p *plan) compilerWarnings(stack lockfile.Stack) []string {
-	nvcc, ok := stack.Compiler()
+// majorWarnings tells of a compiler or a toolkit of a major that no framework uses.
+func (p *plan) majorWarnings(stack lockfile.Stack) []string {
 	built := filter(p.made, func(o *option) bool { return o.build != nil && o.leads() })
-	if !ok || len(built) == 0 || slices.ContainsFunc(built, func(o *option) bool { return o.cuda == nvcc.CUDA }) {
-		return nil
+	isUnused := func(cuda nvidia.Major) bool {
+		return len(built) > 0 && !slices.ContainsFunc(p.made, func(o *option) bool { return o.build != nil && o.cuda == cuda })
 	}
-	return []string{fmt.Sprintf("%s cannot build extensions for %s, which is built for CUDA %s", nvcc, built[0].build, built[0].cuda)}
+	if nvcc, ok := stack.Compiler(); ok && isUnused(nvcc.CUDA) {
+		return []string{fmt.Sprintf("%s cannot build extensions for %s, which is built for CUDA %s", nvcc, built[0].build, built[0].cuda)}
+	}
+	for _, o := range p.made {
+		if o.choice.isToolkit() && len(o.choice.library.Ranges) == 1 && isUnused(o.cuda) {
+			return []string{fmt.Sprintf("%s does not apply to %s, which is built for CUDA %s; both majors are locked", o.choice, built[0].build, built[0].cuda)}
+		}
+	}
+	return nil
 }
 
 func (p *plan) faultWarnings() []string {
@@ -117,7 +126,10 @@ func (s *slot) users() string {
 			names = append(names, d.name())
 		}
 	}
-	return strings.Join(names, " and ")
+	if last := len(names) - 1; last > 0 {
+		return strings.Join(names[:last], ", ") + " and " + names[last]
+	}
+	return strings.Join(names, "")
 }
 
 func (d demand) name() string {
@@ -125,80 +137,4 @@ func (d demand) name() string {
 		return d.by
 	}
 	return d.who
-}
-
-// sharedSonames lists the slots that serve two CUDA majors with one build.
-func (p *plan) sharedSonames() []*slot {
-	return filter(p.slots, func(s *slot) bool { return s.any(func(d demand) bool { return d.CUDA != s.cuda }) })
-}
-
-// twins lists the slots of libraries, such as cuDNN, that are locked in two majors of their own.
-func (p *plan) twins() []*slot {
-	return filter(p.slots, func(s *slot) bool {
-		return !s.component.InToolkit() && len(p.slotsOf(s.component.Name)) > 1 && s.any(func(d demand) bool { return d.who != "" })
-	})
-}
-
-// adviceOnMajors explains what is locked twice or shared, and names the smallest change of a framework that would end it.
-func (s *solver) adviceOnMajors(p *plan) []string {
-	var advice []string
-	if shared := p.sharedSonames(); len(shared) > 0 {
-		var sonames []string
-		for _, slot := range shared {
-			sonames = append(sonames, slot.name)
-		}
-		older := filter(shared[0].demands, func(d demand) bool { return d.CUDA != shared[0].cuda })[0]
-		advice = append(advice, fmt.Sprintf("CUDA %s and %s share %s, so %s gets the CUDA %s build%s",
-			older.CUDA, shared[0].cuda, strings.Join(sonames, ", "), older.name(), shared[0].cuda, s.wayOut(p, (*plan).sharedSonames)))
-	}
-	if twins := p.twins(); len(twins) > 0 {
-		var each []string
-		for _, slot := range twins {
-			each = append(each, fmt.Sprintf("%s %d for %s", slot.component.Title, slot.chosen.version.Major(), slot.users()))
-		}
-		advice = append(advice, "two majors are locked side by side: "+strings.Join(each, ", and ")+s.wayOut(p, (*plan).twins))
-	}
-	return advice
-}
-
-// wayOut looks for one other build with which the trouble is gone. It starts with the framework of the oldest major.
-func (s *solver) wayOut(p *plan, trouble func(*plan) []*slot) string {
-	var suspects []demand
-	for _, slot := range trouble(p) {
-		suspects = append(suspects, slot.demands...)
-	}
-	slices.SortStableFunc(suspects, func(a, b demand) int { return int(a.CUDA - b.CUDA) })
-	var tried []*option
-	for _, d := range suspects {
-		for _, o := range p.made {
-			if o.build == nil || o.build.Package != d.by || slices.Contains(tried, o) {
-				continue
-			}
-			tried = append(tried, o)
-			if build, ok := s.otherBuild(*o.build, func(other *plan) bool { return len(trouble(other)) == 0 }); ok {
-				return fmt.Sprintf("; %s would avoid that", build)
-			}
-		}
-	}
-	return ""
-}
-
-// otherBuild finds the nearest build to put in the place of one, with which the whole request solves and is good.
-func (s *solver) otherBuild(old frameworks.Build, good func(*plan) bool) (frameworks.Build, bool) {
-	for _, build := range frameworks.Alternatives(old) {
-		r := s.Request
-		r.Found.Uses = slices.Clone(r.Found.Uses)
-		for i, use := range r.Found.Uses {
-			if use.Package == old.Package {
-				r.Found.Uses[i] = frameworks.Use{Package: build.Package, At: use.At, Builds: []frameworks.Build{build}}
-			}
-		}
-		p := newSolver(r, s.shelf).search()
-		if p != nil && good(p) && !slices.ContainsFunc(p.made, func(o *option) bool {
-			return o.build != nil && o.build.Package == build.Package && len(p.doubts(o)) > 0
-		}) {
-			return build, true
-		}
-	}
-	return frameworks.Build{}, false
 }

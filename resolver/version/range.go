@@ -67,7 +67,12 @@ func MustParseRange(text string) Range {
 func AtLeast(v Version) Range { return Range{[]clause{{">=", v}}} }
 
 // Within is the range of the versions that start with prefix.
-func Within(prefix Version) Range { return Range{[]clause{{"", prefix}}} }
+func Within(prefix Version) Range {
+	if prefix.IsZero() {
+		return Range{}
+	}
+	return Range{[]clause{{"", prefix}}}
+}
 
 // And is the range of the versions in both r and other.
 func (r Range) And(other Range) Range {

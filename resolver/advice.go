@@ -1,0 +1,95 @@
+package resolver
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpuenv/resolver/frameworks"
+)
+
+// sharedSonames lists the slots that serve two CUDA majors with one build.
+func (p *plan) sharedSonames() []*slot {
+	return filter(p.slots, func(s *slot) bool { return s.any(func(d demand) bool { return d.CUDA != s.cuda }) })
+}
+
+// twins lists the slots of libraries, such as cuDNN, that are locked in two majors of their own.
+func (p *plan) twins() []*slot {
+	return filter(p.slots, func(s *slot) bool {
+		return !s.component.InToolkit() && len(p.slotsOf(s.component.Name)) > 1 && s.any(func(d demand) bool { return d.who != "" })
+	})
+}
+
+// adviceOnMajors explains what is locked twice or shared, and names the smallest change of a framework that would end it.
+func (s *solver) adviceOnMajors(p *plan) []string {
+	var advice []string
+	if shared := p.sharedSonames(); len(shared) > 0 {
+		var sonames []string
+		for _, slot := range shared {
+			sonames = append(sonames, slot.name)
+		}
+		older := filter(shared[0].demands, func(d demand) bool { return d.CUDA != shared[0].cuda })[0]
+		advice = append(advice, fmt.Sprintf("CUDA %s and %s share %s, so %s gets the CUDA %s build%s",
+			older.CUDA, shared[0].cuda, strings.Join(sonames, ", "), older.name(), shared[0].cuda, s.wayOut(p, (*plan).sharedSonames)))
+	}
+	if twins := p.twins(); len(twins) > 0 {
+		var each []string
+		for _, slot := range twins {
+			each = append(each, fmt.Sprintf("%s %d for %s", slot.component.Title, slot.chosen.version.Major(), slot.users()))
+		}
+		advice = append(advice, "two majors are locked side by side: "+strings.Join(each, ", and ")+s.wayOut(p, (*plan).twins))
+	}
+	return advice
+}
+
+// wayOut looks for one other build with which the trouble is gone. It starts with the framework of the oldest major.
+func (s *solver) wayOut(p *plan, trouble func(*plan) []*slot) string {
+	var suspects []demand
+	for _, slot := range trouble(p) {
+		suspects = append(suspects, slot.demands...)
+	}
+	slices.SortStableFunc(suspects, func(a, b demand) int { return int(a.CUDA - b.CUDA) })
+	// The other frameworks stay as they were chosen, or it would be more than one change.
+	settled := s.Request
+	var tried []string
+	for _, o := range p.made {
+		if o.build != nil {
+			settled = settled.withBuild(o.build.Package, *o.build)
+		}
+	}
+	for _, d := range suspects {
+		for _, o := range p.made {
+			if o.build == nil || o.build.Package != d.by || slices.Contains(tried, d.by) {
+				continue
+			}
+			tried = append(tried, d.by)
+			for _, build := range frameworks.Alternatives(*o.build) {
+				if other := s.solveWith(settled, d.by, build); other != nil && len(trouble(other)) == 0 {
+					return fmt.Sprintf("; %s would avoid that", build)
+				}
+			}
+		}
+	}
+	return ""
+}
+
+// withBuild returns the request with one build in the place of a framework's.
+func (r Request) withBuild(name string, build frameworks.Build) Request {
+	r.Found.Uses = slices.Clone(r.Found.Uses)
+	for i, use := range r.Found.Uses {
+		if use.Package == name {
+			r.Found.Uses[i] = frameworks.Use{Package: build.Package, At: use.At, Builds: []frameworks.Build{build}}
+		}
+	}
+	return r
+}
+
+// solveWith solves a request with another build of a framework. It gives nil unless that build is sure to suit the target.
+func (s *solver) solveWith(r Request, name string, build frameworks.Build) *plan {
+	// Most builds fail on the target alone, which is quick to see.
+	alone := frameworkChoice(&frameworks.Use{Builds: []frameworks.Build{build}}, s.shelf)
+	if !slices.ContainsFunc(alone.options, func(o *option) bool { return len(s.misfits(o)) == 0 }) {
+		return nil
+	}
+	return newSolver(r.withBuild(name, build), s.shelf).search()
+}
