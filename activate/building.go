@@ -15,8 +15,7 @@ var cmakeToolchain string
 // buildChanges make nvcc, CMake and pkg-config link with a DT_RPATH to the project's link. It must not be a
 // DT_RUNPATH: cuDNN 8's parts inherit only the former. Plain compilers are left alone, as pip caches what they build.
 func (j *job) buildChanges() ([]environ.Change, error) {
-	lib := filepath.Join(j.projectLink(), "lib")
-	flags, err := j.linkerFlags(lib)
+	flags, err := j.linkerFlags(filepath.Join(j.projectLink(), "lib"))
 	if err != nil {
 		return nil, err
 	}
@@ -33,7 +32,8 @@ func (j *job) buildChanges() ([]environ.Change, error) {
 	if strings.ContainsAny(j.View, "\"`\\") {
 		j.Warnings = append(j.Warnings, "nvcc cannot run from a path with a \", ` or \\ in it; set GPUENV_HOME to another folder")
 	}
-	toolchain := strings.NewReplacer("@LIB@", lib, "@OWN@", j.base["CMAKE_TOOLCHAIN_FILE"]).Replace(cmakeToolchain)
+	inExpression := strings.NewReplacer(",", "$<COMMA>", ">", "$<ANGLE-R>").Replace(flags)
+	toolchain := strings.NewReplacer("@FLAGS@", inExpression, "@OWN@", j.base["CMAKE_TOOLCHAIN_FILE"]).Replace(cmakeToolchain)
 	folder, err := j.layer(j.home, state.Layer{Kind: "cmake", Texts: map[string]string{"toolchain.cmake": toolchain}})
 	if err != nil {
 		return nil, err

@@ -90,18 +90,12 @@ func (j *job) findDrift() {
 	j.request.Drift = j.Drift
 }
 
-// lockPython takes the environment's lock, clears up after a kill, pip or uv, and looks again.
-func (j *job) lockPython(ctx context.Context) (release func(), err error) {
-	if release, err = j.store.LockVirtualenv(ctx, j.Wheels.Prefix()); err != nil {
-		return nil, err
-	}
+// tidyPython clears up after a kill, pip or uv, and looks again, as another process may have had the lock first.
+func (j *job) tidyPython() (err error) {
 	if err = j.Wheels.Tidy(); err == nil {
 		j.Wheels, err = wheels.Survey(j.request)
 	}
-	if err != nil {
-		release()
-	}
-	return release, err
+	return err
 }
 
 // checkPython refuses a mix that cannot be mended, before anything is downloaded for it.

@@ -76,11 +76,17 @@ func (j *job) sync(ctx context.Context, lock *lockfile.Lock) error {
 	}
 	edits := j.Wheels.Edits() && j.options.Purpose != toPrompt
 	if edits {
-		release, err := j.lockPython(ctx)
+		release, err := j.store.LockVirtualenv(ctx, j.Wheels.Prefix())
+		// A read-only home gives no lock, and redirects that are right already need none.
+		if edits = err == nil; edits {
+			defer release()
+			err = j.tidyPython()
+		} else if len(j.Wheels.Mixes)+len(j.Wheels.Restores) == 0 {
+			err = ctx.Err()
+		}
 		if err != nil {
 			return err
 		}
-		defer release()
 	}
 	if j.project.Env.Isolate && !j.isolates() {
 		j.Warnings = append(j.Warnings, "variables alone cannot isolate; use `gpuenv run` or `gpuenv shell` for that")

@@ -34,6 +34,9 @@ func (j *job) compose() error {
 	j.Changes = merged(slices.Concat(building, viewChanges(j.Stack, j.Layout, j.View, hostLayer, driver != ""), j.pythonChanges(), []environ.Change{
 		set(ProjectVariable, j.project.Root), set(EnvVariable, j.Stack.Env), set("GPUENV_PROMPT", j.prompt()),
 	}))
+	if j.base["PATH"] == "" { // which means the system's folders, as under env -i
+		j.Changes = merged(append(j.Changes, prepend("PATH", "/usr/local/bin", "/usr/bin", "/bin")))
+	}
 	if j.isolates() && j.base[isolate.Variable] != j.View {
 		j.Jail = &isolate.Jail{View: j.View, Layers: j.Layers, Driver: driver, Wheels: j.Wheels.Covers(j.View, j.Layout)}
 	}

@@ -47,6 +47,21 @@ func (c Copy) String() string {
 	return text + " of " + name
 }
 
+func (c Copy) isWheel() bool {
+	name, _, _ := strings.Cut(c.Package, " ")
+	_, _, ok := nvidia.OfWheel(name)
+	return ok
+}
+
+// lacksPart reports whether a framework has bundled less than the release may have, such as cuDNN's dispatcher alone.
+func (u Use) lacksPart() bool {
+	sonames := u.Of.Sonames()
+	return !u.isWheel() && slices.ContainsFunc(sonames, func(soname string) bool {
+		main, _, _ := strings.Cut(sonames[0], ".so")
+		return strings.HasPrefix(soname, main) && !slices.Contains(u.Names, soname)
+	})
+}
+
 // isRelease compares as many parts as both have, from three on: a file tells 8.9.7 of 8.9.7.29.
 func (c Copy) isRelease(locked lockfile.Component) bool {
 	parts := max(min(c.Version.Len(), locked.Version.Len()), min(3, locked.Version.Len()))

@@ -42,7 +42,7 @@ func (p *Plan) installed() *inventory {
 func (in *inventory) copiesOf(locked lockfile.Component) []Copy {
 	var wheels, others []Copy
 	for _, folder := range slices.Sorted(maps.Keys(in.folders)) {
-		if c, ok := in.copyIn(folder, locked); ok && c.CUDA != 0 {
+		if c, ok := in.copyIn(folder, locked); ok && c.isWheel() {
 			wheels = append(wheels, c)
 		} else if ok {
 			others = append(others, c)

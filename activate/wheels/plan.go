@@ -53,7 +53,7 @@ type Use struct {
 	Copy
 	Of         lockfile.Component
 	Files      map[string]string // paths in the view, and what they link to
-	AndArchive bool              // the compiler or a static link needs files that only the archive has
+	AndArchive bool              // some files that are needed are only in the archive
 }
 
 // Mix is a copy of another release than the locked one.
@@ -175,7 +175,7 @@ func (p *Plan) needsArchive(use Use) bool {
 			return true
 		}
 	}
-	return use.Of.Static || compiling && !use.hasHeaders()
+	return use.Of.Static || use.lacksPart() || compiling && !use.hasHeaders()
 }
 
 // withNeeds lists a component, then all that it links or opens.

@@ -61,6 +61,8 @@ enable_language(CUDA)
 find_package(CUDAToolkit 12.4 REQUIRED)
 add_executable(device k.cu)
 target_link_libraries(device CUDA::nvjpeg)
+set_property(TARGET device PROPERTY CUDA_SEPARABLE_COMPILATION ON)
+install(TARGETS device)
 add_subdirectory(host)
 add_library(shared SHARED empty.c)
 add_executable(pie empty.c)
@@ -69,7 +71,7 @@ target_link_options(pie PRIVATE -static-pie)
 
 func TestRealToolkitBuildsProgramsThatRunOutside(t *testing.T) {
 	needTools(t, "g++", "cmake", "make", "pkg-config", "readelf")
-	for name, folders := range map[string][2]string{"plain": {"project", "store"}, "awkward": {`it's my, "project"`, "the store"}} {
+	for name, folders := range map[string][2]string{"plain": {"project", "store"}, "spaces": {"my project", "the store"}, "quotes": {`it's my, "project"`, "it's a store"}} {
 		t.Run(name, func(t *testing.T) {
 			w := worldOnRealIndex(t, "cuda_nvcc-*-12.4*", "libnvjpeg-*-12.3*")
 			source := w.path("../source")
@@ -82,15 +84,13 @@ func TestRealToolkitBuildsProgramsThatRunOutside(t *testing.T) {
 			} {
 				w.write(filepath.Join(source, file), text)
 			}
-			if w.finish(w.command("g++", source+"/host/k.cpp", "-lnvjpeg", "-lcudart")).status == 0 {
-				t.Log("this machine has a toolkit of its own")
-			}
 
 			w.run("gpuenv", "run", "--", "nvcc", source+"/k.cu", "-cudart", "shared", "-lnvjpeg", "-o", "by-nvcc")
 			w.run("gpuenv", "run", "--", "nvcc", source+"/k.cu", "-lnvjpeg", "-o", "static-runtime")
 			w.run("gpuenv", "run", "sh", "-c", `eval "g++ ../source/host/k.cpp $(pkg-config --cflags --libs nvjpeg cudart-12.4) -o by-pkg-config"`)
 			w.run("gpuenv", "run", "cmake", "-S", source, "-B", "../build", "-DCMAKE_EXE_LINKER_FLAGS=-Wl,--as-needed")
 			w.run("gpuenv", "run", "cmake", "--build", "../build")
+			w.run("cmake", "--install", "../build", "--prefix", "../installed")
 
 			fromStore := regexp.QuoteMeta(w.getenv("GPUENV_HOME")) + "/store/.*/"
 			loaded := []string{"^cudart 12040 nvjpeg 12$", fromStore + "libcudart.so.12.4.127$", fromStore + "libnvjpeg.so.12.3.1.117$"}
@@ -100,7 +100,7 @@ func TestRealToolkitBuildsProgramsThatRunOutside(t *testing.T) {
 			w.run("gpuenv", "add", "nvtx")
 			w.run("gpuenv", "sync")
 			w.run("gpuenv", "store", "gc")
-			for _, program := range []string{"./by-nvcc", "./by-pkg-config", "../build/device", "../build/host/host"} {
+			for _, program := range []string{"./by-nvcc", "./by-pkg-config", "../build/device", "../installed/bin/device", "../build/host/host"} {
 				w.match(w.run(program), loaded...)
 				w.match(w.run("readelf", "-d", program), `\(RPATH\) .*\[`+regexp.QuoteMeta(w.path(".gpuenv/default/lib"))+`:?\]`, "!RUNPATH")
 			}
