@@ -88,6 +88,7 @@ func TestMistakes(t *testing.T) {
 		"[[archive]]\nurl = 'https://u:p@example.com/a.zip'": "holds credentials",
 		"[[archive]]\nurl = 'https://example.com/a.run'":     "does not end in",
 		"a = " + strings.Repeat("[", 100_000):                "gpuenv.toml",
+		"a = [" + strings.Repeat("1,", 6000) + "]":           "more than 5000 entries",
 		strings.Repeat("#", 2<<20):                           "larger than 1 MiB",
 	} {
 		_, err := Parse([]byte(text))

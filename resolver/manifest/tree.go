@@ -12,7 +12,10 @@ import (
 	"gpuenv/resolver/tomlsafe"
 )
 
-const maxSize = 1 << 20
+const (
+	maxSize  = 1 << 20
+	maxItems = 5000 // keys, tables and list items; finding their lines takes time that grows with the square
+)
 
 // node is a TOML value with its place in the file, which decoders do not give.
 type node struct {
@@ -45,6 +48,9 @@ func parseDocument(data []byte) (document, error) {
 	if err != nil {
 		return document{}, err
 	}
+	if countItems(text) > maxItems {
+		return document{}, problem.BadInput("%s has more than %d entries", Name, maxItems).Hint("check that it is the right file")
+	}
 	// The decoder enforces all of TOML's rules, such as unique keys; the parser below only checks syntax.
 	if _, err := toml.Decode(string(text), new(toml.Primitive)); err != nil {
 		return document{}, syntaxError(text, err)
@@ -64,6 +70,16 @@ func parseDocument(data []byte) (document, error) {
 		return document{}, syntaxError(text, err)
 	}
 	return d, nil
+}
+
+// countItems is an upper bound on the entries of a TOML text.
+func countItems(text []byte) (count int) {
+	for line := range bytes.Lines(text) {
+		if !bytes.HasPrefix(bytes.TrimSpace(line), []byte("#")) {
+			count += bytes.Count(line, []byte("=")) + bytes.Count(line, []byte(",")) + bytes.Count(line, []byte("["))
+		}
+	}
+	return count
 }
 
 func syntaxError(text []byte, err error) error {
