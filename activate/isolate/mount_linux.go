@@ -75,7 +75,9 @@ func (j Jail) replaceToolkit(local string) error {
 	}
 	// A forward-compatible driver lives in the toolkit, and must stay.
 	compat, noCompat := os.Open(filepath.Join(local, "cuda/compat"))
-	defer compat.Close()
+	if noCompat == nil {
+		defer compat.Close()
+	}
 
 	if err := mount("gpuenv", local, "tmpfs", 0); err != nil {
 		return err

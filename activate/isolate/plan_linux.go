@@ -1,6 +1,7 @@
 package isolate
 
 import (
+	"cmp"
 	"maps"
 	"os"
 	"path/filepath"
@@ -46,20 +47,24 @@ func (j Jail) plan(env environ.Env) (plan, error) {
 
 func (j Jail) dirs() []string { return append([]string{filepath.Join(j.View, "lib")}, j.Layers...) }
 
-// libraries gives the path of every name that the jail supplies. Masks are no libraries, and are left out.
+// libraries gives the path of each soname and unversioned name that the jail supplies, but no mask.
+// Other names stay out, as with ldconfig: ctypes takes the first one listed for the soname.
 func (j Jail) libraries() map[string]string {
 	own := map[string]string{}
 	for _, dir := range slices.Backward(j.dirs()) {
 		entries, _ := os.ReadDir(dir)
 		for _, entry := range entries {
-			path := filepath.Join(dir, entry.Name())
-			if file, err := elffile.Read(path); err == nil && file.Native() && strings.Contains(entry.Name(), ".so") {
-				own[entry.Name()] = path
+			name := entry.Name()
+			file, err := elffile.Read(filepath.Join(dir, name))
+			if err == nil && file.Native() && (name == cmp.Or(file.Soname, name) || strings.HasSuffix(name, ".so")) {
+				own[name] = filepath.Join(dir, name)
 			}
 		}
 	}
 	if j.Driver != "" {
-		own["libcuda.so.1"], own["libcuda.so"] = j.Driver, j.Driver
+		for _, name := range []string{"libcuda.so.1", "libcuda.so"} {
+			own[name] = cmp.Or(own[name], j.Driver)
+		}
 		addDriverParts(own, j.Driver)
 	}
 	return own

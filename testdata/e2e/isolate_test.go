@@ -73,7 +73,18 @@ func TestIsolateChangesOnlyTheNamespace(t *testing.T) {
 		state >before
 		gpuenv run --isolate -- sh -ec 'ldconfig -p; cat /etc/ld.so.conf /usr/local/etc/kept; gpuenv run --isolate probe libcudnn.so.8; ls /proc/sys'
 		state | cmp before -`)),
-		`libcudnn.so.8 .* => `+view+`/lib/libcudnn.so.8$`, `libc.so.6 .* => `, `!libnvjpeg`, `!cuda/lib64`, `^`+view+`/lib `, `^kept$`, loadsLocked, `^kernel$`)
+		`libcudnn.so.8 .* => `+view+`/lib/libcudnn.so.8$`, `libc.so.6 .* => `, `!libnvjpeg`, `!\tlibcudnn.so.8.9`, `!cuda/lib64`, `^`+view+`/lib `, `^kept$`, loadsLocked, `^kernel$`)
+}
+
+func TestIsolateNestsAndCoversEveryPartOfCuDNN9(t *testing.T) {
+	t.Parallel()
+	w, onHost := hostWithCUDA(t)
+	w.write("gpuenv.toml", lockedCuDNN+"[env.next.libraries]\ncudnn = \"9.20\"\n")
+	standin.Files(t, "cudnn=9.21.0.1@12").Write(t, w.root+"/usr") // it has a part that 9.20 asks for and lacks
+	w.setenv("PROBE", binDir+"/probe libcudnn.so.9 call:cudnnConvolutionForward")
+	w.match(w.succeed(onHost(`gpuenv run -e next env -i $PROBE`)), `9\.21\.0`)
+	w.match(w.succeed(onHost(`gpuenv run --isolate gpuenv run -e next --isolate env -i $PROBE try:libcudnn.so.8 /usr/local/cuda/lib64/libcudnn.so libcuda.so.1`)),
+		`^cudnnConvolutionForward = 0$`, `^loaded libcudnn_ops.so.9 9.20.0.48 `, `!9\.21\.0`, `^absent libcudnn.so.8$`, `^loaded libcuda.so.1 550`)
 }
 
 func TestIsolateKeepsTheUserAndGivesNothing(t *testing.T) {
@@ -123,13 +134,24 @@ func TestIsolatePassesSignalsAndStatus(t *testing.T) {
 
 func TestIsolateKeepsTheTerminal(t *testing.T) {
 	t.Parallel()
-	needTools(t, "script", "bash")
+	needTools(t, "script")
 	w, onHost := hostWithCUDA(t)
-	w.write("count.sh", `n=0; trap 'n=$((n+1))' INT; [ -t 0 ] && : </dev/tty && touch ready
-		for i in $(seq 300); do [ $n = 0 ] && sleep 0.1; done; sleep 0.3; echo "interrupts: $n"`)
+	standin.Object{Source: `#include <fcntl.h>
+		#include <signal.h>
+		#include <stdio.h>
+		#include <unistd.h>
+		static volatile int count;
+		static void note(int signal) { count++; }
+		int main(void) {
+			signal(SIGINT, note);
+			if (tcgetpgrp(0) != getpgrp() || open("/dev/tty", O_RDWR) < 0 || creat("ready", 0600) < 0) return 1;
+			for (int i = 0; i < 3000 && !count; i++) usleep(10000);
+			usleep(300000);
+			printf("interrupts: %d\n", count);
+		}`}.Write(t, w.path("count"))
 	w.match(w.succeed(onHost(`
 		(for i in $(seq 300); do [ -e ready ] || sleep 0.1; done; printf '\003') |
-		SHELL=/bin/sh script -qec 'exec gpuenv run --isolate bash count.sh' /dev/null`)), `interrupts: 1\s`)
+		SHELL=/bin/sh script -qec 'exec gpuenv run --isolate ./count' /dev/null`)), `interrupts: 1\s`)
 }
 
 func TestIsolateSaysWhenItIsDenied(t *testing.T) {

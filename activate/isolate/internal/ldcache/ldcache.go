@@ -1,7 +1,7 @@
 // Package ldcache rewrites glibc's ld.so.cache, in the format "1.1" of elf/cache.c.
 //
-// Running ldconfig would do the same, but it opens every library of the host, forgets folders
-// that were given to it as arguments, and lists neither a library's full name nor a link such as libcuda.so.
+// Running ldconfig would do the same, but it opens every library of the host, forgets the
+// folders that it was once given as arguments, and as root writes a file of its own in /var/cache.
 package ldcache
 
 import (
