@@ -86,6 +86,20 @@ func TestExportImageIsReproducibleAndShared(t *testing.T) {
 	}
 }
 
+func TestExportImageHoldsEqualFilesOnce(t *testing.T) {
+	t.Parallel()
+	needTools(t, "umoci")
+	w := newWorld(t)
+	files := standin.Files(t, "cudart@12.4")
+	files["lib/libcudart.so.12"] = files["lib/libcudart.so.12.4.127"]
+	standin.Publish(t, w.path("index"), "cudart@12.4", files)
+	w.setenv("GPUENV_INDEX", w.path("index"))
+	w.write("gpuenv.toml", "[libraries]\ncuda = \"12.4\"\n")
+	w.run("gpuenv", "export", "oci", "-o", "image")
+	w.run("umoci", "unpack", "--rootless", "--image", "image", "bundle")
+	w.run("test", "bundle/rootfs/opt/gpuenv/lib/libcudart.so.12", "-ef", "bundle/rootfs/opt/gpuenv/lib/libcudart.so.12.4.127")
+}
+
 func TestExportImageRefusesABadBase(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)

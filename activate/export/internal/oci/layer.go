@@ -13,6 +13,7 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 
+	"gpuenv/resolver/artifact"
 	"gpuenv/store"
 )
 
@@ -24,11 +25,10 @@ type Layer struct {
 
 // write returns the digest of the layer before compression.
 func (l Layer) write(to io.Writer) (digest, error) {
-	// GPU code is mostly compressed already, so a higher level costs much and gains little.
-	compressor, _ := gzip.NewWriterLevel(to, gzip.BestSpeed)
+	compressor, _ := gzip.NewWriterLevel(to, gzip.BestSpeed) // layers run to gigabytes
 	sum := sha256.New()
 	archive := tar.NewWriter(io.MultiWriter(compressor, sum))
-	folders := map[string]bool{}
+	folders, written := map[string]bool{}, map[content]string{}
 	for _, entry := range slices.SortedFunc(slices.Values(l.Entries), func(a, b store.Entry) int { return strings.Compare(a.Path, b.Path) }) {
 		for i, letter := range entry.Path {
 			if folder := entry.Path[:i]; letter == '/' && !folders[folder] {
@@ -38,7 +38,7 @@ func (l Layer) write(to io.Writer) (digest, error) {
 				}
 			}
 		}
-		if err := writeEntry(archive, entry); err != nil {
+		if err := writeEntry(archive, entry, written); err != nil {
 			return digest{}, err
 		}
 	}
@@ -50,7 +50,13 @@ func header(name string, kind byte, mode int64) *tar.Header {
 	return &tar.Header{Name: name, Typeflag: kind, Mode: mode, ModTime: time.Unix(0, 0)}
 }
 
-func writeEntry(archive *tar.Writer, entry store.Entry) error {
+// content tells which files are one file in the store, and so become hard links.
+type content struct {
+	digest     artifact.Digest
+	executable bool
+}
+
+func writeEntry(archive *tar.Writer, entry store.Entry, written map[content]string) error {
 	file := cmp.Or(entry.File, &store.File{Link: entry.Link, Executable: entry.Executable})
 	h := header(entry.Path, tar.TypeReg, 0o644)
 	if file.Executable {
@@ -60,6 +66,12 @@ func writeEntry(archive *tar.Writer, entry store.Entry) error {
 		h.Typeflag, h.Mode, h.Linkname = tar.TypeSymlink, 0o777, file.Link
 		return archive.WriteHeader(h)
 	}
+	key := content{file.Digest, file.Executable}
+	if first, ok := written[key]; ok && entry.File != nil {
+		h.Typeflag, h.Linkname = tar.TypeLink, first
+		return archive.WriteHeader(h)
+	}
+	written[key] = entry.Path
 	h.Size = int64(file.Size) + int64(len(entry.Text))
 	if err := archive.WriteHeader(h); err != nil {
 		return err
