@@ -98,10 +98,11 @@ func Inspect(p *project.Project, lock *lockfile.Lock, options Options) (*Inspect
 		return nil, err
 	}
 	downloads := download.NewPlan(p.Settings, j.store, "", j.archives())
-	if len(downloads.Missing) > 0 {
+	listings, complete := j.stored()
+	if !complete {
 		return &Inspection{Result: j.Result, Downloads: downloads}, nil
 	}
-	j.layOut()
+	j.layOut(listings)
 	var built bool
 	if j.View, built, err = j.store.FindView(j.Layout.Entries()); err != nil {
 		return nil, err

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 
 	"gpuenv/activate/download"
 	"gpuenv/activate/environ"
@@ -17,6 +18,7 @@ import (
 	"gpuenv/activate/report"
 	"gpuenv/activate/view"
 	"gpuenv/activate/wheels"
+	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/problem"
@@ -137,43 +139,60 @@ func (j *job) needsArchive(c lockfile.Component) bool {
 }
 
 func (j *job) buildView(ctx context.Context) error {
-	if err := j.download(ctx); err != nil {
+	listings, err := j.download(ctx)
+	if err != nil {
 		return err
 	}
 	if err := j.Wheels.Anchor(); err != nil {
 		return j.store.Explain(err)
 	}
-	j.layOut()
-	var err error
+	j.layOut(listings)
 	j.View, err = j.store.BuildView(ctx, j.Layout.Entries())
 	return err
 }
 
-func (j *job) download(ctx context.Context) error {
-	settings := j.project.Settings
-	// Where the archives are is asked only if one is needed: a node may lack the index that its login node had.
-	origin, noOrigin := j.project.Origin(j.Lock)
-	plan := download.NewPlan(settings, j.store, origin, j.archives())
+// download returns a listing for each of the archives.
+func (j *job) download(ctx context.Context) ([]*store.Listing, error) {
+	var digests []artifact.Digest
+	for _, c := range j.archives() {
+		digests = append(digests, c.Archive.Digest)
+	}
+	if err := j.store.Keep(ctx, digests...); err != nil {
+		return nil, err
+	}
+	if listings, complete := j.stored(); complete {
+		return listings, nil
+	}
+	origin, err := j.project.Origin(j.Lock)
+	if err != nil {
+		return nil, err
+	}
+	plan := download.NewPlan(j.project.Settings, j.store, origin, j.archives())
 	if len(plan.Missing) > 0 && j.options.Purpose == toPrompt {
-		return errNeedsSync("%v is not downloaded yet", plan.Missing[0])
+		return nil, errNeedsSync("%v is not downloaded yet", plan.Missing[0])
 	}
-	if len(plan.Missing) > 0 && noOrigin != nil && len(settings.Mirrors) == 0 {
-		return noOrigin
-	}
-	_, err := plan.Run(ctx)
-	return err
+	return plan.Run(ctx)
 }
 
-// layOut needs every archive to be in the store.
-func (j *job) layOut() {
+// stored reads the archives' listings, all at once: each takes a look at every one of its files.
+func (j *job) stored() (listings []*store.Listing, complete bool) {
+	archives := j.archives()
+	listings = make([]*store.Listing, len(archives))
+	var readers sync.WaitGroup
+	for i, c := range archives {
+		readers.Go(func() { listings[i], _ = j.store.Listing(c.Archive.Digest, c.Static) })
+	}
+	readers.Wait()
+	return listings, !slices.Contains(listings, nil)
+}
+
+func (j *job) layOut(listings []*store.Listing) {
 	var sources []view.Source
 	for _, c := range j.Stack.Components {
 		use, _ := j.Wheels.Use(c)
 		source := view.Source{Component: c, InPlace: use.Files}
 		if j.needsArchive(c) {
-			if listing, ok := j.store.Listing(c.Archive.Digest, c.Static); ok {
-				source.Files = listing.Files
-			}
+			source.Files, listings = listings[0].Files, listings[1:]
 		}
 		sources = append(sources, source)
 	}

@@ -12,8 +12,9 @@ import (
 
 // isLibrary reports whether a path of the view is a shared library on the run path.
 func isLibrary(name string) bool {
-	_, suffix, ok := strings.Cut(path.Base(name), ".so")
-	return ok && path.Dir(name) == "lib" && (suffix == "" || !versionOf(name).IsZero())
+	file, inLib := strings.CutPrefix(name, "lib/")
+	_, suffix, ok := strings.Cut(file, ".so")
+	return inLib && ok && !strings.Contains(file, "/") && (suffix == "" || !versionOf(name).IsZero())
 }
 
 // stemOf gives libcudnn for lib/libcudnn.so.8.
@@ -33,11 +34,11 @@ func versionOf(name string) version.Version {
 func (s shape) unversioned() map[string]string {
 	names := map[string]string{}
 	for name := range s {
-		plain, base := stemOf(name)+".so", path.Base(name)
-		if !isLibrary(name) || base == plain {
+		if !isLibrary(name) {
 			continue
 		}
-		if own, ok := s["lib/"+plain]; ok && s.leadsTo(name, own.Path) {
+		plain, base := stemOf(name)+".so", path.Base(name)
+		if s.leadsTo(name, "lib/"+plain) {
 			continue
 		}
 		if best, ok := names[plain]; !ok || cmp.Or(len(base)-len(best), strings.Compare(base, best)) < 0 {

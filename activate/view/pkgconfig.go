@@ -17,7 +17,7 @@ type pkgConfig struct {
 }
 
 func isPkgConfig(name string) bool {
-	return path.Dir(name) == "lib/pkgconfig" && path.Ext(name) == ".pc"
+	return strings.HasPrefix(name, "lib/pkgconfig/") && path.Ext(name) == ".pc"
 }
 
 // addPkgConfig describes each library as cublas and as cublas-12.4, and under any name that its archive uses.

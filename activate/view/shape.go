@@ -61,8 +61,10 @@ func (s shape) dropDangling() {
 	for grew := true; grew; {
 		grew = false
 		for name, entry := range s {
-			target := path.Join(path.Dir(name), entry.Link)
-			if !present.files[name] && (present.files[target] || present.folders[target]) {
+			if present.files[name] {
+				continue
+			}
+			if target := path.Join(path.Dir(name), entry.Link); present.files[target] || present.folders[target] {
 				grew = present.claim(name) || grew
 			}
 		}
@@ -93,7 +95,10 @@ func newMover(source Source, cuda nvidia.Major) mover {
 	var releases []version.Version
 	for _, file := range source.Files {
 		folder, name := path.Split(m.move(file.Path))
-		if v, err := version.Parse(path.Base(folder)); err == nil && folder == "lib/"+v.String()+"/" && isLibrary("lib/"+name) {
+		if !strings.HasPrefix(folder, "lib/") || !isLibrary("lib/"+name) {
+			continue
+		}
+		if v, err := version.Parse(path.Base(folder)); err == nil && folder == "lib/"+v.String()+"/" {
 			releases = append(releases, v)
 		}
 	}
@@ -115,17 +120,18 @@ func (m mover) move(name string) string {
 	for _, folder := range m.folders {
 		name = moveFolder(name, folder[0], folder[1])
 	}
-	if parts := strings.SplitN(name, "/", 3); len(parts) > 1 && parts[0] == "lib" {
+	if strings.HasPrefix(name, "lib/") {
+		parts := strings.SplitN(name, "/", 3)
 		if chosen, isBuild := m.builds[parts[1]]; chosen {
 			return path.Join(slices.Delete(parts, 1, 2)...)
 		} else if isBuild {
 			return ""
 		}
 	}
-	upper := strings.ToUpper(name)
-	switch {
-	case strings.Contains(name, "/") || slices.Contains([]string{"bin", "include", "lib"}, name):
+	if strings.Contains(name, "/") || slices.Contains([]string{"bin", "include", "lib"}, name) {
 		return name
+	}
+	switch upper := strings.ToUpper(name); {
 	case isLibrary("lib/" + name):
 		return "lib/" + name
 	case strings.Contains(upper, "LICEN") || strings.Contains(upper, "EULA") || strings.Contains(upper, "NOTICE") || strings.Contains(upper, "SLA"):
@@ -135,6 +141,9 @@ func (m mover) move(name string) string {
 }
 
 func moveFolder(name, from, to string) string {
+	if fixed, _, _ := strings.Cut(from, "*"); !strings.HasPrefix(name, fixed) {
+		return name
+	}
 	depth := strings.Count(from, "/") + 1
 	parts := strings.Split(name, "/")
 	if len(parts) < depth {

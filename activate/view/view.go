@@ -161,7 +161,7 @@ func (l *Layout) addComponent(i int, files shape, first bool) {
 			l.JITRoot = root
 		}
 		// Loaders of NVVM try its soname before they look below CUDA_HOME.
-		if path.Dir(name) == "nvvm/lib64" {
+		if strings.HasPrefix(name, "nvvm/lib64/") {
 			l.add(i, store.Entry{Path: "lib/" + path.Base(name), Link: "../" + entry.Path})
 		}
 	}
@@ -216,17 +216,19 @@ type tree struct{ files, folders map[string]bool }
 func newTree() tree { return tree{map[string]bool{}, map[string]bool{}} }
 
 func (t tree) claim(name string) bool {
-	if t.folders[name] {
+	if t.folders[name] || t.files[name] || !t.claimFolderOf(name) {
 		return false
 	}
-	for at := name; at != "."; at = path.Dir(at) {
-		if t.files[at] {
-			return false
-		}
-	}
 	t.files[name] = true
-	for at := path.Dir(name); at != "."; at = path.Dir(at) {
-		t.folders[at] = true
-	}
 	return true
+}
+
+func (t tree) claimFolderOf(name string) bool {
+	slash := strings.LastIndexByte(name, '/')
+	if slash < 0 || t.folders[name[:slash]] {
+		return true
+	}
+	folder := name[:slash]
+	t.folders[folder] = !t.files[folder] && t.claimFolderOf(folder)
+	return t.folders[folder]
 }

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"gpuenv/activate/elffile"
 	"gpuenv/activate/pyenv"
@@ -17,14 +18,17 @@ import (
 // inventory is what a Python environment holds, apart from intact redirects.
 type inventory struct {
 	*Plan
-	distributions []pyenv.Distribution
+	distributions func() []pyenv.Distribution
 	folders       map[string][]pyenv.Library // by real path
 }
 
 // installed passes over what cannot be read: Python could not load it either.
 func (p *Plan) installed() *inventory {
 	in := &inventory{Plan: p, folders: map[string][]pyenv.Library{}}
-	in.distributions, _ = p.request.Python.Distributions()
+	in.distributions = sync.OnceValue(func() []pyenv.Distribution {
+		all, _ := p.request.Python.Distributions()
+		return all
+	})
 	libraries, _ := p.request.Python.Libraries()
 	for _, library := range libraries {
 		folder, err := filepath.EvalSymlinks(filepath.Dir(library.Path))
@@ -207,7 +211,7 @@ func (in *inventory) toolWheel(locked lockfile.Component) (Copy, bool) {
 	if locked.Provider != lockfile.FromWheel || len(locked.Sonames()) > 0 {
 		return Copy{}, false
 	}
-	for _, d := range in.distributions {
+	for _, d := range in.distributions() {
 		component, _, _ := nvidia.OfWheel(d.Name)
 		c := Copy{Component: component.Name, Package: d.Name + " " + d.Version, Folder: d.Site, info: d.Info, whole: true}
 		if c.Version, c.CUDA = wheelRelease(d); c.Component == locked.Name && c.isRelease(locked) {
@@ -229,7 +233,7 @@ func (in *inventory) filesOf(c Copy, anchor string) map[string]string {
 			files["lib/"+filepath.Base(library.Path)] = filepath.Join(c.Folder, filepath.Base(library.Path))
 		}
 	}
-	for _, d := range in.distributions {
+	for _, d := range in.distributions() {
 		if _, _, isWheel := nvidia.OfWheel(d.Name); !isWheel || d.Info != c.info {
 			continue
 		}
