@@ -6,6 +6,7 @@ import (
 
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/problem"
 	"gpuenv/resolver/version"
 )
@@ -168,6 +169,9 @@ func (s *solver) explain() error {
 			lines = append(lines, line{text: fmt.Sprintf("none of the %d known builds of %s fits", len(use.Builds), o.choice)})
 		}
 	}
+	if driver := s.Env.Target.Driver; worst.kind == unfitForTarget && nvidia.ToolkitOfDriver(driver).Major() == int(lastWithoutArchives) {
+		lines = append(lines, line{text: fmt.Sprintf("driver %s runs CUDA %s at most, and NVIDIA has no per-library archives before CUDA %s", driver, nvidia.ToolkitOfDriver(driver), firstArchives)})
+	}
 	for _, use := range s.Found.Uses {
 		if len(use.Builds) == 1 {
 			for _, fault := range use.Builds[0].Faults {
@@ -202,7 +206,9 @@ func (s *solver) firstDeadEnd() (worst *conflict, attempt []*option, lacking boo
 			if !o.matched && failure.kind != otherMajor && (failure.kind == noRelease || len(options) > 1) {
 				failure.kind = nothingInRange
 			}
-			if lacking = lacking || failure.mayBeInIndex(); worst == nil || failure.kind > worst.kind {
+			// Of the majors that a machine is too old for, the oldest says the most.
+			nearer := worst != nil && failure.kind == unfitForTarget && worst.kind == unfitForTarget && !o.leads() && o.cuda < attempt[len(made)].cuda
+			if lacking = lacking || failure.mayBeInIndex(); worst == nil || failure.kind > worst.kind || nearer {
 				worst, attempt = failure, tried
 			}
 		}

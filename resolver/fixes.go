@@ -14,37 +14,82 @@ import (
 // fixes offers changes that end a conflict. Each was solved again with the whole request.
 // Changes to the project come before changes to the machines.
 func (s *solver) fixes(attempt []*option, c *conflict) []string {
-	var hints []string
-	for _, o := range slices.Backward(attempt) {
-		if o.choice.library != nil {
-			hints = append(hints, s.libraryFix(*o.choice.library, o)...)
-		}
-	}
-	for _, o := range attempt {
-		if o.build != nil {
-			hints = append(hints, s.buildFix(o)...)
-		}
-	}
-	blames := func(text string) bool {
-		return slices.ContainsFunc(c.lines, func(l line) bool { return strings.HasPrefix(l.text, text) })
-	}
+	hints := s.projectFixes(attempt)
 	for _, pin := range s.Found.Pins {
 		if slices.ContainsFunc(c.lines, func(l line) bool { return l.at == pin.At }) {
 			hints = append(hints, s.pinFix(pin)...)
 		}
 	}
-	if blames("targets driver") {
+	if !s.Env.Target.Driver.IsZero() {
 		hints = append(hints, s.driverFix()...)
 	}
 	for _, gpu := range s.Env.Target.GPUs {
-		if blames(gpuLine(gpu).text) {
-			hints = append(hints, s.gpuFix(gpu)...)
+		hints = append(hints, s.gpuFix(gpu)...)
+	}
+	if len(hints) == 0 && !s.Env.Target.Driver.IsZero() {
+		anyDriver := s.Request
+		anyDriver.Env.Target.Driver = version.Version{}
+		for _, hint := range newSolver(anyDriver, s.shelf).projectFixes(attempt) {
+			hints = append(hints, fmt.Sprintf("with a newer driver in the place of %s (%s), %s", s.Env.Target.Driver, s.Env.Target.DriverAt, hint))
 		}
 	}
 	if len(hints) == 0 {
 		return []string{"no single change ends this; loosen the entries above, or put them in separate environments ([env.NAME] in " + manifest.Name + ")"}
 	}
 	return slices.Compact(hints)
+}
+
+func (s *solver) projectFixes(attempt []*option) []string {
+	var libraries, builds []string
+	for _, o := range slices.Backward(attempt) {
+		if o.choice.library != nil {
+			libraries = append(libraries, s.libraryFix(*o.choice.library, o)...)
+		} else if o.build != nil {
+			builds = append(builds, s.buildFix(o)...)
+		}
+	}
+	if len(libraries)+len(builds) == 0 {
+		return s.jointFix()
+	}
+	return append(libraries, builds...)
+}
+
+// jointFix changes several frameworks at once, as where vLLM and its PyTorch are both too new for the driver.
+func (s *solver) jointFix() []string {
+	open := s.Request
+	open.Found.Uses = slices.Clone(open.Found.Uses)
+	for i, use := range open.Found.Uses {
+		if len(use.Builds) > 0 {
+			open.Found.Uses[i].Builds = slices.Concat(use.Builds, frameworks.Alternatives(use.Builds[0]))
+		}
+	}
+	p := newSolver(open, s.shelf).search()
+	if p == nil {
+		return nil
+	}
+	var names, places, commands []string
+	for _, o := range p.made {
+		isOwn := func(use frameworks.Use) bool { return offers(use, *o.build) }
+		if o.build == nil || slices.ContainsFunc(s.Found.Uses, isOwn) {
+			continue
+		}
+		if len(s.doubts(o)) > 0 {
+			return nil
+		}
+		names, places, commands = append(names, o.build.String()), append(places, o.choice.at.String()), append(commands, o.build.Install()...)
+	}
+	return []string{withInstall(fmt.Sprintf("%s fit together; name them at %s", joinNames(names), joinNames(places)), commands)}
+}
+
+func offers(use frameworks.Use, build frameworks.Build) bool {
+	return slices.ContainsFunc(use.Builds, func(b frameworks.Build) bool { return b.String() == build.String() })
+}
+
+func withInstall(hint string, commands []string) string {
+	if len(commands) == 0 {
+		return hint
+	}
+	return strings.Join(append([]string{hint + ", and install with:"}, commands...), "\n        ")
 }
 
 func (s *solver) solves(r Request) (lockfile.Stack, bool) {
@@ -93,15 +138,9 @@ func (s *solver) libraryFix(library manifest.Library, o *option) []string {
 
 func (s *solver) buildFix(o *option) []string {
 	for _, build := range frameworks.Alternatives(*o.build) {
-		tried := slices.ContainsFunc(o.choice.use.Builds, func(b frameworks.Build) bool { return b.String() == build.String() })
-		if tried || s.solveWith(s.Request, o.build.Package, build) == nil {
-			continue
+		if !offers(*o.choice.use, build) && s.solveWith(s.Request, o.build.Package, build) != nil {
+			return []string{withInstall(fmt.Sprintf("%s fits everything else; name it at %s", build, o.choice.at), build.Install())}
 		}
-		hint := fmt.Sprintf("%s fits everything else; name it at %s", build, o.choice.at)
-		if install := build.Install(); len(install) > 0 {
-			hint += ", and install it:\n        " + strings.Join(install, "\n        ")
-		}
-		return []string{hint}
 	}
 	return nil
 }

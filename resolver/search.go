@@ -86,9 +86,9 @@ func (s *solver) try(made []*option) (*plan, *conflict) {
 
 // ranked sorts a choice's options, best first. Among equals the first stays first: the newest.
 func (s *solver) ranked(made []*option, c *choice) []*option {
-	mostShared := 0
+	mostShared := map[*frameworks.Build]int{}
 	for _, o := range c.options {
-		mostShared = max(mostShared, sharedSlots(made, o))
+		mostShared[o.build] = max(mostShared[o.build], sharedSlots(made, o))
 	}
 	ranks := map[*option][]bool{}
 	for _, o := range c.options {
@@ -101,7 +101,7 @@ func (s *solver) ranked(made []*option, c *choice) []*option {
 			sameMajor(func(m *option) bool { return m.choice.isToolkit() }),
 			sameMajor((*option).leads),
 			o.matched,
-			o.leads() || sharedSlots(made, o) == mostShared,
+			o.leads() || sharedSlots(made, o) == mostShared[o.build],
 			s.keptSlots(o),
 			sameMajor(func(*option) bool { return true }),
 			s.keptMajor(c, o.cuda),

@@ -126,6 +126,10 @@ func (s *slot) users() string {
 			names = append(names, d.name())
 		}
 	}
+	return joinNames(names)
+}
+
+func joinNames(names []string) string {
 	if last := len(names) - 1; last > 0 {
 		return strings.Join(names[:last], ", ") + " and " + names[last]
 	}

@@ -36,7 +36,7 @@ func (c lockChange) report(r *report.Reporter, changed bool) {
 		}
 		for _, f := range stack.Frameworks {
 			if f.Chosen && len(f.Install) > 0 {
-				install = append(install, fmt.Sprintf("The project leaves %s open, and the lock is for %s. Install that build with either of:\n  %s", f.Name, f, strings.Join(f.Install, "\n  ")))
+				install = append(install, fmt.Sprintf("The project leaves %s open, and the lock is for %s. To install that build:\n  %s", f.Name, f, strings.Join(f.Install, "\n  ")))
 			}
 		}
 		warnings = append(warnings, stack.Warnings...)
