@@ -64,10 +64,10 @@ func (d *demand) candidates(t tag, s setting) []Build {
 			builds = append(builds, r.buildAs(v, t, s))
 		}
 	}
-	// What a plain install can give comes first, and what is second-hand or faulty last.
+	// What a plain install can give comes first, and what is faulty last.
 	rank := func(b Build) int {
 		switch {
-		case b.isSecondHand():
+		case len(b.Faults) > 0:
 			return 2
 		case t == "" && !slices.ContainsFunc(rowsAt(b.Package, mustVersion(b.Version)), func(r *row) bool { return r.isDefault }):
 			return 1
@@ -79,18 +79,16 @@ func (d *demand) candidates(t tag, s setting) []Build {
 		ranked[rank(b)] = append(ranked[rank(b)], b)
 	}
 	builds = slices.Concat(ranked[:]...)
-	// A build that can refuse no target must not be what is left when every other has.
+	// A build whose facts can refuse nothing must not be what is left when every other has.
 	if sure := slices.DeleteFunc(slices.Clone(builds), Build.isUnsure); len(sure) > 0 {
 		return sure
 	}
 	return builds
 }
 
-func (b Build) isSecondHand() bool {
-	return slices.Contains(b.row.unverified, "cuda") || slices.Contains(b.row.unverified, "cudnn") || len(b.Faults) > 0
+func (b Build) isUnsure() bool {
+	return slices.Contains(b.row.unverified, "cuda") || slices.Contains(b.row.unverified, "cudnn")
 }
-
-func (b Build) isUnsure() bool { return b.Unverified && slices.Contains(b.row.unverified, "cuda") }
 
 func rowsOfVariant(name string, v pypi.Version, t tag) []*row {
 	if t == "" || t == anyCUDA {

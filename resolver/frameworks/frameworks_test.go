@@ -442,6 +442,14 @@ func TestIdentify(t *testing.T) {
 	if b.Variant != "cu130" || needsOf(b, "cudnn") != ">=9.33,<10=9.33.0.1" || needsOf(b, "cublas") != "*=13.1.0.3" {
 		t.Errorf("an unknown release: %+v", b)
 	}
+	b = Identify([]Installed{
+		{Name: "torch", Version: "2.14.0+cu132", Requires: []string{"cuda-toolkit[cudart]==13.2.1"}},
+		{Name: "cuda-toolkit", Version: "13.2.1", Requires: []string{"nvidia-cuda-runtime==13.2.75.*; extra == 'cudart'"}},
+		{Name: "nvidia-cuda-runtime", Version: "13.2.75"},
+	}, artifact.X86_64).Uses[0].Builds[0]
+	if got := needsOf(b, "cudart"); got != "?>=13.2=13.2.75" {
+		t.Errorf("a pin that the table lacks: %s", got)
+	}
 }
 
 func FuzzFind(f *testing.F) {

@@ -15,8 +15,7 @@ func (f *finder) guess(d *demand, v pypi.Version, t tag, s setting) Build {
 	pins := f.pinsOf(d.name, true)
 	cuda := t.cuda()
 	neighbour, release := nearest(d.name, v, cuda)
-	// A framework that declares ranges is locked with the newest wheels, which say little about its build.
-	pinned := slices.ContainsFunc(readWheels(neighbour.wheels), func(w wheel) bool { return !w.pin.IsZero() }) && s.bringsWheels(kinds()[d.name].extra)
+	pinned := neighbour.pinsWheels() && s.bringsWheels(kinds()[d.name].extra)
 	if own := f.cudaOf(pins, cuda); pinned && !own.IsZero() {
 		cuda = own
 		neighbour, release = nearest(d.name, v, cuda)
@@ -133,11 +132,21 @@ func (r *row) takePins(pins []Pin) {
 	r.wheels = append([]string{"unpinned"}, r.wheels...)
 }
 
-// addWheelsOf adds the wheels that a lockfile shows the build to bring, where the table misses them.
+// addWheelsOf adds the wheels that a lockfile shows the build to bring, where the table misses them or their versions.
 func (b *Build) addWheelsOf(pins []Pin) {
 	for _, p := range pins {
-		if int(p.CUDA) == b.CUDA.Major() && indexOfNeed(b.Needs, p.Component) < 0 && len(b.row.wheels) > 0 && !p.Version.IsZero() {
+		if int(p.CUDA) != b.CUDA.Major() || len(b.row.wheels) == 0 || p.Version.IsZero() {
+			continue
+		}
+		if i := indexOfNeed(b.Needs, p.Component); i < 0 {
 			b.Needs = append(b.Needs, Need{Component: p.Component, CUDA: p.CUDA, Pin: p.Version, JITOnly: p.Component == "nvcc", Optional: true})
+		} else if b.Needs[i].Pin.IsZero() && b.row.pinsWheels() && b.Needs[i].Range.Contains(p.Version) {
+			b.Needs[i].Pin = p.Version
 		}
 	}
+}
+
+// pinsWheels is false for a framework that declares ranges. It is locked with the newest wheels, which say little about its build.
+func (r *row) pinsWheels() bool {
+	return slices.ContainsFunc(readWheels(r.wheels), func(w wheel) bool { return !w.pin.IsZero() })
 }

@@ -40,7 +40,8 @@ func Identify(installed []Installed, platform artifact.Platform) Found {
 		packages[n].Extras = env.Extras
 		for _, line := range i.Requires {
 			r, err := pypi.ParseRequirement(line)
-			if err != nil || !r.Marker.Holds(env) {
+			// All that cuda-toolkit requires is behind its extras.
+			if err != nil || name != toolkitPackage && !r.Marker.Holds(env) {
 				continue
 			}
 			_, _, isWheel := nvidia.OfWheel(r.Name)

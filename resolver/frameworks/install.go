@@ -113,7 +113,8 @@ func companionOf(companion string, v pypi.Version) []string {
 }
 
 // Alternatives lists the other builds of b's framework, nearest first: the same release in
-// other variants, then nearer releases, with second-hand facts last. Some are other packages of its family.
+// other variants, then nearer releases, with faulty ones last and none that is known only second-hand.
+// Some are other packages of its family.
 func Alternatives(b Build) []Build {
 	v, err := pypi.ParseVersion(b.Version)
 	if b.row == nil || err != nil {
@@ -141,7 +142,7 @@ func Alternatives(b Build) []Build {
 			}
 		}
 	}
-	slices.SortStableFunc(all, func(a, b Build) int { return cmp.Compare(boolToInt(a.isSecondHand()), boolToInt(b.isSecondHand())) })
+	slices.SortStableFunc(all, func(a, b Build) int { return cmp.Compare(len(a.Faults), len(b.Faults)) })
 	return all
 }
 

@@ -87,6 +87,9 @@ func (r *row) needs(v pypi.Version, s setting) []Need {
 			need := Need{Component: w.component, Pin: w.pin, Bundled: r.bundled, Range: w.declared, JITOnly: w.component == "nvcc"}
 			if !w.declared.IsAny() {
 				need.Why = "its metadata declares that range"
+			} else if w.pin.IsZero() && r.cuda.Minor() > 0 && !r.bundled && nvidia.Named(w.component).ToolkitVersion {
+				need.Range, need.Unverified = version.AtLeast(r.cuda.Prefix(2)), true
+				need.Why = "it ships with one of that CUDA release, whose exact version gpuenv lacks"
 			}
 			needs = addNeed(needs, need)
 		}

@@ -55,6 +55,8 @@ func Discover(fsys fs.FS) (python manifest.Python, notes []string, err error) {
 	return best.python, slices.Concat(best.notes, best.rivals(all[1:]), notes), nil
 }
 
+func lockfiles() []string { return []string{"uv.lock", "poetry.lock", "pylock.toml"} }
+
 // candidates lists the project's dependency files, best kind first, and those in formats that gpuenv does not read.
 func candidates(fsys fs.FS) (names, unread []string) {
 	var others []string
@@ -68,7 +70,7 @@ func candidates(fsys fs.FS) (names, unread []string) {
 				if depth == 1 || depth == 0 && slices.Contains([]string{"requirements", "reqs", "environments", "envs", "conda"}, base) {
 					look(name, depth+1)
 				}
-			case depth == 0 && slices.Contains([]string{"setup.py", "pipfile", "pdm.lock", "pixi.toml", "pylock.toml"}, base):
+			case depth == 0 && slices.Contains([]string{"setup.py", "pipfile", "pdm.lock", "pixi.toml"}, base):
 				unread = append(unread, name)
 			case isDependencyFile(name) && unreadKind(name) == "":
 				others = append(others, name)
@@ -80,7 +82,7 @@ func candidates(fsys fs.FS) (names, unread []string) {
 		_, err := fs.Stat(fsys, name)
 		return err == nil
 	}
-	names = slices.DeleteFunc([]string{"uv.lock", "poetry.lock"}, func(name string) bool { return !exists(name) })
+	names = slices.DeleteFunc(lockfiles(), func(name string) bool { return !exists(name) })
 	if len(names) == 0 && exists("pyproject.toml") {
 		names = []string{"pyproject.toml"}
 	}
@@ -154,7 +156,7 @@ func (o outcome) merit() []int {
 		exact += boolToInt(!use.Open)
 	}
 	return []int{
-		standing, boolToInt(name == "uv.lock" || name == "poetry.lock"), boolToInt(isForGPU(name)), boolToInt(hasWord(name, "linux")),
+		standing, boolToInt(slices.Contains(lockfiles(), name)), boolToInt(isForGPU(name)), boolToInt(hasWord(name, "linux")),
 		cudaMerit(name), boolToInt(len(o.Packages) > 0), boolToInt(isForGPU(name) || isPlain(name)), len(o.found.Uses), exact,
 	}
 }

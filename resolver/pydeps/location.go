@@ -39,6 +39,10 @@ func parseLocation(text string) (r pypi.Requirement, err error) {
 	if strings.ContainsAny(r.URL, " \t") && strings.Contains(r.URL, "://") {
 		return r, fmt.Errorf("there is more than a URL on the line")
 	}
+	if file, _, isWheel := strings.Cut(path.Base(r.URL), ".whl"); isWheel {
+		name, _, _ := strings.Cut(file, "-")
+		r.Name = pypi.Normalize(name)
+	}
 	if _, egg, ok := strings.Cut(r.URL, "egg="); ok {
 		egg, _, _ = strings.Cut(egg, "&")
 		if named, err := pypi.ParseRequirement(egg); err == nil {

@@ -27,9 +27,9 @@ type step struct {
 	extra string
 }
 
-func newGraph(root value) *graph {
+func newGraph(packages value) *graph {
 	g := &graph{byName: map[string][]*locked{}}
-	for _, entry := range root.get("package").items() {
+	for _, entry := range packages.items() {
 		l := &locked{entry: entry}
 		l.Name, l.Locked = pypi.Normalize(entry.get("name").text()), true
 		if l.Name == "" {
@@ -85,7 +85,7 @@ func (g *graph) packages(describe func(*locked) (keep bool)) []frameworks.Packag
 		v, err := pypi.ParseVersion(l.entry.get("version").text())
 		if err == nil {
 			l.Specifier = pypi.Exactly(v)
-		} else if l.Foreign == "" && frameworks.Knows(l.Name) {
+		} else if l.Foreign == "" && l.entry.get("version").exists() && frameworks.Knows(l.Name) {
 			l.entry.fail(l.Name + ": " + err.Error())
 		}
 		packages = append(packages, l.Package)

@@ -30,7 +30,7 @@ func (r *reader) readPoetryLock(root value) error {
 	if err != nil {
 		return err
 	}
-	p := &poetryLock{reader: r, graph: newGraph(root), groups: append([]string{"main"}, r.chosen.groups...), picked: map[string]*locked{}}
+	p := &poetryLock{reader: r, graph: newGraph(root.get("package")), groups: append([]string{"main"}, r.chosen.groups...), picked: map[string]*locked{}}
 	r.declared.extras = append(r.declared.extras, keysOf(root.get("extras"))...)
 	for _, l := range p.all {
 		r.declared.groups = append(r.declared.groups, groupsOf(l)...)

@@ -1,7 +1,7 @@
 // Package pydeps reads a project's Python dependency files without running any of its code.
 //
 // It reads pip's requirements files, pyproject.toml (PEP 621, dependency groups,
-// uv and Poetry), uv.lock, poetry.lock and conda's environment.yml. Beyond the
+// uv and Poetry), uv.lock, poetry.lock, pylock.toml and conda's environment.yml. Beyond the
 // limits of package tomlsafe, includes nest at most 32 deep, one reading opens at
 // most 256 files and names a package at most 256 times, and YAML is at most 1 MiB.
 package pydeps
@@ -13,6 +13,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode"
 
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/frameworks"
@@ -128,6 +129,8 @@ func (r *reader) readEntry(name string) error {
 		return err
 	case document.get("package").exists() && document.get("metadata").exists(), path.Base(name) == "poetry.lock":
 		return r.readPoetryLock(document)
+	case document.get("lock-version").exists():
+		return r.readPylock(document)
 	case isLock:
 		return r.readUVLock(document)
 	}
@@ -143,7 +146,7 @@ func unreadKind(name string) string {
 		return "write the packages to a file with `pipenv requirements > requirements.txt` and name that"
 	case base == "pdm.lock":
 		return "write the packages to a file with `pdm export -o requirements.txt` and name that"
-	case strings.HasPrefix(base, "pixi."), strings.HasPrefix(base, "conda-lock."), strings.HasPrefix(base, "pylock."):
+	case strings.HasPrefix(base, "pixi."), strings.HasPrefix(base, "conda-lock."):
 		return "install the packages and run `gpuenv add --from` on that environment"
 	}
 	return ""
@@ -196,6 +199,27 @@ func (r *reader) note(format string, args ...any) {
 }
 
 func badRequirement(at problem.Position, text string, cause error) error {
-	return problem.BadInput("%s: cannot read this requirement: %v", at, cause).Detail("%.200s", text).
+	return problem.BadInput("%s: cannot read this requirement: %v", at, cause).Detail("%s", shown(text)).
 		Hint("write one requirement a line, such as torch==2.5.1 or jax[cuda12]>=0.5; sys_platform == \"linux\"")
+}
+
+// shown is a faulty line as an error prints it: short, without the password of a URL, and with
+// what cannot be seen, such as a no-break space, spelt out.
+func shown(text string) string {
+	const most = 200
+	text = strings.TrimSpace(text)
+	if scheme, rest, ok := strings.Cut(text, "://"); ok {
+		if end := strings.LastIndex(rest[:strings.Index(rest+"/", "/")], "@"); end >= 0 {
+			text = scheme + "://***" + rest[end:]
+		}
+	}
+	var line strings.Builder
+	for _, c := range text[:min(len(text), most)] {
+		if unicode.IsPrint(c) {
+			line.WriteRune(c)
+		} else {
+			fmt.Fprintf(&line, "<%U>", c)
+		}
+	}
+	return line.String()
 }

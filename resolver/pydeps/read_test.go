@@ -363,6 +363,32 @@ func TestUVLock(t *testing.T) {
 	}
 }
 
+const pylock = `-- pylock.toml --
+lock-version = "1.0"
+extras = ["gpu"]
+[[packages]]
+name = "torch"
+version = "2.5.1+cpu"
+marker = "'gpu' not in extras"
+[[packages]]
+name = "torch"
+version = "2.5.1"
+marker = "'gpu' in extras and sys_platform == 'linux'"
+index = "https://download.pytorch.org/whl/cu118"
+`
+
+func TestPylock(t *testing.T) {
+	check(t, pylock, "pylock.toml", "")
+	check(t, pylock, "pylock.toml +gpu", "torch 2.5.1+cu118 at pylock.toml:8")
+}
+
+func TestAFaultyLineIsShownSafely(t *testing.T) {
+	got := outcomeOf(tree("--indexes https://me:secret@h/simple \x1b[2J"), python("requirements.txt"), artifact.X86_64)
+	if strings.Contains(got, "secret") || !strings.Contains(got, "https://***@h/simple <U+001B>[2J") {
+		t.Error(got)
+	}
+}
+
 func TestConda(t *testing.T) {
 	for entries, want := range map[string]string{
 		"- pytorch::pytorch=2.4\n- pytorch::pytorch-cuda=11.8":                                  "torch 2.4.1+cu118 at e.yml:2",
@@ -435,6 +461,8 @@ func FuzzPyproject(f *testing.F) { fuzzFile(f, "pyproject.toml", uvProject, poet
 func FuzzUVLock(f *testing.F) { fuzzFile(f, "uv.lock", uvLockfile) }
 
 func FuzzPoetryLock(f *testing.F) { fuzzFile(f, "poetry.lock", poetryLockfile) }
+
+func FuzzPylock(f *testing.F) { fuzzFile(f, "pylock.toml", pylock) }
 
 func FuzzConda(f *testing.F) {
 	fuzzFile(f, "environment.yml", "-- environment.yml --\ndependencies:\n- &a c::pytorch=2.1=*cuda11.8*\n- *a\n- cudnn[version='8']\n- cuda>=12\n- pip:\n  - jax[cuda]")

@@ -134,13 +134,11 @@ func (in *install) readLine(l line, constraint bool) error {
 	text, optionText := cutOptions(l.text)
 	options, err := parseOptions(optionText)
 	if err != nil {
-		return problem.BadInput("%s: %v", l.at, err).Detail("%.200s", l.text).Hint("write the line as `pip install -r` takes it")
+		return problem.BadInput("%s: %v", l.at, err).Detail("%s", shown(l.text)).Hint("write the line as `pip install -r` takes it")
 	}
 	if text != "" {
-		for _, o := range options {
-			if name := in.nameOf(text); o.namesIndex() && frameworks.Knows(name) {
-				in.note("%s: pip ignores %s beside a requirement, and so did gpuenv; put it on a line of its own to make it count", l.at, o.name)
-			}
+		if i := slices.IndexFunc(options, option.namesIndex); i >= 0 {
+			in.note("%s: pip ignores %s beside a requirement, and so did gpuenv; put it on a line of its own to make it count", l.at, options[i].name)
 		}
 		return in.require(text, l.at, constraint)
 	}
@@ -150,11 +148,6 @@ func (in *install) readLine(l line, constraint bool) error {
 		}
 	}
 	return nil
-}
-
-func (in *install) nameOf(text string) string {
-	requirement, _ := pypi.ParseRequirement(text)
-	return requirement.Name
 }
 
 func (in *install) apply(o option, at problem.Position, constraint bool) error {

@@ -115,7 +115,7 @@ func (d *document) define(table *node, expression *unstable.Node, kind unstable.
 func (d *document) setPair(table *node, pair *unstable.Node) {
 	n := d.define(table, pair, kindOf(pair.Value()))
 	// Most of a lockfile is its lists of files, which say nothing about the GPU.
-	if table.key != "package" || n.key != "wheels" && n.key != "files" {
+	if table.key != "package" && table.key != "packages" || n.key != "wheels" && n.key != "files" {
 		d.fill(n, pair.Value())
 	}
 }
@@ -150,8 +150,7 @@ func (d *document) fail(offset int, reason string) {
 		return
 	}
 	line, _, _ := bytes.Cut(d.text[bytes.LastIndexByte(d.text[:offset], '\n')+1:], []byte("\n"))
-	// Quoting shows a no-break space or a stray carriage return.
-	failure := problem.BadInput("%s: %.300s", d.position(offset), reason).Detail("%+.200q", bytes.TrimSpace(line))
+	failure := problem.BadInput("%s: %.300s", d.position(offset), reason).Detail("%s", shown(string(line)))
 	if strings.HasSuffix(d.name, ".lock") {
 		d.mistake = failure.Hint("make the file again with `uv lock` or `poetry lock`")
 	} else {

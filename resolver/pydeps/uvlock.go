@@ -26,7 +26,7 @@ func (r *reader) readUVLock(root value) error {
 	if err := cmp.Or(r.choosePython(allowedPythons(root.get("requires-python"))), r.checkConflicts(root.get("conflicts"))); err != nil {
 		return err
 	}
-	u := &uvLock{reader: r, graph: newGraph(root), members: map[*locked]bool{}}
+	u := &uvLock{reader: r, graph: newGraph(root.get("package")), members: map[*locked]bool{}}
 	roots := u.findRoots(root.get("manifest"))
 	for _, l := range roots {
 		u.declared.extras = append(u.declared.extras, keysOf(l.entry.get("optional-dependencies"))...)
