@@ -51,7 +51,7 @@ func (r *reader) readConda(name string, text []byte) error {
 	in := r.newInstall()
 	for _, entry := range pipLines {
 		at := problem.Position{File: name, Line: entry.Line}
-		if entry = resolved(entry); entry.Kind != yaml.ScalarNode {
+		if entry.Kind != yaml.ScalarNode {
 			return notAnEntry(at)
 		}
 		for _, l := range logicalLines(name, strings.Replace(entry.Value, "-r file:", "-r ", 1)) {
@@ -67,8 +67,9 @@ func (r *reader) readConda(name string, text []byte) error {
 	return nil
 }
 
+// notAnEntry also refuses an alias, through which a small file could stand for a vast one.
 func notAnEntry(at problem.Position) error {
-	return problem.BadInput("%s: this is neither a package nor a list under pip", at).Hint(`write "- NAME=VERSION", or "- pip:" with its packages indented below`)
+	return problem.BadInput("%s: this is neither a package nor a list under pip", at).Hint(`write "- NAME=VERSION", or "- pip:" with its packages indented below; aliases such as *name are not read`)
 }
 
 func condaEntries(name string, text []byte) ([]*yaml.Node, error) {
@@ -86,17 +87,8 @@ func condaEntries(name string, text []byte) ([]*yaml.Node, error) {
 	if list == nil || list.Kind != yaml.SequenceNode && list.Tag != "!!null" {
 		return nil, problem.BadInput("%s has no list of dependencies, so it is not a conda environment", name).Hint("add a \"dependencies:\" list, or name another file in from under [python]")
 	}
-	entries := make([]*yaml.Node, len(list.Content))
-	for i, entry := range list.Content {
-		// One alias could repeat a long pip list many times over.
-		if entries[i] = entry; resolved(entry).Kind == yaml.ScalarNode {
-			entries[i] = resolved(entry)
-		}
-	}
-	return entries, nil
+	return list.Content, nil
 }
-
-func resolved(n *yaml.Node) *yaml.Node { return cmp.Or(n.Alias, n) }
 
 // yamlField gives the last value of a key, as conda does.
 func yamlField(mapping *yaml.Node, key string) (found *yaml.Node) {

@@ -2,7 +2,6 @@ package pydeps
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"gpuenv/resolver/frameworks"
@@ -15,14 +14,16 @@ func (p *pyproject) readPoetry() {
 	if !poetry.exists() {
 		return
 	}
-	var optional []string
+	optional := map[string]bool{}
 	for _, extra := range p.wanted.extras {
-		optional = append(optional, normalized(named(poetry.get("extras"), extra).texts())...)
+		for _, name := range normalized(named(poetry.get("extras"), extra).texts()) {
+			optional[name] = true
+		}
 	}
 	enriches := p.root.get("project", "dependencies").exists()
 	for name, entries := range poetry.get("dependencies").fields() {
 		for _, entry := range entries.oneOrMany() {
-			leftOut := !entry.isText() && entry.get("optional").isTrue() && !slices.Contains(optional, pypi.Normalize(name))
+			leftOut := !entry.isText() && entry.get("optional").isTrue() && !optional[pypi.Normalize(name)]
 			p.requirePoetry(name, entry, enriches || leftOut && p.root.get("project", "optional-dependencies").exists(), leftOut && !enriches)
 		}
 	}

@@ -89,8 +89,10 @@ func hasVersionIn(l *locked, specifier pypi.Specifier) bool {
 func (p *poetryLock) startFromLock(extras value) {
 	needed := map[string]bool{}
 	for _, l := range p.all {
-		for name := range l.entry.get("dependencies").fields() {
-			needed[pypi.Normalize(name)] = needed[pypi.Normalize(name)] || p.applies(l)
+		if p.applies(l) {
+			for name := range l.entry.get("dependencies").fields() {
+				needed[pypi.Normalize(name)] = true
+			}
 		}
 	}
 	for _, l := range p.all {

@@ -73,6 +73,9 @@ func named(table value, name string) value {
 }
 
 func (r *reader) projectPackages(root value, wanted selection) ([]frameworks.Package, error) {
+	if root.document.values > maxProjectValues {
+		return nil, problem.BadInput("%s has more than %d values", root.document.name, maxProjectValues).Hint("check that it is the file you mean, or name its lockfile in from under [python]")
+	}
 	p := &pyproject{
 		reader: r, root: root, dir: path.Dir(root.document.name), name: pypi.Normalize(root.get("project", "name").text()),
 		wanted: selection{slices.Clone(wanted.extras), slices.Clone(wanted.groups)},

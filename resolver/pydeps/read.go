@@ -3,7 +3,8 @@
 // It reads pip's requirements files, pyproject.toml (PEP 621, dependency groups,
 // uv and Poetry), uv.lock, poetry.lock, pylock.toml and conda's environment.yml. Beyond the
 // limits of package tomlsafe, includes nest at most 32 deep, one reading opens at
-// most 256 files and names a package at most 256 times, and YAML is at most 1 MiB.
+// most 256 files and 200,000 lines of requirements, a package is named and bounded
+// at most 256 times, a pyproject.toml has at most 20,000 values, and YAML is at most 1 MiB.
 package pydeps
 
 import (
@@ -23,9 +24,12 @@ import (
 )
 
 const (
-	maxIncludeDepth = 32
-	maxFiles        = 256
-	maxMentions     = 256
+	maxIncludeDepth  = 32
+	maxFiles         = 256
+	maxMentions      = 256
+	maxLineBytes     = 1 << 20
+	maxProjectValues = 20_000  // in a pyproject.toml
+	maxLines         = 200_000 // in all the requirements files of one reading
 )
 
 // Project is what a project's dependency files install on one platform.
@@ -49,6 +53,7 @@ type reader struct {
 	pythons  []string        // the other versions that the project allows
 	visited  map[string]bool // path -> whether it exists
 	trail    []string        // the files that are being read, outermost first
+	lines    int             // of requirements files
 	followed map[string]bool // local projects, with their extras
 }
 
@@ -184,8 +189,8 @@ func listOr(names []string, none string) string {
 func (r *reader) checkMentions() error {
 	counts := map[string]int{}
 	for _, p := range r.Packages {
-		if counts[p.Name]++; counts[p.Name] > maxMentions {
-			return problem.BadInput("%s: %s is named more than %d times", p.At, p.Name, maxMentions).Hint("check that it is the file you mean, and remove the repeats")
+		if counts[p.Name] += max(1, p.Specifier.Len()); counts[p.Name] > maxMentions {
+			return problem.BadInput("%s: %s is named or bounded more than %d times", p.At, p.Name, maxMentions).Hint("check that it is the file you mean, and remove the repeats")
 		}
 	}
 	return nil

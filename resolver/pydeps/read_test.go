@@ -133,7 +133,8 @@ func TestRefusals(t *testing.T) {
 		{"-r a.txt\n-- a.txt --\n\n-c requirements.txt", "requirements.txt", "a.txt:2: these files include each other: requirements.txt -> a.txt -> requirements.txt"},
 		{chain, "requirements.txt", "31.txt:1: includes nest more than 32 deep"},
 		{fan, "requirements.txt", "reading 45.txt would open more than 256"},
-		{strings.Repeat("torch>=1\n", 300), "requirements.txt", "requirements.txt:257: torch is named more than 256 times"},
+		{strings.Repeat("torch>=1\n", 300), "requirements.txt", "requirements.txt:257: torch is named or bounded more than 256 times"},
+		{strings.Repeat("a\r", maxLines+1), "requirements.txt", "requirements.txt: the requirements files have more than 200000 lines"},
 		{"a\n<<<<<<< HEAD\n", "requirements.txt", "requirements.txt:2: a merge conflict"},
 		{"a", "absent.txt", "gpuenv.toml: from names absent.txt, which does not exist"},
 		{"a", "../r.txt", "gpuenv.toml: from names ../r.txt, which is outside"},
@@ -151,6 +152,8 @@ func TestRefusals(t *testing.T) {
 		{"-- uv.lock --\nversion = 2", "uv.lock", "uv.lock is not a uv lockfile of version 1"},
 		{"-- uv.lock --\nversion = 1\n[[package]]\nname = 'p'\nsource.virtual = '.'\ndependencies = [{name = 'torch'}]", "uv.lock", "uv.lock:5: the package torch is needed here but not locked"},
 		{"-- poetry.lock --\n", "poetry.lock", "poetry.lock:1: this is not a poetry.lock"},
+		{"-- e.yml --\na: &a x\ndependencies:\n- pip: [*a]", "e.yml", "e.yml:3: this is neither a package"},
+		{"-- p.toml --\nproject.dependencies = [" + strings.Repeat("'a',", 2e4) + "]", "p.toml", "p.toml has more than 20000 values"},
 		{"-- e.yml --\nname: x", "e.yml", "e.yml has no list of dependencies"},
 		{"-- e.yml --\ndependencies:\n\t- a", "e.yml", "e.yml is not valid YAML: line 2"},
 		{"-- e.yml --\ndependencies:\n- pytorch: 2.1", "e.yml", "e.yml:2: this is neither a package"},
@@ -465,5 +468,5 @@ func FuzzPoetryLock(f *testing.F) { fuzzFile(f, "poetry.lock", poetryLockfile) }
 func FuzzPylock(f *testing.F) { fuzzFile(f, "pylock.toml", pylock) }
 
 func FuzzConda(f *testing.F) {
-	fuzzFile(f, "environment.yml", "-- environment.yml --\ndependencies:\n- &a c::pytorch=2.1=*cuda11.8*\n- *a\n- cudnn[version='8']\n- cuda>=12\n- pip:\n  - jax[cuda]")
+	fuzzFile(f, "environment.yml", "-- environment.yml --\ndependencies:\n- c::pytorch=2.1=*cuda11.8*\n- cudnn[version='8']\n- cuda>=12\n- pip:\n  - jax[cuda]")
 }

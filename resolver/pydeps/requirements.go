@@ -1,6 +1,7 @@
 package pydeps
 
 import (
+	"bytes"
 	"errors"
 	"path"
 	"slices"
@@ -60,8 +61,14 @@ func (in *install) include(file include, at problem.Position) error {
 	if !found {
 		return problem.BadInput("%s: includes %s, which does not exist", at, file.name).Hint("correct the path, which is relative to %s, or check out the submodule that holds it", at.File)
 	}
+	if in.lines += max(bytes.Count(text, []byte("\n")), bytes.Count(text, []byte("\r"))); in.lines > maxLines {
+		return problem.BadInput("%s: the requirements files have more than %d lines", file.name, maxLines).Hint("check that it is the file you mean")
+	}
 	last, inVia := -1, false
 	for _, l := range logicalLines(file.name, string(text)) {
+		if len(l.text)+len(l.comment) > maxLineBytes {
+			return problem.BadInput("%s: the line is longer than %d MiB", l.at, maxLineBytes>>20).Hint("check that it is the file you mean")
+		}
 		if l.text != "" {
 			before := len(in.packages)
 			if err := in.readLine(l, file.constraint); err != nil {
@@ -214,15 +221,12 @@ func (in *install) finish() []frameworks.Package {
 			explained++
 		}
 	}
+	offer(in.packages, append(in.offers, in.index))
 	for i := range in.packages {
 		p := &in.packages[i]
-		if p.Index == "" && in.index != "" {
-			p.Offers = append(p.Offers, in.index)
-			if len(in.offers) == 0 {
-				p.Index = in.index
-			}
+		if p.Index == "" && len(in.offers) == 0 {
+			p.Index = in.index
 		}
-		p.Offers = slices.Concat(p.Offers, in.offers)
 		p.Locked = in.compiled && explained*2 > len(in.packages) && !p.Constraint
 		// What is not listed is the project itself, or one of its input files.
 		p.Direct = len(p.Via) == 0 || slices.ContainsFunc(p.Via, func(needer string) bool { return !listed[needer] })

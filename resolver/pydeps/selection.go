@@ -64,13 +64,25 @@ func (f *files) choices(base outcome) []choice {
 	}
 	slices.SortStableFunc(all, func(a, b choice) int { return boolToInt(isForGPU(b.name)) - boolToInt(isForGPU(a.name)) })
 	var readable []choice
-	for _, c := range all[:min(len(all), maxCandidates)] {
+	for _, c := range all[:min(len(all), f.affordableTries(base))] {
 		var err error
 		if c.outcome, err = f.try(c.python); err == nil {
 			readable = append(readable, c)
 		}
 	}
 	return readable
+}
+
+// affordableTries bounds the time that a vast lockfile with many extras takes.
+func (f *files) affordableTries(base outcome) int {
+	const budget, least = 2_000_000, 4
+	values := 1
+	for _, name := range base.Files {
+		if d, ok := f.documents[name]; ok {
+			values += d.values
+		}
+	}
+	return max(least, min(maxCandidates, budget/values))
 }
 
 // widestCUDA is the major that runs on the most drivers and GPUs in use.

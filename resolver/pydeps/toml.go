@@ -19,6 +19,7 @@ type document struct {
 	text     []byte
 	root     *node
 	newlines []int
+	values   int
 	mistake  error // the first value that was not what its reader asked for
 }
 
@@ -129,6 +130,7 @@ func kindOf(v *unstable.Node) unstable.Kind {
 
 func (d *document) fill(n *node, v *unstable.Node) {
 	n.text = string(v.Data)
+	d.values++
 	for items := v.Children(); items.Next(); {
 		if item := items.Node(); v.Kind == unstable.InlineTable {
 			d.setPair(n, item)

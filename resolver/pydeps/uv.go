@@ -121,11 +121,12 @@ func (p *pyproject) applyUV() {
 	offer(p.packages, offers)
 }
 
+// offer adds the indexes that are searched for all packages. They matter only for frameworks.
 func offer(packages []frameworks.Package, offers []string) {
 	offers = offers[:min(len(offers), maxMentions)]
 	for i := range packages {
-		if packages[i].Index == "" {
-			packages[i].Offers = slices.Concat(packages[i].Offers, offers)
+		if p := &packages[i]; frameworks.Knows(p.Name) {
+			p.Offers = slices.Concat(p.Offers, offers)
 		}
 	}
 }

@@ -84,6 +84,13 @@ func (s Specifier) And(other Specifier) Specifier {
 // IsAny reports whether s has no bounds.
 func (s Specifier) IsAny() bool { return len(s.clauses)+len(s.choices) == 0 }
 
+// Len is the number of clauses, those beside an "or" too.
+func (s Specifier) Len() int { return len(s.bounds()) }
+
+func (s Specifier) bounds() []Clause {
+	return slices.Concat(s.clauses, slices.Concat(slices.Concat(s.choices...)...))
+}
+
 // Clauses lists the comparisons that every version in s meets.
 func (s Specifier) Clauses() []Clause { return s.clauses }
 
@@ -145,8 +152,7 @@ func (c Clause) admits(v Version) bool {
 
 // Example finds a version in s, at or beside one of its bounds. There is none if its clauses contradict each other.
 func (s Specifier) Example() (Version, bool) {
-	bounds := slices.Concat(s.clauses, slices.Concat(slices.Concat(s.choices...)...))
-	for _, c := range bounds {
+	for _, c := range s.bounds() {
 		n := len(c.Version.release)
 		for _, v := range []Version{c.Version, c.Version.next(max(n, 3)), c.Version.next(n), c.Version.next(n + 3)} {
 			if s.Contains(v) {

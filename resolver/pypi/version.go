@@ -14,6 +14,8 @@ import (
 	"sync"
 )
 
+const maxVersionBytes = 256
+
 // Version is a PEP 440 version. The zero value means "none".
 type Version struct {
 	epoch   int
@@ -53,6 +55,9 @@ func ParseVersion(text string) (Version, error) {
 		n, err := strconv.Atoi(cmp.Or(digits, "0"))
 		valid = valid && err == nil && n < math.MaxInt-1
 		return n
+	}
+	if len(lower) > maxVersionBytes {
+		return Version{}, notAVersion(text)
 	}
 	var v Version
 	release := lower

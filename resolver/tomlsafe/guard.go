@@ -10,9 +10,10 @@ const (
 	maxDepth    = 32
 	maxKeyParts = 32
 	maxKeyBytes = 1024
+	maxMarks    = 2_000_000 // commas, brackets, equals signs and line ends; a lockfile has 40,000 in each MiB
 )
 
-// Guard is Text for a TOML file: it also refuses deep nesting and long keys. Syntax is left to the decoder.
+// Guard is Text for a TOML file: it also refuses deep nesting, long keys and too many values. Syntax is left to the decoder.
 func Guard(name string, data []byte) ([]byte, error) {
 	data, err := Text(name, data)
 	if err != nil {
@@ -22,7 +23,7 @@ func Guard(name string, data []byte) ([]byte, error) {
 		return nil, problem.BadInput("%s: "+format, position(name, data, at), limit).Hint("check that it is the file you mean, and flatten that entry")
 	}
 	// A run is the text since the last punctuation; one that "=" ends, or a header's "]", is a key.
-	depth, runStart, dots, inValue := 0, 0, 0, false
+	depth, marks, runStart, dots, inValue := 0, 0, 0, 0, false
 	for i := 0; i < len(data); i++ {
 		switch c := data[i]; c {
 		case '"', '\'':
@@ -36,6 +37,9 @@ func Guard(name string, data []byte) ([]byte, error) {
 		case '=', '[', ']', '{', '}', ',', '\n':
 			if isKey := c == '=' || c == ']' && !inValue; isKey && len(bytes.TrimSpace(data[runStart:i])) > maxKeyBytes {
 				return refuse(i, "a key is longer than %d bytes", maxKeyBytes)
+			}
+			if marks++; marks > maxMarks {
+				return refuse(i, "the file has more than %d lines and punctuation marks", maxMarks)
 			}
 			switch c {
 			case '[', '{':

@@ -3,6 +3,7 @@
 // A file may be UTF-8 or UTF-16, with or without a byte-order mark, and at most
 // 64 MiB. In TOML, values nest at most 32 deep, and a key has at most 32 parts
 // and 1,024 bytes: decoders take time and memory that grow faster than these.
+// A TOML file also has at most two million lines and punctuation marks.
 package tomlsafe
 
 import (

@@ -42,6 +42,7 @@ func TestGuardRefuses(t *testing.T) {
 		{strings.Repeat("a.", 32) + "a = 1", "f:1: a key has more than 32 parts"},
 		{"a = 1\n[" + strings.Repeat("a", 1025) + "]", "f:2: a key is longer"},
 		{"'" + strings.Repeat("a", 1025) + "' = 1", "f:1: a key is longer"},
+		{"a = [" + strings.Repeat("1,", maxMarks), "f:1: the file has more than"},
 		{"a = 1\r\n<<<<<<< HEAD\r\n", "f:2: a merge conflict"},
 		{"\xff\xfea", "f is UTF-16"},
 		{"\x7fELF\x02\x01\x01\x00", "f:1: a NUL byte"},
