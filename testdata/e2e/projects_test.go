@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/frameworks"
@@ -169,6 +170,7 @@ func BenchmarkLockLargeProject(b *testing.B) {
 		b.Run(fmt.Sprintf("command/x%d", times), func(b *testing.B) {
 			env, stop := baseEnv(b.TempDir(), func(request string) { b.Errorf("a request left loopback: %s", request) })
 			defer stop()
+			var cpu time.Duration
 			for b.Loop() {
 				_, _ = os.Remove(filepath.Join(dir, "gpuenv.toml")), os.Remove(filepath.Join(dir, "gpuenv.lock"))
 				cmd := exec.Command(gpuenvPath, "lock")
@@ -176,7 +178,9 @@ func BenchmarkLockLargeProject(b *testing.B) {
 				if output, err := cmd.CombinedOutput(); err != nil {
 					b.Fatalf("%v\n%s", err, output)
 				}
+				cpu += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 			}
+			b.ReportMetric(cpu.Seconds()*1000/float64(b.N), "cpu-ms/op")
 		})
 		b.Run(fmt.Sprintf("read/x%d", times), func(b *testing.B) {
 			b.SetBytes(int64(len(lock)))
