@@ -49,11 +49,11 @@ func (s *Store) Collect(ctx context.Context, options CollectOptions) (*Collectio
 }
 
 // liveSet holds the names of views, and the digests of archives and objects, that must stay.
-type liveSet struct{ views, archives, objects map[string]bool }
+type liveSet struct{ pins, views, archives, objects map[string]bool }
 
 func (s *Store) planCollection(options CollectOptions) (*Collection, error) {
 	c := &Collection{options: options, Views: []string{}, Archives: []string{}, Forgotten: []User{}, Kept: []User{}, Running: map[string]int{}}
-	live := liveSet{map[string]bool{}, map[string]bool{}, map[string]bool{}}
+	live := liveSet{map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}}
 	// Pins come first: a session may end at any time, but only after the links that replace its pins are made.
 	for _, step := range []func(*Collection, liveSet) error{s.markPins, s.markUsers, s.markViews, s.markListings, s.findGarbage} {
 		if err := step(c, live); err != nil {
@@ -72,7 +72,7 @@ func (s *Store) markPins(c *Collection, live liveSet) error {
 			return err
 		}
 		for name := range strings.FieldsSeq(string(pins)) {
-			live.views[name], live.archives[name] = true, true
+			live.pins[name], live.views[name], live.archives[name] = true, true, true
 		}
 	}
 	for _, folder := range c.sessions {
@@ -88,10 +88,9 @@ func (s *Store) markPins(c *Collection, live liveSet) error {
 
 func (s *Store) markUsers(c *Collection, live liveSet) error {
 	users, err := s.users()
-	pinned := maps.Clone(live.views)
 	for _, user := range users {
 		switch {
-		case user.State == Gone && pinned[user.View]: // its links may be about to appear
+		case user.State == Gone && live.pins[user.View]: // its links may be about to appear
 			continue
 		case user.State == Gone || user.State == Unreachable && c.options.DropUnreachable:
 			c.Forgotten, c.records = append(c.Forgotten, user), append(c.records, user.record)
@@ -166,7 +165,7 @@ func (s *Store) findGarbage(c *Collection, live liveSet) error {
 	}
 	parts, err := namesIn(s.own.folder("downloads"))
 	for _, name := range parts {
-		if !live.archives[name] {
+		if !live.pins[name] {
 			c.discard(s.own.folder("downloads/" + name))
 		}
 	}
