@@ -92,6 +92,9 @@ func parseOption(word string) (o option, hasValue bool, err error) {
 
 // shellWords splits at spaces outside quotes. A backslash stays, since it is Windows' path separator.
 func shellWords(text string) ([]string, error) {
+	if !strings.ContainsAny(text, `"'`) {
+		return strings.Fields(text), nil
+	}
 	var words []string
 	var word strings.Builder
 	var quote byte

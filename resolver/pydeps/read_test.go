@@ -366,6 +366,27 @@ func TestUVLock(t *testing.T) {
 	}
 }
 
+func TestUVWorkspace(t *testing.T) {
+	const lock = `-- uv.lock --
+version = 1
+manifest.members = ["root", "train"]
+[[package]]
+name = "train"
+source.editable = "train"
+dependencies = [{name = "torch"}]
+[[package]]
+name = "torch"
+version = "2.5.1"
+[[package]]
+name = "click"
+[[package]]
+name = "root"
+source.virtual = "."
+`
+	check(t, lock, "uv.lock", "torch 2.5.1+cu124 at uv.lock:8")
+	check(t, lock+"dependencies = [{name = 'click'}]", "uv.lock", "uv.lock:6: the workspace member train needs torch, and the root project does not...")
+}
+
 const pylock = `-- pylock.toml --
 lock-version = "1.0"
 extras = ["gpu"]

@@ -54,8 +54,24 @@ func (r *reader) readUVLock(root value) error {
 			u.follow(s.from, named(s.from.entry.get("optional-dependencies"), s.extra))
 		}
 	})
+	u.noteOtherMembers()
 	r.Packages = append(r.Packages, u.packages(u.describe)...)
 	return root.err()
+}
+
+// noteOtherMembers tells of a framework that only a member outside the root project needs.
+func (u *uvLock) noteOtherMembers() {
+	for _, member := range u.all {
+		if !u.members[member] || member.reached {
+			continue
+		}
+		for _, edge := range member.entry.get("dependencies").items() {
+			name := pypi.Normalize(edge.get("name").text())
+			if isFramework(name) && !slices.ContainsFunc(u.byName[name], func(l *locked) bool { return l.reached }) {
+				u.note("%s: the workspace member %s needs %s, and the root project does not; to lock it, add that member's pyproject.toml to from under [python]", edge.at(), member.Name, name)
+			}
+		}
+	}
 }
 
 func (u *uvLock) activate(kind, project string, names []string) {
