@@ -61,7 +61,9 @@ func (d *demand) candidates(t tag, s setting) []Build {
 			continue
 		}
 		for _, r := range rowsOfVariant(d.name, v, t) {
-			builds = append(builds, r.buildAs(v, t, s))
+			if r.indexOf(v) >= 0 {
+				builds = append(builds, r.buildAs(v, t, s))
+			}
 		}
 	}
 	// What a plain install can give comes first, and what is faulty last.

@@ -146,6 +146,7 @@ func TestFindTellsTheVariant(t *testing.T) {
 		"torchvision==0.20.1; torch = false":          "",
 		"torch = 2.2":                                 "torch 2.2.2 cu121 open",
 		"torch = >=2.2,<2.5+cu118":                    "torch 2.4.1 cu118 open",
+		"vllm = +cu118":                               "torch 2.14.0 cu130 open, vllm 0.5.1 cu118 open",
 		"torch = cu118":                               "torch 2.7.1 cu118 open",
 		"torch = ==2.2.1+cu11.8":                      "torch 2.2.1 cu118",
 		"pytorch = 2.2.1":                             "torch 2.2.1 cu121",
