@@ -2,6 +2,7 @@ package resolver
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -16,7 +17,10 @@ func (p *plan) sharedSonames() []*slot {
 // twins lists the slots of libraries, such as cuDNN, that are locked in two majors of their own.
 func (p *plan) twins() []*slot {
 	return filter(p.slots, func(s *slot) bool {
-		return !s.component.InToolkit() && len(p.slotsOf(s.component.Name)) > 1 && s.any(func(d demand) bool { return d.who != "" })
+		all := p.slotsOf(s.component.Name)
+		return !s.component.InToolkit() && len(all) > 1 && slices.ContainsFunc(all, func(other *slot) bool {
+			return other.any(func(d demand) bool { return d.who != "" })
+		})
 	})
 }
 
@@ -42,35 +46,33 @@ func (s *solver) adviceOnMajors(p *plan) []string {
 	return advice
 }
 
-// wayOut looks for one other build with which the trouble is gone. It starts with the framework of the oldest major.
+// wayOut looks for the one change of a build, as small as can be, with which the trouble is gone.
 func (s *solver) wayOut(p *plan, trouble func(*plan) []*slot) string {
-	var suspects []demand
-	for _, slot := range trouble(p) {
-		suspects = append(suspects, slot.demands...)
-	}
-	slices.SortStableFunc(suspects, func(a, b demand) int { return int(a.CUDA - b.CUDA) })
 	// The other frameworks stay as they were chosen, or it would be more than one change.
 	settled := s.Request
-	var tried []string
+	var suspects []*option
 	for _, o := range p.made {
-		if o.build != nil {
-			settled = settled.withBuild(o.build.Package, *o.build)
+		if o.build == nil {
+			continue
+		}
+		settled = settled.withBuild(o.build.Package, *o.build)
+		if slices.ContainsFunc(trouble(p), func(slot *slot) bool { return slot.any(func(d demand) bool { return d.by == o.build.Package }) }) {
+			suspects = append(suspects, o)
 		}
 	}
-	for _, d := range suspects {
-		for _, o := range p.made {
-			if o.build == nil || o.build.Package != d.by || slices.Contains(tried, d.by) {
+	advice, nearest := "", math.MaxInt
+	for _, o := range suspects {
+		for distance, build := range frameworks.Alternatives(*o.build) {
+			// A build so old that it has its libraries linked in avoids everything, and helps nobody.
+			if distance >= nearest || len(build.Needs) == 0 {
 				continue
 			}
-			tried = append(tried, d.by)
-			for _, build := range frameworks.Alternatives(*o.build) {
-				if other := s.solveWith(settled, d.by, build); other != nil && len(trouble(other)) == 0 {
-					return fmt.Sprintf("; %s would avoid that", build)
-				}
+			if other := s.solveWith(settled, o.build.Package, build); other != nil && len(trouble(other)) == 0 {
+				advice, nearest = fmt.Sprintf("; %s would avoid that", build), distance
 			}
 		}
 	}
-	return ""
+	return advice
 }
 
 // withBuild returns the request with one build in the place of a framework's.
