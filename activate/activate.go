@@ -17,12 +17,8 @@ import (
 	"gpuenv/resolver/lockfile"
 )
 
-// The variables that tell programs what is active.
-const (
-	ProjectVariable = "GPUENV_PROJECT"
-	EnvVariable     = "GPUENV_ENV"
-	ViewVariable    = "GPUENV_VIEW"
-)
+// ViewVariable names the active view.
+const ViewVariable = "GPUENV_VIEW"
 
 // Purpose is what an activation is for.
 type Purpose int

@@ -90,7 +90,7 @@ func (l *Layout) Masks(onHost []string) []string {
 	for _, share := range l.Shares {
 		c := share.Component
 		sonames := c.Sonames()
-		if len(sonames) == 0 || !l.Has("lib/"+sonames[0]) {
+		if len(sonames) == 0 || !l.has("lib/"+sonames[0]) {
 			continue
 		}
 		main := stemOf(sonames[0])
@@ -100,11 +100,11 @@ func (l *Layout) Masks(onHost []string) []string {
 			}
 		}
 		for _, part := range sonames {
-			if strings.HasPrefix(part, main) && !l.Has("lib/"+part) {
+			if strings.HasPrefix(part, main) && !l.has("lib/"+part) {
 				masks = append(append(masks, part, stemOf(part)+".so"), versionedNames(part, c.Version)...)
 			}
 		}
 	}
 	slices.Sort(masks)
-	return slices.DeleteFunc(slices.Compact(masks), func(name string) bool { return l.Has("lib/" + name) })
+	return slices.DeleteFunc(slices.Compact(masks), func(name string) bool { return l.has("lib/" + name) })
 }

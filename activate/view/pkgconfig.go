@@ -28,7 +28,7 @@ func (l *Layout) addPkgConfig(linkNames map[string]string, shapes []shape) {
 		for _, entry := range share.Entries {
 			folder, file := path.Split(entry.Path)
 			p := pkgConfig{library: strings.TrimPrefix(stemOf(file), "lib"), release: share.Component.Version}
-			p.stub = folder == "lib/stubs/" && strings.HasSuffix(file, ".so") && !l.Has("lib/"+file)
+			p.stub = folder == "lib/stubs/" && strings.HasSuffix(file, ".so") && !l.has("lib/"+file)
 			if strings.HasPrefix(file, "lib") && (p.stub || folder == "lib/" && linkNames[stemOf(file)+".so"] == file) {
 				l.packages[strings.ToLower(p.library)] = p
 				if !release.IsZero() {

@@ -84,8 +84,8 @@ func (l *Layout) Entries() []store.Entry {
 	return all
 }
 
-// Has reports whether the view has a file, link or folder at name.
-func (l *Layout) Has(name string) bool { return l.tree.files[name] || l.tree.folders[name] }
+// has reports whether the view has a file, link or folder at name.
+func (l *Layout) has(name string) bool { return l.tree.files[name] || l.tree.folders[name] }
 
 // rank orders the sources by their right to a name that two of them have.
 func rank(toolkit nvidia.Major, sources []Source) []int {
@@ -101,13 +101,8 @@ func rank(toolkit nvidia.Major, sources []Source) []int {
 }
 
 func trueFirst(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
-	}
-	return 1
+	place := map[bool]int{true: 0, false: 1}
+	return place[a] - place[b]
 }
 
 func (l *Layout) add(share int, entry store.Entry) {
@@ -176,9 +171,9 @@ func isJIT(name string) bool {
 }
 
 func (l *Layout) addCommonLinks(linkNames map[string]string) {
-	if l.Has("lib/libcupti.so") {
+	if l.has("lib/libcupti.so") {
 		l.addCommon(store.Entry{Path: "extras/CUPTI/lib64", Link: "../../lib64"})
-		if l.Has("include") {
+		if l.has("include") {
 			l.addCommon(store.Entry{Path: "extras/CUPTI/include", Link: "../../include"})
 		}
 	}

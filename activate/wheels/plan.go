@@ -149,10 +149,19 @@ func (p *Plan) findMissing() {
 	for _, locked := range p.request.Stack.Components {
 		_, used := p.Use(locked)
 		mixed := slices.ContainsFunc(p.Mixes, func(m Mix) bool { return same(m.Locked, locked) })
-		if locked.Provider == lockfile.FromWheel && !used && !mixed {
+		if locked.Provider == lockfile.FromWheel && !used && !mixed && !p.isBundled(locked) {
 			p.Missing = append(p.Missing, locked)
 		}
 	}
+}
+
+// isBundled reports whether an installed framework carries the release, perhaps linked in or under a private name.
+func (p *Plan) isBundled(locked lockfile.Component) bool {
+	return slices.ContainsFunc(p.request.Builds, func(b frameworks.Build) bool {
+		return slices.ContainsFunc(b.Needs, func(n frameworks.Need) bool {
+			return n.Component == locked.Name && n.Bundled && n.Pin.Twin(locked.Version)
+		})
+	})
 }
 
 // Use finds the copy that serves a component in place.

@@ -61,18 +61,18 @@ func (p *Plan) Refusal() error {
 	}
 	const isolate = "`gpuenv run --isolate` and `gpuenv shell --isolate` lay the locked libraries over these, and change no file"
 	switch {
-	case len(installs) > 0:
-		refusal.Detail("NVIDIA has no archive of %s to put in its place", strings.Join(installs, " or "))
-		return refusal.Hint("run `pip install --force-reinstall --no-deps %s`", strings.Join(installs, " ")).
-			Hint("or lock what is installed: `gpuenv add --from %s`", p.request.Python.Prefix)
-	case p.request.Isolate:
+	case p.request.Isolate && len(installs) == 0:
 		return nil
 	case len(p.request.Drift) > 0:
 		for _, drift := range p.request.Drift {
 			refusal.Detail("%s", drift)
 		}
-		return refusal.Hint("a redirect could break that; lock what is installed with `gpuenv add --from %s`", p.request.Python.Prefix).
+		return refusal.Hint("lock what is installed with `gpuenv add --from %s`", p.request.Python.Prefix).
 			Hint("or, for a framework that you do not use on the GPU, write NAME = false under [frameworks]")
+	case len(installs) > 0:
+		refusal.Detail("NVIDIA has no archive of %s to put in its place", strings.Join(installs, " or "))
+		return refusal.Hint("run `pip install --force-reinstall --no-deps %s`", strings.Join(installs, " ")).
+			Hint("or lock what is installed: `gpuenv add --from %s`", p.request.Python.Prefix)
 	case p.request.Keep:
 		return refusal.Detail(`gpuenv.toml says wheels = "keep"`).Hint(isolate).Hint(`or install the locked versions, or set wheels = "auto"`)
 	case slices.ContainsFunc(p.Mixes, func(m Mix) bool { return p.relative(m.Folder) == "" }):

@@ -164,7 +164,6 @@ func TestHookActivatesOnlyWhatIsAllowedAndSynced(t *testing.T) {
 		}
 		w.match(c.enter("gpuenv sync"), `\(gpuenv:it_s.*\) ready> `)
 		w.match(c.enter(askRuntime), "-> 12040")
-		c.enter("false")
 		w.match(c.enter("cd ../second; gpuenv sync; gpuenv allow"), `\(gpuenv:second\) ready> `, `!it_s.*\) \(`)
 		w.match(c.enter(askRuntime), "-> 13000")
 
@@ -184,8 +183,10 @@ func TestHookActivatesOnlyWhatIsAllowedAndSynced(t *testing.T) {
 		c.enter(saveEnv + "after")
 		w.run("sh", "-c", `cd "$HOME" && diff before after`)
 
+		w.match(c.enter("mkdir gone; cd gone; rmdir ../gone"), "!gpuenv:")
+
 		// What the user activated is not the hook's to undo.
-		c.enter(fmt.Sprintf(shell.load, `gpuenv env -C "$FIRST"`))
+		c.enter("cd; " + fmt.Sprintf(shell.load, `gpuenv env -C "$FIRST"`))
 		w.match(c.enter(askRuntime), "-> 12040")
 	})
 }

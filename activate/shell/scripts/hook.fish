@@ -1,4 +1,5 @@
 function _gpuenv_hook --on-event fish_prompt --on-variable PWD
     status is-command-substitution; and return
+    test -d $PWD; or return
     @GPUENV@ hook fish --prompt | source
 end

@@ -1,5 +1,5 @@
 _gpuenv_hook() {
-  eval "$(@GPUENV@ hook zsh --prompt)"
+  if [[ -d $PWD ]]; then eval "$(@GPUENV@ hook zsh --prompt)"; fi
 }
 typeset -ga precmd_functions chpwd_functions
 precmd_functions=(_gpuenv_hook ${precmd_functions:#_gpuenv_hook})
