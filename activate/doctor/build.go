@@ -9,6 +9,7 @@ import (
 	"gpuenv/activate/elffile"
 	"gpuenv/activate/loader"
 	"gpuenv/resolver/frameworks"
+	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/version"
 )
@@ -19,18 +20,18 @@ func (e *exam) checkBuild(s *subject, sc *scene) {
 		e.reportCPUOnly(s)
 		return
 	}
-	faults := s.build.Faults
+	name, faults := s.build.Package, s.build.Faults
 	if build := e.openCV(sc, s); build != nil && !build.CUDA.IsZero() {
 		s.cuda = build.CUDA
-		known := frameworks.Identify([]frameworks.Installed{{Name: "opencv", Version: build.Version.String(), CUDA: build.CUDA}}, e.machine.Platform)
+		known, _ := frameworks.Find(nil, []manifest.Framework{{Package: "opencv", Spec: build.Version.String()}}, e.machine.Platform) // an unknown release has no known fault
 		for _, use := range known.Uses {
-			faults = use.Builds[0].Faults
+			name, faults = use.Package, use.Builds[0].Faults
 		}
 	}
 	for _, fault := range faults {
-		e.add(knownFinding(fault, s.place(), s.title))
+		e.add(knownFinding(fault, s.place(), s.title)).library = name
 	}
-	cuda := cmp.Or(s.cuda, e.linkedCUDA(sc, s))
+	cuda := cmp.Or(s.cuda, sc.linkedCUDA(s))
 	if e.checkDriverAge(s, cuda) {
 		e.checkCode(sc, s, cuda)
 	}
@@ -47,13 +48,13 @@ func knownFinding(text, file, title string) Finding {
 	return f
 }
 
-// linkedCUDA is the oldest CUDA major that a subject's sonames allow, or zero.
-func (e *exam) linkedCUDA(sc *scene, s *subject) (cuda version.Version) {
+// linkedCUDA is the oldest CUDA major that a subject's sonames tell, since a package may hold builds for several. It may be zero.
+func (sc *scene) linkedCUDA(s *subject) (cuda version.Version) {
 	for _, o := range sc.own(s) {
 		for _, name := range o.Needed {
 			component, _ := componentOf(name)
-			if majors := nvidia.MajorsOfSoname(name); len(majors) == 1 && component.InToolkit() {
-				cuda = version.New(max(cuda.Major(), int(majors[0])))
+			if majors := nvidia.MajorsOfSoname(name); len(majors) == 1 && component.InToolkit() && (cuda.IsZero() || int(majors[0]) < cuda.Major()) {
+				cuda = version.New(int(majors[0]))
 			}
 		}
 	}
@@ -124,7 +125,8 @@ func (e *exam) checkCode(sc *scene, s *subject, cuda version.Version) {
 			e.checkPTX(s, gpu.SM, file, cmp.Or(toolkitOfISA(code.ISA), cuda.Prefix(2)))
 			continue
 		case len(code.SASS)+len(code.PTX) > 0:
-			f.Severity = failureIf(sure && !e.servesAnother(code, gpu.SM))
+			// An extension of PyTorch is often optional, and made for a few GPUs.
+			f.Severity = failureIf(sure && !e.servesAnother(code, gpu.SM) && (s.role != other || s.after == nil))
 			f.say("%s has machine code for %s, and PTX for %s", file, cmp.Or(list(code.SASS), "none"), cmp.Or(list(code.PTX), "none"))
 		case !last.IsZero() && last.Less(cuda.Prefix(2)):
 			f.Severity = failure
@@ -174,6 +176,10 @@ func (e *exam) checkLibraryFits(sc *scene, o *loader.Object) {
 			}
 		}
 	}
+	e.checkKnownFaults(sc, o, component, release)
+}
+
+func (e *exam) checkKnownFaults(sc *scene, o *loader.Object, component nvidia.Component, release version.Version) {
 	around := frameworks.Around{GPUs: e.machine.Architectures()}
 	for _, s := range sc.subjects {
 		around.Builds = append(around.Builds, s.build)
@@ -183,9 +189,12 @@ func (e *exam) checkLibraryFits(sc *scene, o *loader.Object) {
 			around.Stack = append(around.Stack, frameworks.Release{Component: c.Name, Version: e.releaseOf(other.Name)})
 		}
 	}
-	for _, fault := range frameworks.Faults(frameworks.Release{Component: component.Name, Version: release}, around) {
-		if !e.isLocked(o) || fault.Refuses {
-			e.add(knownFinding(fault.Summary, tidy(o.Name), component.Title+" "+release.String()))
+	this := frameworks.Release{Component: component.Name, Version: release}
+	for _, fault := range frameworks.Faults(this, around) {
+		f := knownFinding(fault.Summary, tidy(o.Name), component.Title+" "+release.String())
+		// A fault that neither rules the release out nor comes from what is around it shows in the other checks if it strikes.
+		if f.library = component.Name; fault.Refuses || !slices.Contains(frameworks.Faults(this, frameworks.Around{}), fault) {
+			e.add(f)
 		}
 	}
 }
@@ -198,7 +207,7 @@ func (e *exam) checkTensorRT(sc *scene, s *subject) {
 			e.add(Finding{
 				Kind: builtForOther, Severity: failure, File: tidy(o.Name), Evidence: []string{"loads: " + e.account(o)},
 				Summary: fmt.Sprintf("%s runs on the native TensorRT %s", s.title, native),
-				Fix:     cmp.Or(e.dropFix(o), advice("install the same release, and build the plan files again", e.pip("install", s.dist.Name+"=="+native.String()+".*"))),
+				Fix:     advice("install one release of both, and build the plan files again with it", e.pip("install", s.dist.Name+"=="+native.String()+".*")),
 			})
 		}
 	}
@@ -206,12 +215,12 @@ func (e *exam) checkTensorRT(sc *scene, s *subject) {
 
 func (e *exam) reportCPUOnly(s *subject) {
 	f := Finding{Kind: cpuOnlyBuild, Severity: info, File: s.place(), topic: s.habit.module}
-	f.Summary = s.title + " is a CPU-only build, so no library can make it use a GPU"
+	f.Summary = s.title + " is built without CUDA, so no library can make it use an NVIDIA GPU"
 	// It may be there on purpose beside a framework that does use the GPU, or as another package's dependency.
 	if hasGPU := e.machine.Jetson || len(e.machine.GPUs) > 0; hasGPU {
 		alone := !slices.ContainsFunc(e.subjects, func(other *subject) bool { return !other.cpuOnly && len(other.habit.files) > 0 })
 		if alone {
-			f.Severity = failureIf(s.habit.cpu != "only")
+			f.Severity = failureIf(s.habit.cpu == "")
 		}
 	}
 	f.say("%s", s.dist.Info)

@@ -61,7 +61,7 @@ func (e *exam) examineCommand(argv []string, output io.Writer) (*outcome, error)
 		e.checkImage(i, run.failed)
 	}
 	// A failure that left no trace in the loader may still have a cause that the files show.
-	if len(run.clues) > 0 && len(e.absences) == 0 && !slices.ContainsFunc(e.findings, func(f *Finding) bool { return f.Severity == failure }) {
+	if len(run.clues) > 0 && len(e.absences) == 0 && !e.hasError() {
 		e.checkEnvironment()
 	}
 	return run, nil
@@ -144,11 +144,11 @@ func descendants(root int) []int {
 
 // explainOutcome explains what the command printed and, where nothing accounts for its failure, says so.
 func (e *exam) explainOutcome(run *outcome) {
-	e.explain(run.clues, run.failed)
+	explained := e.explain(run.clues, run.failed)
 	for _, f := range e.findings {
 		f.happened = f.happened || run.failed
 	}
-	if !run.failed || len(run.clues) > 0 || slices.ContainsFunc(e.findings, func(f *Finding) bool { return f.Severity == failure }) {
+	if !run.failed || explained || e.hasError() {
 		return
 	}
 	f := Finding{Kind: notTheStack, Severity: info, Summary: "the command " + run.ending + ", but the GPU libraries that it loaded fit together"}

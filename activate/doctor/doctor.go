@@ -114,10 +114,9 @@ func Examine(request Request) (*Report, error) {
 		return nil, err
 	}
 	e.reportAbsences()
-	if request.Log != nil && len(clues) == 0 {
-		e.checked = append(e.checked, "log: no line of it is one that gpuenv can explain")
+	if !e.explain(clues, false) && request.Log != nil {
+		e.checked = append(e.checked, "the log, which has no line that gpuenv knows as a GPU library's")
 	}
-	e.explain(clues, false)
 	if run != nil {
 		e.explainOutcome(run)
 	}

@@ -9,6 +9,7 @@ import (
 
 	"gpuenv/activate/host"
 	"gpuenv/activate/loader"
+	"gpuenv/activate/pyenv"
 )
 
 // hasDriver reports whether anything speaks for a driver: a kernel module, nvidia-smi or a real libcuda.
@@ -18,6 +19,12 @@ func (e *exam) hasDriver() bool {
 	}
 	_, found := host.DriverLibrary("libcuda.so.1", e.env["LD_LIBRARY_PATH"])
 	return found
+}
+
+// isCPUMachine reports whether nothing suggests that a GPU is meant to be used: no driver, and no GPU library but private copies.
+func (e *exam) isCPUMachine() bool {
+	return !e.hasDriver() && !slices.ContainsFunc(e.held, func(l pyenv.Library) bool { return l.Place != pyenv.Private }) &&
+		!slices.ContainsFunc(searchFolders(e.env), func(dir string) bool { return len(e.listing(dir)) > 0 })
 }
 
 func (e *exam) inContainer() bool {
@@ -83,7 +90,8 @@ func (e *exam) checkModule(sc *scene, o *loader.Object) {
 	if e.machine.WSL || e.machine.Jetson || module.IsZero() || library.IsZero() || module.Compare(library) == 0 {
 		return
 	}
-	compat := strings.Contains(realPath(o.Name), "/compat")
+	dir := filepath.Dir(realPath(o.Name))
+	compat := strings.HasSuffix(dir, "compat") || filepath.Base(filepath.Dir(dir)) == "compat"
 	if compat && module.Less(library) && !slices.ContainsFunc(e.machine.GPUs, isConsumerGPU) {
 		e.driver = library
 		e.checked = appendOnce(e.checked, fmt.Sprintf("compatibility driver %s in %s", library, filepath.Dir(tidy(o.Name))))

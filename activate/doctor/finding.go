@@ -65,7 +65,7 @@ type Finding struct {
 	Fix      string   `json:"fix"`            // a sentence, then any commands, one a line
 
 	topic    string // tells findings of one kind apart
-	library  string // the component at fault, if it is one that a lock can supply
+	library  string // the component or package at fault, where there is just one
 	happened bool   // a log or a real process shows it
 	fromText bool   // nothing but a log's text speaks for it
 }
@@ -92,6 +92,10 @@ func (e *exam) finding(kind Kind, topic string) *Finding {
 		return e.findings[i]
 	}
 	return nil
+}
+
+func (e *exam) hasError() bool {
+	return slices.ContainsFunc(e.findings, func(f *Finding) bool { return f.Severity == failure })
 }
 
 // advice joins a sentence and the commands that carry it out.

@@ -27,7 +27,6 @@ func (e *exam) originOf(path string) origin {
 	if ok {
 		return o
 	}
-	path = tidy(path)
 	if o = e.statedOrigin(path); o.release.IsZero() {
 		for _, part := range e.partsBeside(path) {
 			if o.release = e.statedOrigin(part).release; !o.release.IsZero() {

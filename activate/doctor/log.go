@@ -57,6 +57,7 @@ func (c clue) fill(text string) string {
 
 const (
 	maxLine  = 16 << 10
+	overlap  = 1 << 10 // of the pieces of a longer line
 	maxClues = 100
 )
 
@@ -77,11 +78,14 @@ func readLog(log io.Reader) ([]clue, error) {
 // Write implements io.Writer. It drops NUL bytes, which makes UTF-16 readable.
 func (r *logReader) Write(data []byte) (int, error) {
 	for _, b := range data {
-		if b == '\n' || b == '\r' || len(r.current) == maxLine {
+		switch {
+		case b == '\n' || b == '\r':
 			r.endLine()
-		}
-		if b != 0 && b != '\n' && b != '\r' {
-			r.current = append(r.current, b)
+		case b != 0:
+			if r.current = append(r.current, b); len(r.current) == maxLine {
+				r.endLine()
+				r.current = append(r.current, r.previous[maxLine-overlap:]...)
+			}
 		}
 	}
 	return len(data), nil
@@ -136,8 +140,8 @@ func excerpt(text string, start, end int) string {
 }
 
 // explain ties each clue to a finding on this machine or, failing that, says what its text allows.
-// With here, the lines are known to come from this machine.
-func (e *exam) explain(clues []clue, here bool) {
+// With here, the lines are known to come from this machine. It reports whether any clue led to a finding.
+func (e *exam) explain(clues []clue, here bool) (explained bool) {
 	for _, c := range clues {
 		f := e.confirm(c)
 		if f == nil && c.groups["lib"] != "" {
@@ -146,10 +150,11 @@ func (e *exam) explain(clues []clue, here bool) {
 			f = e.explainAlone(c)
 		}
 		if f != nil {
-			f.happened = true
+			f.happened, explained = true, true
 			f.Evidence = appendOnce(f.Evidence, "log: "+c.line)
 		}
 	}
+	return explained
 }
 
 // confirm returns the finding that accounts for a clue, or nil.
@@ -192,6 +197,7 @@ func (e *exam) explainAlone(c clue) *Finding {
 		return component.Name != "" && (c.about == "" || slices.Contains(strings.Fields(c.about), component.Name))
 	})
 	switch {
+	case c.alone == knownFault:
 	case c.alone != notTheStack:
 		f.say("nothing on this machine shows the cause: run the doctor where it failed, or as `gpuenv doctor -- COMMAND`")
 	case examined:

@@ -90,18 +90,29 @@ func (r *Report) Print(w io.Writer, level report.Level) error {
 
 func (r *Report) libraryLines(loaded, all bool) []string {
 	libraries := slices.DeleteFunc(slices.Clone(r.Libraries), func(l Library) bool { return l.Loaded != loaded })
+	group := func(l Library) string {
+		component, ok := componentOf(l.Soname)
+		if all || !ok {
+			return l.Path
+		}
+		return fmt.Sprint(filepath.Dir(l.Path), component.Name, suffixOf(l.Soname).Major(), l.Version.Prefix(3))
+	}
 	var dirs, lines []string
+	sizes, width := map[string]int{}, 0
 	for _, l := range libraries {
-		dirs = appendOnce(dirs, filepath.Dir(l.Path))
+		if sizes[group(l)]++; sizes[group(l)] == 1 {
+			dirs, width = appendOnce(dirs, filepath.Dir(l.Path)), max(width, len(l.Soname))
+		}
 	}
 	for _, dir := range dirs {
 		lines = append(lines, dir)
-		var shown []string
 		for _, l := range libraries {
-			component, _ := componentOf(l.Soname)
-			group := cmp.Or(component.Name, l.Soname) + l.Version.Prefix(3).String()
-			if filepath.Dir(l.Path) == dir && (all || !slices.Contains(shown, group)) {
-				lines, shown = append(lines, fmt.Sprintf("  %-24s %-12s %s", l.Soname, cmp.Or(l.Version.String(), "-"), l.Rule)), append(shown, group)
+			if size := sizes[group(l)]; filepath.Dir(l.Path) == dir && size > 0 {
+				line := fmt.Sprintf("  %-*s  %-10s  %s", width, l.Soname, cmp.Or(l.Version.String(), "-"), l.Rule)
+				if size > 1 {
+					line += ", with " + count(size-1, "more part")
+				}
+				lines, sizes[group(l)] = append(lines, line), 0
 			}
 		}
 	}

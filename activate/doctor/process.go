@@ -86,6 +86,14 @@ func (e *exam) examineProcess(pid int) error {
 		e.dir = dir
 	}
 	e.checked = append(e.checked, fmt.Sprintf("process %d (%s), with its own environment", pid, s.program))
+	ours, _ := os.Readlink("/proc/self/ns/mnt")
+	if theirs, err := os.Readlink(procFile(pid, "ns/mnt")); err == nil && theirs != ours {
+		e.add(Finding{
+			Kind: unreadable, Severity: warning, Evidence: []string{"its paths were read as they are here"},
+			Summary: fmt.Sprintf("process %d has its own mounts, as in a container or under --isolate, so it may see other files", pid),
+			Fix:     "run the doctor in the same container, or under `gpuenv run --isolate`",
+		})
+	}
 	e.usePython(e.pythonOf(s))
 	e.checkDriver()
 	e.checkImage(&s.image, false)
@@ -181,8 +189,8 @@ func (e *exam) checkImage(i *image, failed bool) {
 	e.checkScene(sc)
 	for _, s := range sc.subjects {
 		e.checkBuild(s, sc)
-		e.checked = appendOnce(e.checked, s.describe())
 		if s.dist.Name != "" {
+			e.checked = appendOnce(e.checked, s.describe())
 			e.checkInstalled([]pyenv.Distribution{s.dist})
 		}
 	}

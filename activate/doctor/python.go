@@ -130,11 +130,28 @@ func (e *exam) identify() {
 		s.cpuOnly = s.cpuOnly || s.habit.cpu == "only" || s.cuda.IsZero() && s.habit.cpu != "usual" && slices.Contains(found.CPUOnly, name)
 		if i := slices.IndexFunc(found.Uses, func(use frameworks.Use) bool { return use.Package == name }); i >= 0 && !s.cpuOnly && len(found.Uses[i].Builds) > 0 {
 			s.build = found.Uses[i].Builds[0]
+			s.build.Needs = slices.Concat(s.build.Needs, repackagedNeeds(s))
 			if !s.build.Unverified {
 				s.cuda = cmp.Or(s.cuda, s.build.CUDA)
 			}
 		}
 	}
+}
+
+// repackagedNeeds gives conda's PyTorch the ranges of the same release's wheel, as warnings: its files do not say what it was built with.
+func repackagedNeeds(s *subject) []frameworks.Need {
+	release, _, repackaged := strings.Cut(s.dist.Version, ".post")
+	if !repackaged || s.dist.Name != "torch" {
+		return nil
+	}
+	var needs []frameworks.Need
+	for _, use := range frameworks.Identify([]frameworks.Installed{{Name: s.dist.Name, Version: release, CUDA: s.cuda}}, host.Platform()).Uses {
+		for _, need := range use.Builds[0].Needs {
+			need.Unverified, need.Why = true, "the wheel of this release does, and this is another build of it"
+			needs = append(needs, need)
+		}
+	}
+	return needs
 }
 
 // filesOf finds a framework's files by the table or, where it is laid out otherwise, by what they link.

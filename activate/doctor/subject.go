@@ -91,11 +91,7 @@ func (e *exam) openFiles(files []string) ([]*subject, error) {
 	e.usePython(python)
 	var subjects []*subject
 	for _, path := range binaries {
-		if s := e.fileSubject(path); s != nil {
-			subjects = append(subjects, s)
-		} else {
-			subjects = append(subjects, &subject{role: named, title: filepath.Base(path)})
-		}
+		subjects = append(subjects, e.fileSubject(path))
 	}
 	return subjects, nil
 }
@@ -105,7 +101,9 @@ func isPython(path string) bool {
 	return ok && strings.Trim(rest, "0123456789.t") == ""
 }
 
+// fileSubject reports a file that cannot be read, and then returns a subject that loads nothing.
 func (e *exam) fileSubject(path string) *subject {
+	s := &subject{role: named, title: filepath.Base(path)}
 	f, err := e.system.Read(path)
 	if err == nil && !f.Native() {
 		err = errors.New("it is built for another processor")
@@ -116,9 +114,8 @@ func (e *exam) fileSubject(path string) *subject {
 			fix = advice("name a program or a library; to watch a script, run it", "gpuenv doctor -- "+quote(path))
 		}
 		e.reportUnreadable(path, err, failure).Fix = fix
-		return nil
+		return s
 	}
-	s := &subject{role: named, title: filepath.Base(path)}
 	if i := slices.IndexFunc(e.subjects, func(known *subject) bool { return known.holds(path) }); i >= 0 {
 		part := *e.subjects[i]
 		part.files = appendOnce(slices.Clone(part.files), path)
@@ -153,7 +150,11 @@ func (e *exam) reportUnreadable(path string, err error, severity Severity) *Find
 func (e *exam) ambient() *subject {
 	s := &subject{role: ambient, title: "a program"}
 	bare := e.start("", nil)
-	for _, dir := range e.usualFolders() {
+	dirs := e.usualFolders()
+	if e.project != nil && e.project.view != "" {
+		dirs = []string{filepath.Join(e.project.view, "lib")} // the host's other libraries are not the project's concern
+	}
+	for _, dir := range dirs {
 		for _, name := range e.listing(dir) {
 			component, ok := componentOf(name)
 			if !ok || isPrivate(name) || !slices.Contains(s.files, name) && len(bare.Search(name, nil)) == 0 {

@@ -28,7 +28,7 @@ func (e *exam) checkSymbols(sc *scene) {
 		}
 		var blamed []*loader.Object
 		for _, u := range undefined {
-			if from := e.expectedProvider(o, u); !slices.Contains(blamed, from) && e.reportUndefined(sc, s, o, u, from) {
+			if from := expectedProvider(o, u); !slices.Contains(blamed, from) && e.reportUndefined(sc, s, o, u, from) {
 				blamed = append(blamed, from)
 			}
 		}
@@ -36,7 +36,7 @@ func (e *exam) checkSymbols(sc *scene) {
 }
 
 // expectedProvider finds the library that should have had a symbol, by its version or else by its name.
-func (e *exam) expectedProvider(o *loader.Object, u loader.Undefined) *loader.Object {
+func expectedProvider(o *loader.Object, u loader.Undefined) *loader.Object {
 	if u.From != nil {
 		return u.From
 	}
@@ -75,7 +75,6 @@ func loaderMessage(o *loader.Object, u loader.Undefined) string {
 
 // reportUndefined reports whether the symbol was worth a finding. Many are not: a plug-in takes symbols from its host.
 func (e *exam) reportUndefined(sc *scene, s *subject, o *loader.Object, u loader.Undefined, from *loader.Object) bool {
-	message := "it would fail with: " + loaderMessage(o, u)
 	has := func(path string) bool {
 		symbols, err := e.system.Symbols(path)
 		return err == nil && (u.Symbol == "" && slices.Contains(symbols.Versions, u.Version) || u.Symbol != "" && symbols.Defines(u.Symbol, u.Version))
@@ -87,8 +86,12 @@ func (e *exam) reportUndefined(sc *scene, s *subject, o *loader.Object, u loader
 	switch {
 	case from == nil && o != sc.Program, from != nil && isDriver(from.Name):
 		return false
+	case u.Version == "" && s.role == other && slices.ContainsFunc(sc.Objects, func(loaded *loader.Object) bool { return has(loaded.Name) }):
+		return false // the package may load that one with RTLD_GLOBAL
+	case from != nil && e.checkImpostor(sc, from) != nil:
+		f = e.checkImpostor(sc, from)
 	case from != nil && family(o) != "" && family(o) == family(from):
-		f = e.reportMixed(sc, e.firstOfFamily(sc, o), e.strayOf(sc, o, from), failure)
+		f = e.reportMixed(sc, sc.firstOfFamily(o), e.strayOf(sc, o, from), failure)
 	case from != nil && e.reportOverwritten(from.Path) != nil:
 		f = e.reportOverwritten(from.Path)
 	case from != nil && !isTorch(from.Name) && (isGPU(sonameOf(from)) || slices.ContainsFunc(e.rivals(sc, from), func(c loader.Candidate) bool { return has(c.Path) })):
@@ -96,8 +99,11 @@ func (e *exam) reportUndefined(sc *scene, s *subject, o *loader.Object, u loader
 	default:
 		f = e.reportForeignBuild(s, o, u, from)
 	}
-	if !slices.ContainsFunc(f.Evidence, func(line string) bool { return strings.HasPrefix(line, "it would fail with") }) {
-		f.say("%s", message)
+	const heading, most = "the loader would say:", 6
+	if start := slices.Index(f.Evidence, heading); start < 0 {
+		f.Evidence = append(f.Evidence, heading, "  "+loaderMessage(o, u))
+	} else if len(f.Evidence)-start <= most {
+		f.Evidence = appendOnce(f.Evidence, "  "+loaderMessage(o, u))
 	}
 	return true
 }
@@ -105,20 +111,20 @@ func (e *exam) reportUndefined(sc *scene, s *subject, o *loader.Object, u loader
 // providerByRival finds a linked library of which another copy has the symbol.
 func (e *exam) providerByRival(sc *scene, o *loader.Object, has func(path string) bool) *loader.Object {
 	for _, need := range o.Needs {
-		if slices.ContainsFunc(e.rivals(sc, need.Winner), func(c loader.Candidate) bool { return has(c.Path) }) {
+		if need.Winner != nil && slices.ContainsFunc(e.rivals(sc, need.Winner), func(c loader.Candidate) bool { return has(c.Path) }) {
 			return need.Winner
 		}
 	}
 	return nil
 }
 
-func (e *exam) firstOfFamily(sc *scene, o *loader.Object) *loader.Object {
+func (sc *scene) firstOfFamily(o *loader.Object) *loader.Object {
 	return sc.Objects[slices.IndexFunc(sc.Objects, func(other *loader.Object) bool { return family(other) == family(o) })]
 }
 
 // strayOf picks, of two parts that do not fit, the one that is not from the release of the library's first file.
 func (e *exam) strayOf(sc *scene, user, provider *loader.Object) *loader.Object {
-	first := e.firstOfFamily(sc, user)
+	first := sc.firstOfFamily(user)
 	if differ(e.releaseOf(first.Name), e.releaseOf(user.Name)) || filepath.Dir(tidy(first.Name)) != filepath.Dir(tidy(user.Name)) {
 		return user
 	}

@@ -51,6 +51,9 @@ func (e *exam) checkJIT(s *subject) {
 
 // checkXLA looks for ptxas and libdevice where XLA does, which is not where the loader looks.
 func (e *exam) checkXLA(s *subject, strict bool) {
+	if s.build.Package == "" || e.isCPUMachine() {
+		return // XLA compiles for the CPU alone
+	}
 	var told, wheels []string
 	for _, flag := range strings.Fields(e.env["XLA_FLAGS"]) {
 		if dir, ok := strings.CutPrefix(flag, "--xla_gpu_cuda_data_dir="); ok {
@@ -64,10 +67,6 @@ func (e *exam) checkXLA(s *subject, strict bool) {
 		wheels = slices.Concat(wheels, glob(site, "nvidia/cuda_nvcc"), glob(site, "nvidia/cu[0-9][0-9]"))
 	}
 	later := slices.Concat([]string{host.Path("/usr/local/cuda"), host.Path("/opt/cuda")}, wheels, []string{e.python.Prefix})
-	// On a machine without a GPU or any GPU library, XLA compiles for the CPU alone.
-	if !e.hasDriver() && len(e.held) == 0 && len(e.libraries) == 0 {
-		return
-	}
 	if len(inRoots("nvvm/libdevice/libdevice.10.bc", slices.Concat(told, later)...)) == 0 && !exists(filepath.Join(e.dir, "libdevice.10.bc")) {
 		e.reportNoLibdevice(s, slices.Concat(told, later))
 	}

@@ -11,6 +11,7 @@ import (
 	"gpuenv/activate/loader"
 	"gpuenv/activate/pyenv"
 	"gpuenv/resolver/frameworks"
+	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/version"
 )
 
@@ -24,6 +25,7 @@ func (e *exam) checkScene(sc *scene) {
 	e.checkShadows(sc)
 	for _, o := range sc.gpuLibraries() {
 		e.checkStub(o)
+		e.checkImpostor(sc, o)
 		e.checkLibraryFits(sc, o)
 		e.checkLocked(o)
 		e.record(sc, o)
@@ -44,81 +46,6 @@ func (e *exam) record(sc *scene, o *loader.Object) {
 	} else if library.Loaded {
 		e.libraries[i] = library
 	}
-}
-
-// family names the files that must be of one release: "cudnn 8". It is "" for a file that has none.
-func family(o *loader.Object) string {
-	component, ok := componentOf(sonameOf(o))
-	if !ok {
-		return ""
-	}
-	return fmt.Sprint(component.Name, " ", suffixOf(sonameOf(o)).Major())
-}
-
-// checkMixed wants all parts of one library from one release, even if every symbol resolves.
-func (e *exam) checkMixed(sc *scene) {
-	libraries := sc.gpuLibraries()
-	for i, main := range libraries {
-		for _, part := range libraries[i+1:] {
-			if family(main) == "" || family(main) != family(part) || stemOf(main.Name) == stemOf(part.Name) && isPrivate(main.Name) != isPrivate(part.Name) {
-				continue
-			}
-			a, b := e.releaseOf(main.Name), e.releaseOf(part.Name)
-			private := isPrivate(main.Name) || isPrivate(part.Name)
-			if differ(a, b) && !private {
-				e.reportMixed(sc, main, part, failure)
-			} else if differ(a, b) && isMainPart(main) && !isMainPart(part) || !sameRelease(a, b) && !private && e.hasOwnCopy(sc, main, part) {
-				e.reportMixed(sc, main, part, warning)
-			}
-		}
-	}
-}
-
-func isMainPart(o *loader.Object) bool {
-	component, _ := componentOf(sonameOf(o))
-	return isMain(component, sonameOf(o))
-}
-
-// hasOwnCopy reports whether main lies beside another file of the part's name than the one that loads.
-func (e *exam) hasOwnCopy(sc *scene, main, part *loader.Object) bool {
-	own := filepath.Join(filepath.Dir(realPath(main.Path)), sonameOf(part))
-	return exists(own) && !sc.Is(part, own) && !sameContent(own, part.Path)
-}
-
-func (e *exam) reportMixed(sc *scene, main, stray *loader.Object, severity Severity) *Finding {
-	component, _ := componentOf(sonameOf(main))
-	f := Finding{Kind: mixedSublibraries, Severity: severity, File: tidy(stray.Name), topic: family(main), library: component.Name}
-	f.Summary = "parts of " + component.Title + " come from different copies"
-	if a, b := e.releaseOf(main.Name), e.releaseOf(stray.Name); differ(a, b) {
-		f.Summary = fmt.Sprintf("%s %s would run with parts of %s", component.Title, a, b)
-	}
-	var dirs []string
-	parts := slices.DeleteFunc(sc.gpuLibraries(), func(o *loader.Object) bool { return family(o) != family(main) })
-	group := func(o *loader.Object) string {
-		return filepath.Dir(tidy(o.Name)) + e.releaseOf(o.Name).Prefix(3).String()
-	}
-	for _, first := range parts {
-		if slices.Contains(dirs, group(first)) {
-			continue
-		}
-		dirs = append(dirs, group(first))
-		f.say("%s", e.account(first))
-		var rest []string
-		for _, o := range parts {
-			if o != first && group(o) == group(first) {
-				rest = append(rest, sonameOf(o))
-			}
-		}
-		if len(rest) > 0 {
-			f.say("  and from there %s", strings.Join(rest, ", "))
-		}
-	}
-	if !exists(filepath.Join(filepath.Dir(tidy(main.Name)), sonameOf(stray))) {
-		f.say("the first has no %s of its own, so putting it first on the path does not help", sonameOf(stray))
-	}
-	f.Evidence = append(f.Evidence, sc.order()...)
-	f.Fix = cmp.Or(e.dropFix(stray), e.dropFix(main), e.lockFix("lock one release for everything; activation also hides other releases' parts", e.sources(sc)...))
-	return e.add(f)
 }
 
 // sources is the arguments that make `gpuenv add` learn what a scene's subjects need. A new project reads its Python environment by itself.
@@ -142,6 +69,10 @@ func (e *exam) checkDemands(sc *scene, s *subject) {
 		o := sc.serving(s, need.Component)
 		if o == nil || need.Compile || need.JITOnly {
 			continue
+		}
+		if majors := nvidia.MajorsOfSoname(sonameOf(o)); need.Unversioned && need.CUDA != 0 && len(majors) > 0 && !slices.Contains(majors, need.CUDA) {
+			demand := fmt.Sprintf("%s is built for CUDA %s, and %s.so leads to %s", s.title, need.CUDA, stemOf(o.Name), sonameOf(o))
+			e.reportUnfit(sc, s, o, failureIf(!s.build.Unverified && !need.Optional), demand, func(string) bool { return false })
 		}
 		release := e.releaseOf(o.Name)
 		if release.IsZero() || need.Range.Contains(release) || need.Range.Floor().HasPrefix(release) {
@@ -284,5 +215,20 @@ func (e *exam) checkShadows(sc *scene) {
 func (e *exam) blames(o *loader.Object) bool {
 	return slices.ContainsFunc(e.findings, func(f *Finding) bool {
 		return f.Severity == failure && (f.File == tidy(o.Name) || f.topic == family(o))
+	})
+}
+
+// checkImpostor finds a name that was linked by hand to a library of another major, and returns that finding or nil.
+func (e *exam) checkImpostor(sc *scene, o *loader.Object) *Finding {
+	component, ok := componentOf(o.Soname)
+	if !ok || o.Found == nil || stemOf(o.Found.Name) != stemOf(o.Soname) || !differ(suffixOf(o.Found.Name).Prefix(1), suffixOf(o.Soname).Prefix(1)) || strings.Contains(o.Found.Name, "/") {
+		return nil
+	}
+	s := sc.askers[o.Found]
+	return e.add(Finding{
+		Kind: missingSoname, Severity: failureIf(s.role != ambient), File: tidy(o.Name), topic: tidy(o.Name), library: component.Name,
+		Summary:  fmt.Sprintf("%s needs %s, and the file of that name is really %s", s.title, o.Found.Name, o.Soname),
+		Evidence: []string{"loads: " + e.account(o), "one major cannot stand in for another"},
+		Fix:      e.lockFix("remove that link or copy, and lock the version that is needed", specOf(component, o.Found.Name)),
 	})
 }

@@ -33,7 +33,6 @@ type File struct {
 	Dynamic      bool // it has a dynamic section
 	PIE          bool // a position-independent program, which cannot be loaded as a library
 	NoDefaultLib bool // linked with -z nodefaultlib
-	BindNow      bool // its functions are bound when it loads, and not at their first call
 
 	segments []segment
 	sections sectionTable
@@ -145,9 +144,7 @@ func (f *File) readDynamic(r *reader, entries []byte) error {
 		return damaged("dynamic section")
 	}
 	flags := elf.DynFlag1(f.tags[elf.DT_FLAGS_1])
-	_, bindNow := f.tags[elf.DT_BIND_NOW]
 	f.PIE, f.NoDefaultLib = flags&elf.DF_1_PIE != 0, flags&elf.DF_1_NODEFLIB != 0
-	f.BindNow = bindNow || flags&elf.DF_1_NOW != 0 || elf.DynFlag(f.tags[elf.DT_FLAGS])&elf.DF_BIND_NOW != 0
 	return f.readNames(r, needed)
 }
 

@@ -70,7 +70,7 @@ func stringAt(table string, index uint32) string {
 	if int(index) >= len(table) {
 		return ""
 	}
-	text, _, _ := strings.Cut(table[index:], "\x00")
+	text, _, _ := strings.Cut(table[index:min(len(table), int(index)+maxRunPath)], "\x00")
 	return text
 }
 

@@ -1,7 +1,9 @@
 package elffile
 
 import (
+	"cmp"
 	"debug/elf"
+	"math"
 	"slices"
 	"unsafe"
 )
@@ -12,7 +14,7 @@ type Import struct {
 	Version string // "" for a symbol without a version
 	From    string // the library that the version belongs to
 	Weak    bool   // it may stay undefined
-	Data    bool   // a variable, so it is bound at load time even where functions are bound late
+	index   uint64
 }
 
 // VersionNeed is a symbol version that a file demands of a library.
@@ -43,7 +45,6 @@ const (
 type symbol struct {
 	name          string
 	binding       elf.SymBind
-	kind          elf.SymType
 	defined       bool
 	address, size uint64
 	version       uint16
@@ -187,7 +188,7 @@ func (s *Symbols) isDefined(i int32) bool {
 func (s *Symbols) symbol(i int32) symbol {
 	entry := s.table[int(i)*symbolSize:]
 	found := symbol{
-		name: stringAt(s.names, le.Uint32(entry)), binding: elf.ST_BIND(entry[4]), kind: elf.ST_TYPE(entry[4]),
+		name: stringAt(s.names, le.Uint32(entry)), binding: elf.ST_BIND(entry[4]),
 		defined: s.isDefined(i), address: le.Uint64(entry[8:]), size: le.Uint64(entry[16:]),
 	}
 	if len(s.indexes) > 0 {
@@ -207,7 +208,7 @@ func (s *Symbols) Imports() []Import {
 			need := s.versions[found.version&^hiddenBit]
 			all = append(all, Import{
 				Name: found.name, Version: need.Version, From: need.Library,
-				Weak: found.binding == elf.STB_WEAK, Data: found.kind == elf.STT_OBJECT || found.kind == elf.STT_TLS,
+				Weak: found.binding == elf.STB_WEAK, index: uint64(i),
 			})
 		}
 	}
@@ -251,4 +252,30 @@ func (s *Symbols) definition(name string) (symbol, bool) {
 		}
 	}
 	return symbol{}, false
+}
+
+// SortAsBound puts some of the file's imports in the order in which the loader binds them, so the first is the one it would complain of.
+func (f *File) SortAsBound(imports []Import) error {
+	const relocationSize = 24
+	rank := map[uint64]int{}
+	err := f.with(func(r *reader) error {
+		skipped := min(f.tags[elf.DT_RELACOUNT]*relocationSize, f.tags[elf.DT_RELASZ]) // these name no symbol
+		for _, table := range []segment{{address: f.tags[elf.DT_RELA] + skipped, size: f.tags[elf.DT_RELASZ] - skipped}, {address: f.tags[elf.DT_JMPREL], size: f.tags[elf.DT_PLTRELSZ]}} {
+			if table.size == 0 {
+				continue
+			}
+			data, err := f.at(r, table.address, table.size)
+			if err != nil {
+				return err
+			}
+			for ; len(data) >= relocationSize; data = data[relocationSize:] {
+				if index := le.Uint64(data[8:]) >> 32; rank[index] == 0 {
+					rank[index] = len(rank) - math.MaxInt32 // below 0, which an import without a relocation has
+				}
+			}
+		}
+		return nil
+	})
+	slices.SortStableFunc(imports, func(a, b Import) int { return cmp.Compare(rank[a.index], rank[b.index]) })
+	return err
 }

@@ -13,16 +13,42 @@ type Undefined struct {
 	From    *Object // the library that should have it; nil for a symbol without a version
 }
 
-// Undefined lists what o cannot bind, missing versions first, as with RTLD_NOW.
-// It is empty if a library that o links is missing, since then nothing can be said.
+// Undefined lists what o cannot bind with RTLD_NOW, in the order in which the loader would find out.
+// Where a library that o links is missing, symbols that might be that library's are left out.
 func (p *Process) Undefined(o *Object) ([]Undefined, error) {
-	if _, whole := o.Closure(); !whole || !o.linked {
+	if !o.linked {
 		return nil, nil
 	}
 	symbols, err := p.system.Symbols(o.Name)
 	if err != nil {
 		return nil, err
 	}
+	all, err := p.missingVersions(symbols)
+	if err != nil {
+		return nil, err
+	}
+	_, whole := o.Closure()
+	var unbound []elffile.Import
+	for _, wanted := range symbols.Imports() {
+		if wanted.Weak || !whole && p.provider(wanted) == nil {
+			continue
+		}
+		if bound, err := p.binds(o, wanted); err != nil {
+			return nil, err
+		} else if !bound {
+			unbound = append(unbound, wanted)
+		}
+	}
+	if len(unbound) > 1 {
+		err = o.SortAsBound(unbound)
+	}
+	for _, wanted := range unbound {
+		all = append(all, Undefined{Symbol: wanted.Name, Version: wanted.Version, From: p.provider(wanted)})
+	}
+	return all, err
+}
+
+func (p *Process) missingVersions(symbols *elffile.Symbols) ([]Undefined, error) {
 	var all []Undefined
 	for _, need := range symbols.Needs {
 		from := p.Loaded(need.Library)
@@ -35,16 +61,6 @@ func (p *Process) Undefined(o *Object) ([]Undefined, error) {
 		}
 		if len(offered.Versions) > 0 && !slices.Contains(offered.Versions, need.Version) {
 			all = append(all, Undefined{Version: need.Version, From: from})
-		}
-	}
-	for _, wanted := range symbols.Imports() {
-		if wanted.Weak {
-			continue
-		}
-		if bound, err := p.binds(o, wanted); err != nil {
-			return nil, err
-		} else if !bound {
-			all = append(all, Undefined{Symbol: wanted.Name, Version: wanted.Version, From: p.provider(wanted)})
 		}
 	}
 	return all, nil
