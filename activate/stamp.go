@@ -1,14 +1,17 @@
 package activate
 
 import (
+	"bytes"
 	"fmt"
 	"os"
+	"reflect"
 
 	"gpuenv/activate/environ"
 	"gpuenv/activate/host"
 	"gpuenv/activate/internal/state"
 	"gpuenv/activate/isolate"
 	"gpuenv/activate/project"
+	"gpuenv/resolver/lockfile"
 )
 
 // Recall returns the activation that Prepare last gave, if nothing that it rests on has changed since.
@@ -24,6 +27,18 @@ func Recall(settings project.Settings, options Options) (*Activation, bool) {
 func recall(settings project.Settings, root string, options Options) (*Activation, bool) {
 	a, ok := state.Recall[*Activation](state.Home(settings.Home), stampKey(settings, root, options))
 	return a, ok && a != nil
+}
+
+// watchInputs reports whether the manifest and the lock are still those that were read. If
+// another process has just changed them, a stamp would tie the new files to the old stack.
+func (j *job) watchInputs(lock *lockfile.Lock) (steady bool) {
+	j.watches = state.Contents(append(j.project.Inputs(), project.GrantFile(j.project.Settings, j.project.Root))...)
+	now, err := project.Open(j.project.Settings)
+	if err != nil {
+		return false
+	}
+	onDisk, err := now.ReadLock()
+	return err == nil && reflect.DeepEqual(now.Manifest, j.project.Manifest) && bytes.Equal(onDisk.Encode(), lock.Encode())
 }
 
 func (j *job) remember() {

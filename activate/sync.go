@@ -72,7 +72,7 @@ func (j *job) isolates() bool {
 }
 
 func (j *job) sync(ctx context.Context, lock *lockfile.Lock) error {
-	j.watches = state.Contents(append(j.project.Inputs(), project.GrantFile(j.project.Settings, j.project.Root))...)
+	steady := j.watchInputs(lock)
 	if err := j.survey(lock); err != nil {
 		return err
 	}
@@ -112,7 +112,9 @@ func (j *job) sync(ctx context.Context, lock *lockfile.Lock) error {
 	}
 	j.watch(j.Wheels.Watched()...)
 	j.checkMachine(ctx)
-	j.remember()
+	if steady {
+		j.remember()
+	}
 	return nil
 }
 

@@ -25,7 +25,9 @@ func (h Home) Anchors() string { return filepath.Join(h.folder(), "wheels") }
 // Temporary is the Home that stands for the private temporary folder alone.
 const Temporary Home = ""
 
-func temporaryFolder() string { return filepath.Join(os.TempDir(), "gpuenv-"+strconv.Itoa(os.Getuid())) }
+func temporaryFolder() string {
+	return filepath.Join(os.TempDir(), "gpuenv-"+strconv.Itoa(os.Getuid()))
+}
 
 // isPrivate guards against another user's planting a stamp or a library in a shared /tmp.
 func isPrivate(folder string) bool {
