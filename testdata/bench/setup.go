@@ -57,7 +57,7 @@ func (b *bench) setUp(builder string) {
 	b.step("one-block", b.makeOneBlockIndex)
 
 	b.gpuenv = filepath.Join(b.work, "gpuenv")
-	tool{env: []string{"CGO_ENABLED=0"}, argv: []string{"go", "build", "-trimpath", "-tags", "urfave_cli_no_docs", "-ldflags=-s -w", "-o", b.gpuenv, "gpuenv"}}.run()
+	tool{env: []string{"CGO_ENABLED=0"}, argv: []string{"go", "build", "-trimpath", "-tags", "urfave_cli_no_docs", "-o", b.gpuenv, "gpuenv"}}.run()
 	b.step("recompressed", func(dir string) { b.project("recompress", b.index).with("mirror", dir, "--recompress").run() })
 }
 
