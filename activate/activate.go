@@ -35,6 +35,7 @@ type Options struct {
 	Purpose Purpose
 	Locked  bool // fail on a stale lock
 	Isolate bool
+	entered bool // the user started a shell in the project, so its prompts need no `allow`
 }
 
 // Activation is all that it takes to start a program in a project.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"gpuenv/activate/environ"
+	"gpuenv/activate/isolate"
 	"gpuenv/activate/project"
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/problem"
@@ -14,6 +15,9 @@ import (
 // hookVariable marks an activation as the hook's own. Where the hook could not activate, it
 // is the only change, and holds the digest of the reason, so that the reason is given once.
 const hookVariable = "GPUENV_HOOK"
+
+// staleVariable holds that digest in a `gpuenv shell` whose project needs a sync.
+const staleVariable = "GPUENV_STALE"
 
 // AtPrompt gives the environment that a shell with env should have in settings.Dir, and whether that is another.
 // It never locks, downloads or edits a Python environment, and leaves alone what `gpuenv shell` or `env` activated.
@@ -26,26 +30,48 @@ func AtPrompt(settings project.Settings, env environ.Env) (environ.Env, bool) {
 	if err != nil {
 		return env.Undone(), active != nil
 	}
-	var wanted []environ.Change
-	var warnings []string
-	if a, err := forPrompt(settings, root); err != nil {
-		reason := strings.ReplaceAll(strings.TrimSpace(problem.Explain(err)), "\n\n", "\n")
-		wanted = []environ.Change{set(hookVariable, artifact.Sum([]byte(root + reason)).String()[:12])}
-		warnings = []string{"gpuenv did not activate " + root + ": " + reason}
-	} else {
-		wanted, warnings = append(a.Changes, set(hookVariable, "active")), a.Warnings
+	a, err := forPrompt(settings, root, Options{})
+	if err != nil {
+		return switchTo(settings, env, failure("gpuenv did not activate "+root, err, hookVariable, nil))
 	}
-	if slices.Equal(active, wanted) {
-		return env, false
-	}
-	for _, warning := range warnings {
-		settings.Report.Warn("%s", warning)
-	}
-	return env.With(wanted), true
+	a.Changes = append(a.Changes, set(hookVariable, "active"))
+	return switchTo(settings, env, a)
 }
 
-func forPrompt(settings project.Settings, root string) (*Activation, error) {
-	options := Options{Purpose: toPrompt, Locked: true}
+// Follow is AtPrompt for `gpuenv shell`, which stays with its project. It takes up what a sync has changed,
+// and warns where one is needed, as after pip has installed a wheel at another version than the lock's.
+func Follow(settings project.Settings, env environ.Env) (environ.Env, bool) {
+	active := slices.DeleteFunc(env.Changes(), func(c environ.Change) bool { return c.Name == staleVariable })
+	if len(active) == 0 || env[hookVariable] != "" || env[isolate.Variable] != "" {
+		return env, false
+	}
+	settings.Dir, settings.Env = env[projectVariable], env[envVariable]
+	a, err := forPrompt(settings, settings.Dir, Options{entered: true})
+	if err != nil {
+		a = failure("this shell's libraries no longer suit the project", err, staleVariable, active)
+	}
+	return switchTo(settings, env, a)
+}
+
+// failure is an activation that warns, and adds to changes only a variable with the digest of the warning.
+func failure(verdict string, err error, variable string, changes []environ.Change) *Activation {
+	warning := verdict + ": " + strings.ReplaceAll(strings.TrimSpace(problem.Explain(err)), "\n\n", "\n")
+	return &Activation{Changes: append(changes, set(variable, artifact.Sum([]byte(warning)).String()[:12])), Warnings: []string{warning}}
+}
+
+// switchTo applies an activation and gives its warnings, unless it is the one in force.
+func switchTo(settings project.Settings, env environ.Env, a *Activation) (environ.Env, bool) {
+	if slices.Equal(env.Changes(), a.Changes) {
+		return env, false
+	}
+	for _, warning := range a.Warnings {
+		settings.Report.Warn("%s", warning)
+	}
+	return env.With(a.Changes), true
+}
+
+func forPrompt(settings project.Settings, root string, options Options) (*Activation, error) {
+	options.Purpose, options.Locked = toPrompt, true
 	if a, ok := recall(settings, root, options); ok {
 		return a, nil
 	}
@@ -54,7 +80,7 @@ func forPrompt(settings project.Settings, root string) (*Activation, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !p.Allowed("") {
+	if !options.entered && !p.Allowed("") {
 		return nil, problem.Refused("it is not allowed").Hint("read its gpuenv.toml and, if you trust it, run `gpuenv allow`")
 	}
 	if p.Env.Isolate {

@@ -58,7 +58,7 @@ func stampKey(settings project.Settings, root string, options Options) state.Key
 	program, _ := os.Executable()
 	facts := []string{
 		settings.Home, settings.Env, settings.Index, hostname, string(module), state.Paths(program)[0].Look,
-		fmt.Sprint(os.Getuid(), options.Purpose, options.Isolate, root == settings.Dir), // a manifest found upwards needs more trust
+		fmt.Sprint(os.Getuid(), options.Purpose, options.Isolate, options.entered, root == settings.Dir), // a manifest found upwards needs more trust
 	}
 	base := environ.Parse(os.Environ()).Undone()
 	for _, name := range []string{

@@ -15,6 +15,11 @@ import (
 	"gpuenv/resolver/table"
 )
 
+const (
+	projectVariable = "GPUENV_PROJECT"
+	envVariable     = "GPUENV_ENV"
+)
+
 //go:embed data/variables.tsv
 var variableTable string
 
@@ -32,7 +37,7 @@ func (j *job) compose() error {
 		j.Layers = []string{hostLayer}
 	}
 	j.Changes = merged(slices.Concat(building, viewChanges(j.Stack, j.Layout, j.View, hostLayer, driver != ""), j.pythonChanges(), []environ.Change{
-		set("GPUENV_PROJECT", j.project.Root), set("GPUENV_ENV", j.Stack.Env), set("GPUENV_PROMPT", j.prompt()),
+		set(projectVariable, j.project.Root), set(envVariable, j.Stack.Env), set("GPUENV_PROMPT", j.prompt()),
 	}))
 	if j.base["PATH"] == "" { // which means the system's folders, as under env -i
 		j.Changes = merged(append(j.Changes, prepend("PATH", "/usr/local/bin", "/usr/bin", "/bin")))

@@ -20,7 +20,10 @@ func init() {
 you have passed to gpuenv allow. It never locks, downloads or edits a virtualenv:
 where that is needed, it says so once.`,
 		examples: []string{`eval "$(gpuenv hook bash)"`, `eval "$(gpuenv hook zsh)"`, "gpuenv hook fish | source"},
-		flags:    []cli.Flag{toggle("prompt", "print the changes for this prompt, as the hook's code asks")},
+		flags:    []cli.Flag{
+			toggle("prompt", "print the changes for this prompt, as the hook's code asks"),
+			toggle("follow", "the same for the active project alone, as gpuenv shell asks"),
+		},
 		run:      runHook,
 	})
 }
@@ -33,9 +36,12 @@ func runHook(c *call) error {
 	if err != nil {
 		return err
 	}
-	if c.options.Bool("prompt") {
-		now := environ.Parse(os.Environ())
-		if next, changed := activate.AtPrompt(c.settings, now); changed {
+	if follow := c.options.Bool("follow"); follow || c.options.Bool("prompt") {
+		now, atPrompt := environ.Parse(os.Environ()), activate.AtPrompt
+		if follow {
+			atPrompt = activate.Follow
+		}
+		if next, changed := atPrompt(c.settings, now); changed {
 			_, err = io.WriteString(c.out, syntax.Script(now, next))
 		}
 		return err

@@ -29,7 +29,7 @@ func realPath(path string) string {
 	return path
 }
 
-// Sources lists where the project's files say that archives come from, other than NVIDIA's server.
+// Sources lists where the project's archives come from, other than NVIDIA's server.
 func (p *Project) Sources() []string {
 	sources := []string{p.Manifest.Index}
 	for _, env := range p.Manifest.Envs {
@@ -37,7 +37,10 @@ func (p *Project) Sources() []string {
 			sources = append(sources, a.URL)
 		}
 	}
-	if lock, err := p.ReadLock(); err == nil && lock.IndexFromVariable {
+	// The variable is what the next lock will record, so that lock does not end the permission.
+	if p.Settings.Index != "" {
+		sources = append(sources, p.recorded(p.namedSource()))
+	} else if lock, err := p.ReadLock(); err == nil && lock.IndexFromVariable {
 		sources = append(sources, lock.Index)
 	}
 	for i, source := range sources {

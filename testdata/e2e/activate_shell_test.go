@@ -131,6 +131,27 @@ func TestShellComesFirstAfterTheRCFiles(t *testing.T) {
 	})
 }
 
+func TestShellFollowsItsProject(t *testing.T) {
+	eachShell(t, func(w *world, shell shellCase) {
+		c := w.console("gpuenv", "shell")
+		w.match(c.enter("gpuenv add cuda@12.1"), "no longer suit", "gpuenv sync")
+		w.match(c.enter(askRuntime), "-> 12040", "!no longer suit")
+		c.enter("gpuenv sync")
+		w.match(c.enter(askRuntime+"; printenv GPUENV_STALE"), `-> 12010`, "/views/", `!^[0-9a-f]{12}$`)
+
+		// As if pip had just run. The prompt warns, and edits nothing.
+		venv := w.path(".venv")
+		standin.Wheels(w.t, "cudart@12.4")[0].Install(w.t, venv)
+		installed := snapshot(w.t, venv)
+		w.match(c.enter("true"), "must be redirected")
+		if snapshot(w.t, venv) != installed {
+			w.t.Error("the prompt changed the virtualenv")
+		}
+		w.match(c.enter("gpuenv sync"), "Redirected", "!no longer suit")
+		w.match(c.enter("printenv VIRTUAL_ENV"), `\.venv$`)
+	})
+}
+
 func TestEnvSwitchesAndUndoesExactly(t *testing.T) {
 	eachShell(t, func(w *world, shell shellCase) {
 		w.setenv("CUDA_HOME", "/usr/local/it's \"mine\"\nand more")
