@@ -2,6 +2,8 @@ package store
 
 import (
 	"archive/tar"
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -10,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/problem"
@@ -57,49 +60,54 @@ func (in *Intake) refuse(cause error) error {
 		Hint("nothing of it was kept; check where it comes from, and lock another release or source")
 }
 
-func (in *Intake) draft(content io.Reader, size int64) (digest artifact.Digest, err error) {
-	hash := sha256.New()
-	var file *os.File
-	for done, flushed := int64(0), int64(0); ; {
-		piece := in.buffer[:min(size-done, copyBuffer)]
-		if _, err := io.ReadFull(content, piece); err != nil {
-			return digest, err
+// draft writes a file's content aside, unless the archive had the same bytes before.
+func (in *Intake) draft(content io.Reader, size int64) (artifact.Digest, error) {
+	// A small file is hashed first, so that a flood of equal ones costs no disk.
+	if size <= copyBuffer {
+		data := in.buffer[:size]
+		if _, err := io.ReadFull(content, data); err != nil {
+			return artifact.Digest{}, err
 		}
-		hash.Write(piece)
-		if done += int64(len(piece)); done == size {
-			// A reader may hold back the failure of its own checks until its end.
-			if _, err := io.Copy(io.Discard, content); err != nil {
-				return digest, err
-			}
-			if digest = artifact.Digest(hash.Sum(nil)); in.drafts[digest] != "" {
-				return digest, nil
-			}
+		// A reader may hold back the failure of its own checks until its end.
+		if _, err := io.Copy(io.Discard, content); err != nil || in.drafts[artifact.Sum(data)] != "" {
+			return artifact.Sum(data), err
 		}
-		if file == nil {
-			if file, err = os.OpenFile(in.claim.session.newName(), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o444); err != nil {
-				return digest, err
-			}
-			defer in.dropUnlessKept(file, &digest)
-		}
-		if _, err := file.Write(piece); err != nil {
-			return digest, err
-		}
-		if done-flushed >= writebackStep || done == size {
-			startWriteback(file, flushed, done-flushed)
-			flushed = done
-		}
-		if done == size {
-			in.drafts[digest] = file.Name()
-			return digest, file.Close()
-		}
+		content = bytes.NewReader(data)
 	}
+	file, err := os.OpenFile(in.claim.session.newName(), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o444)
+	if err != nil {
+		return artifact.Digest{}, err
+	}
+	hash := sha256.New()
+	_, err = io.CopyBuffer(io.MultiWriter(hash, &eagerFile{file: file}), content, in.buffer)
+	digest := artifact.Digest(hash.Sum(nil))
+	if size <= copyBuffer {
+		startWriteback(file)
+	}
+	if err = cmp.Or(err, file.Close()); err != nil || in.drafts[digest] != "" {
+		os.Remove(file.Name())
+		return digest, err
+	}
+	in.drafts[digest] = file.Name()
+	return digest, nil
 }
 
-func (in *Intake) dropUnlessKept(file *os.File, digest *artifact.Digest) {
-	if in.drafts[*digest] != file.Name() {
-		file.Close()
-		os.Remove(file.Name())
+// eagerFile sends a large file to the disk while it is written, without waiting for the disk.
+type eagerFile struct {
+	file    *os.File
+	unsent  int
+	sending atomic.Bool
+}
+
+func (f *eagerFile) Write(data []byte) (int, error) {
+	if f.unsent += len(data); f.unsent >= writebackStep && f.sending.CompareAndSwap(false, true) {
+		f.unsent = 0
+		go func() {
+			defer f.sending.Store(false)
+			startWriteback(f.file)
+		}()
 	}
+	return f.file.Write(data)
 }
 
 // Discard removes whatever was not published.

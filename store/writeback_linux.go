@@ -7,6 +7,9 @@ import (
 )
 
 // startWriteback has the disk work while unpacking goes on, so that the final sync finds little to do.
-func startWriteback(file *os.File, offset, length int64) {
-	_ = unix.SyncFileRange(int(file.Fd()), offset, length, unix.SYNC_FILE_RANGE_WRITE)
+// It blocks while the disk's queue is full, and does nothing once the file is closed.
+func startWriteback(file *os.File) {
+	if raw, err := file.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _ = unix.SyncFileRange(int(fd), 0, 0, unix.SYNC_FILE_RANGE_WRITE) })
+	}
 }

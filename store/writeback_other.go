@@ -4,4 +4,4 @@ package store
 
 import "os"
 
-func startWriteback(*os.File, int64, int64) {}
+func startWriteback(*os.File) {}

@@ -42,9 +42,15 @@ func (t tool) run() sample {
 	cmd := exec.Command(t.argv[0], t.argv[1:]...)
 	inherited := slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "GPUENV_") })
 	cmd.Dir, cmd.Env = t.dir, slices.Concat(inherited, t.env)
+	// A pipe's reader would take a core from a run that lasts a few milliseconds.
+	said := must(os.CreateTemp("", "bench-"))
+	defer os.Remove(said.Name())
+	defer said.Close()
+	cmd.Stdout, cmd.Stderr = said, said
 	start := time.Now()
-	output, err := cmd.CombinedOutput()
+	err := cmd.Run()
 	wall := time.Since(start)
+	output := must(os.ReadFile(said.Name()))
 	if err != nil {
 		panic(fmt.Errorf("%s: %w\n%s", strings.Join(t.argv, " "), err, output))
 	}

@@ -62,9 +62,11 @@ func (b *bench) againstConda(wanted func(row string) bool) {
 	if wanted("warm") {
 		command("python3", "-m", "venv", "--without-pip", b.scratch("zstd/.venv")).run()
 		repeat := func(t tool) func(int) sample { return func(int) sample { return t.with("/bin/true").run() } }
-		warm := medians(101, repeat(gpuenv.with("run", "--")), repeat(pixi.with("run")), repeat(micromamba.with("run", "-n", "first")))
+		warm := medians(101, repeat(gpuenv.with("run", "--")), repeat(pixi.with("run")), repeat(micromamba.with("run", "-n", "first")),
+			func(int) sample { return gpuenv.with("--version").run() })
 		b.compare("warm run", warm[0], "pixi", warm[1], 1.0/8)
 		b.compare("", warm[0], "micromamba", warm[2], 0)
+		b.compare("  start-up alone (--version)", warm[3], "pixi", warm[1], 0)
 	}
 	if wanted("second") {
 		b.secondProject(sync, install, create)
@@ -88,14 +90,20 @@ func (b *bench) secondProject(sync, install, create tool) {
 		}
 		return t.in(dir).run()
 	}
-	before := diskUse(b.scratch("home"))
+	// Without a virtualenv of its own, a project has gpuenv inspect whichever Python is on PATH.
+	for round := range rounds {
+		command("python3", "-m", "venv", "--without-pip", b.scratch(fmt.Sprintf("clones/gpuenv/%d/.venv", round))).run()
+	}
+	before := diskUse(b.scratch("home"), b.scratch("clones/gpuenv"))
 	second := medians(rounds,
 		func(round int) sample { return clone(sync, round, "gpuenv") },
+		func(round int) sample { return clone(sync, rounds+round, "gpuenv") },
 		func(round int) sample { return clone(install, round, "pixi") },
 		func(round int) sample { return create.with(fmt.Sprint("clone", round)).run() })
-	b.compare("second project", second[0], "pixi", second[1], 1)
-	b.compare("", second[0], "micromamba", second[2], 0)
-	b.bound("  disk", (diskUse(b.scratch("home"), b.scratch("clones/gpuenv"))-before)/rounds, 1e6)
+	b.compare("second project", second[0], "pixi", second[2], 1)
+	b.compare("", second[0], "micromamba", second[3], 0)
+	b.compare("  with no virtualenv", second[1], "pixi", second[2], 1)
+	b.bound("  disk", (diskUse(b.scratch("home"), b.scratch("clones/gpuenv"))-before)/(2*rounds), 1e6)
 }
 
 func (b *bench) againstTar(shape, index string) {
