@@ -14,8 +14,9 @@ install: build
 demo: build
 	testdata/demo/run.sh "$(CURDIR)/bin/gpuenv"
 
+# The end-to-end tests build the binary themselves, which the test cache cannot see.
 test:
-	go test $(TESTFLAGS) $(PACKAGES)
+	go test -count=1 $(TESTFLAGS) $(PACKAGES)
 
 lint:
 	@unformatted=$$(gofmt -l . .ci); test -z "$$unformatted" || { echo "run gofmt on:" $$unformatted; exit 1; }

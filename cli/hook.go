@@ -20,11 +20,11 @@ func init() {
 you have passed to gpuenv allow. It never locks, downloads or edits a virtualenv:
 where that is needed, it says so once.`,
 		examples: []string{`eval "$(gpuenv hook bash)"`, `eval "$(gpuenv hook zsh)"`, "gpuenv hook fish | source"},
-		flags:    []cli.Flag{
+		flags: []cli.Flag{
 			toggle("prompt", "print the changes for this prompt, as the hook's code asks"),
 			toggle("follow", "the same for the active project alone, as gpuenv shell asks"),
 		},
-		run:      runHook,
+		run: runHook,
 	})
 }
 
