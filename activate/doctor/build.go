@@ -202,7 +202,7 @@ func (e *exam) checkKnownFaults(sc *scene, o *loader.Object, component nvidia.Co
 // checkTensorRT wants the Python package and the native library to be one release, as a plan file fits only one.
 func (e *exam) checkTensorRT(sc *scene, s *subject) {
 	for _, o := range sc.gpuLibraries() {
-		native, python := o.Version().Prefix(3), leadingVersion(s.dist.Version).Prefix(3)
+		native, python := o.Version().Prefix(3), version.Leading(s.dist.Version).Prefix(3)
 		if stemOf(o.Name) == "libnvinfer" && matches("tensorrt*", s.dist.Name) && differ(native, python) {
 			e.add(Finding{
 				Kind: builtForOther, Severity: failure, File: tidy(o.Name), Evidence: []string{"loads: " + e.account(o)},

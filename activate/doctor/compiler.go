@@ -54,7 +54,7 @@ func gccMajor(gcc string) int {
 	if gcc == "" || strings.Contains(name, "clang") {
 		return 0
 	}
-	if major := leadingVersion(name[strings.LastIndex(name, "-")+1:]).Major(); major > 0 {
+	if major := version.Leading(name[strings.LastIndex(name, "-")+1:]).Major(); major > 0 {
 		return major
 	}
 	if stat, err := os.Stat(real); err == nil && stat.Mode().IsRegular() && stat.Size() < 16<<10 {
@@ -67,7 +67,7 @@ func gccMajor(gcc string) int {
 	var newest int
 	prefix := filepath.Dir(filepath.Dir(real))
 	for _, folder := range glob(prefix, "lib*/gcc/*/*/cc1*") {
-		newest = max(newest, leadingVersion(filepath.Base(filepath.Dir(folder))).Major())
+		newest = max(newest, version.Leading(filepath.Base(filepath.Dir(folder))).Major())
 	}
 	return newest
 }

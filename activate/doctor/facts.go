@@ -35,7 +35,7 @@ var habits = sync.OnceValue(func() []habit {
 
 func habitOf(d pyenv.Distribution) (habit, bool) {
 	for _, h := range habits() {
-		if slices.ContainsFunc(h.packages, func(pattern string) bool { return matches(pattern, d.Name) }) && h.versions.Contains(leadingVersion(d.Version)) {
+		if slices.ContainsFunc(h.packages, func(pattern string) bool { return matches(pattern, d.Name) }) && h.versions.Contains(version.Leading(d.Version)) {
 			return h, true
 		}
 	}
@@ -45,12 +45,6 @@ func habitOf(d pyenv.Distribution) (habit, bool) {
 func matches(pattern, name string) bool {
 	matched, _ := filepath.Match(pattern, name)
 	return matched
-}
-
-// leadingVersion reads 2.7.0 from "2.7.0.dev20250310+cu124".
-func leadingVersion(text string) version.Version {
-	v, _ := version.Parse(strings.TrimRight(strings.TrimSuffix(text, strings.TrimLeft(text, "0123456789.")), "."))
-	return v
 }
 
 // lateOpen is a row of data/opens.tsv.
@@ -108,7 +102,7 @@ func stemOf(name string) string {
 // suffixOf gives 9.1.0 for the same, and zero for an unversioned name.
 func suffixOf(name string) version.Version {
 	_, suffix, _ := strings.Cut(filepath.Base(name), ".so.")
-	return leadingVersion(suffix)
+	return version.Leading(suffix)
 }
 
 func componentOf(name string) (nvidia.Component, bool) {

@@ -49,7 +49,7 @@ func (e *exam) statedOrigin(path string) (o origin) {
 		if claim, ok := pyenv.Owner(library.Claims); ok {
 			o.owner = claim.By.String()
 			if library.Place == pyenv.InWheel {
-				o.release = leadingVersion(claim.By.Version)
+				o.release = version.Leading(claim.By.Version)
 			}
 		}
 	}

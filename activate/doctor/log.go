@@ -19,7 +19,7 @@ import (
 
 // rule is a row of data/logs.tsv.
 type rule struct {
-	cue                 []byte
+	cues                [][]byte
 	pattern             func() *regexp.Regexp
 	kinds               []string
 	alone               Kind
@@ -33,7 +33,7 @@ var ruleTable string
 var rules = sync.OnceValue(func() []rule {
 	return table.Read(ruleTable, func(row table.Row) rule {
 		return rule{
-			cue: []byte(row.Text("cue")), pattern: sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(row.Text("pattern")) }),
+			cues: bytes.Split([]byte(row.Text("cue")), []byte("|")), pattern: sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(row.Text("pattern")) }),
 			kinds: row.Words("kinds"), alone: Kind(row.Text("alone")), severity: Severity(row.Text("severity")),
 			about: row.Text("about"), summary: row.Text("summary"), fix: strings.ReplaceAll(row.Text("fix"), `\n`, "\n"),
 		}
@@ -106,9 +106,10 @@ func (r *logReader) endLine() {
 
 // match tries the rules on a line. A message may run on into the next.
 func (r *logReader) match(line, next []byte) {
-	for i := range rules() {
-		rule := &rules()[i]
-		if !bytes.Contains(line, rule.cue) || len(r.clues) == maxClues {
+	all := rules()
+	for i := range all {
+		rule := &all[i]
+		if len(r.clues) == maxClues || !slices.ContainsFunc(rule.cues, func(cue []byte) bool { return bytes.Contains(line, cue) }) {
 			continue
 		}
 		text := string(line) + "\n" + string(next)

@@ -18,16 +18,16 @@ func TestRulesAreWellFormed(t *testing.T) {
 		groups := append(r.pattern().SubexpNames(), "cuda")
 		for _, kind := range append(slices.Clone(r.kinds), string(r.alone)) {
 			if !slices.Contains(kinds, Kind(kind)) || r.severity.rank() < 0 {
-				t.Errorf("%s: unknown kind %q or severity %q", r.cue, kind, r.severity)
+				t.Errorf("%s: unknown kind %q or severity %q", r.cues, kind, r.severity)
 			}
 		}
 		for _, used := range regexp.MustCompile(`\{(\w+)\}`).FindAllStringSubmatch(r.summary+r.fix, -1) {
 			if !slices.Contains(groups, used[1]) {
-				t.Errorf("%s: the pattern has no group %s", r.cue, used[1])
+				t.Errorf("%s: the pattern has no group %s", r.cues, used[1])
 			}
 		}
 		if r.fix == "" && !slices.Contains(groups, "lib") || strings.Contains(r.fix, "sudo") || strings.Contains(r.fix, "ln -s") {
-			t.Errorf("%s: bad fix %q", r.cue, r.fix)
+			t.Errorf("%s: bad fix %q", r.cues, r.fix)
 		}
 	}
 }

@@ -143,7 +143,7 @@ func (e *exam) reachableByCaller(name, libraryPath string) string {
 		return ""
 	}
 	for _, dir := range searchFolders(e.caller) {
-		if _, err := e.system.Read(filepath.Join(dir, name)); err == nil && filepath.IsAbs(dir) {
+		if f, err := e.system.Read(filepath.Join(dir, name)); err == nil && f.Native() && filepath.IsAbs(dir) {
 			return filepath.Join(dir, name)
 		}
 	}

@@ -32,9 +32,9 @@ func (e *exam) checkMixed(sc *scene) {
 			}
 			a, b := e.releaseOf(main.Name), e.releaseOf(part.Name)
 			private := isPrivate(main.Name) || isPrivate(part.Name)
-			if differ(a, b) && !private {
+			if !private && (differ(a, b) || !sameRelease(a, b) && sc.hasOwnCopy(main, part)) {
 				e.reportMixed(sc, main, part, failure)
-			} else if differ(a, b) && part.Found.By == main || !sameRelease(a, b) && !private && e.hasOwnCopy(sc, main, part) {
+			} else if differ(a, b) && part.Found.By == main {
 				e.reportMixed(sc, main, part, warning)
 			}
 		}
@@ -47,7 +47,7 @@ func isMainPart(o *loader.Object) bool {
 }
 
 // hasOwnCopy reports whether main lies beside another file of the part's name than the one that loads.
-func (e *exam) hasOwnCopy(sc *scene, main, part *loader.Object) bool {
+func (sc *scene) hasOwnCopy(main, part *loader.Object) bool {
 	own := filepath.Join(filepath.Dir(realPath(main.Path)), sonameOf(part))
 	return exists(own) && !sc.Is(part, own) && !sameContent(own, part.Path)
 }

@@ -108,7 +108,7 @@ func readTorchVersion(torch *subject) {
 	for line := range strings.Lines(string(text)) {
 		left, value, _ := strings.Cut(line, "=")
 		if name, _, _ := strings.Cut(left, ":"); strings.TrimSpace(name) == "cuda" {
-			torch.cuda = leadingVersion(strings.Trim(value, " '\"\r\n"))
+			torch.cuda = version.Leading(strings.Trim(value, " '\"\r\n"))
 			torch.cpuOnly = torch.cuda.IsZero()
 		}
 	}

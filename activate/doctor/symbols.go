@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"gpuenv/activate/loader"
+	"gpuenv/resolver/version"
 )
 
 // checkSymbols binds the GPU libraries and the subjects' own files, as the loader would.
@@ -135,7 +136,7 @@ func symbolDemand(o *loader.Object, u loader.Undefined, from *loader.Object) str
 	demand := fmt.Sprintf("%s needs %s of %s", filepath.Base(o.Name), cmp.Or(u.Symbol, "version "+u.Version), sonameOf(from))
 	// nvJitLink's symbols end in the release that brought them.
 	if words := strings.Split(u.Symbol, "_"); len(words) > 2 {
-		if first := leadingVersion(strings.Join(words[len(words)-2:], ".")); first.Len() == 2 {
+		if first := version.Leading(strings.Join(words[len(words)-2:], ".")); first.Len() == 2 {
 			demand += ", which came with " + first.String()
 		}
 	}

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 
 	"gpuenv/activate/pyenv"
+	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/pypi"
 	"gpuenv/resolver/version"
@@ -33,10 +33,7 @@ func (e *exam) checkInstalled(distributions []pyenv.Distribution) {
 
 // requirements lists what a distribution needs on this machine without extras.
 func (e *exam) requirements(d pyenv.Distribution) []pypi.Requirement {
-	here := pypi.Environment{Machine: "x86_64", Python: cmp.Or(e.python.Version.String(), "3.12") + ".0"}
-	if runtime.GOARCH == "arm64" {
-		here.Machine = "aarch64"
-	}
+	here := pypi.Environment{Machine: frameworks.Machine(e.machine.Platform), Python: cmp.Or(e.python.Version.String(), "3.12") + ".0"}
 	var all []pypi.Requirement
 	for _, line := range d.Requires {
 		if !strings.HasPrefix(line, "nvidia") && !strings.HasPrefix(line, "torch") && !strings.HasPrefix(line, "cuda") {
@@ -116,7 +113,7 @@ func (e *exam) preference(d pyenv.Distribution) int {
 	if h, _ := habitOf(d); h.cpu == "only" {
 		return -1
 	}
-	return 100*len(e.requirers(d.Name)) + int(major) + leadingVersion(strings.TrimPrefix(d.Name, "cupy-cuda")).Major()
+	return 100*len(e.requirers(d.Name)) + int(major) + version.Leading(strings.TrimPrefix(d.Name, "cupy-cuda")).Major()
 }
 
 // checkSharedModule finds two builds of one framework in one folder.
@@ -163,7 +160,7 @@ func contested(twins []pyenv.Distribution, module string) []pyenv.Claim {
 
 // isPlaceholder reports whether a distribution only pulls in another, as tensorflow-gpu did in the end.
 func isPlaceholder(d pyenv.Distribution) bool {
-	return d.Name == "tensorflow-gpu" && leadingVersion(d.Version).Minor() >= 12
+	return d.Name == "tensorflow-gpu" && version.Leading(d.Version).Minor() >= 12
 }
 
 // checkPins compares a package's exact pins of NVIDIA's wheels and of PyTorch with what is there.
@@ -174,7 +171,7 @@ func (e *exam) checkPins(d pyenv.Distribution) {
 		if !pinned || have.Name == "" {
 			continue
 		}
-		pin := leadingVersion(exact.String())
+		pin := version.Leading(exact.String())
 		if component, _, ok := nvidia.OfWheel(r.Name); ok {
 			e.checkWheelPin(d, have, component, pin)
 		} else if r.Name == "torch" {
@@ -184,7 +181,7 @@ func (e *exam) checkPins(d pyenv.Distribution) {
 }
 
 func (e *exam) checkWheelPin(d, wheel pyenv.Distribution, component nvidia.Component, pin version.Version) {
-	release, file := leadingVersion(wheel.Version), wheel.Info
+	release, file := version.Leading(wheel.Version), wheel.Info
 	for _, library := range e.held {
 		if isMain(component, library.Path) && slices.ContainsFunc(library.Claims, func(c pyenv.Claim) bool { return c.By.Info == wheel.Info }) {
 			release, file = cmp.Or(e.releaseOf(library.Path), release), library.Path
@@ -217,7 +214,7 @@ func (e *exam) checkCompanion(d, torch pyenv.Distribution, pin version.Version) 
 	_, ours, _ := strings.Cut(d.Version, "+cu")
 	_, theirs, _ := strings.Cut(torch.Version, "+cu")
 	otherCUDA := len(ours) == 3 && len(theirs) == 3 && ours[:2] != theirs[:2]
-	if binaries, _ := d.Binaries(); len(binaries) == 0 || !otherCUDA && !differ(pin.Prefix(2), leadingVersion(torch.Version).Prefix(2)) {
+	if binaries, _ := d.Binaries(); len(binaries) == 0 || !otherCUDA && !differ(pin.Prefix(2), version.Leading(torch.Version).Prefix(2)) {
 		return
 	}
 	e.add(Finding{

@@ -59,17 +59,17 @@ func parseOpenCV(path, text string) *OpenCV {
 	if text == "" {
 		return nil
 	}
-	build := &OpenCV{Path: path, Version: leadingVersion(strings.TrimPrefix(text, openCVMarker))}
+	build := &OpenCV{Path: path, Version: version.Leading(strings.TrimPrefix(text, openCVMarker))}
 	for line := range strings.Lines(text) {
 		key, value, _ := strings.Cut(line, ":")
 		_, details, _ := strings.Cut(value, "YES (ver ")
 		switch strings.TrimSpace(key) {
 		case "NVIDIA CUDA", "Use Cuda":
-			build.CUDA = leadingVersion(details)
+			build.CUDA = version.Leading(details)
 			_, features, _ := strings.Cut(details, ",")
 			build.Features = strings.Fields(strings.TrimRight(features, ")\r\n "))
 		case "cuDNN":
-			build.CuDNN = leadingVersion(details)
+			build.CuDNN = version.Leading(details)
 		case "NVIDIA GPU arch":
 			build.Code.SASS = architectures(value)
 		case "NVIDIA PTX archs":
@@ -77,12 +77,6 @@ func parseOpenCV(path, text string) *OpenCV {
 		}
 	}
 	return build
-}
-
-// leadingVersion reads "4.9.0" from "4.9.0-dev ====".
-func leadingVersion(text string) version.Version {
-	v, _ := version.Parse(strings.TrimRight(strings.TrimSuffix(text, strings.TrimLeft(text, "0123456789.")), "."))
-	return v
 }
 
 func architectures(list string) []nvidia.SM {

@@ -89,5 +89,5 @@ func ToolVersion(path string) version.Version {
 	}
 	banner, _ := f.Text("Cuda compilation tools, release ", 100) // an unreadable file has no version
 	_, rest, _ := strings.Cut(banner, ", V")
-	return leadingVersion(rest)
+	return version.Leading(rest)
 }
