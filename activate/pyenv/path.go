@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"unsafe"
 )
 
 func onPath(getenv func(string) string) (string, bool) {
@@ -101,7 +102,11 @@ func readLimited(path string, limit int64) (string, error) {
 		return "", err
 	}
 	defer file.Close()
-	var text strings.Builder
-	_, err = io.Copy(&text, io.LimitReader(file, limit))
-	return text.String(), err
+	info, err := file.Stat()
+	if err != nil {
+		return "", err
+	}
+	data := make([]byte, min(info.Size(), limit))
+	_, err = io.ReadFull(file, data)
+	return unsafe.String(unsafe.SliceData(data), len(data)), err // a copy would double the cost of reading every RECORD
 }

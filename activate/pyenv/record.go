@@ -54,11 +54,10 @@ func (d Distribution) claims(containing string) ([]Claim, error) {
 		return nil, nil
 	}
 	var all []Claim
-	for line := range strings.Lines(text) {
-		if !strings.Contains(line, containing) {
-			continue
-		}
-		if claim, ok := d.parseClaim(strings.TrimRight(line, "\r\n")); ok {
+	for at := strings.Index(text, containing); at >= 0 && text != ""; at = strings.Index(text, containing) {
+		var line string
+		line, text, _ = strings.Cut(text[strings.LastIndexByte(text[:at], '\n')+1:], "\n")
+		if claim, ok := d.parseClaim(strings.TrimSuffix(line, "\r")); ok {
 			all = append(all, claim)
 		}
 	}
