@@ -21,6 +21,7 @@ import (
 const (
 	copyBuffer    = 256 << 10 // small enough to stay in the cache between hashing and writing
 	writebackStep = 8 << 20
+	maxHeld       = 8 << 20
 )
 
 // Intake gathers the entries of one archive aside. No name from the archive ever becomes a path on
@@ -30,11 +31,14 @@ type Intake struct {
 	layout archiveLayout
 	drafts map[artifact.Digest]string
 	buffer []byte
+
+	held     map[artifact.Digest][]byte
+	heldSize int64
 }
 
 // Begin starts an intake, which must end in Discard, also after Commit.
 func (c *Claim) Begin() *Intake {
-	return &Intake{claim: c, layout: archiveLayout{files: map[string]File{}}, drafts: map[artifact.Digest]string{}, buffer: make([]byte, copyBuffer)}
+	return &Intake{claim: c, layout: archiveLayout{files: map[string]File{}}, drafts: map[artifact.Digest]string{}, held: map[artifact.Digest][]byte{}, buffer: make([]byte, copyBuffer)}
 }
 
 // Add takes one entry. Static marks a file that only some projects want, and a nil content leaves it out.
@@ -46,7 +50,7 @@ func (in *Intake) Add(header *tar.Header, content io.Reader, static bool) error 
 	if regular {
 		file.Static = static
 		if content != nil {
-			if file.Digest, err = in.draft(content, header.Size); err != nil {
+			if file.Digest, err = in.take(content, header.Size); err != nil {
 				return in.claim.store.Explain(err)
 			}
 		}
@@ -60,20 +64,26 @@ func (in *Intake) refuse(cause error) error {
 		Hint("nothing of it was kept; check where it comes from, and lock another release or source")
 }
 
+// take keeps small files in memory while there is room, so that a flood of them is refused before it costs any disk.
+func (in *Intake) take(content io.Reader, size int64) (artifact.Digest, error) {
+	if size > copyBuffer || in.heldSize+size > maxHeld {
+		return in.draft(content, size)
+	}
+	data := make([]byte, size)
+	if _, err := io.ReadFull(content, data); err != nil {
+		return artifact.Digest{}, err
+	}
+	digest := artifact.Sum(data)
+	if _, twin := in.held[digest]; !twin {
+		in.held[digest], in.heldSize = data, in.heldSize+size
+	}
+	// A reader may hold back the failure of its own checks until its end.
+	_, err := io.Copy(io.Discard, content)
+	return digest, err
+}
+
 // draft writes a file's content aside, unless the archive had the same bytes before.
 func (in *Intake) draft(content io.Reader, size int64) (artifact.Digest, error) {
-	// A small file is hashed first, so that a flood of equal ones costs no disk.
-	if size <= copyBuffer {
-		data := in.buffer[:size]
-		if _, err := io.ReadFull(content, data); err != nil {
-			return artifact.Digest{}, err
-		}
-		// A reader may hold back the failure of its own checks until its end.
-		if _, err := io.Copy(io.Discard, content); err != nil || in.drafts[artifact.Sum(data)] != "" {
-			return artifact.Sum(data), err
-		}
-		content = bytes.NewReader(data)
-	}
 	file, err := os.OpenFile(in.claim.session.newName(), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o444)
 	if err != nil {
 		return artifact.Digest{}, err
@@ -126,6 +136,11 @@ func (in *Intake) Commit(ctx context.Context, source Source) error {
 		return in.refuse(err)
 	}
 	// The slow part comes before the lock.
+	for _, data := range in.held {
+		if _, err := in.draft(bytes.NewReader(data), int64(len(data))); err != nil {
+			return c.store.Explain(err)
+		}
+	}
 	if err := syncAll(slices.Collect(maps.Values(in.drafts))); err != nil {
 		return c.store.Explain(err)
 	}
