@@ -83,6 +83,9 @@ func (p *plan) describeShelf(s *slot) []line {
 	for _, reason := range p.shelf.unusable(s.component.Name) {
 		add("%s %s", s.component.Title, reason)
 	}
+	if s.component.WheelFirst {
+		add(`its wheel can be locked instead, by exact version: %s = { version = "X.Y.Z", wheel = true }`, s.component.Name)
+	}
 	if p.predatesArchives(s) {
 		add("NVIDIA has no per-library archives before CUDA %s", firstArchives)
 	}

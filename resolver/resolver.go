@@ -29,6 +29,17 @@ type Request struct {
 	Upgrade  Upgrade
 }
 
+// NewRequest joins an environment to what its Python packages need.
+// A library with wheel = true becomes a pin, in the place of any that the dependency files have.
+func NewRequest(env manifest.Env, platform artifact.Platform, found frameworks.Found) Request {
+	for _, l := range filter(env.Libraries, func(l manifest.Library) bool { return l.Wheel }) {
+		others := filter(found.Pins, func(p frameworks.Pin) bool { return p.Component != l.Name || l.CUDA != 0 && p.CUDA != l.CUDA })
+		found.Pins = append(others, frameworks.Pin{Component: l.Name, CUDA: l.CUDA, Version: l.Ranges[0].Floor(), Direct: true, At: l.At})
+	}
+	env.Libraries = filter(env.Libraries, func(l manifest.Library) bool { return !l.Wheel })
+	return Request{Env: env, Platform: platform, Found: found}
+}
+
 // Upgrade says which earlier choices to forget.
 type Upgrade struct {
 	All   bool

@@ -61,7 +61,7 @@ func (p *plan) fillSlots() *conflict {
 		case len(s.admitted) > 0:
 		case !s.any(func(d demand) bool { return !d.Optional && d.by != "" }):
 			p.slots = filter(p.slots, func(other *slot) bool { return other != s })
-		case s.component.WheelFirst && !s.any(func(d demand) bool { return !d.Pin.IsZero() || d.by == manifest.Name }):
+		case s.component.WheelFirst && !s.any(func(d demand) bool { return !d.Pin.IsZero() || d.by == manifest.Name && !d.projectPin }):
 			p.omit(s)
 		default:
 			return p.slotConflict(s)

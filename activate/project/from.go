@@ -56,38 +56,6 @@ func (p *Project) entriesOf(path string) ([]manifest.Entry, error) {
 	return entries, nil
 }
 
-// installed turns an environment's GPU frameworks into entries.
-func (p *Project) installed(env *pyenv.Env, wanted func(frameworks.Build) bool) []manifest.Entry {
-	platform := p.Env.Target.Platforms[0]
-	var entries []manifest.Entry
-	for _, use := range frameworks.Identify(env.Installed(), platform).Uses {
-		build := use.Builds[0]
-		if !wanted(build) || slices.ContainsFunc(p.Env.Frameworks, func(f manifest.Framework) bool { return f.Package == use.Package && f.Disabled }) {
-			continue
-		}
-		name, spec := build.Spec()
-		entries = append(entries, manifest.Entry{Framework: true, Name: name, Versions: []string{spec}, Comment: "installed in " + filepath.Base(env.Prefix)})
-		// A release that gpuenv does not know pins more than its entry can say.
-		known, err := frameworks.Find(nil, []manifest.Framework{{Package: name, Spec: spec}}, platform)
-		if err != nil || len(known.Uses) == 0 {
-			continue
-		}
-		for _, need := range build.Needs {
-			if !need.Pin.IsZero() && !nvidia.Named(need.Component).WheelFirst && exceeds(need, known.Uses[0].Builds[0]) {
-				wanted := version.AtLeast(need.Pin.Prefix(3)).And(version.Within(need.Pin.Prefix(2)))
-				entries = append(entries, p.merged(need.Component, wanted, "pinned by "+build.String()))
-			}
-		}
-	}
-	return entries
-}
-
-func exceeds(need frameworks.Need, known frameworks.Build) bool {
-	return !slices.ContainsFunc(known.Needs, func(other frameworks.Need) bool {
-		return other.Component == need.Component && !other.Pin.Less(need.Pin)
-	})
-}
-
 // binaryNeeds is what some ELF files, and their own libraries, take from NVIDIA.
 type binaryNeeds struct {
 	sonames []string

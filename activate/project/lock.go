@@ -21,15 +21,14 @@ import (
 
 // Request gathers the demands of one environment on one platform.
 func (p *Project) Request(env manifest.Env, platform artifact.Platform) (resolver.Request, error) {
-	request := resolver.Request{Env: env, Platform: platform}
 	python, err := pydeps.Read(os.DirFS(p.Root), env.Python, platform)
 	if err != nil {
-		return request, err
+		return resolver.Request{}, err
 	}
 	p.inputs = slices.Concat(p.inputs, python.Files, python.Absent)
-	request.Found, err = frameworks.Find(python.Packages, env.Frameworks, platform)
-	request.Found.Notes = slices.Concat(python.Notes, request.Found.Notes)
-	return request, err
+	found, err := frameworks.Find(python.Packages, env.Frameworks, platform)
+	found.Notes = slices.Concat(python.Notes, found.Notes)
+	return resolver.NewRequest(env, platform, found), err
 }
 
 func (p *Project) requests() ([]resolver.Request, error) {

@@ -98,18 +98,25 @@ func (r *reader) library(name string, n *node) Library {
 		library.Ranges = r.ranges(n)
 		return library
 	}
-	for _, field := range r.entries(n, "version", "static", "cuda") {
+	for _, field := range r.entries(n, "version", "static", "cuda", "wheel") {
 		switch field.key {
 		case "version":
 			library.Ranges = r.ranges(field)
 		case "static":
 			library.Static = r.flag(field)
+		case "wheel":
+			library.Wheel = r.flag(field)
 		case "cuda":
 			library.CUDA, _ = parsed(r, field, parseMajor, `write the CUDA major, as in cuda = "12"`)
 		}
 	}
+	if library.Wheel && (len(library.Ranges) != 1 || !isExact(library.Ranges[0]) || library.Static || nvidia.Named(name).Wheel(library.CUDA) == "") {
+		r.fail(n, `write it as nccl = { version = "2.27.3", wheel = true }`, "wheel = true needs a library that has a wheel, one exact version, and no static")
+	}
 	return library
 }
+
+func isExact(r version.Range) bool { return r.Floor().Len() >= 3 && r.String() == r.Floor().String() }
 
 func (r *reader) ranges(n *node) []version.Range {
 	const hint = `write a version such as "12.4", a range such as ">=8.9,<9", or "*" for any`

@@ -2,12 +2,14 @@ package manifest
 
 import (
 	"bytes"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2/unstable"
 
+	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/problem"
 )
 
@@ -17,8 +19,9 @@ type Entry struct {
 	Name      string
 	Versions  []string // several only for a library
 	Static    bool
-	Disabled  bool   // written as false
-	Comment   string // put after a new line
+	WheelOf   nvidia.Major // if set, the version is that of the library's wheel for this CUDA major
+	Disabled  bool         // written as false
+	Comment   string       // put after a new line
 }
 
 func (e Entry) table() string {
@@ -39,6 +42,9 @@ func (e Entry) version() string {
 }
 
 func (e Entry) value() string {
+	if e.WheelOf != 0 {
+		return fmt.Sprintf("{ version = %s, cuda = \"%s\", wheel = true }", e.version(), e.WheelOf)
+	}
 	if e.Static {
 		return "{ version = " + e.version() + ", static = true }"
 	}
@@ -66,8 +72,13 @@ func Set(data []byte, env string, e Entry) ([]byte, error) {
 	switch {
 	case old == nil:
 		return d.insert(path, e.Name, e.value(), e.Comment), nil
-	case old.kind != unstable.Table || e.Disabled && !old.header && old.end > 0:
+	case old.kind != unstable.Table:
 		return d.splice(old.value, e.value()), nil
+	case e.Disabled || e.WheelOf != 0 || old.child("wheel") != nil:
+		if data, _, err = Remove(data, env, e); err != nil {
+			return nil, err
+		}
+		return Set(data, env, e)
 	}
 	// The entry is a table: its other keys stay.
 	path = append(path, old.key)

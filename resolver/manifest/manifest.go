@@ -57,6 +57,7 @@ type Library struct {
 	Ranges []version.Range // one for each major that is wanted
 	CUDA   nvidia.Major    // from a name such as nvidia-cudnn-cu12 or the key cuda; else 0
 	Static bool
+	Wheel  bool // its one range is an exact version, which is a pin: the wheel serves where no archive has it
 	At     problem.Position
 }
 

@@ -40,10 +40,10 @@ func TestParse(t *testing.T) {
 	for _, c := range [][2]string{
 		{fmt.Sprint(env.Python), "{[requirements/gpu.txt] [] []  true}"},
 		{fmt.Sprint(env.Frameworks), "[{numba * true gpuenv.toml:6} {torch 2.2.1+cu118 false gpuenv.toml:5}]"},
-		{fmt.Sprint(env.Libraries), "[{cublas [*] 0 true gpuenv.toml:9} {cudnn [8 9] 0 false gpuenv.toml:8} {cufft [10] 11 false gpuenv.toml:10}]"},
+		{fmt.Sprint(env.Libraries), "[{cublas [*] 0 true false gpuenv.toml:9} {cudnn [8 9] 0 false false gpuenv.toml:8} {cufft [10] 11 false false gpuenv.toml:10}]"},
 		{fmt.Sprint(env.Target), "{[linux-x86_64] 535 gpuenv.toml:12 [{A100 sm_80 gpuenv.toml:13} {sm_89 sm_89 gpuenv.toml:13}]}"},
 		{fmt.Sprint(env.Archives[0].Name, " ", env.Archives[0].Version), "tensorrt 10.3.0.26"},
-		{fmt.Sprint(legacy.Libraries), "[{cudnn [8] 0 false gpuenv.toml:18} {cufft [10] 11 false gpuenv.toml:10}]"},
+		{fmt.Sprint(legacy.Libraries), "[{cudnn [8] 0 false false gpuenv.toml:18} {cufft [10] 11 false false gpuenv.toml:10}]"},
 		{fmt.Sprint(legacy.Target.Driver, len(legacy.Frameworks), len(legacy.Archives)), "535 2 1"},
 	} {
 		if c[0] != c[1] {
@@ -72,24 +72,25 @@ func TestSpellingsOfOneManifest(t *testing.T) {
 
 func TestMistakes(t *testing.T) {
 	for text, want := range map[string]string{
-		"libraries = 3":                                      "libraries must be a table",
-		"cuda = '12'":                                        "a library goes below a [libraries] line",
-		"[libraries]\ncuda = '12'\nCUDA = '11'":              ":3: CUDA is already given on line 2",
-		"[libraries]\ncublas = '*'\nlibcublas = '*'":         ":3: libcublas names cublas, which line 2 gives already",
-		"[libraries]\ncudnn = [8, 9]":                        "cudnn = 8 is not quoted",
-		"[libraries]\ncudnn = []":                            "must list 1 to 4 versions",
-		"[libraries]\n'../x' = '1'":                          "unknown library",
-		"[frameworks]\ntorch = 2.10":                         `write it in quotes: "2.10"`,
-		"[target]\nplatforms = ['windows']":                  "is not a platform",
-		"[activate]\nisolate = 'yes'":                        "must be true or false",
-		"[source]\nindex = 'ftp://example.com'":              "not an http or https URL",
-		"[env.default.libraries]":                            "top-level tables are the default environment",
-		"[[archive]]\nurl = 'https://example.com/a.zip'":     "has no sha256",
-		"[[archive]]\nurl = 'https://u:p@example.com/a.zip'": "holds credentials",
-		"[[archive]]\nurl = 'https://example.com/a.run'":     "does not end in",
-		"a = " + strings.Repeat("[", 100_000):                "gpuenv.toml",
-		"a = [" + strings.Repeat("1,", 6000) + "]":           "more than 5000 entries",
-		strings.Repeat("#", 2<<20):                           "larger than 1 MiB",
+		"libraries = 3":                                       "libraries must be a table",
+		"cuda = '12'":                                         "a library goes below a [libraries] line",
+		"[libraries]\ncuda = '12'\nCUDA = '11'":               ":3: CUDA is already given on line 2",
+		"[libraries]\ncublas = '*'\nlibcublas = '*'":          ":3: libcublas names cublas, which line 2 gives already",
+		"[libraries]\ncudnn = [8, 9]":                         "cudnn = 8 is not quoted",
+		"[libraries]\nnccl = { version = '2', wheel = true }": "one exact version",
+		"[libraries]\ncudnn = []":                             "must list 1 to 4 versions",
+		"[libraries]\n'../x' = '1'":                           "unknown library",
+		"[frameworks]\ntorch = 2.10":                          `write it in quotes: "2.10"`,
+		"[target]\nplatforms = ['windows']":                   "is not a platform",
+		"[activate]\nisolate = 'yes'":                         "must be true or false",
+		"[source]\nindex = 'ftp://example.com'":               "not an http or https URL",
+		"[env.default.libraries]":                             "top-level tables are the default environment",
+		"[[archive]]\nurl = 'https://example.com/a.zip'":      "has no sha256",
+		"[[archive]]\nurl = 'https://u:p@example.com/a.zip'":  "holds credentials",
+		"[[archive]]\nurl = 'https://example.com/a.run'":      "does not end in",
+		"a = " + strings.Repeat("[", 100_000):                 "gpuenv.toml",
+		"a = [" + strings.Repeat("1,", 6000) + "]":            "more than 5000 entries",
+		strings.Repeat("#", 2<<20):                            "larger than 1 MiB",
 	} {
 		_, err := Parse([]byte(text))
 		if err == nil || problem.StatusOf(err) != problem.StatusBadInput || !strings.Contains(problem.Explain(err), want) {
