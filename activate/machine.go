@@ -3,12 +3,12 @@ package activate
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"gpuenv/activate/host"
+	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/internal/state"
 	"gpuenv/resolver/lockfile"
 )
@@ -29,7 +29,7 @@ func (j *job) hostLayer() (folder, driver string, err error) {
 		onHost = append(onHost, entry.Name)
 	}
 	for _, dir := range searched {
-		onHost = append(onHost, namesIn(dir)...)
+		onHost = append(onHost, paths.NamesIn(dir)...)
 	}
 	layer := state.Layer{Kind: "host", Texts: map[string]string{}, Links: map[string]string{}}
 	for _, name := range j.Layout.Masks(onHost) {
@@ -39,7 +39,7 @@ func (j *job) hostLayer() (folder, driver string, err error) {
 		j.watch(driver)
 		layer.Links[driverSoname], layer.Links["libcuda.so"] = driver, driver
 		// On NixOS and in some containers the loader does not search the driver's folder at all.
-		for _, name := range namesIn(filepath.Dir(driver)) {
+		for _, name := range paths.NamesIn(filepath.Dir(driver)) {
 			if isDriverLibrary(name) && !slices.Contains(onHost, name) {
 				layer.Links[name] = filepath.Join(filepath.Dir(driver), name)
 			}
@@ -51,16 +51,6 @@ func (j *job) hostLayer() (folder, driver string, err error) {
 
 func isDriverLibrary(name string) bool {
 	return strings.Contains(name, ".so") && (strings.HasPrefix(name, "libnvidia-") || strings.HasPrefix(name, "libnvcuvid."))
-}
-
-func namesIn(dir string) []string {
-	folder, err := os.Open(dir)
-	if err != nil {
-		return nil
-	}
-	defer folder.Close()
-	names, _ := folder.Readdirnames(0)
-	return names
 }
 
 // checkMachine only warns: a login node syncs for others, and a test may need no GPU.

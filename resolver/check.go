@@ -14,7 +14,7 @@ import (
 // Stale lists how a locked stack falls short of a request. It does not solve, and needs no catalog.
 func Stale(r Request, stack *lockfile.Stack) []string {
 	var reasons []string
-	demands := r.Demands()
+	demands := r.demands()
 	for _, demand := range demands {
 		if !slices.Contains(stack.Demands, demand) {
 			reasons = append(reasons, "new: "+demand)

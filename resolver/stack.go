@@ -16,7 +16,7 @@ import (
 // stack picks the releases and writes the result down.
 func (p *plan) stack() lockfile.Stack {
 	p.pick()
-	stack := lockfile.Stack{Env: p.Env.Name, Platform: p.Platform, Demands: p.Demands(), Frameworks: p.frameworks()}
+	stack := lockfile.Stack{Env: p.Env.Name, Platform: p.Platform, Demands: p.demands(), Frameworks: p.frameworks()}
 	for _, s := range p.slots {
 		stack.Components = append(stack.Components, p.component(s))
 	}
@@ -139,8 +139,8 @@ func (p *plan) runsOn(sm nvidia.SM) bool {
 	return !slices.ContainsFunc(p.made, unfitOption) && !slices.ContainsFunc(p.slots, unfitSlot)
 }
 
-// Demands writes down all that the stack depends on, without positions, so that an unrelated edit changes nothing.
-func (r Request) Demands() []string {
+// demands writes down all that the stack depends on, without positions, so that an unrelated edit changes nothing.
+func (r Request) demands() []string {
 	var all []string
 	add := func(format string, args ...any) { all = append(all, strings.TrimSpace(fmt.Sprintf(format, args...))) }
 	for _, library := range r.Env.Libraries {

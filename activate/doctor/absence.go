@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"gpuenv/activate/host"
+	"gpuenv/activate/internal/paths"
 	"gpuenv/resolver/nvidia"
 )
 
@@ -38,7 +39,7 @@ func (e *exam) describeAbsences(group []absence) Finding {
 	if f.File == "" || f.Kind == twoMajors {
 		f.File = cmp.Or(first.by, first.subject.place())
 	}
-	if e.python != nil && realPath(f.File) == realPath(e.python.Python) {
+	if e.python != nil && paths.Real(f.File) == paths.Real(e.python.Python) {
 		f.File = first.subject.place()
 	}
 	if f.File != "" {
@@ -79,7 +80,7 @@ func (e *exam) sourceOf(a absence, asker string) (text string) {
 		text = ", from the driver"
 	}
 	switch {
-	case a.by == "" || e.python != nil && realPath(a.by) == realPath(e.python.Python):
+	case a.by == "" || e.python != nil && paths.Real(a.by) == paths.Real(e.python.Python):
 		return text
 	case a.linked:
 		return text + ", is linked by " + asker
@@ -125,7 +126,7 @@ func prependPath(dirs string) string {
 }
 
 func (e *exam) unversionedFix(a absence) string {
-	if dir := filepath.Dir(a.file); exists(filepath.Join(dir, a.name)) {
+	if dir := filepath.Dir(a.file); paths.Exists(filepath.Join(dir, a.name)) {
 		if dir == host.Path("/usr/lib/wsl/lib") {
 			return advice("put WSL2's driver folder on the search path; never install a Linux driver in WSL2", prependPath(dir))
 		}

@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/term"
 
+	"gpuenv/activate/internal/paths"
 	"gpuenv/resolver/problem"
 )
 
@@ -44,7 +45,7 @@ func (e *exam) examineCommand(argv []string, output io.Writer) (*outcome, error)
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range namesIn(traces) {
+	for _, name := range paths.NamesIn(traces) {
 		run.images = append(run.images, readTrace(filepath.Join(traces, name), e.dir)...)
 	}
 	python := e.defaultPython()
@@ -131,7 +132,7 @@ func follow(root *os.Process, signals <-chan os.Signal, done <-chan struct{}) *o
 func descendants(root int) []int {
 	all := []int{root}
 	for i := 0; i < len(all); i++ {
-		for _, task := range namesIn(procFile(all[i], "task")) {
+		for _, task := range paths.NamesIn(procFile(all[i], "task")) {
 			children, _ := os.ReadFile(procFile(all[i], "task/"+task+"/children")) // it may have ended
 			for _, word := range strings.Fields(string(children)) {
 				pid, _ := strconv.Atoi(word)

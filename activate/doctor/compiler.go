@@ -10,13 +10,14 @@ import (
 	"strings"
 
 	"gpuenv/activate"
+	"gpuenv/activate/internal/paths"
 	"gpuenv/resolver/version"
 )
 
 // checkHostCompiler holds the GCC that nvcc would take against the limit in the toolkit's own header.
 func (e *exam) checkHostCompiler(nvcc string, release version.Version) {
 	limit := 0
-	for _, toolkit := range []string{filepath.Dir(filepath.Dir(nvcc)), filepath.Dir(filepath.Dir(realPath(nvcc)))} {
+	for _, toolkit := range []string{filepath.Dir(filepath.Dir(nvcc)), filepath.Dir(filepath.Dir(paths.Real(nvcc)))} {
 		limit = cmp.Or(limit, activate.GCCLimit(toolkit))
 	}
 	gcc := cmp.Or(e.env["NVCC_CCBIN"], e.env["CUDAHOSTCXX"], "gcc")
@@ -49,7 +50,7 @@ func (e *exam) checkHostCompiler(nvcc string, release version.Version) {
 // gccMajor tells GCC's version without running it: from its real name, from a wrapper's text, or from its
 // newest support folder. It is 0 for Clang and where nothing tells.
 func gccMajor(gcc string) int {
-	real := realPath(gcc)
+	real := paths.Real(gcc)
 	name := filepath.Base(real)
 	if gcc == "" || strings.Contains(name, "clang") {
 		return 0

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"gpuenv/activate/host"
+	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/loader"
 	"gpuenv/activate/pyenv"
 )
@@ -73,7 +74,7 @@ func (e *exam) checkStub(o *loader.Object) bool {
 		return false
 	}
 	name := filepath.Base(o.Found.Name)
-	f := Finding{Kind: stubDriver, Severity: failure, File: tidy(o.Name), topic: filepath.Dir(realPath(o.Name))}
+	f := Finding{Kind: stubDriver, Severity: failure, File: tidy(o.Name), topic: filepath.Dir(paths.Real(o.Name))}
 	f.Summary = name + " resolves to a link-time stub, which does nothing when run"
 	f.say("loads: %s", e.account(o))
 	if real, ok := host.DriverLibrary(sonameOf(o), e.env["LD_LIBRARY_PATH"]); ok {
@@ -90,7 +91,7 @@ func (e *exam) checkModule(sc *scene, o *loader.Object) {
 	if e.machine.WSL || e.machine.Jetson || module.IsZero() || library.IsZero() || module.Compare(library) == 0 {
 		return
 	}
-	dir := filepath.Dir(realPath(o.Name))
+	dir := filepath.Dir(paths.Real(o.Name))
 	compat := strings.HasSuffix(dir, "compat") || filepath.Base(filepath.Dir(dir)) == "compat"
 	if compat && module.Less(library) && !slices.ContainsFunc(e.machine.GPUs, isConsumerGPU) {
 		e.driver = library

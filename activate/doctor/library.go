@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"gpuenv/activate/host"
+	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/loader"
 	"gpuenv/activate/pyenv"
 	"gpuenv/resolver/version"
@@ -60,9 +61,9 @@ func (e *exam) statedOrigin(path string) (o origin) {
 }
 
 func (e *exam) heldAt(path string) (pyenv.Library, bool) {
-	path, real := tidy(path), realPath(path)
+	path, real := tidy(path), paths.Real(path)
 	for _, library := range e.held {
-		if library.Path == path || len(library.Claims) > 0 && filepath.Base(library.Path) == filepath.Base(real) && realPath(library.Path) == real {
+		if library.Path == path || len(library.Claims) > 0 && filepath.Base(library.Path) == filepath.Base(real) && paths.Real(library.Path) == real {
 			return library, true
 		}
 	}
@@ -76,9 +77,9 @@ func (e *exam) partsBeside(path string) []string {
 	if err != nil || !ok {
 		return nil
 	}
-	dir, major := filepath.Dir(realPath(f.Path)), suffixOf(cmp.Or(f.Soname, path)).Major()
+	dir, major := filepath.Dir(paths.Real(f.Path)), suffixOf(cmp.Or(f.Soname, path)).Major()
 	var parts []string
-	for _, name := range namesIn(dir) {
+	for _, name := range paths.NamesIn(dir) {
 		if other, _ := componentOf(name); other.Name == component.Name && suffixOf(name).Major() == major && stemOf(name) != stemOf(path) {
 			parts = append(parts, filepath.Join(dir, name))
 		}
@@ -180,22 +181,13 @@ func (e *exam) usualFolders() []string {
 func (e *exam) listing(dir string) []string {
 	key := dir + "/"
 	if _, ok := e.names[key]; !ok {
-		e.names[key] = slices.DeleteFunc(namesIn(dir), func(name string) bool { return !strings.Contains(name, ".so") || !isGPU(name) })
+		e.names[key] = slices.DeleteFunc(paths.NamesIn(dir), func(name string) bool { return !strings.Contains(name, ".so") || !isGPU(name) })
 	}
 	return e.names[key]
 }
 
 func searchFolders(env map[string]string) []string {
 	return strings.FieldsFunc(env["LD_LIBRARY_PATH"], func(r rune) bool { return r == ':' || r == ';' })
-}
-
-func namesIn(dir string) []string {
-	entries, _ := os.ReadDir(dir) // what cannot be listed is reported where it matters
-	var names []string
-	for _, entry := range entries {
-		names = append(names, entry.Name())
-	}
-	return names
 }
 
 // glob matches a pattern below dir, whose own name may hold any character.
@@ -205,23 +197,11 @@ func glob(dir, pattern string) []string {
 	return paths
 }
 
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
-
-func realPath(path string) string {
-	if real, err := filepath.EvalSymlinks(path); err == nil {
-		return real
-	}
-	return path
-}
-
 // tidy removes ".." from a path without changing which file it names.
 func tidy(path string) string {
 	clean := filepath.Clean(path)
-	if dir, name := filepath.Split(path); strings.Contains(path, "/../") && realPath(dir) != realPath(filepath.Dir(clean)) {
-		return filepath.Join(realPath(dir), name)
+	if dir, name := filepath.Split(path); strings.Contains(path, "/../") && paths.Real(dir) != paths.Real(filepath.Dir(clean)) {
+		return filepath.Join(paths.Real(dir), name)
 	}
 	return clean
 }

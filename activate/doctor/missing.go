@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/loader"
 	"gpuenv/activate/pyenv"
 	"gpuenv/resolver/nvidia"
@@ -51,7 +52,7 @@ func (e *exam) reportSkipped(c loader.Candidate) {
 }
 
 func isListed(path string) bool {
-	return slices.Contains(namesIn(filepath.Dir(path)), filepath.Base(path))
+	return slices.Contains(paths.NamesIn(filepath.Dir(path)), filepath.Base(path))
 }
 
 func (e *exam) miss(sc *scene, w wish) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/loader"
 )
 
@@ -48,8 +49,8 @@ func isMainPart(o *loader.Object) bool {
 
 // hasOwnCopy reports whether main lies beside another file of the part's name than the one that loads.
 func (sc *scene) hasOwnCopy(main, part *loader.Object) bool {
-	own := filepath.Join(filepath.Dir(realPath(main.Path)), sonameOf(part))
-	return exists(own) && !sc.Is(part, own) && !sameContent(own, part.Path)
+	own := filepath.Join(filepath.Dir(paths.Real(main.Path)), sonameOf(part))
+	return paths.Exists(own) && !sc.Is(part, own) && !sameContent(own, part.Path)
 }
 
 func (e *exam) reportMixed(sc *scene, main, stray *loader.Object, severity Severity) *Finding {
@@ -61,7 +62,7 @@ func (e *exam) reportMixed(sc *scene, main, stray *loader.Object, severity Sever
 	}
 	e.listParts(&f, sc, main)
 	home := filepath.Dir(tidy(main.Name))
-	if !exists(filepath.Join(home, sonameOf(stray))) {
+	if !paths.Exists(filepath.Join(home, sonameOf(stray))) {
 		f.say("the first has no %s of its own, so putting it first on the path does not help", sonameOf(stray))
 	}
 	f.Evidence = append(f.Evidence, sc.order()...)

@@ -8,6 +8,7 @@ import (
 
 	"gpuenv/activate"
 	"gpuenv/activate/host"
+	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/loader"
 	"gpuenv/activate/project"
 	"gpuenv/resolver/lockfile"
@@ -99,7 +100,7 @@ func (e *exam) addProblem(err error, severity Severity, file string) *Finding {
 }
 
 func (e *exam) isRedirected(path string) bool {
-	return e.project != nil && slices.Contains(e.project.redirected, filepath.Join(realPath(filepath.Dir(path)), filepath.Base(path)))
+	return e.project != nil && slices.Contains(e.project.redirected, filepath.Join(paths.Real(filepath.Dir(path)), filepath.Base(path)))
 }
 
 // lockedFor returns the locked component that a library's soname belongs to.

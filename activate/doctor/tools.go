@@ -9,6 +9,7 @@ import (
 
 	"gpuenv/activate/elffile"
 	"gpuenv/activate/host"
+	"gpuenv/activate/internal/paths"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/version"
 )
@@ -33,7 +34,7 @@ func isProgram(path string) bool {
 func inRoots(relative string, roots ...string) []string {
 	var all []string
 	for _, root := range roots {
-		if path := filepath.Join(root, relative); root != "" && exists(path) {
+		if path := filepath.Join(root, relative); root != "" && paths.Exists(path) {
 			all = appendOnce(all, path)
 		}
 	}
@@ -67,7 +68,7 @@ func (e *exam) checkXLA(s *subject, strict bool) {
 		wheels = slices.Concat(wheels, glob(site, "nvidia/cuda_nvcc"), glob(site, "nvidia/cu[0-9][0-9]"))
 	}
 	later := slices.Concat([]string{host.Path("/usr/local/cuda"), host.Path("/opt/cuda")}, wheels, []string{e.python.Prefix})
-	if len(inRoots("nvvm/libdevice/libdevice.10.bc", slices.Concat(told, later)...)) == 0 && !exists(filepath.Join(e.dir, "libdevice.10.bc")) {
+	if len(inRoots("nvvm/libdevice/libdevice.10.bc", slices.Concat(told, later)...)) == 0 && !paths.Exists(filepath.Join(e.dir, "libdevice.10.bc")) {
 		e.reportNoLibdevice(s, slices.Concat(told, later))
 	}
 	e.checkPtxas(s, appendOnce(inRoots("bin/ptxas", told...), slices.Concat(e.onPath("ptxas"), inRoots("bin/ptxas", later...))...), inRoots("bin/ptxas", wheels...), strict)

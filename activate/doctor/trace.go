@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"gpuenv/activate/internal/paths"
 )
 
 // image is what one real process loaded, from its start to its end or its next exec.
@@ -53,7 +55,7 @@ func (r *traceReader) read(line string) {
 	} else if dirs, ok := strings.CutPrefix(line, "search path="); ok && len(r.images) > 0 {
 		if dirs, ok = strings.CutSuffix(dirs, "\t\t(LD_LIBRARY_PATH)"); ok && r.current().libraryPath == "" {
 			// The loader lists the subfolders for kinds of processor too, which hardly ever exist.
-			r.current().libraryPath = strings.Join(slices.DeleteFunc(appendOnce(nil, strings.Split(dirs, ":")...), func(dir string) bool { return !exists(r.absolute(dir)) }), ":")
+			r.current().libraryPath = strings.Join(slices.DeleteFunc(appendOnce(nil, strings.Split(dirs, ":")...), func(dir string) bool { return !paths.Exists(r.absolute(dir)) }), ":")
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"gpuenv/activate/elffile"
+	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/loader"
 	"gpuenv/activate/pyenv"
 	"gpuenv/resolver/frameworks"
@@ -117,7 +118,7 @@ func (e *exam) openCV(sc *scene, s *subject) *elffile.OpenCV {
 func (e *exam) rivals(sc *scene, o *loader.Object) []loader.Candidate {
 	var all []loader.Candidate
 	consider := func(c loader.Candidate) {
-		known := slices.ContainsFunc(all, func(other loader.Candidate) bool { return realPath(other.Path) == realPath(c.Path) })
+		known := slices.ContainsFunc(all, func(other loader.Candidate) bool { return paths.Real(other.Path) == paths.Real(c.Path) })
 		if c.Err == nil && !known && !sc.Is(o, c.Path) {
 			all = append(all, c)
 		}
@@ -130,7 +131,7 @@ func (e *exam) rivals(sc *scene, o *loader.Object) []loader.Candidate {
 		}
 	}
 	for _, library := range e.held {
-		if filepath.Base(library.Path) == sonameOf(o) && library.Place != pyenv.Private && exists(library.Path) {
+		if filepath.Base(library.Path) == sonameOf(o) && library.Place != pyenv.Private && paths.Exists(library.Path) {
 			consider(loader.Candidate{Path: library.Path})
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gpuenv/activate/environ"
+	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/loader"
 	"gpuenv/activate/project"
 	"gpuenv/resolver/nvidia"
@@ -146,7 +147,7 @@ func (e *exam) copyOf(candidate loader.Candidate) Copy {
 func (e *exam) losers(sc *scene, l *loader.Lookup) []Copy {
 	var all []Copy
 	isNew := func(path string) bool {
-		return (l.Winner == nil || !sc.Is(l.Winner, path)) && !slices.ContainsFunc(all, func(c Copy) bool { return realPath(c.Path) == realPath(path) })
+		return (l.Winner == nil || !sc.Is(l.Winner, path)) && !slices.ContainsFunc(all, func(c Copy) bool { return paths.Real(c.Path) == paths.Real(path) })
 	}
 	for _, candidate := range l.Candidates {
 		if isNew(candidate.Path) {

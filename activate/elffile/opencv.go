@@ -24,13 +24,13 @@ const openCVMarker = "General configuration for OpenCV "
 // OpenCV reads OpenCV's build information from the file or, for one of OpenCV's modules or a program
 // that links them, from the core library beside it or on its run path. It returns nil if there is none.
 func (f *File) OpenCV() (*OpenCV, error) {
-	text, err := f.Text(openCVMarker, 64<<10)
+	text, err := f.text(openCVMarker, 64<<10)
 	if text != "" || err != nil {
 		return parseOpenCV(f.Path, text), err
 	}
 	for _, path := range f.openCVCores() {
 		if core, err := Read(path); err == nil {
-			text, err := core.Text(openCVMarker, 64<<10)
+			text, err := core.text(openCVMarker, 64<<10)
 			return parseOpenCV(path, text), err
 		}
 	}

@@ -33,9 +33,9 @@ func (f *File) scan(r *reader, overlap int, visit func(offset uint64, window []b
 	return nil
 }
 
-// Text finds the first constant string that holds marker, and returns it from the marker on,
+// text finds the first constant string that holds marker, and returns it from the marker on,
 // cut to limit bytes. It returns "" where there is none.
-func (f *File) Text(marker string, limit int) (text string, err error) {
+func (f *File) text(marker string, limit int) (text string, err error) {
 	err = f.with(func(r *reader) error {
 		start := r.size
 		if err := f.scan(r, len(marker), func(offset uint64, window []byte) bool {
@@ -87,7 +87,7 @@ func ToolVersion(path string) version.Version {
 	if err != nil {
 		f = &File{Path: path} // a script may hold the banner too
 	}
-	banner, _ := f.Text("Cuda compilation tools, release ", 100) // an unreadable file has no version
+	banner, _ := f.text("Cuda compilation tools, release ", 100) // an unreadable file has no version
 	_, rest, _ := strings.Cut(banner, ", V")
 	return version.Leading(rest)
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"gpuenv/activate/elffile"
+	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/pyenv"
 	"gpuenv/resolver/catalog"
 	"gpuenv/resolver/frameworks"
@@ -35,9 +36,8 @@ func (p *Project) entriesOf(path string) ([]manifest.Entry, error) {
 			return entries, nil
 		}
 		files = nil
-		names, _ := os.ReadDir(path)
-		for _, name := range names {
-			files = append(files, filepath.Join(path, name.Name()))
+		for _, name := range paths.NamesIn(path) {
+			files = append(files, filepath.Join(path, name))
 		}
 	}
 	var needs binaryNeeds
@@ -64,7 +64,7 @@ type binaryNeeds struct {
 }
 
 func (n *binaryNeeds) read(path string) error {
-	if path = realPath(path); slices.Contains(n.seen, path) {
+	if path = paths.Real(path); slices.Contains(n.seen, path) {
 		return nil
 	}
 	file, err := elffile.Read(path)

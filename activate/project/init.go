@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"gpuenv/activate/host"
+	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/pyenv"
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/frameworks"
@@ -116,7 +117,7 @@ func (p *Project) installedAndUnsettled() ([]manifest.Entry, error) {
 		return nil, err
 	}
 	// An active environment outside the project may be another project's: it only settles what the files name.
-	ours := inside(p.Root, env.Prefix) || len(p.Env.Python.From) == 0
+	ours := paths.Inside(p.Root, env.Prefix) || len(p.Env.Python.From) == 0
 	return p.installed(env, func(build frameworks.Build) bool {
 		i := slices.IndexFunc(request.Found.Uses, func(use frameworks.Use) bool { return use.Package == build.Package })
 		return i < 0 && ours || i >= 0 && request.Found.Uses[i].Open

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"gpuenv/activate/internal/atomicfile"
+	"gpuenv/activate/internal/paths"
 	"gpuenv/fetch"
 	"gpuenv/resolver"
 	"gpuenv/resolver/artifact"
@@ -248,7 +249,7 @@ func (p *Project) commit(change lockChange) error {
 // write replaces one of the project's files. It follows a link only within the project, as a clone may hold any link.
 func (p *Project) write(name string, data []byte) error {
 	path := p.path(name)
-	if real := realPath(path); inside(realPath(p.Root), real) {
+	if real := paths.Real(path); paths.Inside(paths.Real(p.Root), real) {
 		path = real
 	}
 	if err := atomicfile.Write(path, data); err != nil {

@@ -96,10 +96,10 @@ func (p *Project) ReadLock() (*lockfile.Lock, error) {
 
 // Inputs lists the files that the lock's freshness depends on, as far as they were read. Some may not exist.
 func (p *Project) Inputs() []string {
-	var paths []string
+	var files []string
 	for _, name := range slices.Concat([]string{manifest.Name, lockfile.Name}, p.inputs) {
-		paths = append(paths, p.path(name))
+		files = append(files, p.path(name))
 	}
-	slices.Sort(paths)
-	return slices.Compact(paths)
+	slices.Sort(files)
+	return slices.Compact(files)
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"gpuenv/activate/internal/index"
+	"gpuenv/activate/internal/paths"
 	"gpuenv/fetch"
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/catalog"
@@ -46,7 +47,7 @@ func (p *Project) recorded(s source) string {
 	if s.location == "" || isURL(s.location) {
 		return fetch.Redact(s.location)
 	}
-	relative, err := filepath.Rel(realPath(p.Root), realPath(s.location))
+	relative, err := filepath.Rel(paths.Real(p.Root), paths.Real(s.location))
 	switch {
 	case relative == ".":
 		return "./"

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"gpuenv/activate/internal/atomicfile"
+	"gpuenv/activate/internal/paths"
 	"gpuenv/fetch"
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/manifest"
@@ -19,14 +20,7 @@ import (
 
 // GrantFile is where the permission for the project at root is kept.
 func GrantFile(s Settings, root string) string {
-	return filepath.Join(s.Home, "allowed", artifact.Sum([]byte(realPath(root))).String())
-}
-
-func realPath(path string) string {
-	if real, err := filepath.EvalSymlinks(path); err == nil {
-		return real
-	}
-	return path
+	return filepath.Join(s.Home, "allowed", artifact.Sum([]byte(paths.Real(root))).String())
 }
 
 // Sources lists where the project's archives come from, other than NVIDIA's server.
@@ -52,7 +46,7 @@ func (p *Project) Sources() []string {
 
 // terms is what a permission is given for. If any line changes, it lapses.
 func (p *Project) terms() string {
-	terms := grantLine("project", realPath(p.Root))
+	terms := grantLine("project", paths.Real(p.Root))
 	for _, source := range p.Sources() {
 		terms += grantLine("source", source)
 	}
@@ -73,7 +67,7 @@ func (p *Project) Allow(venv string) error {
 	if !ok {
 		grant = p.terms()
 	}
-	if line := grantLine("may-edit", realPath(venv)); venv != "" && !strings.Contains(grant, "\n"+line) {
+	if line := grantLine("may-edit", paths.Real(venv)); venv != "" && !strings.Contains(grant, "\n"+line) {
 		grant += line
 	}
 	file := GrantFile(p.Settings, p.Root)
@@ -94,7 +88,7 @@ func Deny(s Settings, root string) error {
 // Allowed reports whether the project is allowed and, if venv is not "", may edit that Python environment.
 func (p *Project) Allowed(venv string) bool {
 	grant, ok := p.grant()
-	return ok && (venv == "" || strings.Contains(grant, "\n"+grantLine("may-edit", realPath(venv))))
+	return ok && (venv == "" || strings.Contains(grant, "\n"+grantLine("may-edit", paths.Real(venv))))
 }
 
 func (p *Project) grant() (string, bool) {
@@ -115,9 +109,4 @@ func (p *Project) checkOwner() error {
 	}
 	return problem.Refused("%s belongs to another user (uid %d)", p.path(manifest.Name), owner).
 		Hint("read it and, if you trust it, run `gpuenv allow`; or start a project of your own here with `gpuenv init`")
-}
-
-func inside(folder, path string) bool {
-	relative, err := filepath.Rel(folder, path)
-	return err == nil && filepath.IsLocal(relative)
 }

@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"gpuenv/resolver/pypi"
 )
 
 // Distribution is an installed Python package.
@@ -56,7 +58,7 @@ func (e *Env) distribution(site, folder string) Distribution {
 	}
 	name, rest, _ := strings.Cut(strings.TrimSuffix(folder, filepath.Ext(folder)), "-")
 	release, _, _ := strings.Cut(rest, "-")
-	d.Name, d.Version = normalize(cmp.Or(d.Name, name)), cmp.Or(d.Version, release)
+	d.Name, d.Version = pypi.Normalize(cmp.Or(d.Name, name)), cmp.Or(d.Version, release)
 	return d
 }
 
@@ -74,9 +76,4 @@ func (d *Distribution) readMetadata(file io.Reader) {
 			d.Requires = append(d.Requires, value)
 		}
 	}
-}
-
-func normalize(name string) string {
-	words := strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return r == '-' || r == '_' || r == '.' })
-	return strings.Join(words, "-")
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpuenv/activate/internal/paths"
 	"gpuenv/resolver/problem"
 	"gpuenv/resolver/version"
 )
@@ -72,7 +73,7 @@ func OfInterpreter(python string, getenv func(string) string) *Env {
 		return nil
 	}
 	prefix := filepath.Dir(filepath.Dir(python))
-	if exists(filepath.Join(prefix, "pyvenv.cfg")) {
+	if paths.Exists(filepath.Join(prefix, "pyvenv.cfg")) {
 		return at(prefix, getenv)
 	}
 	if python, err = filepath.EvalSymlinks(python); err != nil {
@@ -91,7 +92,7 @@ func at(prefix string, getenv func(string) string) *Env {
 		return nil
 	}
 	env := &Env{Kind: System, Prefix: prefix, Python: filepath.Join(prefix, "bin", "python")}
-	if other := env.Python + "3"; !exists(env.Python) && exists(other) {
+	if other := env.Python + "3"; !paths.Exists(env.Python) && paths.Exists(other) {
 		env.Python = other
 	}
 	if real, err := filepath.EvalSymlinks(env.Python); err == nil {
@@ -107,7 +108,7 @@ func (e *Env) complete(getenv func(string) string) *Env {
 	config, isVirtual := readConfig(e.Prefix)
 	if isVirtual {
 		e.Kind = Virtualenv
-	} else if exists(filepath.Join(e.Prefix, "conda-meta")) {
+	} else if paths.Exists(filepath.Join(e.Prefix, "conda-meta")) {
 		e.Kind = Conda
 	}
 	if installed := installedVersions(e.Prefix); len(installed) > 0 && !slices.Contains(installed, e.Version) {
@@ -154,7 +155,7 @@ func pythonVersion(name string) version.Version {
 func installedVersions(prefix string) []version.Version {
 	var all []version.Version
 	for _, lib := range []string{"lib", "lib64"} {
-		for _, name := range namesIn(filepath.Join(prefix, lib)) {
+		for _, name := range paths.NamesIn(filepath.Join(prefix, lib)) {
 			if !strings.HasPrefix(name, "python") {
 				continue
 			}

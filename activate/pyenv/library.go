@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpuenv/activate/internal/paths"
 	"gpuenv/resolver/nvidia"
 )
 
@@ -43,15 +44,15 @@ func (e *Env) Libraries() ([]Library, error) {
 			claims[claim.Path] = append(claims[claim.Path], claim)
 		}
 	}
-	paths := slices.Collect(maps.Keys(claims))
+	files := slices.Collect(maps.Keys(claims))
 	for _, dir := range e.libraryFolders() {
-		for _, name := range namesIn(dir) {
-			paths = append(paths, filepath.Join(dir, name))
+		for _, name := range paths.NamesIn(dir) {
+			files = append(files, filepath.Join(dir, name))
 		}
 	}
-	slices.Sort(paths)
+	slices.Sort(files)
 	var all []Library
-	for _, path := range slices.Compact(paths) {
+	for _, path := range slices.Compact(files) {
 		if library, ok := e.library(path, claims[path]); ok {
 			all = append(all, library)
 		}
@@ -62,12 +63,12 @@ func (e *Env) Libraries() ([]Library, error) {
 func (e *Env) libraryFolders() []string {
 	var dirs []string
 	for _, site := range e.Sites {
-		for _, name := range namesIn(filepath.Join(site, "nvidia")) {
+		for _, name := range paths.NamesIn(filepath.Join(site, "nvidia")) {
 			for _, lib := range []string{"lib", "lib64", "nvvm/lib64"} {
 				dirs = append(dirs, filepath.Join(site, "nvidia", name, lib))
 			}
 		}
-		for _, name := range namesIn(site) {
+		for _, name := range paths.NamesIn(site) {
 			if strings.HasSuffix(name, ".libs") || strings.HasSuffix(name, "_libs") {
 				dirs = append(dirs, filepath.Join(site, name))
 			} else if !strings.Contains(name, ".") {

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"syscall"
 	"unsafe"
+
+	"gpuenv/activate/internal/paths"
 )
 
 func onPath(getenv func(string) string) (string, bool) {
@@ -34,11 +36,11 @@ func throughShim(python string, getenv func(string) string) string {
 	}
 	versions := filepath.Join(filepath.Dir(shims), "versions")
 	if chosen := pyenvChoice(filepath.Dir(shims), getenv); filepath.IsLocal(chosen) {
-		if exists(filepath.Join(versions, chosen)) {
+		if paths.Exists(filepath.Join(versions, chosen)) {
 			return filepath.Join(versions, chosen, "bin", "python")
 		}
 		var newest string
-		for _, name := range namesIn(versions) { // "3.11" means the newest 3.11.x
+		for _, name := range paths.NamesIn(versions) { // "3.11" means the newest 3.11.x
 			if strings.HasPrefix(name, chosen+".") && len(name) >= len(newest) {
 				newest = name
 			}
@@ -65,21 +67,6 @@ func pyenvChoice(root string, getenv func(string) string) string {
 		return words[0]
 	}
 	return ""
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
-
-// namesIn lists a folder in order; one that cannot be read is empty.
-func namesIn(dir string) []string {
-	entries, _ := os.ReadDir(dir)
-	names := make([]string, len(entries))
-	for i, entry := range entries {
-		names[i] = entry.Name()
-	}
-	return names
 }
 
 // openRegular refuses pipes and devices, on which a read could wait for ever.

@@ -135,8 +135,8 @@ func (f Framework) String() string {
 	return f.Name + " " + f.Version + " (" + f.Variant + ")"
 }
 
-// Soname is the name under which the loader knows the component's main library, or "" if it has none.
-func (c Component) Soname() string { return nvidia.Named(c.Name).Soname(c.CUDA, c.Version) }
+// soname is the name under which the loader knows the component's main library, or "" if it has none.
+func (c Component) soname() string { return nvidia.Named(c.Name).Soname(c.CUDA, c.Version) }
 
 // Machines says in words which drivers and GPUs the stack runs on, or "" if it has no bounds.
 func (s *Stack) Machines() string {

@@ -140,7 +140,7 @@ func (stored storedStack) check() (Stack, error) {
 			return s, fmt.Errorf("component %q: %w", c.Name, err)
 		}
 		for _, other := range s.Components {
-			if other.Name == component.Name && other.CUDA == component.CUDA && other.Soname() == component.Soname() {
+			if other.Name == component.Name && other.CUDA == component.CUDA && other.soname() == component.soname() {
 				return s, fmt.Errorf("it has both %s and %s, as after a merge", other, component)
 			}
 		}

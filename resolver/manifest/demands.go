@@ -10,6 +10,7 @@ import (
 
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/problem"
+	"gpuenv/resolver/pypi"
 	"gpuenv/resolver/version"
 )
 
@@ -21,7 +22,7 @@ func libraryName(key string) (string, bool) {
 	switch c, known := nvidia.Lookup(key); {
 	case known:
 		return c.Name, true
-	case slices.Contains([]string{Toolkit, "cuda-toolkit", "cudatoolkit"}, packageName(key)):
+	case slices.Contains([]string{Toolkit, "cuda-toolkit", "cudatoolkit"}, pypi.Normalize(key)):
 		return Toolkit, true
 	}
 	return nvidia.Named(key).Name, false
@@ -42,15 +43,10 @@ func NearestLibrary(name string) (string, bool) {
 	return problem.Nearest(name, names)
 }
 
-// packageName normalises a Python package's name.
-func packageName(key string) string {
-	return strings.Join(strings.FieldsFunc(strings.ToLower(key), func(r rune) bool { return strings.ContainsRune("-_. ", r) }), "-")
-}
-
 func (r *reader) frameworks(inherited []Framework, table *node) []Framework {
 	all, lines := slices.Clone(inherited), map[string]int{}
 	for _, n := range r.entries(table) {
-		f := Framework{Package: packageName(n.key), Disabled: isFalse(n), At: n.position()}
+		f := Framework{Package: pypi.Normalize(n.key), Disabled: isFalse(n), At: n.position()}
 		r.claim(lines, f.Package, n)
 		if n.kind == unstable.Bool {
 			f.Spec = "*"
@@ -148,5 +144,5 @@ func Canonical(name string) string {
 	if short, known := libraryName(name); known {
 		return short
 	}
-	return packageName(name)
+	return pypi.Normalize(name)
 }

@@ -102,7 +102,7 @@ func (s Specifier) Exact() (Version, bool) {
 			exact = c.Version
 		}
 	}
-	return exact, !exact.IsZero()
+	return exact, !exact.isZero()
 }
 
 // Public is s without the local parts of its versions, so that "==2.1+cu118" holds 2.1.

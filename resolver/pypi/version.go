@@ -97,8 +97,8 @@ func phaseOf(word string) string {
 	return "rc"
 }
 
-// IsZero reports whether there is no version.
-func (v Version) IsZero() bool { return len(v.release) == 0 }
+// isZero reports whether there is no version.
+func (v Version) isZero() bool { return len(v.release) == 0 }
 
 // Release is the dotted numbers alone: 2.5.1 of 2.5.1rc1+cu124.
 func (v Version) Release() []int { return slices.Clone(v.release) }

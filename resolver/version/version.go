@@ -59,14 +59,11 @@ func (v Version) IsZero() bool { return v.count == 0 }
 // Len is the number of parts.
 func (v Version) Len() int { return v.count }
 
-// Part returns part i, or 0 past the end.
-func (v Version) Part(i int) int { return int(v.parts[i]) }
-
 // Major is the first part.
-func (v Version) Major() int { return v.Part(0) }
+func (v Version) Major() int { return int(v.parts[0]) }
 
 // Minor is the second part.
-func (v Version) Minor() int { return v.Part(1) }
+func (v Version) Minor() int { return int(v.parts[1]) }
 
 // Prefix keeps at most the first n parts.
 func (v Version) Prefix(n int) Version {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"gpuenv/activate/internal/atomicfile"
+	"gpuenv/activate/internal/paths"
 	"gpuenv/fetch"
 	"gpuenv/resolver/catalog"
 	"gpuenv/resolver/problem"
@@ -116,10 +117,5 @@ func (r Reader) cachedFiles(product string) []string {
 	if r.Cache == "" {
 		return nil
 	}
-	entries, _ := os.ReadDir(filepath.Join(r.Cache, product, "redist"))
-	var files []string
-	for _, entry := range entries {
-		files = append(files, entry.Name())
-	}
-	return files
+	return paths.NamesIn(filepath.Join(r.Cache, product, "redist"))
 }

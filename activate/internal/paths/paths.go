@@ -1,0 +1,37 @@
+// Package paths answers small questions about files, for callers to whom a failure only means "no".
+package paths
+
+import (
+	"os"
+	"path/filepath"
+)
+
+// Exists reports whether path leads to a file or a folder.
+func Exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// NamesIn lists a folder in order. One that cannot be read is empty.
+func NamesIn(dir string) []string {
+	entries, _ := os.ReadDir(dir)
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+	}
+	return names
+}
+
+// Real follows the links in path, or returns it as it is if they lead nowhere.
+func Real(path string) string {
+	if real, err := filepath.EvalSymlinks(path); err == nil {
+		return real
+	}
+	return path
+}
+
+// Inside reports whether path is folder or lies below it. Links are not followed.
+func Inside(folder, path string) bool {
+	relative, err := filepath.Rel(folder, path)
+	return err == nil && filepath.IsLocal(relative)
+}
