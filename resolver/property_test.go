@@ -105,6 +105,7 @@ func (w world) solve(request Request) (lockfile.Stack, error) {
 type claim struct {
 	frameworks.Need
 	soname string
+	user   string // the soname that needs it, if it is a library's need
 }
 
 // scenario is one way to make every choice.
@@ -136,7 +137,7 @@ func (w world) scenarios() []scenario {
 			s.builds, s.leaders = append(s.builds, b), append(s.leaders, nvidia.Major(b.CUDA.Major()))
 			for _, need := range b.Needs {
 				own := version.New(max(need.Pin.Major(), need.Range.Floor().Major()))
-				s.claims = append(s.claims, claim{need, nvidia.Named(need.Component).Soname(need.CUDA, own)})
+				s.claims = append(s.claims, claim{need, nvidia.Named(need.Component).Soname(need.CUDA, own), ""})
 			}
 		})
 	}
@@ -155,7 +156,7 @@ func (w world) scenarios() []scenario {
 			} else if declared || library.Name == "cudnn" {
 				s.followers = append(s.followers, need.CUDA)
 			}
-			s.claims = append(s.claims, claim{need, nvidia.Named(need.Component).Soname(need.CUDA, version.New(8+i/3))})
+			s.claims = append(s.claims, claim{need, nvidia.Named(need.Component).Soname(need.CUDA, version.New(8+i/3)), ""})
 		})
 	}
 	return all
@@ -196,7 +197,7 @@ func closure(claims []claim) map[string][]claim {
 			for _, name := range needs[claims[0].Component] {
 				if cuda := newestOf(claims); claims[0].Component == user && (name != "nvjitlink" || cuda > 11) {
 					soname := nvidia.Named(name).Soname(cuda, version.Version{})
-					bySoname[soname] = append(bySoname[soname], claim{frameworks.Need{Component: name, CUDA: cuda}, soname})
+					bySoname[soname] = append(bySoname[soname], claim{frameworks.Need{Component: name, CUDA: cuda}, soname, claims[0].soname})
 				}
 			}
 		}
@@ -247,8 +248,19 @@ func (w world) admits(s scenario, test func(catalog.Build) bool, exactly int) bo
 	if !w.suitsTarget(s) {
 		return false
 	}
-	fitting := map[string][]catalog.Build{}
-	for soname, claims := range closure(s.claims) {
+	fitting, bySoname := map[string][]catalog.Build{}, closure(s.claims)
+	needsArchive := func(c claim) bool {
+		if c.user == "" {
+			return true
+		}
+		users := w.fitting(s, bySoname[c.user])
+		pin := slices.MaxFunc(bySoname[c.user], func(a, b claim) int { return a.Pin.Compare(b.Pin) }).Pin
+		return len(users) > 0 && !slices.ContainsFunc(users, func(b catalog.Build) bool { return b.Archive.Path == "" && b.Version == pin })
+	}
+	for soname, claims := range bySoname {
+		if len(w.fitting(s, claims)) == 0 && !slices.ContainsFunc(claims, needsArchive) {
+			continue // what only wheels need is left to them
+		}
 		if fitting[soname] = filter(w.fitting(s, claims), test); len(fitting[soname]) == 0 {
 			return false
 		}
@@ -257,8 +269,11 @@ func (w world) admits(s scenario, test func(catalog.Build) bool, exactly int) bo
 		return false
 	}
 	for _, sparse := range fitting["libcusparse.so.12"] {
+		if sparse.Archive.Path == "" {
+			return true
+		}
 		for _, link := range fitting["libnvJitLink.so."+sparse.CUDA.String()] {
-			if len(sparse.Toolkits) == 0 || !link.Version.Less(sparse.Toolkits[0].Prefix(2)) {
+			if !link.Version.Less(sparse.Toolkits[0].Prefix(2)) {
 				return true
 			}
 		}

@@ -85,7 +85,7 @@ func checkNames(env manifest.Env, c *catalog.Catalog) error {
 		if nearest, ok := problem.Nearest(library.Name, c.Names()); ok {
 			return failure.Hint("did you mean %q?", nearest)
 		}
-		return failure.Hint("`gpuenv search` lists the libraries; a Python package goes under [frameworks], and any other download in an [[archive]]")
+		return failure.Hint("`gpuenv search` lists the libraries; a GPU framework goes under [frameworks], another download in an [[archive]], and other Python packages are for pip or uv")
 	}
 	return nil
 }

@@ -40,6 +40,12 @@ func (s *slot) isCompiler() bool {
 	return s.component.Name == "nvcc" && s.any(func(d demand) bool { return !d.JITOnly })
 }
 
+// comesFromArchive is false for a slot that its highest pin's wheel will fill, and for an empty one.
+func (s *slot) comesFromArchive() bool {
+	pin, _ := s.topPin()
+	return len(s.admitted) > 0 && !slices.ContainsFunc(s.admitted, func(c candidate) bool { return c.wheel && c.version == pin.Pin })
+}
+
 func (p *plan) fillSlots() *conflict {
 	p.gatherSlots()
 	for _, s := range p.slots {
@@ -63,6 +69,8 @@ func (p *plan) fillSlots() *conflict {
 			p.slots = filter(p.slots, func(other *slot) bool { return other != s })
 		case s.component.WheelFirst && !s.any(func(d demand) bool { return !d.Pin.IsZero() || d.by == manifest.Name && !d.projectPin }):
 			p.omit(s)
+		case !s.any(func(d demand) bool { return d.by != "" && (d.user == nil || d.user.comesFromArchive()) }):
+			p.omit(s) // only wheels need it, and pip installs what they need
 		default:
 			return p.slotConflict(s)
 		}
