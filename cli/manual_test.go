@@ -93,9 +93,10 @@ The project is the nearest folder upwards with a gpuenv.toml. Data goes to stdou
 var exitStatuses = []row{
 	{"0", "done"},
 	{"1", "the answer is no: a conflict, a stale lock, an error found by the doctor, a failed verify"},
-	{"2", "bad usage or a bad file"},
+	{"2", "bad usage or a bad file, including an archive whose paths leave its folder"},
 	{"3", "the network, a digest or the disk failed"},
 	{"126, 127", "run could not start the program, or find it; otherwise its status is the program's"},
+	{"130", "interrupted"},
 }
 
 var settingVariables = []row{
@@ -105,6 +106,8 @@ var settingVariables = []row{
 	{"GPUENV_SHARED", "other GPUENV_HOME folders, with colons, that are read before anything is downloaded"},
 	{"GPUENV_OFFLINE", "if 1, use no network; folders still work"},
 	{"GPUENV_HTTP_TIMEOUT", "seconds of silence before a download is tried again; by default 20"},
+	{"GPUENV_SYSROOT", "a folder that stands for / when gpuenv looks at the host; for tests"},
+	{"HTTPS_PROXY, HTTP_PROXY, NO_PROXY, NETRC", "as for other programs"},
 }
 
 func markdownManual() string {

@@ -20,6 +20,7 @@ func init() {
 place at the locked version, and redirected at any other. It needs no GPU.`,
 		examples: []string{"gpuenv sync", "gpuenv sync --locked", "gpuenv sync --dry-run"},
 		flags:    []cli.Flag{lockedFlag(), isolateFlag(), toggle("dry-run", "print what would be done, and change nothing")},
+		json:     true,
 		run:      runSync,
 	})
 }
@@ -44,7 +45,32 @@ func runSync(c *call) error {
 		summary += fmt.Sprintf(", %d of them from the %s", n, result.Python.Kind)
 	}
 	c.settings.Report.Info("Synced %s: %s", filepath.Join(".gpuenv", result.Stack.Env), summary)
+	if c.wantsJSON() {
+		return c.printJSON(syncedOf(result))
+	}
 	return nil
+}
+
+// synced is what a sync did or, in a dry run, would do.
+type synced struct {
+	View       string            `json:"view,omitempty"`
+	WritesLock bool              `json:"writes_lock,omitempty"`
+	Downloads  []listedComponent `json:"downloads,omitempty"`
+	InPlace    []string          `json:"in_place"`
+	Redirects  []string          `json:"redirects"`
+}
+
+func syncedOf(result *activate.Result) synced {
+	s := synced{View: result.View, InPlace: []string{}, Redirects: []string{}}
+	for _, use := range result.Wheels.InPlace {
+		s.InPlace = append(s.InPlace, use.Copy.String())
+	}
+	for _, mix := range result.Wheels.Mixes {
+		if result.Wheels.MayEdit() {
+			s.Redirects = append(s.Redirects, mix.Copy.String())
+		}
+	}
+	return s
 }
 
 func previewSync(c *call) error {
@@ -64,6 +90,14 @@ func previewSync(c *call) error {
 	}
 	if err := plan.Wheels.Refusal(); err != nil {
 		return err
+	}
+	if c.wantsJSON() {
+		s := syncedOf(&plan.Result)
+		s.WritesLock = isNew
+		for _, component := range plan.Downloads.Missing {
+			s.Downloads = append(s.Downloads, listed(lock, component))
+		}
+		return c.printJSON(s)
 	}
 	if isNew {
 		fmt.Fprintln(c.out, "Would write", lockfile.Name)

@@ -1,0 +1,129 @@
+package project
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"gpuenv/fetch"
+	"gpuenv/resolver"
+	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/problem"
+)
+
+// lockChange is a solved lock that is not written yet.
+type lockChange struct {
+	before, after *lockfile.Lock // before is empty where there was no lock
+	notes         []string
+}
+
+// solve makes the next lock. With keepIndex, an index that only GPUENV_INDEX named stays in use, so that no command but `lock` changes the source unasked.
+func (p *Project) solve(ctx context.Context, upgrade resolver.Upgrade, keepIndex bool) (lockChange, error) {
+	requests, err := p.requests()
+	if err != nil {
+		return lockChange{}, err
+	}
+	before, err := p.ReadLock()
+	if errors.Is(err, errNoLock) {
+		before = &lockfile.Lock{}
+	} else if err != nil {
+		return lockChange{}, err
+	}
+	from := p.namedSource()
+	if keepIndex && from.location == "" && before.IndexFromVariable {
+		if before.Index == lockfile.LocalIndex {
+			return lockChange{}, problem.BadInput("%s was made from an index folder outside the project, whose path it does not record", lockfile.Name).
+				Hint("name that folder again in GPUENV_INDEX, or run `gpuenv lock` to use NVIDIA's releases instead")
+		}
+		from = source{p.locate(before.Index), true}
+	}
+	change := lockChange{before: before, after: &lockfile.Lock{Index: p.recorded(from)}}
+	// The variable may only add credentials to what the manifest says, and that must not change the lock.
+	change.after.IndexFromVariable = from.fromVariable && change.after.Index != p.recorded(source{location: p.locate(p.Manifest.Index)})
+	var components []string
+	for i, r := range requests {
+		requests[i].Previous, _ = before.Stack(r.Env.Name, r.Platform)
+		requests[i].Upgrade = upgrade
+		components, change.notes = append(components, r.Components()...), append(change.notes, r.Found.Notes...)
+	}
+	if err := checkUpgrade(upgrade, requests, components); err != nil {
+		return change, err
+	}
+	known, err := openReleases(ctx, p.Settings, from, components, upgrade.Any())
+	if err != nil {
+		return change, err
+	}
+	change.after.Stacks, err = p.solveAll(ctx, requests, known, components, change)
+	return change, err
+}
+
+// solveAll asks the index only for an upgrade, or for a demand that the catalog cannot meet.
+func (p *Project) solveAll(ctx context.Context, requests []resolver.Request, known *releases, components []string, change lockChange) ([]lockfile.Stack, error) {
+	attempt := func(askIndex bool) (stacks []lockfile.Stack, err error) {
+		if askIndex && !known.wasAsked() {
+			if !p.Settings.Offline {
+				p.Settings.Report.Info("Looking for newer releases in %s", fetch.Redact(known.reader.Sources[0]))
+			}
+			if err := known.readIndex(ctx, components); err != nil {
+				return nil, err
+			}
+		}
+		if !known.complete && change.before.Index == change.after.Index {
+			known.remember(change.before)
+		}
+		for _, request := range requests {
+			stack, err := resolver.Solve(request, known.Catalog)
+			if err != nil {
+				return nil, err
+			}
+			stacks = append(stacks, stack)
+		}
+		return stacks, nil
+	}
+	stacks, err := attempt(requests[0].Upgrade.Any())
+	if errors.Is(err, resolver.ErrNotInCatalog) && !known.wasAsked() {
+		stacks, err = attempt(true)
+	}
+	switch {
+	case known.missed == nil:
+	case len(known.Names()) == 0:
+		return nil, known.missed
+	case errors.Is(err, resolver.ErrNotInCatalog):
+		return nil, p.unanswered(err, known)
+	default:
+		known.warnIfMissed(p.Settings)
+	}
+	return stacks, err
+}
+
+// unanswered adds to a conflict that the index might have ended it. If the network failed, that is the failure.
+func (p *Project) unanswered(conflict error, known *releases) error {
+	failure, _ := errors.AsType[*problem.Error](conflict)
+	failure.Detail("the index may have a release that fits, but could not be read: %v", known.missed)
+	if p.Settings.Offline {
+		return failure.Hint("to look for newer releases, lock again without --offline and GPUENV_OFFLINE")
+	}
+	failure.Status = problem.StatusFailed
+	return failure.Hint("to look for newer releases, check the network and HTTPS_PROXY, or name a mirror in GPUENV_MIRROR")
+}
+
+func checkUpgrade(upgrade resolver.Upgrade, requests []resolver.Request, components []string) error {
+	names := append(slices.Clone(components), manifest.Toolkit)
+	for _, r := range requests {
+		for _, use := range r.Found.Uses {
+			names = append(names, use.Package)
+		}
+	}
+	for _, name := range upgrade.Names {
+		if slices.Contains(names, name) {
+			continue
+		}
+		failure := problem.BadInput("cannot upgrade %s: the project does not use it", name)
+		if nearest, ok := problem.Nearest(name, names); ok {
+			return failure.Hint("did you mean %s?", nearest)
+		}
+		return failure.Hint("`gpuenv list` shows what is locked")
+	}
+	return nil
+}
