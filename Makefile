@@ -31,6 +31,9 @@ bench: build
 dist:
 	go run ./.ci/dist
 
+docs:
+	UPDATE=1 go test -count=1 ./cli -run Manual
+
 catalog:
 	@test -n "$(INDEX)" || { echo "name the folder or URL that holds cuda/redist: make catalog INDEX=..."; exit 2; }
 	go run ./activate/internal/index/generate "$(INDEX)" resolver/catalog/data

@@ -10,7 +10,7 @@ import (
 	"github.com/urfave/cli/v2"
 )
 
-const regenerate = "UPDATE=1 go test ./cli -run Manual"
+const regenerate = "make docs"
 
 // The reference pages are made from the commands' own descriptions.
 func TestManualIsCurrent(t *testing.T) {
