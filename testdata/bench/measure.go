@@ -64,9 +64,20 @@ func (t tool) cold(name string, folders ...string) sample {
 		check(os.RemoveAll(folder))
 	}
 	syscall.Sync()
+	busy, waiting := machineTime()
 	s := t.run()
-	log.Printf("%-12s %v, %v of CPU, %d MB", name, rounded(s.wall), rounded(s.cpu), s.memory/1e6)
+	busyAfter, waitingAfter := machineTime()
+	log.Printf("%-12s %v, %v of CPU, %d MB; %v of CPU elsewhere, %v waiting for the disk", name, rounded(s.wall), rounded(s.cpu), s.memory/1e6,
+		rounded(max(busyAfter-busy-s.cpu, 0)), rounded(waitingAfter-waiting))
 	return s
+}
+
+// machineTime is what all cores have spent so far. It shows whether a run was disturbed.
+func machineTime() (busy, waiting time.Duration) {
+	var user, nice, system, idle, iowait, irq, softirq, steal time.Duration
+	must(fmt.Sscanf(string(must(os.ReadFile("/proc/stat"))), "cpu %d %d %d %d %d %d %d %d", &user, &nice, &system, &idle, &iowait, &irq, &softirq, &steal))
+	const tick = 10 * time.Millisecond
+	return (user + nice + system + irq + softirq + steal) * tick, iowait * tick
 }
 
 // medians takes turns among the measures, so that a busy spell hurts them alike.
