@@ -4,7 +4,7 @@
 //	go run ./testdata/bench [-rows warm,second,zstd,xz] [-setup]
 //
 // GPUENV_TEST_INDEX names an index of real libraries; without it one is built. GPUENV_BENCH_CACHE
-// names the folder that keeps the set-up between runs, about 7 GB.
+// names the folder that keeps the set-up between runs, about 4 GB.
 package main
 
 import (
