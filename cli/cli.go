@@ -83,7 +83,10 @@ func dispatch(args []string) error {
 	}
 	app.Flags = append(app.Flags, &cli.BoolFlag{Name: "version", Aliases: []string{"V"}, Usage: "print gpuenv's version", DisableDefaultText: true})
 	for _, c := range commands {
-		app.Commands = append(app.Commands, c.build(line))
+		// Only the overview needs them all, and a warm run has no time to spare.
+		if len(line.path) == 0 || line.path[0] == c.name {
+			app.Commands = append(app.Commands, c.build(line))
+		}
 	}
 	return app.Run(slices.Concat([]string{"gpuenv"}, line.path, line.flags))
 }
