@@ -165,11 +165,7 @@ func (j *job) download(ctx context.Context) ([]*store.Listing, error) {
 	if listings, complete := j.stored(); complete {
 		return listings, nil
 	}
-	origin, err := j.project.Origin(j.Lock)
-	if err != nil {
-		return nil, err
-	}
-	plan := download.NewPlan(j.project.Settings, j.store, origin, j.archives())
+	plan := download.NewPlan(j.project.Settings, j.store, j.project.Origin(j.Lock), j.archives())
 	if len(plan.Missing) > 0 && j.options.Purpose == toPrompt {
 		return nil, errNeedsSync("%v is not downloaded yet", plan.Missing[0])
 	}

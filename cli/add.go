@@ -13,8 +13,8 @@ import (
 	"gpuenv/resolver/version"
 )
 
-func init() {
-	register(command{
+func addCommand() command {
+	return command{
 		name:    "add",
 		args:    "[SPEC...]",
 		summary: "name libraries or frameworks in gpuenv.toml, then lock",
@@ -32,7 +32,7 @@ gpuenv.toml are kept, and if the lock fails no file changes.`,
 			toggle("static", "keep the libraries' large static archives too"),
 		},
 		run: runAdd,
-	})
+	}
 }
 
 func runAdd(c *call) error {

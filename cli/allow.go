@@ -7,8 +7,8 @@ import (
 	"gpuenv/activate/pyenv"
 )
 
-func init() {
-	register(command{
+func allowCommand() command {
+	return command{
 		name:    "allow",
 		summary: "trust this project",
 		about: `Lets the shell hook activate the project, and lets gpuenv redirect the wheels of
@@ -16,14 +16,17 @@ the Python environment that it uses now, even outside the project. Permission
 is kept by real path, and lapses when the project's sources or its venv entry change.`,
 		examples: []string{"gpuenv allow"},
 		run:      runAllow,
-	})
-	register(command{
+	}
+}
+
+func denyCommand() command {
+	return command{
 		name:     "deny",
 		summary:  "take back what allow gave",
 		about:    `Redirects that were made already stay until you run restore.`,
 		examples: []string{"gpuenv deny"},
 		run:      runDeny,
-	})
+	}
 }
 
 func runAllow(c *call) error {

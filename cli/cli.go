@@ -31,9 +31,15 @@ type command struct {
 	children []command
 }
 
-var commands []command
-
-func register(c command) { commands = append(commands, c) }
+// commands lists them in the order of the help: by what a project needs first.
+func commands() []command {
+	return []command{
+		initCommand(), addCommand(), removeCommand(), lockCommand(), syncCommand(),
+		runCommand(), shellCommand(), envCommand(), hookCommand(), allowCommand(), denyCommand(),
+		listCommand(), whyCommand(), searchCommand(), doctorCommand(), whichCommand(),
+		rpathCommand(), restoreCommand(), storeCommand(), mirrorCommand(), exportCommand(), completionCommand(),
+	}
+}
 
 // exitStatus ends gpuenv with that status and no message.
 type exitStatus int
@@ -58,7 +64,8 @@ func Main(args []string) int {
 }
 
 func dispatch(args []string) error {
-	line, err := splitLine(args)
+	all := commands()
+	line, err := splitLine(all, args)
 	if err != nil {
 		return err
 	}
@@ -82,7 +89,7 @@ func dispatch(args []string) error {
 		},
 	}
 	app.Flags = append(app.Flags, &cli.BoolFlag{Name: "version", Aliases: []string{"V"}, Usage: "print gpuenv's version", DisableDefaultText: true})
-	for _, c := range commands {
+	for _, c := range all {
 		// Only the overview needs them all, and a warm run has no time to spare.
 		if len(line.path) == 0 || line.path[0] == c.name {
 			app.Commands = append(app.Commands, c.build(line))

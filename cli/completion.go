@@ -18,8 +18,8 @@ import (
 //go:embed completions
 var completionScripts embed.FS
 
-func init() {
-	register(command{
+func completionCommand() command {
+	return command{
 		name:    "completion",
 		args:    "SHELL",
 		summary: "print the Tab completion for bash, zsh or fish",
@@ -32,7 +32,7 @@ environments. The packages of gpuenv install it already.`,
 		},
 		flags: []cli.Flag{&cli.BoolFlag{Name: "candidates", Hidden: true}},
 		run:   printCompletion,
-	})
+	}
 }
 
 func printCompletion(c *call) error {
@@ -57,7 +57,7 @@ func printCompletion(c *call) error {
 // candidates completes the last of the words after "gpuenv". The first line is "files", "folders",
 // "command N" if another program starts at word N, or "words" above lines of a word, a tab and its meaning.
 func candidates(settings project.Settings, words []string) []string {
-	current, last := command{children: commands}, len(words)-1
+	current, last := command{children: commands()}, len(words)-1
 	var option cli.Flag // the one that awaits its value
 	for i, word := range words[:last] {
 		switch child := slices.IndexFunc(current.children, func(c command) bool { return c.name == word }); {

@@ -11,8 +11,8 @@ import (
 	"gpuenv/resolver/problem"
 )
 
-func init() {
-	register(command{
+func doctorCommand() command {
+	return command{
 		name:    "doctor",
 		args:    "[FILE...] [-- CMD...]",
 		summary: "name the GPU library that is wrong, or say that the stack is fine",
@@ -34,7 +34,7 @@ The exit status is 1 only if it finds an error.`,
 		},
 		json: true,
 		run:  runDoctor,
-	})
+	}
 }
 
 func runDoctor(c *call) error {

@@ -14,8 +14,8 @@ import (
 	"gpuenv/resolver/problem"
 )
 
-func init() {
-	register(command{
+func envCommand() command {
+	return command{
 		name:    "env",
 		summary: "print the activation, for a shell or as JSON",
 		about: `Syncs if anything has changed, then prints the commands that activate the project
@@ -30,7 +30,7 @@ to its value, or to null if it is to be unset. --undo and --again need no projec
 		},
 		json: true,
 		run:  runEnv,
-	})
+	}
 }
 
 func runEnv(c *call) error {

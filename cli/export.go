@@ -13,12 +13,12 @@ import (
 	"gpuenv/resolver/problem"
 )
 
-func init() {
+func exportCommand() command {
 	var formats strings.Builder
 	for _, format := range export.Formats() {
 		fmt.Fprintf(&formats, "\n  %-11s %s", format.Name, format.Summary)
 	}
-	register(command{
+	return command{
 		name:    "export",
 		args:    "FORMAT",
 		summary: "describe the stack to Jupyter, direnv, Lmod, containers and more",
@@ -38,7 +38,7 @@ func init() {
 			&cli.StringFlag{Name: "platform", Usage: "oci, cyclonedx, excludes: describe the stack of `PLATFORM`"},
 		},
 		run: runExport,
-	})
+	}
 }
 
 func runExport(c *call) error {

@@ -11,8 +11,8 @@ import (
 	"gpuenv/activate/shell"
 )
 
-func init() {
-	register(command{
+func hookCommand() command {
+	return command{
 		name:    "hook",
 		args:    "bash|zsh|fish",
 		summary: "activate on entering a project, and undo on leaving it",
@@ -25,7 +25,7 @@ where that is needed, it says so once.`,
 			toggle("follow", "the same for the active project alone, as gpuenv shell asks"),
 		},
 		run: runHook,
-	})
+	}
 }
 
 func runHook(c *call) error {

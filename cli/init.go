@@ -2,8 +2,8 @@ package cli
 
 import "gpuenv/activate/project"
 
-func init() {
-	register(command{
+func initCommand() command {
+	return command{
 		name:    "init",
 		summary: "write gpuenv.toml for this folder",
 		about: `Looks at the dependency files, the virtualenv, and this machine's driver and
@@ -11,7 +11,7 @@ GPUs, and writes what it finds into gpuenv.toml. It runs no Python and no code
 of the project. Edit [target] if the lock must suit other machines.`,
 		examples: []string{"gpuenv init"},
 		run:      runInit,
-	})
+	}
 }
 
 func runInit(c *call) error {

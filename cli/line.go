@@ -18,7 +18,7 @@ type commandLine struct {
 	rest  []string // what follows "--", or the program that a verbatim command runs
 }
 
-func splitLine(words []string) (commandLine, error) {
+func splitLine(commands []command, words []string) (commandLine, error) {
 	var line commandLine
 	current := command{children: commands}
 	for i := 0; i < len(words); i++ {

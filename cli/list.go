@@ -16,8 +16,8 @@ import (
 	"gpuenv/resolver/version"
 )
 
-func init() {
-	register(command{
+func listCommand() command {
+	return command{
 		name:     "list",
 		summary:  "show what is locked",
 		about:    `Shows the stack of one environment, for this machine's platform or else the lock's first.`,
@@ -25,7 +25,7 @@ func init() {
 		flags:    []cli.Flag{platformFlag()},
 		json:     true,
 		run:      runList,
-	})
+	}
 }
 
 func platformFlag() cli.Flag {

@@ -11,8 +11,8 @@ import (
 	"gpuenv/resolver/manifest"
 )
 
-func init() {
-	register(command{
+func lockCommand() command {
+	return command{
 		name:    "lock",
 		args:    "[NAME...]",
 		summary: "solve one stack for the project and write gpuenv.lock",
@@ -27,7 +27,7 @@ that the catalog cannot meet.`,
 		},
 		json: true,
 		run:  runLock,
-	})
+	}
 }
 
 func runLock(c *call) error {

@@ -27,7 +27,7 @@ func TestManualIsCurrent(t *testing.T) {
 }
 
 func TestEveryCommandHasExamplesThatParse(t *testing.T) {
-	for _, c := range leaves(commands, "") {
+	for _, c := range leaves(commands(), "") {
 		if c.summary == "" || len(c.examples) == 0 {
 			t.Errorf("`gpuenv %s` needs a summary and an example", c.name)
 		}
@@ -37,7 +37,7 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 			if end := strings.IndexAny(line, ")|&"); end >= 0 {
 				line = line[:end]
 			}
-			if _, err := splitLine(strings.Fields(line)); ok && err != nil {
+			if _, err := splitLine(commands(), strings.Fields(line)); ok && err != nil {
 				t.Errorf("%s: %v", example, err)
 			}
 		}
@@ -120,14 +120,14 @@ func markdownManual() string {
 		}
 	}
 	fmt.Fprintf(&page, "# Commands\n\n<!-- Made by `%s`. Edit the commands in cli/. -->\n\n| Command | Does |\n|---|---|\n", regenerate)
-	for _, c := range leaves(commands, "") {
+	for _, c := range leaves(commands(), "") {
 		fmt.Fprintf(&page, "| [`%s`](#gpuenv-%s) | %s |\n", c.name, strings.ReplaceAll(c.name, " ", "-"), c.summary)
 	}
 	page.WriteString("\n## On every command\n\n" + commonRules + "\n")
 	table("Option", "Meaning", optionRows(commonFlags()))
 	table("Variable", "Meaning", settingVariables)
 	table("Exit status", "Meaning", exitStatuses)
-	for _, c := range leaves(commands, "") {
+	for _, c := range leaves(commands(), "") {
 		fmt.Fprintf(&page, "\n## gpuenv %s\n\n`%s`: %s.\n", c.name, c.usage(), c.summary)
 		for _, paragraph := range paragraphs(c.about) {
 			if isLaidOut(paragraph) {
@@ -175,7 +175,7 @@ gpuenv locks one set of NVIDIA libraries that suits a project, and makes that se
 `, regenerate, escape(commonRules))
 	list(optionRows(commonFlags()))
 	page.WriteString(".SH COMMANDS\n")
-	for _, c := range leaves(commands, "") {
+	for _, c := range leaves(commands(), "") {
 		fmt.Fprintf(&page, ".SS \"%s\"\n%s.\n", escape(c.usage()), escape(strings.ToUpper(c.summary[:1])+c.summary[1:]))
 		for _, paragraph := range paragraphs(c.about) {
 			if isLaidOut(paragraph) {

@@ -10,8 +10,8 @@ import (
 	"gpuenv/activate/project"
 )
 
-func init() {
-	register(command{
+func mirrorCommand() command {
+	return command{
 		name:    "mirror",
 		args:    "DIR",
 		summary: "copy the lock's archives to a folder, for an air gap or a team",
@@ -29,7 +29,7 @@ NVIDIA's licences do not allow a public mirror.`,
 			toggle("locked", "fail if the lock is out of date, and do not lock"),
 		},
 		run: runMirror,
-	})
+	}
 }
 
 func runMirror(c *call) error {

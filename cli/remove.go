@@ -2,8 +2,8 @@ package cli
 
 import "gpuenv/activate/project"
 
-func init() {
-	register(command{
+func removeCommand() command {
+	return command{
 		name:    "remove",
 		args:    "NAME...",
 		summary: "take libraries or frameworks out of gpuenv.toml, then lock",
@@ -11,7 +11,7 @@ func init() {
 environment inherits, is set to false instead. If the lock fails no file changes.`,
 		examples: []string{"gpuenv remove nvjpeg", "gpuenv remove numba"},
 		run:      runRemove,
-	})
+	}
 }
 
 func runRemove(c *call) error {

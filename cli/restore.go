@@ -5,8 +5,8 @@ import (
 	"gpuenv/activate/project"
 )
 
-func init() {
-	register(command{
+func restoreCommand() command {
+	return command{
 		name:    "restore",
 		summary: "undo every change made to the virtualenv",
 		about: `Puts back the wheels' own libraries wherever gpuenv's links still stand and the
@@ -14,7 +14,7 @@ same wheel is still installed. The next sync, run or shell redirects them again,
 unless you use --isolate or set wheels = "keep".`,
 		examples: []string{"gpuenv restore"},
 		run:      runRestore,
-	})
+	}
 }
 
 func runRestore(c *call) error {

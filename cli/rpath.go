@@ -9,8 +9,8 @@ import (
 	"gpuenv/activate/rpath"
 )
 
-func init() {
-	register(command{
+func rpathCommand() command {
+	return command{
 		name:    "rpath",
 		args:    "FILE...",
 		summary: "bind programs and libraries to the project's stack",
@@ -20,7 +20,7 @@ patchelf. If one file cannot be bound, none is changed. The store's files and
 NVIDIA's libraries are refused.`,
 		examples: []string{"gpuenv rpath build/train build/libkernels.so"},
 		run:      runRpath,
-	})
+	}
 }
 
 func runRpath(c *call) error {

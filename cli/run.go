@@ -10,8 +10,8 @@ import (
 	"gpuenv/resolver/problem"
 )
 
-func init() {
-	register(command{
+func runCommand() command {
+	return command{
 		name:    "run",
 		args:    "[--] COMMAND...",
 		summary: "run a command with the locked libraries",
@@ -25,7 +25,7 @@ found and 126 that it could not be started. Options end at the command's name.`,
 		},
 		verbatim: true,
 		run:      runRun,
-	})
+	}
 }
 
 func runRun(c *call) error {

@@ -17,8 +17,8 @@ import (
 	"gpuenv/resolver/version"
 )
 
-func init() {
-	register(command{
+func searchCommand() command {
+	return command{
 		name:    "search",
 		args:    "[NAME]",
 		summary: "show the libraries that can be locked, or the releases of one",
@@ -28,7 +28,7 @@ NAME is a library, a framework, or a part of a library's name.`,
 		flags:    []cli.Flag{platformFlag(), toggle("refresh", "read NVIDIA's index for newer releases too")},
 		json:     true,
 		run:      runSearch,
-	})
+	}
 }
 
 type foundRelease struct {

@@ -9,8 +9,8 @@ import (
 	"gpuenv/activate"
 )
 
-func init() {
-	register(command{
+func shellCommand() command {
+	return command{
 		name:    "shell",
 		summary: "start a shell with the locked libraries",
 		about: `Syncs if anything has changed, then starts $SHELL. In bash, zsh and fish your rc
@@ -19,7 +19,7 @@ prompt is marked. Leave with exit.`,
 		examples: []string{"gpuenv shell", "gpuenv shell -e legacy --isolate"},
 		flags:    []cli.Flag{lockedFlag(), isolateFlag(), &cli.StringFlag{Name: "shell", Usage: "start `PROGRAM`, not $SHELL"}},
 		run:      runShell,
-	})
+	}
 }
 
 func runShell(c *call) error {

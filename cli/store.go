@@ -13,8 +13,8 @@ import (
 	"gpuenv/store"
 )
 
-func init() {
-	register(command{
+func storeCommand() command {
+	return command{
 		name:     "store",
 		summary:  "look after the store",
 		about:    "The store, in GPUENV_HOME, holds every file once for all your projects.",
@@ -49,7 +49,7 @@ func init() {
 			json: true,
 			run:  storeCollect,
 		}},
-	})
+	}
 }
 
 func storeInfo(c *call) error {

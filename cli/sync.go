@@ -11,8 +11,8 @@ import (
 	"gpuenv/resolver/lockfile"
 )
 
-func init() {
-	register(command{
+func syncCommand() command {
+	return command{
 		name:    "sync",
 		summary: "download the locked libraries and build the view",
 		about: `Locks first where that is needed, downloads what the store lacks, and points
@@ -22,7 +22,7 @@ place at the locked version, and redirected at any other. It needs no GPU.`,
 		flags:    []cli.Flag{lockedFlag(), isolateFlag(), toggle("dry-run", "print what would be done, and change nothing")},
 		json:     true,
 		run:      runSync,
-	})
+	}
 }
 
 func runSync(c *call) error {

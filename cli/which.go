@@ -10,8 +10,8 @@ import (
 	"gpuenv/resolver/problem"
 )
 
-func init() {
-	register(command{
+func whichCommand() command {
+	return command{
 		name:    "which",
 		args:    "SONAME",
 		summary: "show the file that a library's name resolves to, and why",
@@ -25,7 +25,7 @@ folder. The exit status is 1 if the name does not resolve.`,
 		flags: []cli.Flag{&cli.StringFlag{Name: "for", Usage: "resolve it as the program or library `FILE` would"}},
 		json:  true,
 		run:   runWhich,
-	})
+	}
 }
 
 func runWhich(c *call) error {

@@ -14,8 +14,8 @@ import (
 	"gpuenv/resolver/problem"
 )
 
-func init() {
-	register(command{
+func whyCommand() command {
+	return command{
 		name:     "why",
 		args:     "NAME",
 		summary:  "say who needs a library, and what bounds its version",
@@ -24,7 +24,7 @@ func init() {
 		flags:    []cli.Flag{platformFlag()},
 		json:     true,
 		run:      runWhy,
-	})
+	}
 }
 
 type explanation struct {

@@ -56,12 +56,7 @@ func writeImage(ctx context.Context, r request) error {
 
 // layOut makes a view from archives alone: an image has no use for this machine's wheels.
 func (r request) layOut(ctx context.Context, files *store.Store, lock *lockfile.Lock, stack *lockfile.Stack) (*view.Layout, error) {
-	origin, noOrigin := r.Origin(lock)
-	plan := download.NewPlan(r.Settings, files, origin, stack.Components)
-	if noOrigin != nil && len(plan.Missing) > 0 && len(r.Settings.Mirrors) == 0 {
-		return nil, noOrigin
-	}
-	listings, err := plan.Run(ctx)
+	listings, err := download.NewPlan(r.Settings, files, r.Origin(lock), stack.Components).Run(ctx)
 	if err != nil {
 		return nil, err
 	}

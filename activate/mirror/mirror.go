@@ -51,10 +51,7 @@ func Write(ctx context.Context, p *project.Project, lock *lockfile.Lock, options
 }
 
 func write(ctx context.Context, p *project.Project, lock *lockfile.Lock, options Options) (Result, error) {
-	origin, err := p.Origin(lock)
-	if err != nil {
-		return Result{}, err
-	}
+	origin := p.Origin(lock)
 	folder, err := claim(options.Folder)
 	if err != nil {
 		return Result{}, err

@@ -59,16 +59,16 @@ func (p *Project) recorded(s source) string {
 
 // Origin is the URL or folder that holds the lock's archives.
 // It is "" for a folder that the lock could not record; the store or a mirror may do without it.
-func (p *Project) Origin(lock *lockfile.Lock) (string, error) {
+func (p *Project) Origin(lock *lockfile.Lock) string {
 	switch named := p.namedSource(); {
 	case named.location != "":
-		return named.location, nil
+		return named.location
 	case lock.Index == "":
-		return nvidia.Index, nil
+		return nvidia.Index
 	case lock.Index == lockfile.LocalIndex:
-		return "", nil
+		return ""
 	}
-	return p.locate(lock.Index), nil
+	return p.locate(lock.Index)
 }
 
 // releases is a catalog with the index behind it.
