@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"gpuenv/resolver/pypi"
 )
@@ -36,11 +37,26 @@ func (e *Env) Distributions() ([]Distribution, error) {
 		failures = append(failures, err)
 		for _, entry := range entries {
 			if ext := filepath.Ext(entry.Name()); (ext == ".dist-info" || ext == ".egg-info") && entry.Name()[0] != '~' {
-				all = append(all, e.distribution(site, entry.Name()))
+				all = append(all, Distribution{Site: site, Info: entry.Name()})
 			}
 		}
 	}
+	inParallel(len(all), func(i int) { all[i] = e.distribution(all[i].Site, all[i].Info) })
 	return all, errors.Join(failures...)
+}
+
+// inParallel calls do for each index. An environment has hundreds of small files to read, often over NFS.
+func inParallel(count int, do func(i int)) {
+	const workers = 4
+	var running sync.WaitGroup
+	for first := range min(workers, count) {
+		running.Go(func() {
+			for i := first; i < count; i += workers {
+				do(i)
+			}
+		})
+	}
+	running.Wait()
 }
 
 // distribution goes by the folder's name where the metadata is missing.

@@ -35,14 +35,11 @@ type Library struct {
 // not be read; the rest is returned with it.
 func (e *Env) Libraries() ([]Library, error) {
 	distributions, err := e.Distributions()
-	failures := []error{err}
+	binaries, failures := make([][]Claim, len(distributions)), make([]error, len(distributions))
+	inParallel(len(distributions), func(i int) { binaries[i], failures[i] = distributions[i].Binaries() })
 	claims := map[string][]Claim{}
-	for _, d := range distributions {
-		binaries, err := d.Binaries()
-		failures = append(failures, err)
-		for _, claim := range binaries {
-			claims[claim.Path] = append(claims[claim.Path], claim)
-		}
+	for _, claim := range slices.Concat(binaries...) {
+		claims[claim.Path] = append(claims[claim.Path], claim)
 	}
 	files := slices.Collect(maps.Keys(claims))
 	for _, dir := range e.libraryFolders() {
@@ -57,7 +54,7 @@ func (e *Env) Libraries() ([]Library, error) {
 			all = append(all, library)
 		}
 	}
-	return all, errors.Join(failures...)
+	return all, errors.Join(append(failures, err)...)
 }
 
 func (e *Env) libraryFolders() []string {

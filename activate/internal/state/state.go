@@ -57,7 +57,7 @@ func (h Home) write(into func(folder string) error) (string, error) {
 		err = fmt.Errorf("%s is not a folder that only you can use", folder)
 	}
 	if err != nil {
-		return "", problem.Failed("neither GPUENV_HOME nor a temporary folder can be written: %w", err).Hint("set TMPDIR to a folder that you can write")
+		return "", problem.Failed("neither GPUENV_HOME nor a temporary folder can be written: %w", err).Hint("free some space, or set TMPDIR to a folder that you can write")
 	}
 	return folder, nil
 }
