@@ -5,6 +5,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	// Only testdata/e2e uses it, and `go mod tidy` does not look there.
+	_ "github.com/CycloneDX/cyclonedx-go"
 )
 
 // Imports run one way: cli, activate, then fetch, store and resolver.
