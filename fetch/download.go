@@ -69,7 +69,7 @@ func (c *Client) downloadFrom(ctx context.Context, request Request, location str
 		return verify(ctx, request.Archive, folderFile{file}, consume)
 	}
 	if c.Offline {
-		return sourceError{ErrOffline}
+		return sourceError{errOffline}
 	}
 	if cause, down := c.down.Load(hostOf(location)); down && !last {
 		return sourceError{cause.(error)}

@@ -253,7 +253,7 @@ func TestSourcesFallThrough(t *testing.T) {
 	if err := download(t, &Client{Offline: true}, wanted, newPart(t, nil), s.URL, folder+"/right"); err != nil {
 		t.Error(err)
 	}
-	if err := download(t, &Client{Offline: true}, wanted, newPart(t, nil), s.URL); !errors.Is(err, ErrOffline) || len(s.headers("Range")) > 0 {
+	if err := download(t, &Client{Offline: true}, wanted, newPart(t, nil), s.URL); !errors.Is(err, errOffline) || len(s.headers("Range")) > 0 {
 		t.Errorf("offline: %v, after %d requests", err, len(s.headers("Range")))
 	}
 }

@@ -21,12 +21,10 @@ import (
 	"gpuenv/resolver/problem"
 )
 
-// Why no source gave a file. Test with errors.Is; one error can be both of the last two.
-var (
-	ErrNotFound    = errors.New("not found")   // every source answered, and none has it
-	ErrUnreachable = errors.New("unreachable") // some source gave no answer
-	ErrOffline     = errors.New("gpuenv is offline")
-)
+// ErrNotFound is the cause where every source answered, and none has the file.
+var ErrNotFound = errors.New("not found")
+
+var errOffline = errors.New("gpuenv is offline")
 
 const defaultStall = 20 * time.Second
 
@@ -120,14 +118,10 @@ func (m *misses) any(kind error) bool {
 	return slices.ContainsFunc(m.causes, func(cause error) bool { return errors.Is(cause, kind) })
 }
 
-// Is sums the causes up as the package's three errors.
+// Is finds any of the causes, but ErrNotFound only if that is all of them.
 func (m *misses) Is(kind error) bool {
-	absent := !slices.ContainsFunc(m.causes, func(cause error) bool { return !errors.Is(cause, ErrNotFound) })
-	switch kind {
-	case ErrNotFound:
-		return absent
-	case ErrUnreachable:
-		return !absent
+	if kind == ErrNotFound {
+		return !slices.ContainsFunc(m.causes, func(cause error) bool { return !errors.Is(cause, ErrNotFound) })
 	}
 	return m.any(kind)
 }
@@ -136,8 +130,8 @@ func (m *misses) Error() string {
 	switch {
 	case m.any(errWrongBytes):
 		return "its sha256 digest does not match"
-	case m.any(ErrOffline):
-		return ErrOffline.Error()
+	case m.any(errOffline):
+		return errOffline.Error()
 	case m.Is(ErrNotFound):
 		return ErrNotFound.Error()
 	}
@@ -153,7 +147,7 @@ func (m *misses) problem(name string) error {
 	case m.any(errWrongBytes):
 		return err.Hint("nothing of it was kept; try again later, or name another copy in GPUENV_MIRROR").
 			Hint("if the publisher really replaced the file, lock it again with `gpuenv lock --upgrade`")
-	case m.any(ErrOffline):
+	case m.any(errOffline):
 		return err.Hint("drop --offline and GPUENV_OFFLINE, or name a folder made by `gpuenv mirror` in GPUENV_MIRROR")
 	case m.any(errDenied):
 		return err.Hint("if the server needs a login, put `machine HOST login USER password SECRET` in ~/.netrc")

@@ -91,7 +91,7 @@ func (c *Client) readSmall(ctx context.Context, location string, limit artifact.
 		return readAtMost(file, limit)
 	}
 	if c.Offline {
-		return nil, ErrOffline
+		return nil, errOffline
 	}
 	c.prepare()
 	if cause, down := c.down.Load(hostOf(location)); down {

@@ -41,7 +41,7 @@ func TestAbsentIsNotUnreachable(t *testing.T) {
 		_, readErr := hasty().ReadFile(t.Context(), c.sources, "a.json", 10)
 		_, listErr := hasty().Manifests(t.Context(), c.sources, "cuda")
 		for _, err := range []error{readErr, listErr} {
-			if errors.Is(err, ErrNotFound) != c.absent || errors.Is(err, ErrUnreachable) == c.absent {
+			if err == nil || errors.Is(err, ErrNotFound) != c.absent {
 				t.Errorf("%v: %v", c.sources, err)
 			}
 		}
@@ -59,7 +59,7 @@ func TestReadFile(t *testing.T) {
 	if _, err := hasty().ReadFile(t.Context(), []string{s.URL}, "a.json", 4); err == nil || !strings.Contains(err.Error(), "limit") {
 		t.Errorf("past the limit: %v", err)
 	}
-	if _, err := (&Client{Offline: true}).ReadFile(t.Context(), []string{s.URL}, "a.json", 5); !errors.Is(err, ErrOffline) {
+	if _, err := (&Client{Offline: true}).ReadFile(t.Context(), []string{s.URL}, "a.json", 5); !errors.Is(err, errOffline) {
 		t.Errorf("offline: %v", err)
 	}
 }

@@ -119,7 +119,9 @@ func (r *releases) wasAsked() bool { return r.complete || r.missed != nil }
 func (r *releases) remember(lock *lockfile.Lock) {
 	for _, stack := range lock.Stacks {
 		for _, c := range stack.Components {
-			known := slices.ContainsFunc(r.Builds(c.Name), func(b catalog.Build) bool { return b.Archive.Path == c.Archive.Path })
+			known := slices.ContainsFunc(r.Builds(c.Name), func(b catalog.Build) bool {
+				return b.Archive.Path == c.Archive.Path || b.Version == c.Version && b.CUDA == c.CUDA && b.Platform == stack.Platform
+			})
 			if known || c.Provider != lockfile.FromArchive || c.URL != "" {
 				continue
 			}

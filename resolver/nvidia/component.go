@@ -124,12 +124,10 @@ func (c Component) Wheel(cuda Major) string {
 // InToolkit reports whether the component is released with the CUDA toolkit.
 func (c Component) InToolkit() bool { return c.Product == "cuda" }
 
-// How is the way in which one component needs another.
+// How is the way in which one component needs another. "link" and "dlopen" need no special care, and have no constant.
 type How string
 
 const (
-	Link        How = "link"        // DT_NEEDED
-	Dlopen      How = "dlopen"      // opened at run time
 	Unversioned How = "unversioned" // opened at run time, by the name that ends in .so
 	Compile     How = "compile"     // needed to build programs
 	JIT         How = "jit"         // needed to build programs, and by run-time compilers
