@@ -191,6 +191,9 @@ func (j *job) layOut(listings []*store.Listing) {
 		source := view.Source{Component: c, InPlace: use.Files}
 		if j.needsArchive(c) {
 			source.Files, listings = listings[0].Files, listings[1:]
+			if c.Static && j.options.Purpose == ToSync && !slices.ContainsFunc(source.Files, func(f store.File) bool { return f.Static }) {
+				j.report.Warn("static = true brings nothing for %v: its archive has no large static library, as is usual in a recompressed index", c)
+			}
 		}
 		sources = append(sources, source)
 	}

@@ -74,8 +74,10 @@ func TestStaticLibrariesComeOnlyWhenAskedFor(t *testing.T) {
 	w.run("gpuenv", "mirror", "../full", "--recompress")
 	w.match(syncs("../index", plain), lean...)
 	w.match(syncs("../lean", static), lean...)
+	w.match(w.exits(0, "gpuenv", "sync").stderr, "warning: static = true brings nothing for curand")
 	w.match(syncs("../full", plain), lean...)
 	w.match(syncs("../full", static), full...)
+	w.match(w.exits(0, "gpuenv", "sync").stderr, "!brings nothing")
 }
 
 func TestRealToolkitWorksWithoutHardLinks(t *testing.T) {
