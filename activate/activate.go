@@ -50,7 +50,7 @@ type Activation struct {
 // Result is an activation and what it was made from.
 type Result struct {
 	Activation
-	Lock   *lockfile.Lock
+	lock   *lockfile.Lock
 	Stack  *lockfile.Stack
 	Layout *view.Layout
 	Python *pyenv.Env   // nil if there is none

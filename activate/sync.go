@@ -126,7 +126,7 @@ func (j *job) survey(lock *lockfile.Lock) error {
 		return problem.Refused("%s has no stack for %s in the environment %q", lockfile.Name, platform, j.project.Env.Name).
 			Hint("add %q to [target] platforms in %s, then run `gpuenv lock`", platform, manifest.Name)
 	}
-	j.Lock, j.Stack = lock, stack
+	j.lock, j.Stack = lock, stack
 	return j.surveyPython()
 }
 
@@ -165,7 +165,7 @@ func (j *job) download(ctx context.Context) ([]*store.Listing, error) {
 	if listings, complete := j.stored(); complete {
 		return listings, nil
 	}
-	plan := download.NewPlan(j.project.Settings, j.store, j.project.Origin(j.Lock), j.archives())
+	plan := download.NewPlan(j.project.Settings, j.store, j.project.Origin(j.lock), j.archives())
 	if len(plan.Missing) > 0 && j.options.Purpose == toPrompt {
 		return nil, errNeedsSync("%v is not downloaded yet", plan.Missing[0])
 	}

@@ -11,7 +11,7 @@ const (
 // constants lists, in order, the numbers that a function's code moves into registers or memory.
 // It matches instruction patterns at every position, so the caller must know what it expects.
 func (f *File) constants(code []byte) []uint32 {
-	if f.Machine == elf.EM_AARCH64 {
+	if f.machine == elf.EM_AARCH64 {
 		return armConstants(code)
 	}
 	var all []uint32
@@ -75,9 +75,9 @@ func (f *File) callees(address uint64, code []byte) []uint64 {
 	var all []uint64
 	for i := 0; i+4 <= len(code) && len(all) < maxCallees; i++ {
 		switch word := le.Uint32(code[i:]); {
-		case f.Machine == elf.EM_AARCH64 && i%4 == 0 && word>>26 == 0x25: // bl
+		case f.machine == elf.EM_AARCH64 && i%4 == 0 && word>>26 == 0x25: // bl
 			all = append(all, address+uint64(i)+uint64(int32(word<<6)>>4))
-		case f.Machine == elf.EM_X86_64 && code[i] == 0xe8 && i+5 <= len(code):
+		case f.machine == elf.EM_X86_64 && code[i] == 0xe8 && i+5 <= len(code):
 			all = append(all, address+uint64(i+5)+uint64(int32(le.Uint32(code[i+1:]))))
 		}
 	}

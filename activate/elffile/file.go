@@ -2,7 +2,7 @@
 //
 // Like the loader it goes by program headers, so stripped files are read too. Every read is
 // checked against the file's size and a fixed limit: a damaged file gives an error, never a panic.
-// Only 64-bit little-endian files are read in full; of others only Class and Machine are known.
+// Only 64-bit little-endian files are read in full; of others only the class and the machine are known.
 package elffile
 
 import (
@@ -20,8 +20,8 @@ var ErrNotELF = errors.New("not an ELF file")
 // File holds the facts that are cheap to read. Its methods open the file again for the rest.
 type File struct {
 	Path    string
-	Class   elf.Class
-	Machine elf.Machine
+	class   elf.Class
+	machine elf.Machine
 	Type    elf.Type
 
 	Interpreter string // "" for a library or a static program
@@ -63,7 +63,7 @@ func (f *File) Native() bool {
 	if runtime.GOARCH == "arm64" {
 		machine = elf.EM_AARCH64
 	}
-	return f.Class == elf.ELFCLASS64 && f.Machine == machine
+	return f.class == elf.ELFCLASS64 && f.machine == machine
 }
 
 // StaticPIE reports whether the file is a static program that relocates itself. A run path crashes it.
@@ -80,12 +80,12 @@ func (f *File) readHeaders(r *reader) error {
 	if len(header) < headerSize {
 		return errTruncated
 	}
-	f.Class = elf.Class(header[elf.EI_CLASS])
+	f.class = elf.Class(header[elf.EI_CLASS])
 	if elf.Data(header[elf.EI_DATA]) != elf.ELFDATA2LSB {
 		return nil
 	}
-	f.Type, f.Machine = elf.Type(le.Uint16(header[16:])), elf.Machine(le.Uint16(header[18:]))
-	if f.Class != elf.ELFCLASS64 {
+	f.Type, f.machine = elf.Type(le.Uint16(header[16:])), elf.Machine(le.Uint16(header[18:]))
+	if f.class != elf.ELFCLASS64 {
 		return nil
 	}
 	f.sections = sectionTable{offset: le.Uint64(header[40:]), count: le.Uint16(header[60:]), names: le.Uint16(header[62:])}

@@ -118,7 +118,7 @@ func TestOpenCV(t *testing.T) {
 	core := read(t, "libopencv_core.so.409", standin.Object{Soname: "libopencv_core.so.409", Source: `const char *text = "` + padding + text + `";`})
 	for _, f := range []*File{core, read(t, "dnn", standin.Object{Soname: "libopencv_dnn.so.409", RPath: filepath.Dir(core.Path)})} {
 		build, err := f.OpenCV()
-		if want := "&{" + core.Path + " 4.9.0 11.8 8.9.6 [CUFFT CUBLAS FAST_MATH] {[sm_75 sm_86] [sm_86] }}"; fmt.Sprint(build) != want || err != nil {
+		if want := "&{" + core.Path + " 4.9.0 11.8 8.9.6 {[sm_75 sm_86] [sm_86] }}"; fmt.Sprint(build) != want || err != nil {
 			t.Errorf("got %v, %v", build, err)
 		}
 	}

@@ -11,12 +11,11 @@ import (
 
 // OpenCV is what cv::getBuildInformation says of a build.
 type OpenCV struct {
-	Path     string // the file that holds the text
-	Version  version.Version
-	CUDA     version.Version // zero for a CPU-only build
-	CuDNN    version.Version // zero if built without
-	Features []string        // as written: CUFFT, CUBLAS, NVCUVID, FAST_MATH
-	Code     GPUCode         // without ISA
+	Path    string // the file that holds the text
+	Version version.Version
+	CUDA    version.Version // zero for a CPU-only build
+	CuDNN   version.Version // zero if built without
+	Code    GPUCode         // without ISA
 }
 
 const openCVMarker = "General configuration for OpenCV "
@@ -66,8 +65,6 @@ func parseOpenCV(path, text string) *OpenCV {
 		switch strings.TrimSpace(key) {
 		case "NVIDIA CUDA", "Use Cuda":
 			build.CUDA = version.Leading(details)
-			_, features, _ := strings.Cut(details, ",")
-			build.Features = strings.Fields(strings.TrimRight(features, ")\r\n "))
 		case "cuDNN":
 			build.CuDNN = version.Leading(details)
 		case "NVIDIA GPU arch":

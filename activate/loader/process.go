@@ -47,7 +47,7 @@ type Lookup struct {
 	By     *Object
 	How    How
 	Winner *Object // nil if it failed
-	Reused bool    // the winner was loaded before
+	reused bool    // the winner was loaded before
 	// Candidates are the files of that name in every place that the loader would search, in its order.
 	Candidates []Candidate
 	// Decider is the candidate that won or, being unusable, ended the search. It is nil if none did.
@@ -82,7 +82,7 @@ func (p *Process) resolve(name string, by *Object, how How) *Lookup {
 	lookup := &Lookup{Name: name, By: by, How: how, Candidates: p.Search(name, by)}
 	p.Lookups = append(p.Lookups, lookup)
 	if lookup.Winner = p.Loaded(name); lookup.Winner != nil {
-		lookup.Reused = true
+		lookup.reused = true
 		return lookup
 	}
 	if lookup.Decider = p.decide(lookup); lookup.Decider == nil || lookup.Decider.Err != nil {
@@ -90,7 +90,7 @@ func (p *Process) resolve(name string, by *Object, how How) *Lookup {
 	}
 	f := p.system.read(lookup.Decider.Path)
 	if i := slices.IndexFunc(p.Objects, func(o *Object) bool { return os.SameFile(o.info, f.info) }); i >= 0 {
-		lookup.Winner, lookup.Reused = p.Objects[i], true
+		lookup.Winner, lookup.reused = p.Objects[i], true
 	} else if lookup.Winner = p.add(lookup.Decider.Path, f, lookup); how != Opened {
 		lookup.Winner.parent = by // what dlopen loads inherits only the program's DT_RPATH
 	}

@@ -20,7 +20,7 @@ import (
 type Claim struct {
 	Path   string          // absolute, and lexically inside the environment
 	Digest artifact.Digest // zero if the line gives no sha256
-	Size   int64           // -1 if the line gives none
+	size   int64           // -1 if the line gives none
 	By     Distribution
 }
 
@@ -72,7 +72,7 @@ func (d Distribution) parseClaim(line string) (Claim, bool) {
 	if len(fields) != 3 || strings.ContainsRune(line, 0) {
 		return Claim{}, false
 	}
-	claim := Claim{Path: filepath.Clean(fields[0]), Size: -1, By: d}
+	claim := Claim{Path: filepath.Clean(fields[0]), size: -1, By: d}
 	if !filepath.IsAbs(claim.Path) {
 		claim.Path = filepath.Join(d.Site, claim.Path)
 	}
@@ -82,7 +82,7 @@ func (d Distribution) parseClaim(line string) (Claim, bool) {
 		}
 	}
 	if size, err := strconv.ParseInt(fields[2], 10, 64); err == nil {
-		claim.Size = size
+		claim.size = size
 	}
 	return claim, claim.Path != d.Site && strings.HasPrefix(claim.Path, strings.TrimSuffix(d.prefix, "/")+"/")
 }
@@ -97,11 +97,11 @@ func Owner(claims []Claim) (Claim, bool) {
 	if err != nil {
 		return Claim{}, false
 	}
-	fitting := slices.DeleteFunc(slices.Clone(claims), func(c Claim) bool { return c.Size >= 0 && c.Size != info.Size() })
+	fitting := slices.DeleteFunc(slices.Clone(claims), func(c Claim) bool { return c.size >= 0 && c.size != info.Size() })
 	switch {
 	case len(fitting) == 0:
 		return Claim{}, false
-	case len(fitting) == 1 && (fitting[0].Size >= sizeSuffices || fitting[0].Digest.IsZero()):
+	case len(fitting) == 1 && (fitting[0].size >= sizeSuffices || fitting[0].Digest.IsZero()):
 		return fitting[0], true
 	}
 	digest, err := digestOf(claims[0].Path)

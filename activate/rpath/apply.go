@@ -58,12 +58,12 @@ func (e Edit) patch(ctx context.Context, patched *os.File) error {
 		return err
 	}
 	// Older patchelf keeps a DT_RUNPATH that is there, whatever it is told.
-	for _, args := range [][]string{{"--remove-rpath"}, {"--force-rpath", "--set-rpath", strings.Join(e.RPath, ":")}} {
+	for _, args := range [][]string{{"--remove-rpath"}, {"--force-rpath", "--set-rpath", strings.Join(e.entries, ":")}} {
 		if said, err := exec.CommandContext(ctx, "patchelf", append(args, patched.Name())...).CombinedOutput(); err != nil {
 			return fmt.Errorf("patchelf: %w: %s", err, bytes.TrimSpace(said))
 		}
 	}
-	if result, err := elffile.Read(patched.Name()); err != nil || !has(result, e.RPath) {
+	if result, err := elffile.Read(patched.Name()); err != nil || !has(result, e.entries) {
 		return errors.New("patchelf did not write the RPATH")
 	}
 	info, err := original.Stat()

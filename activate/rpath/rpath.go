@@ -17,9 +17,9 @@ import (
 
 // Edit is the change that one file needs.
 type Edit struct {
-	Name  string   // as it was given
-	RPath []string // the entries that it gets
-	Done  bool     // it has them already
+	Name    string   // as it was given
+	entries []string // the entries that it gets
+	Done    bool     // it has them already
 
 	file *elffile.File
 }
@@ -44,7 +44,7 @@ func Plan(names []string, dir string, stores []string) ([]Edit, error) {
 				rpath = append(rpath, entry)
 			}
 		}
-		edits = append(edits, Edit{Name: name, RPath: rpath, Done: has(file, rpath), file: file})
+		edits = append(edits, Edit{Name: name, entries: rpath, Done: has(file, rpath), file: file})
 	}
 	if _, err := exec.LookPath("patchelf"); err != nil && slices.ContainsFunc(edits, func(e Edit) bool { return !e.Done }) {
 		return nil, problem.BadInput("`gpuenv rpath` needs patchelf, which is not on PATH").

@@ -96,8 +96,8 @@ func (p *Plan) redirect(e *editor, mix Mix, folder string, layout *view.Layout, 
 	r := e.journal.find(p.prefix, mix.Copy)
 	if r == nil {
 		r = &redirect{
-			Component: mix.Component, Version: mix.Version, CUDA: mix.CUDA, Package: mix.Package,
-			Folder: p.relative(mix.Folder), Info: p.relative(mix.info), Moved: mix.Names, Whole: mix.whole,
+			Component: mix.component, Version: mix.release, CUDA: mix.cuda, Package: mix.owner,
+			Folder: p.relative(mix.Folder), Info: p.relative(mix.info), Moved: mix.names, Whole: mix.whole,
 		}
 		e.journal.Redirects = append(e.journal.Redirects, r)
 	}
@@ -167,7 +167,7 @@ func (p *Plan) relative(path string) string {
 func (p *Plan) Covers(folder string, layout *view.Layout) map[string]string {
 	covers := map[string]string{}
 	for _, mix := range p.Mixes {
-		for _, name := range mix.Names {
+		for _, name := range mix.names {
 			stem, _, _ := strings.Cut(name, ".so")
 			covers[filepath.Join(mix.Folder, name)] = ""
 			// A link and its target are one file to a mount, so every name of a library gets the same cover.

@@ -71,26 +71,26 @@ func (in *inventory) copyIn(folder string, locked lockfile.Component) (Copy, boo
 	if !slices.ContainsFunc(rivals, func(l pyenv.Library) bool { return !strings.Contains(filepath.Base(l.Path), "-") }) {
 		return Copy{}, false
 	}
-	c := Copy{Component: locked.Name, Folder: folder, inConda: rivals[0].Place == pyenv.InPrefix}
+	c := Copy{component: locked.Name, Folder: folder, inConda: rivals[0].Place == pyenv.InPrefix}
 	owner, sole := ownerOf(rivals)
 	if owner.Name != "" {
-		c.Package, c.info = owner.Name+" "+owner.Version, owner.Info
+		c.owner, c.info = owner.Name+" "+owner.Version, owner.Info
 	}
 	if _, _, isWheel := nvidia.OfWheel(owner.Name); isWheel && sole {
-		c.Version, c.CUDA = wheelRelease(owner)
+		c.release, c.cuda = wheelRelease(owner)
 		rivals = append(rivals, slices.DeleteFunc(rest, func(l pyenv.Library) bool {
 			return len(l.Claims) != 1 || l.Claims[0].By.Info != owner.Info
 		})...)
 	} else {
-		c.Version = in.releaseOf(rivals, locked, owner.Name)
+		c.release = in.releaseOf(rivals, locked, owner.Name)
 	}
 	for _, library := range rivals {
-		c.Names = append(c.Names, filepath.Base(library.Path))
+		c.names = append(c.names, filepath.Base(library.Path))
 	}
-	slices.Sort(c.Names)
-	c.Names = slices.Compact(c.Names)
-	c.whole = slices.Contains(c.Names, sonames[0]) && isComplete(owner) &&
-		!slices.ContainsFunc(c.Names, func(name string) bool {
+	slices.Sort(c.names)
+	c.names = slices.Compact(c.names)
+	c.whole = slices.Contains(c.names, sonames[0]) && isComplete(owner) &&
+		!slices.ContainsFunc(c.names, func(name string) bool {
 			return in.journal.owning(in.prefix, folder, name) != nil || in.isCovered(filepath.Join(folder, name))
 		})
 	return c, true
@@ -213,8 +213,8 @@ func (in *inventory) toolWheel(locked lockfile.Component) (Copy, bool) {
 	}
 	for _, d := range in.distributions() {
 		component, _, _ := nvidia.OfWheel(d.Name)
-		c := Copy{Component: component.Name, Package: d.Name + " " + d.Version, Folder: d.Site, info: d.Info, whole: true}
-		if c.Version, c.CUDA = wheelRelease(d); c.Component == locked.Name && c.isRelease(locked) {
+		c := Copy{component: component.Name, owner: d.Name + " " + d.Version, Folder: d.Site, info: d.Info, whole: true}
+		if c.release, c.cuda = wheelRelease(d); c.component == locked.Name && c.isRelease(locked) {
 			return c, true
 		}
 	}
@@ -224,7 +224,7 @@ func (in *inventory) toolWheel(locked lockfile.Component) (Copy, bool) {
 // filesOf maps paths in a view to the files of a copy that is used in place.
 func (in *inventory) filesOf(c Copy, anchor string) map[string]string {
 	files := map[string]string{}
-	for _, name := range c.Names {
+	for _, name := range c.names {
 		files["lib/"+name] = filepath.Join(anchor, name)
 	}
 	// A bundled library finds its renamed neighbours through $ORIGIN, which is the view when it is opened there.

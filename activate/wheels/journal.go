@@ -93,8 +93,8 @@ func (r *redirect) isUnsafe() bool {
 
 func (r *redirect) copy(prefix string) Copy {
 	c := Copy{
-		Component: r.Component, Version: r.Version, CUDA: r.CUDA, Package: r.Package,
-		Folder: filepath.Join(prefix, r.Folder), Names: r.Moved, whole: r.Whole, inConda: r.Folder == "lib",
+		component: r.Component, release: r.Version, cuda: r.CUDA, owner: r.Package,
+		Folder: filepath.Join(prefix, r.Folder), names: r.Moved, whole: r.Whole, inConda: r.Folder == "lib",
 	}
 	if r.Info != "" {
 		c.info = filepath.Join(prefix, r.Info)
@@ -140,8 +140,8 @@ func (j *journal) owning(prefix, folder, name string) *redirect {
 // find gives the redirect of a copy. One folder can hold two majors of a component.
 func (j *journal) find(prefix string, c Copy) *redirect {
 	for _, r := range j.Redirects {
-		if r.Component == c.Component && filepath.Join(prefix, r.Folder) == c.Folder && r.Version.Compare(c.Version) == 0 &&
-			(slices.Equal(r.Moved, c.Names) || slices.Equal(r.Links, c.Names)) {
+		if r.Component == c.component && filepath.Join(prefix, r.Folder) == c.Folder && r.Version.Compare(c.release) == 0 &&
+			(slices.Equal(r.Moved, c.names) || slices.Equal(r.Links, c.names)) {
 			return r
 		}
 	}

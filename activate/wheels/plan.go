@@ -51,7 +51,7 @@ type Plan struct {
 // Use is a copy at the locked version, which the view links to.
 type Use struct {
 	Copy
-	Of         lockfile.Component
+	of         lockfile.Component
 	Files      map[string]string // paths in the view, and what they link to
 	AndArchive bool              // some files that are needed are only in the archive
 }
@@ -114,7 +114,7 @@ func (p *Plan) judge(c Copy, locked lockfile.Component, installed *inventory) {
 	case !c.isRelease(locked):
 		p.Mixes = append(p.Mixes, Mix{c, locked})
 	case !used && c.whole && (!c.inConda || locked.Provider == lockfile.FromWheel):
-		use := Use{Copy: c, Of: locked, Files: installed.filesOf(c, c.anchor(p.request.Anchors))}
+		use := Use{Copy: c, of: locked, Files: installed.filesOf(c, c.anchor(p.request.Anchors))}
 		use.AndArchive = locked.Provider == lockfile.FromArchive && p.needsArchive(use)
 		p.InPlace = append(p.InPlace, use)
 	}
@@ -140,7 +140,7 @@ func (p *Plan) judgeRedirect(r *redirect, installed *inventory) {
 	case slices.Equal(r.To, fingerprint(withNeeds(p.request.Stack, locked))) && r.isLive(p.prefix):
 		p.Redirected = append(p.Redirected, Mix{c, locked})
 	default:
-		c.Names, c.leadsTo = r.Links, r.Release
+		c.names, c.leadsTo = r.Links, r.Release
 		p.Mixes = append(p.Mixes, Mix{c, locked})
 	}
 }
@@ -166,7 +166,7 @@ func (p *Plan) isBundled(locked lockfile.Component) bool {
 
 // Use finds the copy that serves a component in place.
 func (p *Plan) Use(locked lockfile.Component) (Use, bool) {
-	i := slices.IndexFunc(p.InPlace, func(u Use) bool { return same(u.Of, locked) })
+	i := slices.IndexFunc(p.InPlace, func(u Use) bool { return same(u.of, locked) })
 	if i < 0 {
 		return Use{}, false
 	}
@@ -179,12 +179,12 @@ func same(a, b lockfile.Component) bool {
 
 func (p *Plan) needsArchive(use Use) bool {
 	_, compiling := p.request.Stack.Compiler()
-	for _, need := range nvidia.Named("nvcc").Dependencies(use.Of.CUDA) {
-		if need.Name == use.Of.Name && (compiling || need.How == nvidia.JIT) {
+	for _, need := range nvidia.Named("nvcc").Dependencies(use.of.CUDA) {
+		if need.Name == use.of.Name && (compiling || need.How == nvidia.JIT) {
 			return true
 		}
 	}
-	return use.Of.Static || use.lacksPart() || compiling && !use.hasHeaders()
+	return use.of.Static || use.lacksPart() || compiling && !use.hasHeaders()
 }
 
 // withNeeds lists a component, then all that it links or opens.

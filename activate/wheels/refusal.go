@@ -108,7 +108,7 @@ func (m Mix) String() string {
 		has += ", redirected to " + m.leadsTo
 	}
 	locked := m.Locked.Version.String()
-	if m.CUDA != 0 && m.Locked.CUDA != 0 && m.CUDA != m.Locked.CUDA {
+	if m.cuda != 0 && m.Locked.CUDA != 0 && m.cuda != m.Locked.CUDA {
 		locked += " for CUDA " + m.Locked.CUDA.String()
 	}
 	return has + ": the lock has " + locked
