@@ -15,7 +15,7 @@ import (
 
 // hostCompilerChanges gives nvcc an older GCC where the default one is too new for it, and warns where there is none.
 func (j *job) hostCompilerChanges() []environ.Change {
-	limit := newestGCC(j.View)
+	limit := GCCLimit(j.View)
 	if limit == 0 || j.readOnly || strings.Contains(j.base["NVCC_PREPEND_FLAGS"], "-ccbin") {
 		return nil
 	}
@@ -40,8 +40,8 @@ func (j *job) hostCompilerChanges() []environ.Change {
 
 const oldestGCC = 6
 
-// newestGCC reads the limit from the header that enforces it. It is 0 if there is none.
-func newestGCC(toolkit string) int {
+// GCCLimit is the newest GCC major that the toolkit in a folder accepts, read from the header that enforces it. It is 0 if there is none.
+func GCCLimit(toolkit string) int {
 	header, _ := os.ReadFile(filepath.Join(toolkit, "include", "crt", "host_config.h"))
 	match := regexp.MustCompile(`#\s*if\s*\(?__GNUC__\s*>\s*(\d+)`).FindSubmatch(header)
 	if match == nil {

@@ -9,6 +9,7 @@ import (
 
 	"gpuenv/activate/host"
 	"gpuenv/activate/internal/paths"
+	"gpuenv/activate/internal/sh"
 	"gpuenv/resolver/nvidia"
 )
 
@@ -122,7 +123,7 @@ func pathFix(group []absence) string {
 }
 
 func prependPath(dirs string) string {
-	return "export LD_LIBRARY_PATH=" + quote(dirs) + `"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"`
+	return "export LD_LIBRARY_PATH=" + sh.Word(dirs) + `"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"`
 }
 
 func (e *exam) unversionedFix(a absence) string {

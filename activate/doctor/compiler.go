@@ -11,6 +11,7 @@ import (
 
 	"gpuenv/activate"
 	"gpuenv/activate/internal/paths"
+	"gpuenv/activate/internal/sh"
 	"gpuenv/resolver/version"
 )
 
@@ -40,7 +41,7 @@ func (e *exam) checkHostCompiler(nvcc string, release version.Version) {
 				return // activation gives nvcc this one
 			}
 			f.Fix = advice("give nvcc an older one, and leave the system's default alone",
-				"export CUDAHOSTCXX="+quote(fitting)+" NVCC_PREPEND_FLAGS="+quote("-ccbin "+fitting))
+				"export CUDAHOSTCXX="+sh.Word(fitting)+" NVCC_PREPEND_FLAGS="+sh.Word("-ccbin "+fitting))
 			break
 		}
 	}

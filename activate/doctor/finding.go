@@ -106,17 +106,6 @@ func advice(sentence string, commands ...string) string {
 	return sentence + ":\n" + strings.Join(commands, "\n")
 }
 
-// quote makes a word safe to paste into a shell.
-func quote(word string) string {
-	plain := func(r rune) bool {
-		return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || strings.ContainsRune("_-+=:,./@", r)
-	}
-	if word != "" && !strings.ContainsFunc(word, func(r rune) bool { return !plain(r) }) {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-}
-
 // list writes "a, b and c".
 func list[T any](items []T) string {
 	var text strings.Builder

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpuenv/activate/internal/sh"
 	"gpuenv/activate/loader"
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/nvidia"
@@ -18,7 +19,7 @@ func (e *exam) lockFix(sentence string, specs ...string) string {
 	if len(specs) > 0 {
 		words := make([]string, len(specs))
 		for i, spec := range specs {
-			words[i] = quote(spec)
+			words[i] = sh.Word(spec)
 		}
 		commands = slices.Insert(commands, 0, "gpuenv add "+strings.Join(words, " "))
 	} else if e.project == nil {
@@ -41,7 +42,7 @@ func (e *exam) source(s *subject) []string {
 func (e *exam) launcherFix() string {
 	if e.project != nil {
 		return advice("have the launcher start it through gpuenv; in Jupyter, put these words first in argv of the kernel's kernel.json",
-			"gpuenv run --project "+quote(e.project.root)+" --")
+			"gpuenv run --project "+sh.Word(e.project.root)+" --")
 	}
 	return advice("have the launcher (JupyterHub's env_keep, a unit file, a job script) pass the variable on; for a Jupyter kernel",
 		`python -m ipykernel install --user --name gpu --env LD_LIBRARY_PATH "$LD_LIBRARY_PATH"`)
@@ -59,7 +60,7 @@ func (e *exam) dropFix(o *loader.Object) string {
 	}
 	entry := o.Found.Decider.Entry
 	kept := slices.DeleteFunc(appendOnce(nil, searchFolders(e.env.Undone())...), func(dir string) bool { return filepath.Clean(dir) == filepath.Clean(entry) })
-	command := "export LD_LIBRARY_PATH=" + quote(strings.Join(kept, ":"))
+	command := "export LD_LIBRARY_PATH=" + sh.Word(strings.Join(kept, ":"))
 	if len(kept) == 0 {
 		command = "unset LD_LIBRARY_PATH"
 	}

@@ -9,6 +9,7 @@ import (
 	"gpuenv/activate"
 	"gpuenv/activate/host"
 	"gpuenv/activate/internal/paths"
+	"gpuenv/activate/internal/sh"
 	"gpuenv/activate/loader"
 	"gpuenv/activate/project"
 	"gpuenv/resolver/lockfile"
@@ -57,7 +58,7 @@ func (e *exam) adopt(in *activate.Inspection, lockPath string) {
 	if len(in.Drift) > 0 {
 		e.add(Finding{
 			Kind: drift, Severity: warning, File: in.Python.Prefix, Evidence: in.Drift, Summary: "the Python environment needs more than the lock gives",
-			Fix: advice("lock what is installed", "gpuenv add --from "+quote(e.shorten(in.Python.Prefix))),
+			Fix: advice("lock what is installed", "gpuenv add --from "+sh.Word(e.shorten(in.Python.Prefix))),
 		})
 	}
 	refusal := in.Wheels.Refusal()
@@ -133,7 +134,7 @@ func (e *exam) checkLocked(o *loader.Object) {
 	f.say("loads: %s", e.account(o))
 	f.Fix = advice("start it again through gpuenv, hiding the other copies", "gpuenv run --isolate -- COMMAND")
 	if rule := o.Found.Decider; rule.Rule == loader.RPath && (e.python == nil || !e.python.Holds(tidy(rule.Owner.Name))) {
-		f.Fix = advice("bind the file whose run path leads there to the view", "gpuenv rpath "+quote(e.shorten(tidy(rule.Owner.Name))))
+		f.Fix = advice("bind the file whose run path leads there to the view", "gpuenv rpath "+sh.Word(e.shorten(tidy(rule.Owner.Name))))
 	}
 	e.add(f)
 }

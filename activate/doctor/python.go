@@ -10,6 +10,7 @@ import (
 
 	"gpuenv/activate/elffile"
 	"gpuenv/activate/host"
+	"gpuenv/activate/internal/sh"
 	"gpuenv/activate/loader"
 	"gpuenv/activate/pyenv"
 	"gpuenv/resolver/frameworks"
@@ -245,15 +246,15 @@ func isMain(component nvidia.Component, name string) bool {
 // pip is the command that changes the examined environment's packages. An environment that uv made has no pip.
 func (e *exam) pip(verb string, words ...string) string {
 	for i, word := range words {
-		words[i] = quote(word)
+		words[i] = sh.Word(word)
 	}
 	switch {
 	case e.python == nil:
 		return "pip " + verb + " " + strings.Join(words, " ")
 	case e.distribution("pip").Name == "" && e.python.Kind == pyenv.Virtualenv:
-		return "uv pip " + verb + " --python " + quote(e.shorten(e.python.Prefix)) + " " + strings.Join(words, " ")
+		return "uv pip " + verb + " --python " + sh.Word(e.shorten(e.python.Prefix)) + " " + strings.Join(words, " ")
 	}
-	return quote(e.shorten(e.python.Python)) + " -m pip " + verb + " " + strings.Join(words, " ")
+	return sh.Word(e.shorten(e.python.Python)) + " -m pip " + verb + " " + strings.Join(words, " ")
 }
 
 // shorten writes a path below the working folder relative to it.

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"gpuenv/activate/elffile"
+	"gpuenv/activate/internal/sh"
 	"gpuenv/activate/pyenv"
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/problem"
@@ -111,7 +112,7 @@ func (e *exam) fileSubject(path string) *subject {
 	if err != nil {
 		fix := "install it again"
 		if errors.Is(err, elffile.ErrNotELF) {
-			fix = advice("name a program or a library; to watch a script, run it", "gpuenv doctor -- "+quote(path))
+			fix = advice("name a program or a library; to watch a script, run it", "gpuenv doctor -- "+sh.Word(path))
 		}
 		e.reportUnreadable(path, err, failure).Fix = fix
 		return s
@@ -138,7 +139,7 @@ func (e *exam) reportUnreadable(path string, err error, severity Severity) *Find
 	}
 	fix := "install it again, or remove it"
 	if errors.Is(err, fs.ErrPermission) {
-		fix = advice("have its owner make it readable", "chmod a+rX "+quote(tidy(path)))
+		fix = advice("have its owner make it readable", "chmod a+rX "+sh.Word(tidy(path)))
 	}
 	return e.add(Finding{
 		Kind: unreadable, Severity: severity, File: tidy(path), topic: tidy(path), Fix: fix,

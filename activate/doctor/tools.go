@@ -10,6 +10,7 @@ import (
 	"gpuenv/activate/elffile"
 	"gpuenv/activate/host"
 	"gpuenv/activate/internal/paths"
+	"gpuenv/activate/internal/sh"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/version"
 )
@@ -82,7 +83,7 @@ func (e *exam) reportNoLibdevice(s *subject, roots []string) {
 		f.File = stray[0]
 		f.say("%s is not in a toolkit's layout, and XLA does not use the loader's path", stray[0])
 	} else if other := inRoots("nvvm/libdevice", e.env["CUDA_HOME"], e.env["CUDA_PATH"], host.Path("/usr/lib/cuda")); len(other) > 0 {
-		f.Fix = advice("point XLA at the toolkit", `export XLA_FLAGS="$XLA_FLAGS "`+quote("--xla_gpu_cuda_data_dir="+filepath.Dir(filepath.Dir(other[0]))))
+		f.Fix = advice("point XLA at the toolkit", `export XLA_FLAGS="$XLA_FLAGS "`+sh.Word("--xla_gpu_cuda_data_dir="+filepath.Dir(filepath.Dir(other[0]))))
 	}
 	e.add(f)
 }
@@ -109,7 +110,7 @@ func (e *exam) checkPtxas(s *subject, candidates, own []string, strict bool) {
 		}
 		f.say("%s: %s (%s)", verb, path, elffile.ToolVersion(path))
 	}
-	f.Fix = advice("put its own first", "export PATH="+quote(filepath.Dir(own[0]))+`:"$PATH"`)
+	f.Fix = advice("put its own first", "export PATH="+sh.Word(filepath.Dir(own[0]))+`:"$PATH"`)
 	e.add(f)
 }
 

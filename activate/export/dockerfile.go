@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"gpuenv/activate/environ"
+	"gpuenv/activate/internal/sh"
 	"gpuenv/resolver/problem"
 )
 
@@ -21,7 +22,7 @@ func dockerfile(ctx context.Context, r request) ([]byte, error) {
 		return nil, err
 	}
 	base := cmp.Or(r.Base, "python:3.12-slim")
-	if !allPlain(base) {
+	if !sh.IsPlain(base) {
 		return nil, problem.BadInput("--base: %q is not the name of an image", base).Hint("write it as after FROM, such as ubuntu:24.04")
 	}
 	inputs := r.Inputs()

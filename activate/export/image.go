@@ -14,6 +14,7 @@ import (
 	"gpuenv/activate/download"
 	"gpuenv/activate/environ"
 	"gpuenv/activate/export/internal/oci"
+	"gpuenv/activate/internal/sh"
 	"gpuenv/activate/view"
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/lockfile"
@@ -75,7 +76,7 @@ func checkImageOptions(o Options) error {
 	if o.Output == "" || o.Output == "-" {
 		return problem.BadInput("an image needs a place to be written to").Hint("add `-o DIR` for an image layout, or `-o FILE.tar` for an archive of one")
 	}
-	if !allPlain(o.Tag) || strings.ContainsAny(o.Tag, "=,") {
+	if !sh.IsPlain(o.Tag) || strings.ContainsAny(o.Tag, "=,") {
 		return problem.BadInput("--tag: %q cannot name an image", o.Tag).Hint("use letters, digits and ._-")
 	}
 	info, missing := os.Stat(o.Output)

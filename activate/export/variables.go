@@ -12,6 +12,7 @@ import (
 
 	"gpuenv/activate"
 	"gpuenv/activate/environ"
+	"gpuenv/activate/internal/sh"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/problem"
@@ -28,12 +29,6 @@ func (r request) changes(ctx context.Context) ([]environ.Change, error) {
 	}
 	return slices.DeleteFunc(slices.Clone(result.Changes), func(c environ.Change) bool { return c.Name == "GPUENV_PROMPT" }), nil
 }
-
-func isPlain(letter rune) bool {
-	return letter <= unicode.MaxASCII && (unicode.IsLetter(letter) || unicode.IsDigit(letter)) || strings.ContainsRune("/._-+@=:,", letter)
-}
-
-func allPlain(text string) bool { return strings.TrimFunc(text, isPlain) == "" }
 
 func staleNote(format string) string {
 	return fmt.Sprintf("Made by `%s %s` for one lock on one machine. Export it again when the lock changes.\n", signature, format)
@@ -56,7 +51,7 @@ func dotenv(ctx context.Context, r request) ([]byte, error) {
 			return nil, problem.BadInput("%s holds a control character or ${, which a .env file cannot carry", change.Name).Hint("take that entry out of the variable, and export again")
 		case strings.ContainsAny(value, `'\`):
 			value = `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`").Replace(value) + `"`
-		case !allPlain(value):
+		case !sh.IsPlain(value):
 			value = "'" + value + "'"
 		}
 		lines = append(lines, change.Name+"="+value+"\n")
@@ -140,11 +135,9 @@ func sameFile(a, b string) bool {
 }
 
 func shellWords(words []string) string {
-	quoted := slices.Clone(words)
+	quoted := make([]string, len(words))
 	for i, word := range words {
-		if word == "" || !allPlain(word) {
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
+		quoted[i] = sh.Word(word)
 	}
 	return strings.Join(quoted, " ")
 }

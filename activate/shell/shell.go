@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"gpuenv/activate/environ"
+	"gpuenv/activate/internal/sh"
 	"gpuenv/resolver/problem"
 )
 
@@ -53,7 +54,7 @@ func (s Shell) quote(text string) string {
 	if s == Fish {
 		return "'" + strings.NewReplacer(`\`, `\\`, `'`, `\'`).Replace(text) + "'"
 	}
-	return "'" + strings.ReplaceAll(text, `'`, `'\''`) + "'"
+	return sh.Quote(text)
 }
 
 // Hook is the code for an rc file that activates a project on entering it. gpuenv is this program's path.
