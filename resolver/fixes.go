@@ -92,6 +92,8 @@ func withInstall(hint string, commands []string) string {
 	return strings.Join(append([]string{hint + ", and install with:"}, commands...), "\n        ")
 }
 
+func (s *solver) isSolvable(r Request) bool { return newSolver(r, s.shelf).search() != nil }
+
 func (s *solver) solves(r Request) (lockfile.Stack, bool) {
 	if p := newSolver(r, s.shelf).search(); p != nil {
 		return p.stack(), true
@@ -116,21 +118,24 @@ func (s *solver) libraryFix(library manifest.Library, o *option) []string {
 		}
 		return r
 	}
-	// The nearest first: the same minor, the same major, the next one, then any.
-	floor := o.choice.wanted.Floor()
-	for _, wider := range []version.Range{version.Within(floor.Prefix(2)), version.Within(floor.Prefix(1)), version.Within(version.New(floor.Major() + 1)), {}} {
+	// The nearest first: the same minor, the same major, the next one, then any. A list of majors has no one replacement.
+	var widenings []version.Range
+	if floor := o.choice.wanted.Floor(); len(library.Ranges) == 1 {
+		widenings = []version.Range{version.Within(floor.Prefix(2)), version.Within(floor.Prefix(1)), version.Within(version.New(floor.Major() + 1)), {}}
+	}
+	for _, wider := range widenings {
 		stack, _ := s.solves(with(wider))
 		for _, c := range stack.Components {
 			minor := c.Version.Prefix(2)
-			if c.Name != o.demands[0].Component || !slices.Contains(c.NeededBy, manifest.Name) || len(library.Ranges) > 1 {
+			if c.Name != o.demands[0].Component || !slices.Contains(c.NeededBy, manifest.Name) {
 				continue
 			}
-			if _, ok := s.solves(with(version.Within(minor))); ok {
+			if s.isSolvable(with(version.Within(minor))) {
 				return []string{fmt.Sprintf("%s %s fits everything else: %s", library.Name, minor, s.command("add", library.Name+"@"+minor.String()))}
 			}
 		}
 	}
-	if _, ok := s.solves(with()); ok {
+	if s.isSolvable(with()) {
 		return []string{fmt.Sprintf("the rest fits without %s: %s", library.Name, s.command("remove", library.Name))}
 	}
 	return nil
@@ -148,7 +153,7 @@ func (s *solver) buildFix(o *option) []string {
 func (s *solver) pinFix(pin frameworks.Pin) []string {
 	r := s.Request
 	r.Found.Pins = filter(r.Found.Pins, func(other frameworks.Pin) bool { return other.At != pin.At })
-	if _, ok := s.solves(r); !ok {
+	if !s.isSolvable(r) {
 		return nil
 	}
 	return []string{fmt.Sprintf("the rest fits without %s at %s", describePin(pin), pin.At)}
@@ -162,7 +167,7 @@ func (s *solver) driverFix() []string {
 		return nil
 	}
 	r.Env.Target.Driver = stack.MinDriver.Prefix(1)
-	if _, ok := s.solves(r); !ok {
+	if !s.isSolvable(r) {
 		return nil
 	}
 	return []string{fmt.Sprintf("driver %s runs it all: once every machine has that, write driver = \"%s\" at %s", stack.MinDriver, r.Env.Target.Driver, s.Env.Target.DriverAt)}
@@ -171,7 +176,7 @@ func (s *solver) driverFix() []string {
 func (s *solver) gpuFix(gpu manifest.GPU) []string {
 	r := s.Request
 	r.Env.Target.GPUs = filter(r.Env.Target.GPUs, func(other manifest.GPU) bool { return other.SM != gpu.SM })
-	if _, ok := s.solves(r); !ok || len(r.Env.Target.GPUs) == 0 {
+	if len(r.Env.Target.GPUs) == 0 || !s.isSolvable(r) {
 		return nil
 	}
 	return []string{fmt.Sprintf("the other GPUs fit: take %s out of %s, and give it an environment of its own", gpu.Name, gpu.At)}

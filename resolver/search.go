@@ -8,7 +8,7 @@ import (
 	"gpuenv/resolver/nvidia"
 )
 
-// maxTrials ends a search that only a hostile input could make that long. Real projects take under a thousand.
+// maxTrials ends a search that only a hostile input could make that long.
 const maxTrials = 100_000
 
 type solver struct {
