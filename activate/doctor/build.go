@@ -203,7 +203,7 @@ func (e *exam) checkKnownFaults(sc *scene, o *loader.Object, component nvidia.Co
 func (e *exam) checkTensorRT(sc *scene, s *subject) {
 	for _, o := range sc.gpuLibraries() {
 		native, python := o.Version().Prefix(3), version.Leading(s.dist.Version).Prefix(3)
-		if stemOf(o.Name) == "libnvinfer" && matches("tensorrt*", s.dist.Name) && differ(native, python) {
+		if stemOf(o.Name) == "libnvinfer" && matches("tensorrt*", s.dist.Name) && native.Differs(python) {
 			e.add(Finding{
 				Kind: builtForOther, Severity: failure, File: tidy(o.Name), Evidence: []string{"loads: " + e.account(o)},
 				Summary: fmt.Sprintf("%s runs on the native TensorRT %s", s.title, native),

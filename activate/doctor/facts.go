@@ -95,14 +95,12 @@ func toolkitOfISA(isa version.Version) (toolkit version.Version) {
 
 // stemOf gives libcudnn for /any/folder/libcudnn-463fd6d5.so.9.1.0.
 func stemOf(name string) string {
-	stem, _, _ := strings.Cut(pyenv.PublicName(filepath.Base(name)), ".so")
-	return stem
+	return nvidia.Soname(filepath.Base(name)).Public().Stem()
 }
 
 // suffixOf gives 9.1.0 for the same, and zero for an unversioned name.
 func suffixOf(name string) version.Version {
-	_, suffix, _ := strings.Cut(filepath.Base(name), ".so.")
-	return version.Leading(suffix)
+	return nvidia.Soname(filepath.Base(name)).Version()
 }
 
 func componentOf(name string) (nvidia.Component, bool) {

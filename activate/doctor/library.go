@@ -13,6 +13,7 @@ import (
 	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/loader"
 	"gpuenv/activate/pyenv"
+	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/version"
 )
 
@@ -87,15 +88,8 @@ func (e *exam) partsBeside(path string) []string {
 	return parts
 }
 
-// sameRelease compares as many parts as both versions have.
-func sameRelease(a, b version.Version) bool {
-	return !a.IsZero() && !b.IsZero() && (a.HasPrefix(b) || b.HasPrefix(a))
-}
-
-func differ(a, b version.Version) bool { return !a.IsZero() && !b.IsZero() && !sameRelease(a, b) }
-
 // olderMinor reports whether a is of an earlier major or minor than b.
-func olderMinor(a, b version.Version) bool { return differ(a, b) && a.Prefix(2).Less(b.Prefix(2)) }
+func olderMinor(a, b version.Version) bool { return a.Differs(b) && a.Prefix(2).Less(b.Prefix(2)) }
 
 // label is a file with its release and owner: "/x/libcudnn.so.8 (8.7.0.84, from nvidia-cudnn-cu11 8.7.0.84)".
 func (e *exam) label(path string) string {
@@ -181,7 +175,7 @@ func (e *exam) usualFolders() []string {
 func (e *exam) listing(dir string) []string {
 	key := dir + "/"
 	if _, ok := e.names[key]; !ok {
-		e.names[key] = slices.DeleteFunc(paths.NamesIn(dir), func(name string) bool { return !strings.Contains(name, ".so") || !isGPU(name) })
+		e.names[key] = slices.DeleteFunc(paths.NamesIn(dir), func(name string) bool { return !nvidia.Soname(name).IsLibrary() || !isGPU(name) })
 	}
 	return e.names[key]
 }

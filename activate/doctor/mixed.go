@@ -33,9 +33,9 @@ func (e *exam) checkMixed(sc *scene) {
 			}
 			a, b := e.releaseOf(main.Name), e.releaseOf(part.Name)
 			private := isPrivate(main.Name) || isPrivate(part.Name)
-			if !private && (differ(a, b) || !sameRelease(a, b) && sc.hasOwnCopy(main, part)) {
+			if !private && (a.Differs(b) || !a.Agrees(b) && sc.hasOwnCopy(main, part)) {
 				e.reportMixed(sc, main, part, failure)
-			} else if differ(a, b) && part.Found.By == main {
+			} else if a.Differs(b) && part.Found.By == main {
 				e.reportMixed(sc, main, part, warning)
 			}
 		}
@@ -57,7 +57,7 @@ func (e *exam) reportMixed(sc *scene, main, stray *loader.Object, severity Sever
 	component, _ := componentOf(sonameOf(main))
 	f := Finding{Kind: mixedSublibraries, Severity: severity, File: tidy(stray.Name), topic: family(main), library: component.Name}
 	f.Summary = "parts of " + component.Title + " come from different copies"
-	if a, b := e.releaseOf(main.Name), e.releaseOf(stray.Name); differ(a, b) {
+	if a, b := e.releaseOf(main.Name), e.releaseOf(stray.Name); a.Differs(b) {
 		f.Summary = fmt.Sprintf("%s %s would run with parts of %s", component.Title, a, b)
 	}
 	e.listParts(&f, sc, main)

@@ -120,7 +120,7 @@ func (e *exam) lockedFor(o *loader.Object) (lockfile.Component, bool) {
 
 func (e *exam) isLocked(o *loader.Object) bool {
 	c, ok := e.lockedFor(o)
-	return ok && (e.project.holds(o.Path) || sameRelease(e.releaseOf(o.Name), c.Version))
+	return ok && (e.project.holds(o.Path) || e.releaseOf(o.Name).Agrees(c.Version))
 }
 
 // checkLocked is the promise itself: what is locked is what loads.

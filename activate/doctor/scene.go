@@ -174,7 +174,7 @@ func (e *exam) openNeeds(sc *scene, s *subject) {
 
 // nameFor is the name under which a framework opens a component, or "" if its build does not.
 func nameFor(s *subject, wanted string) string {
-	if strings.Contains(wanted, ".so") {
+	if nvidia.Soname(wanted).IsLibrary() {
 		return wanted
 	}
 	component, release := nvidia.Named(wanted), version.Version{}
@@ -195,7 +195,7 @@ func nameFor(s *subject, wanted string) string {
 	case len(sonames) == 0 || release.IsZero():
 		return ""
 	case need.Unversioned:
-		return stemOf(sonames[0]) + ".so"
+		return string(nvidia.Soname(sonames[0]).Unversioned())
 	}
 	return sonames[0]
 }

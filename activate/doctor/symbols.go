@@ -126,7 +126,7 @@ func (sc *scene) firstOfFamily(o *loader.Object) *loader.Object {
 // strayOf picks, of two parts that do not fit, the one that is not from the release of the library's first file.
 func (e *exam) strayOf(sc *scene, user, provider *loader.Object) *loader.Object {
 	first := sc.firstOfFamily(user)
-	if differ(e.releaseOf(first.Name), e.releaseOf(user.Name)) || filepath.Dir(tidy(first.Name)) != filepath.Dir(tidy(user.Name)) {
+	if e.releaseOf(first.Name).Differs(e.releaseOf(user.Name)) || filepath.Dir(tidy(first.Name)) != filepath.Dir(tidy(user.Name)) {
 		return user
 	}
 	return provider

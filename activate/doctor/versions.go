@@ -194,7 +194,7 @@ func (e *exam) checkShadows(sc *scene) {
 		}
 		for _, c := range e.rivals(sc, o) {
 			won, lost := e.releaseOf(o.Name), e.releaseOf(c.Path)
-			if !isOwnCopy(c) || sameRelease(won, lost) || sameContent(o.Path, c.Path) || family(c.Owner) == family(o) {
+			if !isOwnCopy(c) || won.Agrees(lost) || sameContent(o.Path, c.Path) || family(c.Owner) == family(o) {
 				continue
 			}
 			component, _ := componentOf(sonameOf(o))
@@ -222,7 +222,7 @@ func (e *exam) blames(o *loader.Object) bool {
 // checkImpostor finds a name that was linked by hand to a library of another major, and returns that finding or nil.
 func (e *exam) checkImpostor(sc *scene, o *loader.Object) *Finding {
 	component, ok := componentOf(o.Soname)
-	if !ok || o.Found == nil || stemOf(o.Found.Name) != stemOf(o.Soname) || !differ(suffixOf(o.Found.Name).Prefix(1), suffixOf(o.Soname).Prefix(1)) || strings.Contains(o.Found.Name, "/") {
+	if !ok || o.Found == nil || stemOf(o.Found.Name) != stemOf(o.Soname) || !suffixOf(o.Found.Name).Prefix(1).Differs(suffixOf(o.Soname).Prefix(1)) || strings.Contains(o.Found.Name, "/") {
 		return nil
 	}
 	s := sc.askers[o.Found]

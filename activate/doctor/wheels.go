@@ -147,7 +147,7 @@ func contested(twins []pyenv.Distribution, module string) []pyenv.Claim {
 		bare = append(bare, pyenv.Claim{Path: module, By: d})
 		for _, c := range claims {
 			rivals := append(byPath[c.Path], c)
-			if byPath[c.Path] = rivals; c.Digest != rivals[0].Digest && (best == nil || strings.Contains(filepath.Base(c.Path), ".so")) {
+			if byPath[c.Path] = rivals; c.Digest != rivals[0].Digest && (best == nil || nvidia.Soname(filepath.Base(c.Path)).IsLibrary()) {
 				best = rivals
 			}
 		}
@@ -188,7 +188,7 @@ func (e *exam) checkWheelPin(d, wheel pyenv.Distribution, component nvidia.Compo
 		}
 	}
 	// A newer release serves: the pin is a matter of packaging.
-	if !differ(release, pin) || pin.Less(release) || e.finding(wheelsOverwrite, component.Name) != nil {
+	if !release.Differs(pin) || pin.Less(release) || e.finding(wheelsOverwrite, component.Name) != nil {
 		return
 	}
 	f := Finding{Kind: versionConflict, Severity: failureIf(olderMinor(release, pin)), File: file, topic: file, library: component.Name}
@@ -214,7 +214,7 @@ func (e *exam) checkCompanion(d, torch pyenv.Distribution, pin version.Version) 
 	_, ours, _ := strings.Cut(d.Version, "+cu")
 	_, theirs, _ := strings.Cut(torch.Version, "+cu")
 	otherCUDA := len(ours) == 3 && len(theirs) == 3 && ours[:2] != theirs[:2]
-	if binaries, _ := d.Binaries(); len(binaries) == 0 || !otherCUDA && !differ(pin.Prefix(2), version.Leading(torch.Version).Prefix(2)) {
+	if binaries, _ := d.Binaries(); len(binaries) == 0 || !otherCUDA && !pin.Prefix(2).Differs(version.Leading(torch.Version).Prefix(2)) {
 		return
 	}
 	e.add(Finding{

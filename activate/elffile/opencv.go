@@ -42,13 +42,13 @@ func (f *File) openCVCores() []string {
 	if i < 0 {
 		return nil
 	}
-	_, suffix, _ := strings.Cut(names[i], ".so")
+	release := nvidia.Soname(names[i]).Version()
 	origin := filepath.Dir(f.realPath())
 	expand := strings.NewReplacer("${ORIGIN}", origin, "$ORIGIN", origin)
 	var paths []string
 	for _, dir := range slices.Concat(f.RunPath, f.RPath, []string{filepath.Dir(f.Path), origin}) {
-		for _, module := range []string{"libopencv_core", "libopencv_world"} {
-			paths = append(paths, filepath.Join(expand.Replace(dir), module+".so"+suffix))
+		for _, module := range []nvidia.Soname{"libopencv_core", "libopencv_world"} {
+			paths = append(paths, filepath.Join(expand.Replace(dir), string(module.With(release))))
 		}
 	}
 	return paths

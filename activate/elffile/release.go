@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/table"
 	"gpuenv/resolver/version"
 )
@@ -51,18 +52,12 @@ func (f *File) realPath() string {
 	return f.Path
 }
 
-func splitName(name string) (stem string, suffix version.Version) {
-	stem, text, _ := strings.Cut(name, ".so.")
-	suffix, _ = version.Parse(text)
-	return stem, suffix
-}
-
 // nameVersion looks at each link on the way to the file, since a store may keep that under its digest.
 func (f *File) nameVersion() version.Version {
-	_, promised := splitName(cmp.Or(f.Soname, filepath.Base(f.Path)))
+	promised := nvidia.Soname(cmp.Or(f.Soname, filepath.Base(f.Path))).Version()
 	var found version.Version
 	for path, hops := f.Path, 0; hops < maxLinks; hops++ {
-		_, named := splitName(filepath.Base(path))
+		named := nvidia.Soname(filepath.Base(path)).Version()
 		// Some files carry another numbering: libcupti.so.2024.1.1, libnvvm.so.4.0.0, WSL2's libcuda.so.1.1.
 		isDriver := promised.Major() == 1 && named.Major() >= 100 && named.Major() < 2000
 		isRelease := named.Major() == promised.Major() && named.Len() > 2 && (promised.Major() > 4 || named.Compare(promised) != 0)
@@ -83,7 +78,7 @@ func (f *File) nameVersion() version.Version {
 }
 
 func (f *File) contentVersion() (found version.Version) {
-	stem, promised := splitName(f.Soname)
+	stem, promised := nvidia.Soname(f.Soname).Stem(), nvidia.Soname(f.Soname).Version()
 	var symbols *Symbols
 	for _, p := range probes() {
 		if matched, _ := filepath.Match(p.stem, stem); !matched {
@@ -153,7 +148,7 @@ func (f *File) IsStub() bool {
 	if filepath.Base(filepath.Dir(f.realPath())) == "stubs" {
 		return true
 	}
-	if !strings.HasPrefix(f.Soname, "libcuda.so") {
+	if nvidia.Soname(f.Soname).Stem() != "libcuda" {
 		return false
 	}
 	symbols, err := f.Symbols()

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/version"
 )
 
@@ -76,9 +77,9 @@ func (f *File) LibraryNames() (names []string, err error) {
 	return names, err
 }
 
+// isLibraryName leaves out sentences, format strings and paths that end in a library's name.
 func isLibraryName(text string) bool {
-	stem, suffix, ok := strings.Cut(text, ".so")
-	return ok && !strings.ContainsAny(stem, " %/") && strings.Trim(suffix, ".0123456789") == "" && !strings.HasSuffix(suffix, ".")
+	return nvidia.Soname(text).IsLibrary() && !strings.ContainsAny(text, " %/")
 }
 
 // ToolVersion is the release in the banner of the nvcc, ptxas or nvlink at path, or zero.

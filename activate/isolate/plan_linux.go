@@ -75,7 +75,7 @@ func addDriverParts(own map[string]string, driver string) {
 	entries, _ := os.ReadDir(filepath.Dir(driver))
 	for _, entry := range entries {
 		name := entry.Name()
-		if own[name] == "" && strings.Contains(name, ".so") && (strings.HasPrefix(name, "libnvidia-") || strings.HasPrefix(name, "libnvcuvid.")) {
+		if own[name] == "" && nvidia.Soname(name).IsDriverPart() {
 			own[name] = filepath.Join(filepath.Dir(driver), name)
 		}
 	}

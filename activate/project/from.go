@@ -152,9 +152,8 @@ func (p *Project) binaryEntries(n binaryNeeds, comment string) []manifest.Entry 
 
 // releasesWith is the range of a component's versions that have a soname. Most start with its number; libcufile.so.0 does not.
 func releasesWith(c *catalog.Catalog, component nvidia.Component, soname string) version.Range {
-	_, suffix, _ := strings.Cut(soname, ".so.")
-	number, err := version.Parse(suffix)
-	if err != nil {
+	number := nvidia.Soname(soname).Version()
+	if number.IsZero() {
 		return version.Range{}
 	}
 	for _, b := range c.Builds(component.Name) {

@@ -81,7 +81,7 @@ func (e *Env) libraryFolders() []string {
 
 func (e *Env) library(path string, claims []Claim) (Library, bool) {
 	name := filepath.Base(path)
-	if !isSharedObject(name) || filepath.Base(filepath.Dir(path)) == "stubs" {
+	if !nvidia.Soname(name).IsLibrary() || filepath.Base(filepath.Dir(path)) == "stubs" {
 		return Library{}, false
 	}
 	public := PublicName(name)
@@ -112,14 +112,5 @@ func (e *Env) inNVIDIAWheel(l Library) bool {
 	return slices.ContainsFunc(e.Sites, func(site string) bool { return strings.HasPrefix(l.Path, site+"/nvidia/") })
 }
 
-// PublicName undoes the renaming of a private copy: libcudnn-463fd6d5.so.9.1.0 and libcudart.41118559.so.12
-// give libcudnn.so.9.1.0 and libcudart.so.12. Any other name is returned as it is.
-func PublicName(name string) string {
-	const hashLength = 8
-	stem, suffix, ok := strings.Cut(name, ".so")
-	cut := len(stem) - hashLength - 1
-	if !ok || cut < 1 || stem[cut] != '-' && stem[cut] != '.' || strings.Trim(stem[cut+1:], "0123456789abcdef") != "" {
-		return name
-	}
-	return PublicName(stem[:cut] + ".so" + suffix)
-}
+// PublicName is nvidia.Soname.Public for a string.
+func PublicName(name string) string { return string(nvidia.Soname(name).Public()) }

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/nvidia"
 )
 
 // Claim is a line of a distribution's RECORD: a file that it says it installed.
@@ -37,12 +38,7 @@ func (d Distribution) Record() ([]Claim, error) { return d.claims("") }
 // Binaries is Record for shared objects alone, and much quicker.
 func (d Distribution) Binaries() ([]Claim, error) {
 	claims, err := d.claims(".so")
-	return slices.DeleteFunc(claims, func(c Claim) bool { return !isSharedObject(filepath.Base(c.Path)) }), err
-}
-
-func isSharedObject(name string) bool {
-	_, suffix, versioned := strings.Cut(name, ".so.")
-	return strings.HasSuffix(name, ".so") || versioned && strings.Trim(suffix, "0123456789.") == ""
+	return slices.DeleteFunc(claims, func(c Claim) bool { return !nvidia.Soname(filepath.Base(c.Path)).IsLibrary() }), err
 }
 
 func (d Distribution) claims(containing string) ([]Claim, error) {

@@ -7,28 +7,24 @@ import (
 	"strings"
 
 	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/version"
 )
 
 // isLibrary reports whether a path of the view is a shared library on the run path.
 func isLibrary(name string) bool {
 	file, inLib := strings.CutPrefix(name, "lib/")
-	_, suffix, ok := strings.Cut(file, ".so")
-	return inLib && ok && !strings.Contains(file, "/") && (suffix == "" || !versionOf(name).IsZero())
+	return inLib && !strings.Contains(file, "/") && nvidia.Soname(file).IsLibrary()
 }
 
 // stemOf gives libcudnn for lib/libcudnn.so.8.
-func stemOf(name string) string {
-	stem, _, _ := strings.Cut(path.Base(name), ".so")
-	return stem
-}
+func stemOf(name string) string { return nvidia.Soname(path.Base(name)).Stem() }
 
 // versionOf gives 8 for lib/libcudnn.so.8.
-func versionOf(name string) version.Version {
-	_, suffix, _ := strings.Cut(path.Base(name), ".so.")
-	v, _ := version.Parse(suffix)
-	return v
-}
+func versionOf(name string) version.Version { return nvidia.Soname(path.Base(name)).Version() }
+
+// unversionedOf gives libcudnn.so for lib/libcudnn.so.8.
+func unversionedOf(name string) string { return string(nvidia.Soname(path.Base(name)).Unversioned()) }
 
 // unversioned maps each name such as libcudnn.so to the library's shortest other name, which is its soname if it has that.
 func (s shape) unversioned() map[string]string {
@@ -37,7 +33,7 @@ func (s shape) unversioned() map[string]string {
 		if !isLibrary(name) {
 			continue
 		}
-		plain, base := stemOf(name)+".so", path.Base(name)
+		plain, base := unversionedOf(name), path.Base(name)
 		if s.leadsTo(name, "lib/"+plain) {
 			continue
 		}
@@ -78,7 +74,7 @@ func (s shape) aliases(c lockfile.Component) map[string]string {
 func versionedNames(soname string, release version.Version) []string {
 	var names []string
 	for n := 1; n <= release.Len() && versionOf(soname).Major() == release.Major(); n++ {
-		names = append(names, stemOf(soname)+".so."+release.Prefix(n).String())
+		names = append(names, string(nvidia.Soname(soname).With(release.Prefix(n))))
 	}
 	return names
 }
@@ -101,7 +97,7 @@ func (l *Layout) Masks(onHost []string) []string {
 		}
 		for _, part := range sonames {
 			if strings.HasPrefix(part, main) && !l.has("lib/"+part) {
-				masks = append(append(masks, part, stemOf(part)+".so"), versionedNames(part, c.Version)...)
+				masks = append(append(masks, part, unversionedOf(part)), versionedNames(part, c.Version)...)
 			}
 		}
 	}

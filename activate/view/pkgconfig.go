@@ -29,7 +29,7 @@ func (l *Layout) addPkgConfig(linkNames map[string]string, shapes []shape) {
 			folder, file := path.Split(entry.Path)
 			p := pkgConfig{library: strings.TrimPrefix(stemOf(file), "lib"), release: share.Component.Version}
 			p.stub = folder == "lib/stubs/" && strings.HasSuffix(file, ".so") && !l.has("lib/"+file)
-			if strings.HasPrefix(file, "lib") && (p.stub || folder == "lib/" && linkNames[stemOf(file)+".so"] == file) {
+			if strings.HasPrefix(file, "lib") && (p.stub || folder == "lib/" && linkNames[unversionedOf(file)] == file) {
 				l.packages[strings.ToLower(p.library)] = p
 				if !release.IsZero() {
 					l.packages[strings.ToLower(p.library)+"-"+release.String()] = p

@@ -64,11 +64,10 @@ func (c Component) Sonames(cuda Major, v version.Version) []string {
 // OfLibrary finds the component that a file name or soname such as libcudnn_ops.so.9 belongs to.
 // A part that is newer than the tables counts if its name extends a main library's with an underscore.
 func OfLibrary(name string) (Component, bool) {
-	stem, rest, ok := strings.Cut(name, ".so")
-	if !ok || rest != "" && rest[0] != '.' {
+	if !Soname(name).IsLibrary() {
 		return Component{}, false
 	}
-	stem = strings.TrimSuffix(stem, ".alt")
+	stem := strings.TrimSuffix(Soname(name).Stem(), ".alt")
 	main, _, _ := strings.Cut(stem, "_")
 	for _, l := range libraries() {
 		if slices.Contains(l.stems, stem) || l.stems[0] == main {
@@ -81,9 +80,8 @@ func OfLibrary(name string) (Component, bool) {
 // MajorsOfSoname lists the CUDA majors whose builds can have this soname. Many sonames have several.
 func MajorsOfSoname(soname string) []Major {
 	c, known := OfLibrary(soname)
-	_, suffix, _ := strings.Cut(soname, ".so.")
-	v, err := version.Parse(suffix)
-	if !known || err != nil {
+	v := Soname(soname).Version()
+	if !known || v.IsZero() {
 		return nil
 	}
 	var majors []Major

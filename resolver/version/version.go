@@ -82,10 +82,21 @@ func (v Version) Less(other Version) bool { return v.Compare(other) < 0 }
 // HasPrefix reports whether v starts with all the parts of prefix.
 func (v Version) HasPrefix(prefix Version) bool { return v.compareFirst(prefix.count, prefix) == 0 }
 
-// Twin reports whether two versions name one release, as a wheel's 0.7.1 and an archive's 0.7.1.0 do.
-func (v Version) Twin(other Version) bool {
-	return v.compareFirst(max(3, min(v.count, other.count)), other) == 0
+// Agrees reports whether two versions may name one release. They are compared on the parts that both have,
+// since a file may tell only 12.4 of 12.4.127. The zero version agrees with none.
+func (v Version) Agrees(other Version) bool {
+	shared := min(v.count, other.count)
+	return shared > 0 && v.compareFirst(shared, other) == 0
 }
+
+// Differs reports whether two versions are known to name different releases.
+func (v Version) Differs(other Version) bool {
+	return !v.IsZero() && !other.IsZero() && !v.Agrees(other)
+}
+
+// Twin reports whether two versions surely name one release, as a wheel's 0.7.1 and an archive's 0.7.1.0 do.
+// They agree, and neither leaves a patch number other than 0 untold.
+func (v Version) Twin(other Version) bool { return !v.Differs(other) && v.compareFirst(3, other) == 0 }
 
 func (v Version) compareFirst(n int, other Version) int {
 	for i := range n {
