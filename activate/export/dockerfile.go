@@ -11,7 +11,6 @@ import (
 	"strings"
 	"unicode"
 
-	"gpuenv/activate/environ"
 	"gpuenv/activate/internal/sh"
 	"gpuenv/resolver/problem"
 )
@@ -34,19 +33,13 @@ func dockerfile(ctx context.Context, r request) ([]byte, error) {
 		return nil, err
 	}
 	gpuenv := append([]string{"gpuenv"}, r.envArgs()...)
-	var variables strings.Builder
-	for _, change := range runtimeChanges(stack, "") {
-		if change.Op == environ.Prepend {
-			change.Value += "${" + change.Name + ":+:$" + change.Name + "}"
-		}
-		fmt.Fprintf(&variables, " \\\n    %s=%q", change.Name, change.Value)
-	}
+	variables := append([]string{"GPUENV_HOME=/opt/gpuenv"}, runtimeNeedsOf(stack).dockerfileValues()...)
 	return fmt.Appendf(nil, `# Made by `+"`%s dockerfile`"+`. Build in the project's folder, with a Linux gpuenv binary copied there.
 ARG BASE=%s
 FROM ${BASE}
 ARG GPUENV=gpuenv
 COPY ${GPUENV} /usr/local/bin/gpuenv
-ENV GPUENV_HOME=/opt/gpuenv%s
+ENV %s
 WORKDIR /app
 %s
 # Install the project's Python packages into /app/.venv here. Wheels at the locked versions are then used in place.
@@ -57,7 +50,7 @@ RUN %s
 # Copy the project's code here, but not its .gpuenv or .venv.
 
 ENTRYPOINT %sCMD ["bash"]
-`, signature, base, variables.String(), copies,
+`, signature, base, strings.Join(variables, " \\\n    "), copies,
 		toJSON(slices.Concat(gpuenv[:1], []string{"sync", "--locked"}, gpuenv[1:]), ""),
 		toJSON(slices.Concat(gpuenv[:1], []string{"run", "--locked", "--offline", "--project", "/app"}, gpuenv[1:], []string{"--"}), "")), nil
 }

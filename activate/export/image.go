@@ -140,31 +140,10 @@ func inImage(entries []store.Entry) []store.Entry {
 func imageEnv(base []string, stack *lockfile.Stack, layout *view.Layout) []string {
 	env := environ.Parse(base)
 	env["PATH"] = cmp.Or(env["PATH"], "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
-	env = env.With(append(runtimeChanges(stack, env["NVIDIA_DRIVER_CAPABILITIES"]), activate.ViewChanges(stack, layout, imageView)...))
+	runtimeNeedsOf(stack).addTo(env)
+	env = env.With(activate.ViewChanges(stack, layout, imageView))
 	delete(env, "GPUENV_UNDO")
 	return env.Pairs()
-}
-
-// runtimeChanges tell a container runtime what the stack needs of the driver. A base image's capabilities are kept.
-func runtimeChanges(stack *lockfile.Stack, baseCapabilities string) []environ.Change {
-	capabilities := append(strings.FieldsFunc(baseCapabilities, func(c rune) bool { return c == ',' }), "compute", "utility")
-	decodes := slices.ContainsFunc(stack.Components, func(c lockfile.Component) bool { return c.Name == "nvjpeg" }) ||
-		slices.ContainsFunc(stack.Frameworks, func(f lockfile.Framework) bool { return strings.HasPrefix(f.Name, "nvidia-dali") })
-	if decodes { // both open the driver's libnvcuvid
-		capabilities = append(capabilities, "video")
-	}
-	if slices.Sort(capabilities); slices.Contains(capabilities, "all") {
-		capabilities = []string{"all"}
-	}
-	changes := []environ.Change{
-		{Name: "NVIDIA_VISIBLE_DEVICES", Op: environ.Set, Value: "all"},
-		{Name: "NVIDIA_DRIVER_CAPABILITIES", Op: environ.Set, Value: strings.Join(slices.Compact(capabilities), ",")},
-		{Name: "LD_LIBRARY_PATH", Op: environ.Prepend, Value: "/usr/local/nvidia/lib64"}, // where GKE mounts the driver
-	}
-	if oldest := nvidia.ToolkitOfDriver(stack.MinDriver); !oldest.IsZero() {
-		changes = append(changes, environ.Change{Name: "NVIDIA_REQUIRE_CUDA", Op: environ.Set, Value: "cuda>=" + oldest.String()})
-	}
-	return changes
 }
 
 // saveImage leaves nothing behind on failure, except unlisted blobs in a layout that was there before.
