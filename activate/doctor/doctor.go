@@ -100,7 +100,6 @@ func Examine(request Request) (*Report, error) {
 		}
 	}
 	e.machine = host.Detect(context.Background())
-	e.driver = e.machine.Driver
 	var run *outcome
 	switch {
 	case request.Command != nil:

@@ -39,13 +39,27 @@ func (e *exam) checkDriver() {
 	}
 	for _, name := range []string{"libcuda.so.1", "libcuda.so", "libnvidia-ml.so.1"} {
 		sc := e.start("", nil)
-		if l := sc.Open(name, nil, false); l.Winner != nil && !e.checkStub(l.Winner) {
+		l := sc.Open(name, nil, false)
+		if name == "libcuda.so.1" {
+			e.useDriver(l.Winner)
+		}
+		if l.Winner != nil && !e.checkStub(l.Winner) {
 			e.checkModule(sc, l.Winner)
 		} else if l.Winner == nil && l.Decider != nil {
 			e.reportUnreadable(l.Decider.Path, l.Decider.Err, failureIf(name == "libcuda.so.1"))
 		}
 	}
 	e.checkSMI()
+}
+
+// useDriver makes the later checks go by the libcuda that loads, if any. Another process may get another one than gpuenv does.
+func (e *exam) useDriver(libcuda *loader.Object) {
+	path := ""
+	if libcuda != nil {
+		path = libcuda.Name
+	}
+	e.machine = e.machine.WithLibcuda(path)
+	e.driver = e.machine.Driver
 }
 
 func (e *exam) checkSMI() {
@@ -85,17 +99,22 @@ func (e *exam) checkStub(o *loader.Object) bool {
 	return true
 }
 
-// checkModule wants the library's version to be the kernel module's. WSL2 and Jetson number theirs otherwise.
+// checkModule wants a library of the kernel module's version, or a compatibility driver that works over it.
+// WSL2 and Jetson number their libraries otherwise.
 func (e *exam) checkModule(sc *scene, o *loader.Object) {
-	module, library := cmp.Or(e.machine.Module, e.machine.Driver), o.Version()
+	module, library := e.machine.Module, o.Version()
+	var compat *host.Compat
+	if stemOf(sonameOf(o)) == "libcuda" {
+		compat = e.machine.WithLibcuda(o.Name).Compat
+	}
+	if compat != nil {
+		library = compat.Version
+	}
 	if e.machine.WSL || e.machine.Jetson || module.IsZero() || library.IsZero() || module.Compare(library) == 0 {
 		return
 	}
-	dir := filepath.Dir(paths.Real(o.Name))
-	compat := strings.HasSuffix(dir, "compat") || filepath.Base(filepath.Dir(dir)) == "compat"
-	if compat && module.Less(library) && !slices.ContainsFunc(e.machine.GPUs, isConsumerGPU) {
-		e.driver = library
-		e.checked = appendOnce(e.checked, fmt.Sprintf("compatibility driver %s in %s", library, filepath.Dir(tidy(o.Name))))
+	if compat != nil && compat.Obstacle == "" {
+		e.checked = appendOnce(e.checked, fmt.Sprintf("compatibility driver %s in %s, over the kernel module %s", library, filepath.Dir(tidy(o.Name)), module))
 		return
 	}
 	f := Finding{Kind: driverMismatch, Severity: failure, File: tidy(o.Name), topic: "module", Fix: rebootFix}
@@ -107,8 +126,8 @@ func (e *exam) checkModule(sc *scene, o *loader.Object) {
 			f.Fix = cmp.Or(e.dropFix(o), advice("put the host's driver first", prependPath(filepath.Dir(tidy(c.Path)))))
 		}
 	}
-	if compat {
-		f.say("a compatibility driver works only over an older module, and only on data-centre GPUs")
+	if compat != nil {
+		f.say("%s", compat.Obstacle)
 		if real, ok := e.matchingDriver(sonameOf(o)); ok && f.Fix == rebootFix {
 			f.say("the host's is %s", e.label(real))
 			f.Fix = advice("put the host's driver first", prependPath(filepath.Dir(real)))
@@ -119,14 +138,9 @@ func (e *exam) checkModule(sc *scene, o *loader.Object) {
 
 func (e *exam) matchingDriver(soname string) (string, bool) {
 	for _, path := range e.copiesOnDisk(func(name string) bool { return name == soname }) {
-		if e.releaseOf(path).Compare(e.machine.Driver) == 0 {
+		if e.releaseOf(path).Compare(e.machine.Module) == 0 {
 			return path, true
 		}
 	}
 	return "", false
-}
-
-func isConsumerGPU(gpu host.GPU) bool {
-	name := strings.ToLower(gpu.Name)
-	return strings.Contains(name, "geforce") || strings.Contains(name, "titan")
 }

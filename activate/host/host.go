@@ -20,10 +20,11 @@ import (
 // Machine is what is known of the driver and the GPUs. Without either, its versions are zero and it has no GPUs.
 type Machine struct {
 	Platform artifact.Platform
-	// Driver is the version to hold against CUDA's driver floors. It is zero on
-	// Jetson, whose driver has its own numbering, and on WSL2 unless nvidia-smi was asked.
+	// Driver is the version to hold against CUDA's driver floors: that of Compat where it works, and else the
+	// module's. It is zero on Jetson, whose driver has its own numbering, and on WSL2 unless nvidia-smi was asked.
 	Driver version.Version
 	Module version.Version // of the loaded kernel module, if it can be seen
+	Compat *Compat         // nil unless programs load a forward-compatibility driver
 	GPUs   []GPU
 
 	Jetson, WSL, Container bool
@@ -90,7 +91,10 @@ func jetsonRelease() (release int, isJetson bool) {
 }
 
 // Quick describes the machine from a few small files. It starts no program.
-func Quick() Machine {
+func Quick() Machine { return fromKernel().WithLibcuda(callersLibcuda()) }
+
+// fromKernel is what /proc and /sys tell.
+func fromKernel() Machine {
 	m := Machine{Platform: Platform(), Module: moduleVersion(), GPUs: listedGPUs(), WSL: exists("/dev/dxg"), Container: inContainer()}
 	if _, m.Jetson = jetsonRelease(); !m.Jetson {
 		m.Driver = m.Module

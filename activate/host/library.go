@@ -16,7 +16,7 @@ func multiarch() string {
 	return "x86_64-linux-gnu"
 }
 
-func paths(dirs ...string) []string {
+func rooted(dirs ...string) []string {
 	for i, dir := range dirs {
 		dirs[i] = Path(dir)
 	}
@@ -27,18 +27,18 @@ func paths(dirs ...string) []string {
 func DefaultDirs() []string {
 	switch arch := multiarch(); {
 	case exists("/usr/lib/"+arch) || exists("/lib/"+arch):
-		return paths("/lib/"+arch, "/usr/lib/"+arch, "/lib", "/usr/lib")
+		return rooted("/lib/"+arch, "/usr/lib/"+arch, "/lib", "/usr/lib")
 	case exists("/usr/lib64") || exists("/lib64"):
-		return paths("/lib64", "/usr/lib64")
+		return rooted("/lib64", "/usr/lib64")
 	}
-	return paths("/lib", "/usr/lib")
+	return rooted("/lib", "/usr/lib")
 }
 
 // DriverDirs lists the folders where hosts keep the driver and the loader may not look:
 // those of WSL2, NixOS, GKE, Apptainer, Debian and Jetson.
 func DriverDirs() []string {
 	lib := "/usr/lib/" + multiarch()
-	return paths("/usr/lib/wsl/lib", "/run/opengl-driver/lib", "/usr/local/nvidia/lib64", "/.singularity.d/libs",
+	return rooted("/usr/lib/wsl/lib", "/run/opengl-driver/lib", "/usr/local/nvidia/lib64", "/.singularity.d/libs",
 		lib+"/nvidia/current", lib+"/nvidia", lib+"/tegra", "/usr/lib64")
 }
 

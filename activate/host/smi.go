@@ -18,7 +18,10 @@ const smiTimeout = 5 * time.Second
 
 // Detect is Quick, completed by nvidia-smi if that is installed. It waits five seconds at most.
 func Detect(ctx context.Context) Machine {
-	m := Quick()
+	return fromKernel().withSMI(ctx).WithLibcuda(callersLibcuda())
+}
+
+func (m Machine) withSMI(ctx context.Context) Machine {
 	program, ok := findSMI()
 	if !ok {
 		return m
@@ -36,6 +39,9 @@ func Detect(ctx context.Context) Machine {
 	}
 	if !m.Jetson {
 		m.Driver = cmp.Or(m.Driver, driver)
+	}
+	if !m.Jetson && !m.WSL { // a sandbox may hide the module's files
+		m.Module = m.Driver
 	}
 	m.GPUs = gpus
 	return m

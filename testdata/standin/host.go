@@ -50,6 +50,8 @@ func (h Host) Write(t T, root string) {
 	} else {
 		tree[libraries+"libcuda.so."+h.Driver] = driver(h.Driver).File(t)
 		tree[libraries+"libcuda.so.1"] = File{Link: "libcuda.so." + h.Driver}
+		tree[libraries+"libnvidia-ml.so."+h.Driver] = Object{Soname: "libnvidia-ml.so.1", Version: h.Driver}.File(t)
+		tree[libraries+"libnvidia-ml.so.1"] = File{Link: "libnvidia-ml.so." + h.Driver}
 		tree["dev/nvidiactl"] = Text("")
 		tree["sys/module/nvidia/version"] = Text(h.Driver + "\n")
 		tree["proc/driver/nvidia/version"] = Text("NVRM version: NVIDIA UNIX x86_64 Kernel Module  " + h.Driver + "  Tue Mar  5 22:23:56 UTC 2024\nGCC version:  gcc version 12.2.0\n")
@@ -64,6 +66,18 @@ func (h Host) Write(t T, root string) {
 		tree[libraries+"libnvcuvid.so.1"] = Object{Soname: "libnvcuvid.so.1", Version: h.Driver}.File(t)
 	}
 	tree.Write(t, root)
+}
+
+// CompatDriver is the folder of a forward-compatibility package. Its libcuda has the note unless that is "":
+// {"format":1,"CUDA version":"13.2","driver":[535,570]}.
+func CompatDriver(t T, release, note string) Tree {
+	libcuda := driver(release)
+	if note != "" {
+		libcuda.Source += fmt.Sprintf(`__attribute__((section(".note.cuda.fwd_compatibility"), aligned(4), used))
+const struct { unsigned name_size, text_size, type; char name[20], text[%d]; } note = {19, %d, 0, "NVIDIA Corporation", %q};
+`, (len(note)+4)&^3, len(note)+1, note)
+	}
+	return Tree{"libcuda.so." + release: libcuda.File(t), "libcuda.so.1": {Link: "libcuda.so." + release}}
 }
 
 // nvidiaSMI answers --query-gpu with the fields in the order asked, and anything else with the banner.
