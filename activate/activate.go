@@ -1,20 +1,28 @@
 // Package activate turns a project's lock into a view, and into an environment in which the locked libraries, and only they, load.
 //
-// Prepare does the work and leaves a stamp. Recall answers from that stamp while nothing has changed.
-// Inspect gives the same answer as Prepare and changes nothing. See docs/how-loading-works.md.
+// An activation has three steps. observe reads the project, the machine and the Python environment into a value,
+// makePlan decides from that value alone, and apply carries the plan out.
+//
+// Prepare takes all three, and leaves a stamp of what was read. Recall answers from that stamp while nothing has changed.
+// Inspect takes the first two, so it gives the same answer as Prepare and changes nothing. See docs/how-loading-works.md.
 package activate
 
 import (
 	"context"
+	"runtime"
+	"slices"
+	"strings"
 
 	"gpuenv/activate/download"
 	"gpuenv/activate/environ"
+	"gpuenv/activate/internal/recorder"
 	"gpuenv/activate/isolate"
 	"gpuenv/activate/project"
 	"gpuenv/activate/pyenv"
 	"gpuenv/activate/view"
 	"gpuenv/activate/wheels"
 	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/problem"
 )
 
 // ViewVariable names the active view.
@@ -50,7 +58,6 @@ type Activation struct {
 // Result is an activation and what it was made from.
 type Result struct {
 	Activation
-	lock   *lockfile.Lock
 	Stack  *lockfile.Stack
 	Layout *view.Layout
 	Python *pyenv.Env   // nil if there is none
@@ -60,19 +67,56 @@ type Result struct {
 
 // Prepare downloads what is missing, builds the view, and makes the Python environment agree with it.
 func Prepare(ctx context.Context, p *project.Project, options Options) (*Result, error) {
-	j, err := newJob(p, options)
-	if err != nil {
+	if err := checkPlace(p); err != nil {
 		return nil, err
 	}
-	defer j.store.Close()
 	lock, err := p.Current(ctx, options.Locked)
 	if err != nil {
 		return nil, err
 	}
-	if err := j.sync(ctx, lock); err != nil {
+	r := recorder.New(callerVariables())
+	steady := recordProject(r, p, lock)
+	seen, err := observe(ctx, r, p, lock, options)
+	if err != nil {
 		return nil, err
 	}
-	return &j.Result, nil
+	s := download.OpenStore(p.Settings)
+	defer s.Close()
+	if seen.editsPython() {
+		var release func()
+		seen.python, release, err = lockPython(ctx, s, seen.python)
+		defer release()
+		if err != nil {
+			return nil, err
+		}
+	}
+	archives := seen.archives()
+	if err := keepArchives(ctx, s, archives); err != nil {
+		return nil, err
+	}
+
+	plan := makePlan(seen.withListings(r, readListings(s, archives)))
+	if plan.refusal != nil {
+		return nil, plan.refusal
+	}
+	messages{warnings: plan.pythonWarnings}.sayOnce(p.Settings.Report)
+	if len(plan.downloads) > 0 {
+		listings, err := download.NewPlan(p.Settings, s, p.Origin(lock), archives).Run(ctx)
+		if err != nil {
+			return nil, err
+		}
+		plan = makePlan(seen.withListings(r, listings))
+	}
+
+	activation, err := apply(ctx, r, s, p.Settings.Report, plan)
+	if err != nil {
+		return nil, err
+	}
+	plan.messages.sayOnce(p.Settings.Report)
+	if steady {
+		remember(r, p, options, activation)
+	}
+	return new(plan.result(activation)), nil
 }
 
 // Inspection is what Prepare would give, and what it would have to do first.
@@ -80,32 +124,58 @@ type Inspection struct {
 	Result                   // without a Layout, View or Changes while a download is missing
 	Downloads *download.Plan // not to be run
 	Built     bool           // the view and the layers exist
+
+	// What Prepare would say once, besides the Warnings that every start repeats.
+	Notes, SyncWarnings []string
 }
 
 // Inspect looks at a project and one of its locks. It writes nothing, and opens no socket.
 // Whether the Python environment can be mended is for Wheels.Refusal to say.
 func Inspect(p *project.Project, lock *lockfile.Lock, options Options) (*Inspection, error) {
-	j, err := newJob(p, options)
+	if err := checkPlace(p); err != nil {
+		return nil, err
+	}
+	r := recorder.New(callerVariables())
+	seen, err := observe(context.Background(), r, p, lock, options)
 	if err != nil {
 		return nil, err
 	}
-	defer j.store.Close()
-	j.readOnly = true
-	if err := j.survey(lock); err != nil {
+	s := download.OpenStore(p.Settings)
+	defer s.Close()
+	plan := makePlan(seen.withListings(r, readListings(s, seen.archives())))
+	in := &Inspection{
+		Result:       plan.result(Activation{Warnings: plan.messages.standing}),
+		Downloads:    download.NewPlan(p.Settings, s, "", plan.archives()),
+		Notes:        plan.messages.notes,
+		SyncWarnings: slices.Concat(plan.pythonWarnings, plan.messages.warnings),
+	}
+	if len(plan.downloads) > 0 {
+		return in, nil
+	}
+	folder, hasView, err := s.FindView(plan.layout.Entries())
+	if err != nil {
 		return nil, err
 	}
-	downloads := download.NewPlan(p.Settings, j.store, "", j.archives())
-	listings, complete := j.stored()
-	if !complete {
-		return &Inspection{Result: j.Result, Downloads: downloads}, nil
+	found, hasLayers := plan.findLayers(folder)
+	in.Activation, in.Built = plan.activation(found), hasView && hasLayers
+	return in, nil
+}
+
+// checkPlace refuses a system or a folder in which no activation can work.
+func checkPlace(p *project.Project) error {
+	if runtime.GOOS != "linux" {
+		return problem.BadInput("NVIDIA's libraries do not run on %s", runtime.GOOS).Hint("use lock, list and why here, and this command on Linux")
 	}
-	j.layOut(listings)
-	var built bool
-	if j.View, built, err = j.store.FindView(j.Layout.Entries()); err != nil {
-		return nil, err
+	if err := checkFolder("GPUENV_HOME", p.Settings.Home, "set GPUENV_HOME to another folder"); err != nil {
+		return err
 	}
-	if err := j.compose(); err != nil {
-		return nil, err
+	return checkFolder("the project", p.Root, "rename that folder, or move the project")
+}
+
+// checkFolder refuses what has no escape: the loader splits its paths at : and ;, and it and nvcc expand $.
+func checkFolder(what, path, hint string) error {
+	if i := strings.IndexAny(path, ":;$\n"); i >= 0 {
+		return problem.BadInput("the path of %s, %s, has a %q, which the loader and nvcc cannot take in a search path", what, path, path[i]).Hint("%s", hint)
 	}
-	return &Inspection{j.Result, downloads, built && !j.lacksLayer}, nil
+	return nil
 }

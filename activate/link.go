@@ -9,18 +9,18 @@ import (
 	"syscall"
 
 	"gpuenv/activate/internal/atomicfile"
+	"gpuenv/activate/report"
 	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/problem"
+	"gpuenv/store"
 )
 
 // projectLink is the name of the view that stays the same from lock to lock.
-func (j *job) projectLink() string {
-	return filepath.Join(j.project.Root, ".gpuenv", j.project.Env.Name)
-}
+func (p plan) projectLink() string { return filepath.Join(p.root, ".gpuenv", p.env.Name) }
 
 // linkProject makes the view a root for gc, and points .gpuenv/<env> at it.
-func (j *job) linkProject(ctx context.Context) error {
-	link := j.projectLink()
+func linkProject(ctx context.Context, s *store.Store, to *report.Reporter, p plan, view string) error {
+	link := p.projectLink()
 	folder := filepath.Dir(link)
 	// A clone can bring a link of that name, which would have gpuenv write where it leads.
 	if info, err := os.Lstat(folder); err == nil && !info.IsDir() {
@@ -29,16 +29,15 @@ func (j *job) linkProject(ctx context.Context) error {
 	if info, err := os.Lstat(link); err == nil && info.IsDir() {
 		return problem.BadInput("%s is a folder, and gpuenv needs that name for its link to the libraries", link).Hint("delete or rename it")
 	}
-	if err := j.store.AddProject(ctx, filepath.Join(j.project.Root, manifest.Name), j.Stack.Env, j.Stack.Platform, j.View); err != nil {
+	if err := s.AddProject(ctx, filepath.Join(p.root, manifest.Name), p.stack.Env, p.stack.Platform, view); err != nil {
 		return err
 	}
-	err := errors.Join(ignoreInGit(folder), atomicfile.Symlink(j.View, link))
-	j.watch(link, j.View, filepath.Join(j.View, "lib"), filepath.Join(j.View, "bin"))
+	err := errors.Join(ignoreInGit(folder), atomicfile.Symlink(view, link))
 	if !errors.Is(err, fs.ErrPermission) && !errors.Is(err, syscall.EROFS) {
 		return err
 	}
-	if target, _ := os.Readlink(link); target != j.View && j.options.Purpose == ToSync {
-		j.report.Warn("%s cannot be written; `gpuenv run` works without it, but programs with an RPATH to it do not follow this lock", link)
+	if target, _ := os.Readlink(link); target != view && p.options.Purpose == ToSync {
+		to.Warn("%s cannot be written; `gpuenv run` works without it, but programs with an RPATH to it do not follow this lock", link)
 	}
 	return nil
 }

@@ -1,15 +1,14 @@
 package activate
 
 import (
-	"context"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"gpuenv/activate/host"
-	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/internal/state"
+	"gpuenv/activate/view"
 	"gpuenv/resolver/lockfile"
 )
 
@@ -18,35 +17,23 @@ const driverSoname = "libcuda.so.1"
 // The loader stops at the first file of a name, and fails if that is no library. cuDNN takes such a part as absent.
 const maskText = "This file keeps the host's copy of a library from joining a locked release that has no such part. See `gpuenv doctor`.\n"
 
-// hostLayer makes the folder of what depends on this machine: links to its driver, and masks. Either result may be "".
-func (j *job) hostLayer() (folder, driver string, err error) {
-	libraryPath := j.base["LD_LIBRARY_PATH"]
-	searched := slices.Concat(slices.DeleteFunc(filepath.SplitList(libraryPath), func(dir string) bool { return !filepath.IsAbs(dir) }), host.DefaultDirs())
-	j.watch(slices.Concat(searched, host.DriverDirs(), []string{host.Path("/etc/ld.so.cache")})...)
-	var onHost []string
-	cache, _ := host.Cache()
-	for _, entry := range cache {
-		onHost = append(onHost, entry.Name)
-	}
-	for _, dir := range searched {
-		onHost = append(onHost, paths.NamesIn(dir)...)
-	}
+// hostLayer holds what depends on this machine: links to its driver, and masks.
+func hostLayer(machine machineFacts, layout *view.Layout) state.Layer {
 	layer := state.Layer{Kind: "host", Texts: map[string]string{}, Links: map[string]string{}}
-	for _, name := range j.Layout.Masks(onHost) {
+	for _, name := range layout.Masks(machine.libraries) {
 		layer.Texts[name] = maskText
 	}
-	if driver, _ = host.DriverLibrary(driverSoname, libraryPath); driver != "" {
-		j.watch(driver)
-		layer.Links[driverSoname], layer.Links["libcuda.so"] = driver, driver
-		// On NixOS and in some containers the loader does not search the driver's folder at all.
-		for _, name := range paths.NamesIn(filepath.Dir(driver)) {
-			if isDriverLibrary(name) && !slices.Contains(onHost, name) {
-				layer.Links[name] = filepath.Join(filepath.Dir(driver), name)
-			}
+	if machine.driver == "" {
+		return layer
+	}
+	layer.Links[driverSoname], layer.Links["libcuda.so"] = machine.driver, machine.driver
+	// On NixOS and in some containers the loader does not search the driver's folder at all.
+	for _, name := range machine.besideDriver {
+		if isDriverLibrary(name) && !slices.Contains(machine.libraries, name) {
+			layer.Links[name] = filepath.Join(filepath.Dir(machine.driver), name)
 		}
 	}
-	folder, err = j.layer(j.home, layer)
-	return folder, driver, err
+	return layer
 }
 
 func isDriverLibrary(name string) bool {
@@ -54,19 +41,17 @@ func isDriverLibrary(name string) bool {
 }
 
 // checkMachine only warns: a login node syncs for others, and a test may need no GPU.
-func (j *job) checkMachine(ctx context.Context) {
-	if j.options.Purpose != ToSync {
-		j.Warnings = append(j.Warnings, misfits(j.Stack, host.Quick())...)
-		return
+func checkMachine(stack *lockfile.Stack, machine host.Machine, purpose Purpose) messages {
+	m := messages{standing: misfits(stack, machine)}
+	driver := machine.Driver
+	switch {
+	case purpose != ToSync || machine.WSL:
+	case driver.IsZero() && !machine.Jetson:
+		m.notes = []string{"No NVIDIA driver is loaded here: programs build and libraries load, but nothing runs on a GPU"}
+	case !driver.IsZero() && !driver.Less(stack.MinDriver) && driver.Major() < stack.FullDriver.Major():
+		m.notes = []string{fmt.Sprintf("Driver %v runs this stack, but compiling its PTX needs driver %v", driver, stack.FullDriver)}
 	}
-	machine := host.Detect(ctx)
-	j.Warnings = append(j.Warnings, misfits(j.Stack, machine)...)
-	switch driver := machine.Driver; {
-	case driver.IsZero() && !machine.Jetson && !machine.WSL:
-		j.report.Info("No NVIDIA driver is loaded here: programs build and libraries load, but nothing runs on a GPU")
-	case !driver.IsZero() && !machine.WSL && !driver.Less(j.Stack.MinDriver) && driver.Major() < j.Stack.FullDriver.Major():
-		j.report.Info("Driver %v runs this stack, but compiling its PTX needs driver %v", driver, j.Stack.FullDriver)
-	}
+	return m
 }
 
 func misfits(stack *lockfile.Stack, machine host.Machine) []string {

@@ -2,11 +2,9 @@ package activate
 
 import (
 	"context"
-	"os"
 	"path/filepath"
 
 	"gpuenv/activate/download"
-	"gpuenv/activate/environ"
 	"gpuenv/activate/internal/state"
 	"gpuenv/activate/project"
 	"gpuenv/activate/pyenv"
@@ -18,10 +16,9 @@ import (
 // Restore undoes gpuenv's changes to the project's Python environments: those of every
 // named environment, unless the settings name one. It needs no lock file, and lists what it restored.
 func Restore(ctx context.Context, p *project.Project) ([]wheels.Copy, error) {
-	base := environ.Parse(os.Environ()).Undone()
 	var restored []wheels.Copy
 	for _, env := range p.Manifest.Envs {
-		python := pyenv.Find(p.Root, env.Python.Venv, func(name string) string { return base[name] })
+		python := pyenv.Find(p.Root, env.Python.Venv, callerVariables())
 		if python == nil || p.Env.Name != manifest.DefaultEnv && p.Env.Name != env.Name {
 			continue
 		}

@@ -23,29 +23,28 @@ const (
 //go:embed data/variables.tsv
 var variableTable string
 
-// compose works out the activation of a view that is laid out.
-func (j *job) compose() error {
-	hostLayer, driver, err := j.hostLayer()
-	if err != nil {
-		return err
+// activation is what a plan that is laid out gives, with its view and layers in those folders.
+func (p plan) activation(f folders) Activation {
+	changes := slices.Concat(
+		p.buildChanges(f),
+		viewChanges(p.stack, p.layout, f.view, f.host, p.machine.driver != ""),
+		pythonChanges(p.python.env),
+		[]environ.Change{set(projectVariable, p.root), set(envVariable, p.stack.Env), set("GPUENV_PROMPT", p.prompt())},
+	)
+	if !p.caller.hasPath { // which means the system's folders, as under env -i
+		changes = append(changes, prepend("PATH", "/usr/local/bin", "/usr/bin", "/bin"))
 	}
-	building, err := j.buildChanges()
-	if err != nil {
-		return err
+	a := Activation{View: f.view, Changes: merged(changes), Warnings: slices.Clone(p.messages.standing)}
+	if p.compiles() && strings.ContainsAny(f.view, "\"`\\") {
+		a.Warnings = append(a.Warnings, "nvcc cannot run from a path with a \", ` or \\ in it; set GPUENV_HOME to another folder")
 	}
-	if hostLayer != "" {
-		j.Layers = []string{hostLayer}
+	if f.host != "" {
+		a.Layers = []string{f.host}
 	}
-	j.Changes = merged(slices.Concat(building, viewChanges(j.Stack, j.Layout, j.View, hostLayer, driver != ""), j.pythonChanges(), []environ.Change{
-		set(projectVariable, j.project.Root), set(envVariable, j.Stack.Env), set("GPUENV_PROMPT", j.prompt()),
-	}))
-	if j.base["PATH"] == "" { // which means the system's folders, as under env -i
-		j.Changes = merged(append(j.Changes, prepend("PATH", "/usr/local/bin", "/usr/bin", "/bin")))
+	if p.isolates() && p.caller.jailedView != f.view {
+		a.Jail = &isolate.Jail{View: f.view, Layers: a.Layers, Driver: p.machine.driver, Wheels: p.python.wheels.Covers(f.view, p.layout)}
 	}
-	if j.isolates() && j.base[isolate.Variable] != j.View {
-		j.Jail = &isolate.Jail{View: j.View, Layers: j.Layers, Driver: driver, Wheels: j.Wheels.Covers(j.View, j.Layout)}
-	}
-	return nil
+	return a
 }
 
 // ViewChanges are the variables for a view at dir on any machine, as in an image: none names the host or the project.
@@ -117,15 +116,15 @@ func quoted(text string) string {
 }
 
 // prompt is the mark for a shell's prompt. Shells expand prompts, so a folder's name is made harmless.
-func (j *job) prompt() string {
+func (p plan) prompt() string {
 	mark := "gpuenv:" + strings.Map(func(r rune) rune {
 		if isPlain(r) {
 			return r
 		}
 		return '_'
-	}, filepath.Base(j.project.Root))
-	if j.Stack.Env != manifest.DefaultEnv {
-		mark += ":" + j.Stack.Env
+	}, filepath.Base(p.root))
+	if p.stack.Env != manifest.DefaultEnv {
+		mark += ":" + p.stack.Env
 	}
 	return mark
 }

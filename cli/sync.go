@@ -91,6 +91,13 @@ func previewSync(c *call) error {
 	if err := plan.Wheels.Refusal(); err != nil {
 		return err
 	}
+	for _, warning := range plan.SyncWarnings {
+		c.settings.Report.Warn("%s", warning)
+	}
+	for _, note := range plan.Notes {
+		c.settings.Report.Info("%s", note)
+	}
+	c.warnOf(&plan.Activation)
 	if c.wantsJSON() {
 		s := syncedOf(&plan.Result)
 		s.WritesLock = isNew

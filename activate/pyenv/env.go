@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"gpuenv/activate/internal/paths"
+	"gpuenv/activate/internal/recorder"
 	"gpuenv/resolver/problem"
 	"gpuenv/resolver/version"
 )
@@ -30,36 +30,14 @@ type Env struct {
 	// Sites are the existing folders that packages are imported from, in Python's order. Those of
 	// PYTHONPATH, the user and the base installation lie outside Prefix: see Holds.
 	Sites []string
-}
-
-// Find returns the environment that will run: venv (the manifest's entry, relative to root), .venv in root,
-// $VIRTUAL_ENV, $CONDA_PREFIX, else that of the python on PATH. Outside a project root is "".
-// It returns nil if there is no Python, or if venv is named and not there yet.
-func Find(root, venv string, getenv func(string) string) *Env {
-	if venv != "" {
-		if !filepath.IsAbs(venv) {
-			venv = filepath.Join(root, venv)
-		}
-		return at(venv, getenv)
-	}
-	candidates := []string{getenv("VIRTUAL_ENV"), getenv("CONDA_PREFIX")}
-	if root != "" {
-		candidates = slices.Insert(candidates, 0, filepath.Join(root, ".venv"))
-	}
-	for _, prefix := range candidates {
-		if env := at(prefix, getenv); env != nil {
-			return env
-		}
-	}
-	if python, ok := onPath(getenv); ok {
-		return OfInterpreter(python, getenv)
-	}
-	return nil
+	// OfProject is set where Find took the environment as the project's, and not because the caller has it active.
+	// It gives no leave to edit: the environment may lie anywhere.
+	OfProject bool
 }
 
 // Open reads the environment whose prefix is dir.
 func Open(dir string, getenv func(string) string) (*Env, error) {
-	if env := at(dir, getenv); env != nil {
+	if env := at(recorder.New(getenv), dir); env != nil {
 		return env, nil
 	}
 	return nil, problem.BadInput("%s is not a Python environment: it has no pyvenv.cfg, conda-meta or lib/python3.*/site-packages", dir).
@@ -68,22 +46,26 @@ func Open(dir string, getenv func(string) string) (*Env, error) {
 
 // OfInterpreter returns the environment that a Python program runs in, or nil.
 func OfInterpreter(python string, getenv func(string) string) *Env {
-	python, err := filepath.Abs(throughShim(python, getenv))
+	return ofInterpreter(recorder.New(getenv), python)
+}
+
+func ofInterpreter(r *recorder.Recorder, python string) *Env {
+	python, err := filepath.Abs(throughShim(r, python))
 	if err != nil {
 		return nil
 	}
 	prefix := filepath.Dir(filepath.Dir(python))
-	if paths.Exists(filepath.Join(prefix, "pyvenv.cfg")) {
-		return at(prefix, getenv)
+	if r.Exists(filepath.Join(prefix, "pyvenv.cfg")) {
+		return at(r, prefix)
 	}
-	if python, err = filepath.EvalSymlinks(python); err != nil {
+	if python, err = r.EvalSymlinks(python); err != nil {
 		return nil
 	}
 	env := &Env{Kind: System, Prefix: filepath.Dir(filepath.Dir(python)), Python: python, Version: pythonVersion(filepath.Base(python))}
-	return env.complete(getenv)
+	return env.complete(r)
 }
 
-func at(prefix string, getenv func(string) string) *Env {
+func at(r *recorder.Recorder, prefix string) *Env {
 	if prefix == "" {
 		return nil
 	}
@@ -92,38 +74,38 @@ func at(prefix string, getenv func(string) string) *Env {
 		return nil
 	}
 	env := &Env{Kind: System, Prefix: prefix, Python: filepath.Join(prefix, "bin", "python")}
-	if other := env.Python + "3"; !paths.Exists(env.Python) && paths.Exists(other) {
+	if other := env.Python + "3"; !r.Exists(env.Python) && r.Exists(other) {
 		env.Python = other
 	}
-	if real, err := filepath.EvalSymlinks(env.Python); err == nil {
+	if real, err := r.EvalSymlinks(env.Python); err == nil {
 		env.Version = pythonVersion(filepath.Base(real))
 	}
-	if env.complete(getenv); env.Kind == System && !slices.ContainsFunc(env.Sites, env.Holds) {
+	if env.complete(r); env.Kind == System && !slices.ContainsFunc(env.Sites, env.Holds) {
 		return nil
 	}
 	return env
 }
 
-func (e *Env) complete(getenv func(string) string) *Env {
-	config, isVirtual := readConfig(e.Prefix)
+func (e *Env) complete(r *recorder.Recorder) *Env {
+	config, isVirtual := readConfig(r, e.Prefix)
 	if isVirtual {
 		e.Kind = Virtualenv
-	} else if paths.Exists(filepath.Join(e.Prefix, "conda-meta")) {
+	} else if r.Exists(filepath.Join(e.Prefix, "conda-meta")) {
 		e.Kind = Conda
 	}
-	if installed := installedVersions(e.Prefix); len(installed) > 0 && !slices.Contains(installed, e.Version) {
+	if installed := installedVersions(r, e.Prefix); len(installed) > 0 && !slices.Contains(installed, e.Version) {
 		e.Version = slices.MaxFunc(installed, version.Version.Compare)
 	}
-	sites := slices.DeleteFunc(filepath.SplitList(getenv("PYTHONPATH")), func(dir string) bool { return !filepath.IsAbs(dir) })
+	sites := r.SearchPath("PYTHONPATH")
 	switch {
 	case !isVirtual:
-		sites = slices.Concat(sites, e.userSites(getenv), e.sitesBelow(e.Prefix))
+		sites = slices.Concat(sites, e.userSites(r), e.sitesBelow(r, e.Prefix))
 	case strings.EqualFold(config["include-system-site-packages"], "true") && filepath.IsAbs(config["home"]):
-		sites = slices.Concat(sites, e.sitesBelow(e.Prefix), e.userSites(getenv), e.sitesBelow(filepath.Dir(config["home"])))
+		sites = slices.Concat(sites, e.sitesBelow(r, e.Prefix), e.userSites(r), e.sitesBelow(r, filepath.Dir(config["home"])))
 	default:
-		sites = append(sites, e.sitesBelow(e.Prefix)...)
+		sites = append(sites, e.sitesBelow(r, e.Prefix)...)
 	}
-	e.Sites = distinctFolders(sites)
+	e.Sites = distinctFolders(r, sites)
 	return e
 }
 
@@ -133,8 +115,8 @@ func (e *Env) Holds(path string) bool {
 	return err == nil && filepath.IsLocal(relative)
 }
 
-func readConfig(prefix string) (map[string]string, bool) {
-	data, err := readLimited(filepath.Join(prefix, "pyvenv.cfg"), 64<<10)
+func readConfig(r *recorder.Recorder, prefix string) (map[string]string, bool) {
+	data, err := r.ReadFile(filepath.Join(prefix, "pyvenv.cfg"), 64<<10)
 	config := map[string]string{}
 	for line := range strings.Lines(data) {
 		key, value, _ := strings.Cut(line, "=")
@@ -152,10 +134,10 @@ func pythonVersion(name string) version.Version {
 	return v
 }
 
-func installedVersions(prefix string) []version.Version {
+func installedVersions(r *recorder.Recorder, prefix string) []version.Version {
 	var all []version.Version
 	for _, lib := range []string{"lib", "lib64"} {
-		for _, name := range paths.NamesIn(filepath.Join(prefix, lib)) {
+		for _, name := range r.NamesIn(filepath.Join(prefix, lib)) {
 			if !strings.HasPrefix(name, "python") {
 				continue
 			}
@@ -168,10 +150,13 @@ func installedVersions(prefix string) []version.Version {
 }
 
 // sitesBelow covers Python's own layout, Red Hat's lib64 and local, and Debian's dist-packages.
-func (e *Env) sitesBelow(prefix string) []string {
+func (e *Env) sitesBelow(r *recorder.Recorder, prefix string) []string {
 	python := "python" + e.Version.String()
 	var all []string
 	for _, lib := range []string{"local/lib", "local/lib64", "lib", "lib64"} {
+		if !r.Exists(filepath.Join(prefix, lib)) { // one look for a warm start to repeat, in the place of four
+			continue
+		}
 		for _, site := range []string{python + "/site-packages", python + "t/site-packages", python + "/dist-packages", "python3/dist-packages"} {
 			all = append(all, filepath.Join(prefix, lib, site))
 		}
@@ -179,23 +164,23 @@ func (e *Env) sitesBelow(prefix string) []string {
 	return all
 }
 
-func (e *Env) userSites(getenv func(string) string) []string {
-	base := getenv("PYTHONUSERBASE")
+func (e *Env) userSites(r *recorder.Recorder) []string {
+	base := r.Getenv("PYTHONUSERBASE")
 	if base == "" {
-		base = filepath.Join(getenv("HOME"), ".local")
+		base = filepath.Join(r.Getenv("HOME"), ".local")
 	}
-	if getenv("PYTHONNOUSERSITE") != "" || !filepath.IsAbs(base) {
+	if r.Getenv("PYTHONNOUSERSITE") != "" || !filepath.IsAbs(base) {
 		return nil
 	}
 	return []string{filepath.Join(base, "lib", "python"+e.Version.String(), "site-packages")}
 }
 
 // distinctFolders drops what is absent, and what is another name for an earlier folder, as lib64 often is.
-func distinctFolders(paths []string) []string {
+func distinctFolders(r *recorder.Recorder, paths []string) []string {
 	var kept []string
 	var seen []os.FileInfo
 	for _, path := range paths {
-		info, err := os.Stat(path)
+		info, err := r.Stat(path)
 		if err == nil && info.IsDir() && !slices.ContainsFunc(seen, func(other os.FileInfo) bool { return os.SameFile(info, other) }) {
 			kept, seen = append(kept, filepath.Clean(path)), append(seen, info)
 		}

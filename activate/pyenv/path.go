@@ -9,38 +9,34 @@ import (
 	"syscall"
 	"unsafe"
 
-	"gpuenv/activate/internal/paths"
+	"gpuenv/activate/internal/recorder"
 )
 
-func onPath(getenv func(string) string) (string, bool) {
-	return firstPython(filepath.SplitList(getenv("PATH")), "")
-}
-
-func firstPython(dirs []string, skip string) (string, bool) {
-	for _, name := range []string{"python", "python3"} {
-		for _, dir := range dirs {
-			path := filepath.Join(dir, name)
-			if info, err := os.Stat(path); err == nil && !info.IsDir() && info.Mode()&0o111 != 0 && filepath.IsAbs(dir) && filepath.Clean(dir) != skip {
-				return path, true
+// onPath returns the first of the programs that PATH has outside the folder skip, or "".
+func onPath(r *recorder.Recorder, skip string, names ...string) string {
+	for _, name := range names {
+		for _, dir := range r.SearchPath("PATH") {
+			if path := filepath.Join(dir, name); filepath.Clean(dir) != skip && r.IsProgram(path) {
+				return path
 			}
 		}
 	}
-	return "", false
+	return ""
 }
 
 // throughShim returns the interpreter that one of pyenv's shims would start, and any other path as it is.
-func throughShim(python string, getenv func(string) string) string {
+func throughShim(r *recorder.Recorder, python string) string {
 	shims := filepath.Dir(python)
 	if filepath.Base(shims) != "shims" {
 		return python
 	}
 	versions := filepath.Join(filepath.Dir(shims), "versions")
-	if chosen := pyenvChoice(filepath.Dir(shims), getenv); filepath.IsLocal(chosen) {
-		if paths.Exists(filepath.Join(versions, chosen)) {
+	if chosen := pyenvChoice(r, filepath.Dir(shims)); filepath.IsLocal(chosen) {
+		if r.Exists(filepath.Join(versions, chosen)) {
 			return filepath.Join(versions, chosen, "bin", "python")
 		}
 		var newest string
-		for _, name := range paths.NamesIn(versions) { // "3.11" means the newest 3.11.x
+		for _, name := range r.NamesIn(versions) { // "3.11" means the newest 3.11.x
 			if strings.HasPrefix(name, chosen+".") && len(name) >= len(newest) {
 				newest = name
 			}
@@ -49,19 +45,19 @@ func throughShim(python string, getenv func(string) string) string {
 			return filepath.Join(versions, newest, "bin", "python")
 		}
 	}
-	if system, ok := firstPython(filepath.SplitList(getenv("PATH")), shims); ok {
+	if system := onPath(r, shims, "python", "python3"); system != "" {
 		return system
 	}
 	return python
 }
 
-func pyenvChoice(root string, getenv func(string) string) string {
-	text := strings.ReplaceAll(getenv("PYENV_VERSION"), ":", " ")
-	for dir, _ := os.Getwd(); text == "" && len(dir) > 1; dir = filepath.Dir(dir) {
-		text, _ = readLimited(filepath.Join(dir, ".python-version"), 4096)
+func pyenvChoice(r *recorder.Recorder, root string) string {
+	text := strings.ReplaceAll(r.Getenv("PYENV_VERSION"), ":", " ")
+	for dir := r.Getwd(); text == "" && len(dir) > 1; dir = filepath.Dir(dir) {
+		text, _ = r.ReadFile(filepath.Join(dir, ".python-version"), 4096)
 	}
 	if text == "" {
-		text, _ = readLimited(filepath.Join(root, "version"), 4096)
+		text, _ = r.ReadFile(filepath.Join(root, "version"), 4096)
 	}
 	if words := strings.Fields(text); len(words) > 0 {
 		return words[0]

@@ -15,6 +15,9 @@ type Layer struct {
 	Links map[string]string
 }
 
+// IsEmpty reports whether the layer has no file, and so needs no folder.
+func (l Layer) IsEmpty() bool { return len(l.Texts)+len(l.Links) == 0 }
+
 func (l Layer) name() string {
 	return filepath.Join("layers", l.Kind+"-"+artifact.Sum(fmt.Appendf(nil, "%q %q", l.Texts, l.Links)).String()[:20])
 }

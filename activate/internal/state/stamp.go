@@ -1,109 +1,119 @@
 package state
 
 import (
+	"bytes"
 	"crypto/rand"
 	"encoding/json"
-	"fmt"
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
+	"gpuenv/activate/internal/recorder"
 	"gpuenv/resolver/artifact"
 )
 
+// A project's folder of stamps has one file that lists the variables which its results have depended on. A stamp is named
+// by the digest of its key and of those variables with their values, so callers with different PATHs each keep their own.
+// It holds the path, aspect and look of each watch, each ended by a NUL, and then the result as JSON.
 const (
-	maxHashed = 256 << 10
-	maxStamps = 512 // of one project
+	variablesFile = "variables"
+	maxStamps     = 512 // of one project
 )
 
-// Watch is how a path looked when a result was worked out.
-type Watch struct {
-	Path      string `json:"path"`
-	ByContent bool   `json:"by_content,omitempty"`
-	Look      string `json:"look"`
-}
-
-// Contents watches files that people edit. A small one is hashed, as two edits can share a size and a time.
-func Contents(paths ...string) []Watch { return watch(paths, true) }
-
-// Paths watches files, folders and links, present or not, by what stat says of them.
-func Paths(paths ...string) []Watch { return watch(paths, false) }
-
-func watch(paths []string, byContent bool) []Watch {
-	var all []Watch
-	for _, path := range slices.Compact(slices.Sorted(slices.Values(paths))) {
-		w := Watch{Path: path, ByContent: byContent}
-		w.Look = w.now()
-		all = append(all, w)
-	}
-	return all
-}
-
-// now leaves out the device, which differs between NFS clients, and ctime, which every new hard link changes.
-func (w Watch) now() string {
-	info, err := os.Stat(w.Path)
-	if err != nil {
-		return ""
-	}
-	if w.ByContent && info.Mode().IsRegular() && info.Size() <= maxHashed {
-		data, _ := os.ReadFile(w.Path)
-		return artifact.Sum(data).String()
-	}
-	return fmt.Sprint(info.Sys().(*syscall.Stat_t).Ino, info.Size(), info.ModTime().UnixNano())
-}
-
-// Key names a stamp: the project, and everything else that the result depends on and no Watch shows.
+// Key says whose stamp it is: the project, and all that tells one call from another before anything is read.
 type Key struct {
 	Project string
 	Facts   []string
 }
 
-func (k Key) name() string {
-	return filepath.Join("stamps", artifact.Sum([]byte(k.Project)).String()[:20], artifact.Sum([]byte(strings.Join(k.Facts, "\x00"))).String()[:32])
+func (k Key) folder() string {
+	return filepath.Join("stamps", artifact.Sum([]byte(k.Project)).String()[:20])
 }
 
-type stamp[T any] struct {
-	Watches []Watch `json:"watches"`
-	Result  T       `json:"result"`
+func (k Key) stampName(variables []string, r *recorder.Recorder) string {
+	facts := slices.Clone(k.Facts)
+	for _, name := range variables {
+		facts = append(facts, name, r.Getenv(name))
+	}
+	return artifact.Sum([]byte(strings.Join(facts, "\x00"))).String()[:32]
 }
 
-// Recall returns what was remembered under key, if nothing that it watches has changed. It takes no lock and writes nothing.
-func Recall[T any](h Home, key Key) (result T, ok bool) {
+func readVariables(dir string) []string {
+	text, _ := os.ReadFile(filepath.Join(dir, variablesFile))
+	return strings.Fields(string(text))
+}
+
+// Recall returns what was remembered under key, if all that was read for it is unchanged. It takes no lock and writes nothing.
+func Recall[T any](h Home, key Key, getenv func(string) string) (result T, ok bool) {
 	_, ok = h.find(func(folder string) bool {
-		var s stamp[T]
-		text, err := os.ReadFile(filepath.Join(folder, key.name()))
-		if err != nil || json.Unmarshal(text, &s) != nil || len(s.Watches) == 0 {
-			return false
-		}
-		result = s.Result
-		return !slices.ContainsFunc(s.Watches, func(w Watch) bool { return w.now() != w.Look })
+		dir := filepath.Join(folder, key.folder())
+		text, _ := os.ReadFile(filepath.Join(dir, key.stampName(readVariables(dir), recorder.New(getenv))))
+		watches, encoded := parseStamp(string(text))
+		return len(watches) > 0 && !slices.ContainsFunc(watches, recorder.Watch.Changed) && json.Unmarshal([]byte(encoded), &result) == nil
 	})
 	return result, ok
 }
 
-// Remember keeps a result for Recall. A stamp that a crash cuts short does not parse, so it is not synced.
-func Remember[T any](h Home, key Key, watches []Watch, result T) error {
-	text, err := json.Marshal(stamp[T]{watches, result})
+func parseStamp(text string) (watches []recorder.Watch, result string) {
+	fields := strings.Split(text, "\x00")
+	for ; len(fields) > 3; fields = fields[3:] {
+		watches = append(watches, recorder.Watch{Path: fields[0], Aspect: recorder.Aspect(fields[1]), Look: fields[2]})
+	}
+	return watches, fields[0]
+}
+
+func formatStamp(watches []recorder.Watch, result any) ([]byte, error) {
+	encoded, err := json.Marshal(result)
+	if err != nil {
+		return nil, err
+	}
+	// JSON puts U+FFFD in the place of bytes that are not UTF-8, which would make a path another path.
+	if bytes.Contains(encoded, []byte(`\ufffd`)) || bytes.ContainsRune(encoded, '\ufffd') {
+		return nil, errors.New("a path is not UTF-8")
+	}
+	var text []byte
+	for _, w := range watches {
+		text = append(text, w.Path+"\x00"+string(w.Aspect)+"\x00"+w.Look+"\x00"...)
+	}
+	return append(text, encoded...), nil
+}
+
+// Remember keeps a result for Recall, with what r has read. A stamp that a crash cuts short does not parse, so it is not synced.
+func Remember[T any](h Home, key Key, r *recorder.Recorder, result T) error {
+	text, err := formatStamp(r.Watches(), result)
 	if err != nil {
 		return err
 	}
 	_, err = h.write(func(folder string) error {
-		path := filepath.Join(folder, key.name())
-		if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+		dir := filepath.Join(folder, key.folder())
+		if err := os.MkdirAll(dir, 0o777); err != nil {
 			return err
 		}
-		prune(filepath.Dir(path))
-		draft := path + "." + rand.Text()
-		defer os.Remove(draft)
-		if err := os.WriteFile(draft, text, 0o644); err != nil {
-			return err
+		prune(dir)
+		// The list only grows, or two callers that read different variables would keep hiding each other's stamps.
+		// If another process replaces it meanwhile, this stamp is not found, which costs only time.
+		listed := readVariables(dir)
+		variables := slices.Compact(slices.Sorted(slices.Values(slices.Concat(listed, r.Variables()))))
+		if !slices.Equal(variables, listed) {
+			if err := replace(filepath.Join(dir, variablesFile), []byte(strings.Join(variables, "\n"))); err != nil {
+				return err
+			}
 		}
-		return os.Rename(draft, path)
+		return replace(filepath.Join(dir, key.stampName(variables, r)), text)
 	})
 	return err
+}
+
+func replace(path string, text []byte) error {
+	draft := path + "." + rand.Text()
+	defer os.Remove(draft)
+	if err := os.WriteFile(draft, text, 0o644); err != nil {
+		return err
+	}
+	return os.Rename(draft, path)
 }
 
 // prune drops the older half of a project's stamps once there are too many, as each node and each PATH has its own.
@@ -114,7 +124,7 @@ func prune(folder string) {
 	}
 	var infos []fs.FileInfo
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil {
+		if info, err := entry.Info(); err == nil && entry.Name() != variablesFile {
 			infos = append(infos, info)
 		}
 	}

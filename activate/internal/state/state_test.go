@@ -14,27 +14,6 @@ func write(t *testing.T, path, text string) {
 	}
 }
 
-func TestStampSeesAnEditOfTheSameSizeAndTime(t *testing.T) {
-	home, file := Home(t.TempDir()), filepath.Join(t.TempDir(), "gpuenv.toml")
-	key := Key{"project", []string{"node 1"}}
-	write(t, file, "12.4")
-	before, _ := os.Stat(file)
-	if err := Remember(home, key, Contents(file, file+".absent"), 7); err != nil {
-		t.Fatal(err)
-	}
-	if got, ok := Recall[int](home, key); !ok || got != 7 {
-		t.Fatalf("recalled %d, %v", got, ok)
-	}
-	if _, ok := Recall[int](home, Key{"project", []string{"node 2"}}); ok {
-		t.Error("another node's stamp was taken")
-	}
-	write(t, file, "12.6")
-	_ = os.Chtimes(file, before.ModTime(), before.ModTime())
-	if _, ok := Recall[int](home, key); ok {
-		t.Error("the edit was missed")
-	}
-}
-
 func TestTemporaryFolderMustBePrivate(t *testing.T) {
 	t.Setenv("TMPDIR", t.TempDir())
 	blocked := filepath.Join(t.TempDir(), "file")

@@ -1,0 +1,85 @@
+package activate
+
+import (
+	"context"
+	"path/filepath"
+
+	"gpuenv/activate/internal/recorder"
+	"gpuenv/activate/report"
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/lockfile"
+	"gpuenv/store"
+)
+
+// lockPython takes the lock of an environment that is to be edited, and clears up after a kill, pip or uv.
+// It then surveys again, as another process may have had the lock first. Call release even after an error.
+func lockPython(ctx context.Context, s *store.Store, python pythonFacts) (_ pythonFacts, release func(), err error) {
+	release, err = s.LockVirtualenv(ctx, python.wheels.Prefix())
+	if err != nil {
+		// A read-only home gives no lock, and redirects that are right already need none.
+		if len(python.wheels.Mixes)+len(python.wheels.Restores) == 0 {
+			python.edits, err = false, ctx.Err()
+		}
+		return python, func() {}, err
+	}
+	if err := python.wheels.Tidy(); err != nil {
+		return python, release, err
+	}
+	python, err = python.withSurvey()
+	return python, release, err
+}
+
+// keepArchives has gc leave the archives alone until the store is closed.
+func keepArchives(ctx context.Context, s *store.Store, archives []lockfile.Component) error {
+	var digests []artifact.Digest
+	for _, c := range archives {
+		digests = append(digests, c.Archive.Digest)
+	}
+	return s.Keep(ctx, digests...)
+}
+
+// apply carries out a plan whose downloads are done. It adds what it has made to r, so that the loss of any of it is noticed.
+func apply(ctx context.Context, r *recorder.Recorder, s *store.Store, to *report.Reporter, p plan) (Activation, error) {
+	if err := p.python.wheels.Anchor(); err != nil {
+		return Activation{}, s.Explain(err)
+	}
+	view, err := s.BuildView(ctx, p.layout.Entries())
+	if err != nil {
+		return Activation{}, err
+	}
+	made, err := p.makeLayers(view)
+	if err != nil {
+		return Activation{}, err
+	}
+	if err := linkProject(ctx, s, to, p, view); err != nil {
+		return Activation{}, err
+	}
+	if p.redirects {
+		if err := redirect(ctx, s, to, p, view); err != nil {
+			return Activation{}, err
+		}
+	}
+	r.Watch(made.all()...)
+	r.Watch(p.projectLink(), filepath.Join(view, "lib"), filepath.Join(view, "bin"))
+	r.Watch(p.python.wheels.Watched()...)
+	return p.activation(made), nil
+}
+
+func redirect(ctx context.Context, s *store.Store, to *report.Reporter, p plan, view string) error {
+	survey := p.python.wheels
+	err := survey.Apply(view, p.layout, func(links []string) error { return s.AddVirtualenv(ctx, survey.Prefix(), view, links) })
+	if err != nil {
+		return err
+	}
+	for _, c := range survey.Restores {
+		to.Info("Restored %v", c)
+	}
+	for _, mix := range survey.Mixes {
+		note := ""
+		if mix.NeedsActivation() {
+			note = "; outside gpuenv run and shell its parts may not load"
+		}
+		to.Info("Redirected %v to the locked %v (`gpuenv restore` undoes it)%s", mix.Copy, mix.Locked.Version, note)
+	}
+	return nil
+}

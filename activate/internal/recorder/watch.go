@@ -1,0 +1,50 @@
+package recorder
+
+import (
+	"fmt"
+	"os"
+	"syscall"
+
+	"gpuenv/resolver/artifact"
+)
+
+// Watch is how a path looked when it was read.
+type Watch struct {
+	Path   string
+	Aspect Aspect
+	Look   string // "" if the path led nowhere
+}
+
+// Aspect is how much of a file a reading depends on.
+type Aspect string
+
+const (
+	identity     Aspect = "identity"     // which file it is, and its kind and permissions
+	modification Aspect = "modification" // also its size and time, which for a folder follows the names in it
+	content      Aspect = "content"      // its bytes; a large file is judged by modification
+)
+
+const maxHashed = 256 << 10
+
+// Changed reports whether the path looks different now.
+func (w Watch) Changed() bool { return look(w.Path, w.Aspect) != w.Look }
+
+// Fingerprint is a text that changes when the file at path does.
+func Fingerprint(path string) string { return look(path, modification) }
+
+// look leaves out the device, which differs between NFS clients, and ctime, which every new hard link changes.
+func look(path string, aspect Aspect) string {
+	info, err := os.Stat(path)
+	if err != nil {
+		return ""
+	}
+	inode, mode := info.Sys().(*syscall.Stat_t).Ino, uint32(info.Mode())
+	switch {
+	case aspect == identity:
+		return fmt.Sprint(inode, mode)
+	case aspect == content && info.Mode().IsRegular() && info.Size() <= maxHashed:
+		data, _ := os.ReadFile(path)
+		return artifact.Sum(data).String()
+	}
+	return fmt.Sprint(inode, mode, info.Size(), info.ModTime().UnixNano())
+}

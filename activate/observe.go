@@ -1,0 +1,198 @@
+package activate
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"gpuenv/activate/host"
+	"gpuenv/activate/internal/gcc"
+	"gpuenv/activate/internal/recorder"
+	"gpuenv/activate/internal/state"
+	"gpuenv/activate/isolate"
+	"gpuenv/activate/project"
+	"gpuenv/activate/pyenv"
+	"gpuenv/activate/wheels"
+	"gpuenv/resolver"
+	"gpuenv/resolver/frameworks"
+	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/problem"
+	"gpuenv/store"
+)
+
+// observation is all that an activation is planned from. It is read through a recorder, which the stamp is then made of.
+type observation struct {
+	options Options
+	root    string // of the project
+	dir     string // where the command was started
+	home    state.Home
+	env     manifest.Env
+	stack   *lockfile.Stack
+
+	caller  callerFacts
+	machine machineFacts
+	python  pythonFacts
+
+	// withListings fills in the rest, which a download changes.
+	listings []*store.Listing // one for each of archives(); nil where the store lacks it
+	compiler gcc.Host
+}
+
+// callerFacts is what the caller's variables say, without any earlier activation.
+type callerFacts struct {
+	hasPath        bool
+	jailedView     string // the view of the jail that the caller is in, or ""
+	cmakeToolchain string
+}
+
+type machineFacts struct {
+	host.Machine
+	libraries    []string // the names that the loader could find
+	driver       string   // the real libcuda.so.1, or ""
+	besideDriver []string // the names in its folder
+}
+
+type pythonFacts struct {
+	env     *pyenv.Env // nil if there is none
+	drift   []string
+	request wheels.Request
+
+	// withSurvey fills in the rest, which another process may change until the environment is locked.
+	wheels  *wheels.Plan
+	refusal error
+	mayEdit bool
+	edits   bool // there is something to tidy, restore or redirect, and it may be done
+}
+
+// observe reads the project, the machine and the Python environment. It changes nothing.
+func observe(ctx context.Context, r *recorder.Recorder, p *project.Project, lock *lockfile.Lock, options Options) (observation, error) {
+	platform := host.Platform()
+	stack, ok := lock.Stack(p.Env.Name, platform)
+	if !ok {
+		return observation{}, problem.Refused("%s has no stack for %s in the environment %q", lockfile.Name, platform, p.Env.Name).
+			Hint("add %q to [target] platforms in %s, then run `gpuenv lock`", platform, manifest.Name)
+	}
+	o := observation{
+		options: options, root: p.Root, dir: p.Settings.Dir, home: state.Home(p.Settings.Home), env: p.Env, stack: stack,
+		caller: observeCaller(r), machine: observeMachine(ctx, r, options.Purpose),
+	}
+	var err error
+	o.python, err = observePython(r, p, o)
+	return o, err
+}
+
+func observeCaller(r *recorder.Recorder) callerFacts {
+	return callerFacts{
+		hasPath:        r.Getenv("PATH") != "",
+		jailedView:     r.Getenv(isolate.Variable),
+		cmakeToolchain: r.Getenv("CMAKE_TOOLCHAIN_FILE"),
+	}
+}
+
+func observeMachine(ctx context.Context, r *recorder.Recorder, purpose Purpose) machineFacts {
+	var m machineFacts
+	if purpose == ToSync {
+		m.Machine = host.Detect(ctx)
+	} else {
+		m.Machine = host.Quick()
+	}
+	for _, dir := range slices.Concat(r.SearchPath("LD_LIBRARY_PATH"), host.DefaultDirs()) {
+		m.libraries = append(m.libraries, r.NamesIn(dir)...)
+	}
+	r.Watch(host.Path("/etc/ld.so.cache"))
+	cache, _ := host.Cache()
+	for _, entry := range cache {
+		m.libraries = append(m.libraries, entry.Name)
+	}
+	r.Watch(host.DriverDirs()...)
+	if m.driver, _ = host.DriverLibrary(driverSoname, r.Getenv("LD_LIBRARY_PATH")); m.driver != "" {
+		r.Watch(m.driver)
+		m.besideDriver = r.NamesIn(filepath.Dir(m.driver))
+	}
+	return m
+}
+
+func observePython(r *recorder.Recorder, p *project.Project, o observation) (pythonFacts, error) {
+	root, err := r.EvalSymlinks(p.Root)
+	if err != nil {
+		return pythonFacts{}, err
+	}
+	env := pyenv.FindRecorded(r, p.Root, p.Env.Python.Venv)
+	request := wheels.Request{
+		Python: env, Stack: o.stack, Root: root, Anchors: o.home.Anchors(),
+		Keep: p.Env.Python.KeepWheels, Isolate: o.isolates(), Jailed: o.caller.jailedView,
+	}
+	if env != nil {
+		r.Watch(env.Sites...) // before they are read, so that an install during a long download is noticed the next time
+		request.Allowed = p.Allowed(env.Prefix)
+		request.Builds, request.Drift = findDrift(env, p.Env, o.stack)
+	}
+	return pythonFacts{env: env, drift: request.Drift, request: request}.withSurvey()
+}
+
+// findDrift identifies the installed frameworks, and lists those that the lock lacks and what the others need beyond it.
+func findDrift(python *pyenv.Env, env manifest.Env, stack *lockfile.Stack) (builds []frameworks.Build, drift []string) {
+	for _, use := range frameworks.Identify(python.Installed(), stack.Platform).Uses {
+		build := use.Builds[0]
+		builds = append(builds, build)
+		switch {
+		case slices.ContainsFunc(env.Frameworks, func(f manifest.Framework) bool { return f.Package == use.Package && f.Disabled }):
+		case !slices.ContainsFunc(stack.Frameworks, func(f lockfile.Framework) bool { return f.Name == use.Package }):
+			drift = append(drift, fmt.Sprintf("%v is installed, and the lock does not have it", build))
+		default:
+			drift = append(drift, resolver.Unmet(stack, build)...)
+		}
+	}
+	return builds, drift
+}
+
+// withSurvey compares the environment's libraries with the lock.
+func (f pythonFacts) withSurvey() (pythonFacts, error) {
+	survey, err := wheels.Survey(f.request)
+	if err != nil {
+		return f, err
+	}
+	f.wheels, f.refusal, f.mayEdit, f.edits = survey, survey.Refusal(), survey.MayEdit(), survey.Edits()
+	return f, nil
+}
+
+// readListings reads the archives' listings, all at once: each takes a look at every one of its files.
+func readListings(s *store.Store, archives []lockfile.Component) []*store.Listing {
+	listings := make([]*store.Listing, len(archives))
+	var readers sync.WaitGroup
+	for i, c := range archives {
+		readers.Go(func() { listings[i], _ = s.Listing(c.Archive.Digest, c.Static) })
+	}
+	readers.Wait()
+	return listings
+}
+
+// withListings adds what the store has of the archives and, as nvcc's archive sets the limit for it, the host compiler.
+func (o observation) withListings(r *recorder.Recorder, listings []*store.Listing) observation {
+	o.listings = listings
+	if nvcc, ok := o.stack.Compiler(); ok {
+		o.compiler = gcc.Find(r, o.gccLimit(nvcc))
+	}
+	return o
+}
+
+// gccLimit reads the header from the store, as the view may not be built yet. The store's files never change, so it is not recorded.
+func (o observation) gccLimit(nvcc lockfile.Component) int {
+	for i, c := range o.archives() {
+		if c.CUDA != nvcc.CUDA || o.listings[i] == nil {
+			continue
+		}
+		for _, file := range o.listings[i].Files {
+			if strings.HasSuffix(file.Path, gcc.Header) && file.Link == "" {
+				header, _ := os.ReadFile(file.Object)
+				return gcc.Limit(header)
+			}
+		}
+	}
+	return 0
+}

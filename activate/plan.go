@@ -1,0 +1,147 @@
+package activate
+
+import (
+	"fmt"
+	"slices"
+
+	"gpuenv/activate/environ"
+	"gpuenv/activate/internal/state"
+	"gpuenv/activate/report"
+	"gpuenv/activate/view"
+	"gpuenv/resolver/lockfile"
+	"gpuenv/store"
+)
+
+// plan is what an activation takes. It follows from an observation alone: planning reads and writes nothing.
+type plan struct {
+	observation
+
+	refusal   error                // why the plan may not be carried out, or nil
+	downloads []lockfile.Component // the archives that the store lacks
+	redirects bool                 // the Python environment is to be edited
+
+	// These wait until no download is missing. A plan is made again after the downloads.
+	layout          *view.Layout
+	hostLayer       state.Layer
+	compilerChanges []environ.Change
+
+	pythonWarnings []string // said before the downloads, which the user may then wish to stop
+	messages       messages // said once the view is built
+}
+
+// messages is what a plan has to tell the user.
+type messages struct {
+	notes    []string
+	warnings []string
+	standing []string // warnings of failures that are sure to come, which every start repeats
+}
+
+func (m messages) and(more messages) messages {
+	return messages{slices.Concat(m.notes, more.notes), slices.Concat(m.warnings, more.warnings), slices.Concat(m.standing, more.standing)}
+}
+
+// sayOnce leaves out the standing warnings, which travel in the Activation.
+func (m messages) sayOnce(to *report.Reporter) {
+	for _, warning := range m.warnings {
+		to.Warn("%s", warning)
+	}
+	for _, note := range m.notes {
+		to.Info("%s", note)
+	}
+}
+
+func makePlan(o observation) plan {
+	p := plan{observation: o, downloads: o.missingArchives(), redirects: o.editsPython(), pythonWarnings: pythonWarnings(o)}
+	p.refusal = refusal(o, p.downloads)
+	if o.env.Isolate && !o.isolates() {
+		p.messages.standing = []string{"variables alone cannot isolate; use `gpuenv run` or `gpuenv shell` for that"}
+	}
+	if len(p.downloads) == 0 {
+		sources := o.sources()
+		p.layout = view.Lay(o.stack.Toolkit(), sources)
+		p.hostLayer = hostLayer(o.machine, p.layout)
+		var ofCompiler messages
+		p.compilerChanges, ofCompiler = chooseCompiler(o.compiler, o.stack)
+		p.messages = p.messages.and(ofCompiler).and(checkStatic(o, sources))
+	}
+	p.messages = p.messages.and(checkMachine(o.stack, o.machine.Machine, o.options.Purpose))
+	return p
+}
+
+// refusal stops a mix that cannot be mended, and at a prompt everything that would download or edit.
+func refusal(o observation, downloads []lockfile.Component) error {
+	switch survey := o.python.wheels; {
+	case o.python.refusal != nil || o.options.Purpose != toPrompt:
+		return o.python.refusal
+	case len(survey.Mixes) > 0 && !o.isolates():
+		return errNeedsSync("%v must be redirected", survey.Mixes[0].Copy)
+	case len(survey.Restores) > 0 && o.python.mayEdit:
+		return errNeedsSync("the redirect of %v is out of date", survey.Restores[0])
+	case len(downloads) > 0:
+		return errNeedsSync("%v is not downloaded yet", downloads[0])
+	}
+	return nil
+}
+
+// isolates is also true inside a jail, where the wheels' files are mounts and cannot be edited.
+func (o observation) isolates() bool {
+	asked := o.options.Isolate || o.env.Isolate
+	possible := o.options.Purpose == ToRun || o.options.Purpose == ToSync
+	return asked && possible || o.caller.jailedView != ""
+}
+
+func (o observation) editsPython() bool { return o.python.edits && o.options.Purpose != toPrompt }
+
+// archives lists the components that the view takes from the store.
+func (o observation) archives() []lockfile.Component {
+	return slices.DeleteFunc(slices.Clone(o.stack.Components), func(c lockfile.Component) bool { return !o.needsArchive(c) })
+}
+
+func (o observation) needsArchive(c lockfile.Component) bool {
+	use, inPlace := o.python.wheels.Use(c)
+	return c.Provider == lockfile.FromArchive && (!inPlace || use.AndArchive)
+}
+
+func (o observation) missingArchives() []lockfile.Component {
+	var missing []lockfile.Component
+	for i, c := range o.archives() {
+		if o.listings[i] == nil {
+			missing = append(missing, c)
+		}
+	}
+	return missing
+}
+
+// sources says where each component's files come from. No archive may be missing.
+func (o observation) sources() []view.Source {
+	var sources []view.Source
+	listings := o.listings
+	for _, c := range o.stack.Components {
+		use, _ := o.python.wheels.Use(c)
+		source := view.Source{Component: c, InPlace: use.Files}
+		if o.needsArchive(c) {
+			source.Files, listings = listings[0].Files, listings[1:]
+		}
+		sources = append(sources, source)
+	}
+	return sources
+}
+
+func checkStatic(o observation, sources []view.Source) (m messages) {
+	const format = "static = true brings nothing for %v: its archive has no large static library, as is usual in a recompressed index"
+	if o.options.Purpose != ToSync {
+		return m
+	}
+	for _, source := range sources {
+		hasStatic := slices.ContainsFunc(source.Files, func(f store.File) bool { return f.Static })
+		if source.Static && o.needsArchive(source.Component) && !hasStatic {
+			m.warnings = append(m.warnings, fmt.Sprintf(format, source.Component))
+		}
+	}
+	return m
+}
+
+// result is the plan as callers see it.
+func (p plan) result(a Activation) Result {
+	return Result{Activation: a, Stack: p.stack, Layout: p.layout, Python: p.python.env, Wheels: p.python.wheels, Drift: p.python.drift}
+}
