@@ -105,29 +105,6 @@ func isDependencyFile(name string) bool {
 	return false
 }
 
-// hasWord reports whether a name such as requirements_linux.txt has one of the words, with or without a number after it.
-func hasWord(name, words string) bool {
-	for part := range strings.FieldsFuncSeq(strings.ToLower(name), func(r rune) bool { return r < 'a' || r > 'z' }) {
-		if slices.Contains(strings.Fields(words), part) {
-			return true
-		}
-	}
-	return false
-}
-
-func isForOtherMachines(name string) bool {
-	return hasWord(name, "win windows mac macos osx darwin apple mps metal cpu rocm amd hip xpu ipex intel tpu npu hpu neuron openvino directml dml zluda vulkan arm aarch jetson nocuda")
-}
-
-// isSideFile reports whether a name says that a file, an extra or a group is not how the project runs on an NVIDIA GPU.
-func isSideFile(name string) bool {
-	return isForOtherMachines(name) || hasWord(name, "dev test tests testing doc docs lint ci build typing nightly benchmark benchmarks examples optional")
-}
-
-func isForGPU(name string) bool {
-	return hasWord(name, "gpu cuda cu nvidia") && !isForOtherMachines(name)
-}
-
 func boolToInt(b bool) int {
 	if b {
 		return 1

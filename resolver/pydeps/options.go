@@ -18,11 +18,12 @@ func (o option) namesIndex() bool {
 const (
 	shortOptions   = "rceifC"
 	valuedOptions  = "--requirement --constraint --editable --index-url --find-links --config-settings --extra-index-url --pypi-url --trusted-host --no-binary --only-binary --use-feature --hash --global-option --install-option --all-releases --only-final"
-	optionSwitches = "--no-index --prefer-binary --require-hashes --pre --always-unzip"
+	optionSwitches = "--no-index --prefer-binary --require-hashes --no-require-hashes --pre --always-unzip"
 )
 
 // cutOptions splits a line at its first word that starts with a dash, outside quotes.
 func cutOptions(text string) (requirement, options string) {
+	text = withoutLeadingSettings(text)
 	var quote byte
 	for i := range len(text) {
 		switch c := text[i]; {
@@ -37,6 +38,22 @@ func cutOptions(text string) (requirement, options string) {
 		}
 	}
 	return text, ""
+}
+
+// withoutLeadingSettings drops the build settings that uv allows before a requirement, as in "-C key=value torch".
+func withoutLeadingSettings(text string) string {
+	for {
+		end := strings.IndexAny(text, "= \t")
+		if end < 0 || !slices.Contains([]string{"-C", "--config-setting", "--config-settings"}, text[:end]) {
+			return text
+		}
+		setting := strings.TrimSpace(text[end+1:])
+		end = strings.IndexAny(setting, " \t")
+		if end < 0 || strings.ContainsAny(setting[:end], `"'`) { // only pip reads quotes, and it takes no requirement here
+			return text
+		}
+		text = strings.TrimSpace(setting[end:])
+	}
 }
 
 func parseOptions(text string) ([]option, error) {
