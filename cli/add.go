@@ -19,8 +19,9 @@ func addCommand() command {
 		args:    "[SPEC...]",
 		summary: "name libraries or frameworks in gpuenv.toml, then lock",
 		about: `A SPEC is a name, alone or with a version: cudnn, cudnn@8.9, 'cudnn>=8.9,<9' or
-torch==2.5.1+cu124. A library named twice is locked in both majors. Comments in
-gpuenv.toml are kept, and if the lock fails no file changes.`,
+torch==2.5.1+cu124. A name alone keeps the version that the project asks for
+already, and 'cudnn@*' allows any. A library named twice is locked in both
+majors. Comments in gpuenv.toml are kept, and if the lock fails no file changes.`,
 		examples: []string{
 			"gpuenv add cuda@12.4 cudnn nvcc",
 			"gpuenv add cudnn@8 cudnn@9",
@@ -71,12 +72,16 @@ func joinVersions(words []string) []string {
 	return specs
 }
 
+// parseSpec gives a name alone no versions.
 func parseSpec(spec string) (manifest.Entry, error) {
-	name, wanted := spec, "*"
+	name, wanted := spec, ""
 	if i := strings.IndexAny(spec, "@=<>!~^ ["); i >= 0 {
 		name, wanted = spec[:i], strings.TrimLeft(spec[i:], "@= ")
 	}
-	e := manifest.Entry{Name: manifest.Canonical(name), Versions: []string{wanted}}
+	e := manifest.Entry{Name: manifest.Canonical(name)}
+	if name != spec {
+		e.Versions = []string{wanted}
+	}
 	if e.Framework = !manifest.IsLibrary(name) && frameworks.Knows(e.Name); e.Framework {
 		return e, nil
 	}
@@ -91,7 +96,7 @@ func parseSpec(spec string) (manifest.Entry, error) {
 	} else if strings.Contains(strings.ToLower(name), "-cu1") {
 		e.Name = strings.ToLower(name) // a wheel's name also says which CUDA major
 	}
-	if _, err := version.ParseRange(wanted); err != nil {
+	if _, err := version.ParseRange(wanted); name != spec && err != nil {
 		return e, problem.BadInput("%s: %w", spec, err).Hint("write it as in %s@12.4, or '%s>=8.9,<9' in quotes", e.Name, e.Name)
 	}
 	return e, nil

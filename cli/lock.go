@@ -16,10 +16,11 @@ func lockCommand() command {
 		name:    "lock",
 		args:    "[NAME...]",
 		summary: "solve one stack for the project and write gpuenv.lock",
-		about: `Solves every environment and platform of gpuenv.toml, and runs init first where
-there is none. Earlier choices are kept while they fit. The built-in catalog
-needs no network; NVIDIA's index is read only for --upgrade, or for a demand
-that the catalog cannot meet.`,
+		about: `Solves every environment and platform of gpuenv.toml. Where there is none, it
+runs init first: in the nearest folder of the repository that has dependency
+files, else at its root. Earlier choices are kept while they fit. The built-in
+catalog needs no network; NVIDIA's index is read only for --upgrade, or for a
+demand that the catalog cannot meet.`,
 		examples: []string{"gpuenv lock", "gpuenv lock --check", "gpuenv lock --upgrade cudnn"},
 		flags: []cli.Flag{
 			toggle("check", "exit with 1 if the lock is out of date, and change nothing"),
@@ -45,7 +46,7 @@ func runLock(c *call) error {
 	defer stop()
 	p, err := project.Open(c.settings)
 	if errors.Is(err, project.ErrNone) && !check {
-		p, err = project.Init(ctx, c.settings)
+		p, err = project.Init(ctx, project.ForNewProject(c.settings))
 	}
 	if err != nil {
 		return err

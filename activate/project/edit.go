@@ -1,6 +1,7 @@
 package project
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -10,23 +11,25 @@ import (
 	"gpuenv/resolver"
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/problem"
 )
 
 // Add writes entries into the manifest, and those that it reads from the binaries and virtualenvs in from, then locks.
+// An entry with no versions keeps those that the project asks for already.
 // It starts a project, or a named environment, where there is none. If the lock fails, no file changes.
 func Add(ctx context.Context, s Settings, entries []manifest.Entry, from []string) error {
 	base := s
 	base.Env = manifest.DefaultEnv
 	p, err := Open(base)
 	if errors.Is(err, ErrNone) {
-		p, err = draft(ctx, base)
+		p, err = draft(ctx, ForNewProject(base))
 	}
 	if err != nil {
 		return err
 	}
-	if env, err := p.Manifest.Env(s.Env); err == nil {
-		p.Env = env
+	if err := p.editFor(s.Env, p.text); err != nil {
+		return err
 	}
 	for _, path := range from {
 		found, err := p.entriesOf(path)
@@ -35,14 +38,78 @@ func Add(ctx context.Context, s Settings, entries []manifest.Entry, from []strin
 		}
 		entries = append(entries, found...)
 	}
-	text := p.text
-	for _, e := range entries {
-		if text, err = manifest.Set(text, s.Env, e); err != nil {
+	var written []manifest.Entry
+	for _, asked := range entries {
+		e, isChange, err := p.complete(s.Env, asked)
+		if err != nil {
 			return err
 		}
+		if !isChange {
+			s.Report.Info("Keeping %s as the project asks for it; `gpuenv add '%[1]s@*'` allows any version", e.Name)
+			continue
+		}
+		text, err := manifest.Set(p.text, s.Env, e)
+		if err != nil {
+			return err
+		}
+		p.text, written = text, append(written, e)
+	}
+	text, err := manifest.StartEnv(p.text, s.Env)
+	if err != nil {
+		return err
 	}
 	p.Settings = s
-	return p.rewrite(ctx, text, entries)
+	return p.rewrite(ctx, text, written)
+}
+
+// editFor takes a text of the manifest and selects env in it. One that is not there yet has what the default one has.
+func (p *Project) editFor(env string, text []byte) error {
+	if err := p.setText(text); err != nil {
+		return err
+	}
+	if named, err := p.Manifest.Env(env); err == nil {
+		p.Env = named
+	}
+	return nil
+}
+
+// complete fills in what an entry leaves open from what env has, and reports whether the entry must be written.
+func (p *Project) complete(env string, e manifest.Entry) (_ manifest.Entry, isChange bool, err error) {
+	if len(e.Versions) > 0 {
+		return e, true, nil
+	}
+	if !p.gets(e) {
+		// An entry set to false may hide a pin of the top level, or of a dependency file.
+		text, _, err := manifest.Remove(p.text, env, e)
+		if err == nil {
+			err = p.editFor(env, text)
+		}
+		if err != nil {
+			return e, false, err
+		}
+	}
+	if !p.gets(e) {
+		e.Versions = []string{"*"}
+		return e, true, nil
+	}
+	library, isLibrary := p.library(e.Name)
+	if !isLibrary {
+		return e, false, nil
+	}
+	for _, wanted := range library.Ranges {
+		e.Versions = append(e.Versions, wanted.String())
+	}
+	_, namedCUDA, _ := nvidia.OfWheel(e.Name)
+	e.CUDA, e.Static = cmp.Or(namedCUDA, library.CUDA), e.Static || library.Static
+	return e, e.CUDA != library.CUDA || e.Static != library.Static, nil
+}
+
+func (p *Project) library(name string) (manifest.Library, bool) {
+	i := slices.IndexFunc(p.Env.Libraries, func(l manifest.Library) bool { return l.Name == manifest.Canonical(name) })
+	if i < 0 {
+		return manifest.Library{}, false
+	}
+	return p.Env.Libraries[i], true
 }
 
 // Remove takes libraries and frameworks out of the selected environment, then locks.
@@ -71,10 +138,14 @@ func (p *Project) Remove(ctx context.Context, names []string) error {
 	return p.rewrite(ctx, text, disabled)
 }
 
-// gets reports whether the selected environment has an entry from elsewhere than its own table.
+// gets reports whether the selected environment has an entry: its own, the top level's or a dependency file's.
 func (p *Project) gets(e manifest.Entry) bool {
 	if !e.Framework {
-		return slices.ContainsFunc(p.Env.Libraries, func(l manifest.Library) bool { return l.Name == manifest.Canonical(e.Name) })
+		_, found := p.library(e.Name)
+		return found
+	}
+	if i := slices.IndexFunc(p.Env.Frameworks, func(f manifest.Framework) bool { return f.Package == manifest.Canonical(e.Name) }); i >= 0 {
+		return !p.Env.Frameworks[i].Disabled
 	}
 	request, err := p.Request(p.Env, p.Env.Target.Platforms[0])
 	return err == nil && slices.ContainsFunc(request.Found.Uses, func(use frameworks.Use) bool { return use.Package == manifest.Canonical(e.Name) })

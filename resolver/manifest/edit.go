@@ -19,6 +19,7 @@ type Entry struct {
 	Name      string
 	Versions  []string // several only for a library
 	Static    bool
+	CUDA      nvidia.Major // if set, the build for this CUDA major is wanted
 	WheelOf   nvidia.Major // if set, the version is that of the library's wheel for this CUDA major
 	Disabled  bool         // written as false
 	Comment   string       // put after a new line
@@ -45,10 +46,28 @@ func (e Entry) value() string {
 	if e.WheelOf != 0 {
 		return fmt.Sprintf("{ version = %s, cuda = \"%s\", wheel = true }", e.version(), e.WheelOf)
 	}
-	if e.Static {
-		return "{ version = " + e.version() + ", static = true }"
+	if len(e.options()) == 0 {
+		return e.version()
 	}
-	return e.version()
+	text := "{ version = " + e.version()
+	for _, o := range e.options() {
+		text += ", " + o.key + " = " + o.value
+	}
+	return text + " }"
+}
+
+type option struct{ key, value string }
+
+// options lists the keys of the entry's table, other than its version.
+func (e Entry) options() []option {
+	var all []option
+	if e.CUDA != 0 {
+		all = append(all, option{"cuda", strconv.Quote(e.CUDA.String())})
+	}
+	if e.Static {
+		all = append(all, option{"static", "true"})
+	}
+	return all
 }
 
 func (e Entry) String() string { return e.Name + " = " + e.value() }
@@ -83,10 +102,29 @@ func Set(data []byte, env string, e Entry) ([]byte, error) {
 	// The entry is a table: its other keys stay.
 	path = append(path, old.key)
 	text := d.put(path, "version", e.version())
-	if d, err = parseDocument(text); err != nil || !e.Static {
-		return text, err
+	for _, o := range e.options() {
+		if d, err = parseDocument(text); err != nil {
+			return nil, err
+		}
+		text = d.put(path, o.key, o.value)
 	}
-	return d.put(path, "static", "true"), nil
+	return text, nil
+}
+
+// StartEnv adds an empty named environment, unless the manifest has it.
+func StartEnv(data []byte, env string) ([]byte, error) {
+	d, err := parseDocument(data)
+	if err != nil {
+		return nil, err
+	}
+	envs := d.root.child("env")
+	switch {
+	case env == DefaultEnv || envs.child(env) != nil:
+		return data, nil
+	case envs != nil && envs.end > 0 && !envs.header: // env = { ... } cannot be opened again
+		return d.insert([]string{"env"}, env, "{}", ""), nil
+	}
+	return d.appendTable([]string{"env", env}, ""), nil
 }
 
 // Remove deletes an entry from an environment's own table, and reports whether it was there.
@@ -165,11 +203,15 @@ func (d document) insert(path []string, key, value, comment string) []byte {
 		end := d.lineEnd(max(table.end, lastPairEnd(table)))
 		return d.splice(span{end, end}, d.breakAt(end)+pair+comment+"\n")
 	}
+	return d.appendTable(path, quotedKey(key)+" = "+value+comment+"\n")
+}
+
+func (d document) appendTable(path []string, lines string) []byte {
 	end, gap := len(d.text), "\n"
 	if len(bytes.TrimSpace(d.text)) == 0 {
 		gap = ""
 	}
-	return d.splice(span{end, end}, d.breakAt(end)+gap+"["+d.dottedKey(path, 0)+"]\n"+quotedKey(key)+" = "+value+comment+"\n")
+	return d.splice(span{end, end}, d.breakAt(end)+gap+"["+d.dottedKey(path, 0)+"]\n"+lines)
 }
 
 // dottedKey writes path from its part number from, in the spelling that the file already has.
