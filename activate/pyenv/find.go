@@ -6,8 +6,8 @@ import (
 	"gpuenv/activate/internal/recorder"
 )
 
-// Find returns the environment that will run: venv (the manifest's entry, relative to root), .venv in root,
-// $VIRTUAL_ENV, $CONDA_PREFIX, else that of the python on PATH. Outside a project root is "".
+// Find returns the environment that will run: venv (the manifest's entry, relative to root), the one that uv or Poetry keeps
+// for the project, .venv in root, $VIRTUAL_ENV, $CONDA_PREFIX, else that of the python on PATH. Outside a project root is "".
 // It returns nil if there is no Python, or if venv is named and not there yet.
 func Find(root, venv string, getenv func(string) string) *Env {
 	return FindRecorded(recorder.New(getenv), root, venv)
@@ -19,6 +19,9 @@ func FindRecorded(r *recorder.Recorder, root, venv string) *Env {
 		return ofProject(r, resolve(root, venv))
 	}
 	if root != "" {
+		if env := keptByInstaller(r, root); env != nil {
+			return env
+		}
 		if env := ofProject(r, filepath.Join(root, ".venv")); env != nil {
 			return env
 		}
