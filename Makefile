@@ -1,8 +1,13 @@
 # `./...` skips testdata and dot-folders, so their Go packages are named too.
 PACKAGES = ./... $(sort $(dir $(wildcard ./testdata/*/*.go ./.ci/*/*.go)))
 PREFIX ?= $(HOME)/.local
+PYTHON ?= python3
 
-.PHONY: build install demo test lint bench dist docs catalog
+# .ci/run installs ruff and mypy in this folder. Without it, those on PATH serve.
+LINTERS = PATH="$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpuenv-ci/linters/bin:$$PATH"
+PYTHON_SOURCE = $(shell find * .ci -name '*.py' ! -name 'test_*' ! -path '*/.*/*' ! -path 'dist/*')
+
+.PHONY: build install demo test test-gpu lint bench dist docs catalog
 
 build:
 	CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs -o bin/gpuenv .
@@ -18,12 +23,21 @@ demo: build
 test:
 	go test -count=1 $(TESTFLAGS) $(PACKAGES)
 
+# A GPU machine may have no Go, so a binary that is there is used as it is.
+test-gpu:
+	@test -x bin/gpuenv || $(MAKE) build
+	testdata/gpu/run.sh $(if $(filter cpu,$(DEVICE)),--cpu) bin/gpuenv "$(PYTHON)"
+
 lint:
 	@unformatted=$$(gofmt -l . .ci); test -z "$$unformatted" || { echo "run gofmt on:" $$unformatted; exit 1; }
 	go vet $(PACKAGES)
 	GOOS=darwin GOARCH=arm64 go vet .
 	GOARCH=arm64 go vet .
 	go tool staticcheck $(PACKAGES)
+	@$(LINTERS); command -v ruff >/dev/null && command -v mypy >/dev/null || { echo "install ruff and mypy with pip or uv, or run .ci/run"; exit 2; }
+	$(LINTERS) ruff check --no-cache .
+	$(LINTERS) ruff format --no-cache --check .
+	$(LINTERS) mypy --strict --cache-dir=/dev/null $(PYTHON_SOURCE)
 
 bench: build
 	go run ./testdata/bench
