@@ -131,6 +131,8 @@ func (e *exam) checkModule(sc *scene, o *loader.Object) {
 		if real, ok := e.matchingDriver(sonameOf(o)); ok && f.Fix == rebootFix {
 			f.say("the host's is %s", e.label(real))
 			f.Fix = advice("put the host's driver first", prependPath(filepath.Dir(real)))
+		} else if f.Fix == rebootFix { // a reboot would load the same module again
+			f.Fix = fmt.Sprintf("install the libraries of driver %s, and take this one off the search path", module)
 		}
 	}
 	e.add(f)

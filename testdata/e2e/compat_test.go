@@ -54,7 +54,10 @@ func TestLockRunAndDoctorRefuseACompatDriverThatCannotWork(t *testing.T) {
 		c.match(c.exits(0, "gpuenv", "-C", "app", "run", "true").stderr, `warning: .*`+test.module)
 		d := c.diagnose()
 		c.finds(d, "driver-mismatch", "error", "newer/libcuda.so.1", test.obstacle)
-		c.match(d.text, `driver-too-old`)
+		c.match(d.text, `driver-too-old`, `!reboot`)
+
+		c.check(os.RemoveAll(c.system(standin.Host{}.DriverDir())))
+		c.finds(c.diagnose(), "driver-mismatch", "error", "newer/libcuda.so.1", `^install the libraries of driver `+test.module)
 	}
 }
 
