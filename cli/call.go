@@ -6,12 +6,14 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strings"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
 
+	"gpuenv/activate"
 	"gpuenv/activate/project"
 	"gpuenv/activate/report"
 	"gpuenv/resolver/manifest"
@@ -39,10 +41,7 @@ func newCall(options *cli.Context, line commandLine) (*call, error) {
 	if settings.Dir, err = os.Getwd(); err != nil {
 		return nil, problem.BadInput("the current folder cannot be read: %w", err).Hint("change to the project's folder")
 	}
-	settings.Env = manifest.DefaultEnv
-	if options.IsSet("env") {
-		settings.Env = strings.ToLower(options.String("env"))
-	}
+	settings.Env = selectedEnv(options, line, settings.Dir)
 	settings.Offline = settings.Offline || options.Bool("offline")
 	settings.Report = &report.Reporter{Out: os.Stderr, Terminal: term.IsTerminal(int(os.Stderr.Fd()))}
 	if options.Bool("quiet") {
@@ -51,6 +50,23 @@ func newCall(options *cli.Context, line commandLine) (*call, error) {
 		settings.Report.Level = report.Verbose
 	}
 	return &call{commandLine: line, options: options, settings: settings, out: os.Stdout}, nil
+}
+
+// selectedEnv is the named environment that a command acts on: that of -e, else the one that is active in the same project.
+func selectedEnv(options *cli.Context, line commandLine, dir string) string {
+	if options.IsSet("env") {
+		return strings.ToLower(options.String("env"))
+	}
+	switch line.path[0] {
+	case "hook": // it decides what is active, so it would never leave an environment that it took from there
+		return manifest.DefaultEnv
+	case "init", "lock", "restore": // they act on the whole project
+		return manifest.DefaultEnv
+	}
+	if other := options.String("project"); other != "" {
+		dir, _ = filepath.Abs(other)
+	}
+	return activate.ActiveEnv(dir)
 }
 
 // interruptible returns a context that Ctrl-C and SIGTERM cancel. It starts a thread, so a warm run avoids it.
