@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"gpuenv/activate/host"
 	"gpuenv/activate/internal/state"
 	"gpuenv/activate/view"
 	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/nvidia"
 )
 
 const driverSoname = "libcuda.so.1"
@@ -29,15 +29,11 @@ func hostLayer(machine machineFacts, layout *view.Layout) state.Layer {
 	layer.Links[driverSoname], layer.Links["libcuda.so"] = machine.driver, machine.driver
 	// On NixOS and in some containers the loader does not search the driver's folder at all.
 	for _, name := range machine.besideDriver {
-		if isDriverLibrary(name) && !slices.Contains(machine.libraries, name) {
+		if nvidia.Soname(name).IsDriverPart() && !slices.Contains(machine.libraries, name) {
 			layer.Links[name] = filepath.Join(filepath.Dir(machine.driver), name)
 		}
 	}
 	return layer
-}
-
-func isDriverLibrary(name string) bool {
-	return strings.Contains(name, ".so") && (strings.HasPrefix(name, "libnvidia-") || strings.HasPrefix(name, "libnvcuvid."))
 }
 
 // checkMachine only warns: a login node syncs for others, and a test may need no GPU.
@@ -56,6 +52,9 @@ func checkMachine(stack *lockfile.Stack, machine host.Machine, purpose Purpose) 
 
 func misfits(stack *lockfile.Stack, machine host.Machine) []string {
 	var all []string
+	if compat := machine.Compat; compat != nil && compat.Obstacle != "" {
+		all = append(all, fmt.Sprintf("programs here load the compatibility driver %v, which cannot work: %s; see `gpuenv doctor`", compat.Version, compat.Obstacle))
+	}
 	tooOld := !machine.Driver.IsZero() && machine.Driver.Less(stack.MinDriver)
 	if machine.WSL { // Windows numbers its drivers within a branch differently
 		tooOld = tooOld && machine.Driver.Major() < stack.MinDriver.Major()

@@ -130,14 +130,19 @@ func observePython(r *recorder.Recorder, p *project.Project, o observation) (pyt
 	if env != nil {
 		r.Watch(env.Sites...) // before they are read, so that an install during a long download is noticed the next time
 		request.Allowed = p.Allowed(env.Prefix)
-		request.Builds, request.Drift = findDrift(env, p.Env, o.stack)
+		installed := env.Installed()
+		request.Builds, request.Drift = findDrift(installed, p.Env, o.stack)
+		request.Declared, request.GPUs = frameworks.Declarations(installed, o.stack.Platform), o.machine.Architectures()
+		for _, gpu := range p.Env.Target.GPUs {
+			request.GPUs = append(request.GPUs, gpu.SM)
+		}
 	}
 	return pythonFacts{env: env, drift: request.Drift, request: request}.withSurvey()
 }
 
 // findDrift identifies the installed frameworks, and lists those that the lock lacks and what the others need beyond it.
-func findDrift(python *pyenv.Env, env manifest.Env, stack *lockfile.Stack) (builds []frameworks.Build, drift []string) {
-	for _, use := range frameworks.Identify(python.Installed(), stack.Platform).Uses {
+func findDrift(installed []frameworks.Installed, env manifest.Env, stack *lockfile.Stack) (builds []frameworks.Build, drift []string) {
+	for _, use := range frameworks.Identify(installed, stack.Platform).Uses {
 		build := use.Builds[0]
 		builds = append(builds, build)
 		switch {

@@ -1,10 +1,7 @@
 package cli
 
 import (
-	"os"
-
 	"gpuenv/activate/project"
-	"gpuenv/activate/pyenv"
 )
 
 func allowCommand() command {
@@ -35,7 +32,7 @@ func runAllow(c *call) error {
 		return err
 	}
 	var prefix string
-	if env := pyenv.Find(p.Root, p.Env.Python.Venv, os.Getenv); env != nil {
+	if env := p.Python(); env != nil {
 		prefix = env.Prefix
 	}
 	if err := p.Allow(prefix); err != nil {

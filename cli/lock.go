@@ -56,6 +56,7 @@ func runLock(c *call) error {
 		lock, err = p.Lock(ctx, upgrade)
 	} else if lock, err = p.Check(); err == nil {
 		c.settings.Report.Info("%s is up to date", lockfile.Name)
+		p.WarnOfFaults(lock)
 	}
 	if err != nil || !c.wantsJSON() {
 		return err

@@ -1,8 +1,10 @@
 package resolver
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/lockfile"
@@ -14,7 +16,7 @@ import (
 // Stale lists how a locked stack falls short of a request. It does not solve, and needs no catalog.
 func Stale(r Request, stack *lockfile.Stack) []string {
 	var reasons []string
-	demands := r.demands()
+	demands := r.demandsAsIn(stack)
 	for _, demand := range demands {
 		if !slices.Contains(stack.Demands, demand) {
 			reasons = append(reasons, "new: "+demand)
@@ -29,7 +31,39 @@ func Stale(r Request, stack *lockfile.Stack) []string {
 		return reasons
 	}
 	// The demands are the same, so what follows finds only a lock that was edited or badly merged.
-	return slices.Concat(unmetLibraries(r, stack), unmetFrameworks(r, stack), unmetDependencies(stack))
+	return slices.Concat(unmetLibraries(r, stack), unmetPins(r, stack), unmetFrameworks(r, stack), unmetDependencies(stack), unasked(r, stack))
+}
+
+// demandsAsIn lists the request's demands. Where the tables have changed the words of one, and the project has not, it keeps the stack's.
+func (r Request) demandsAsIn(stack *lockfile.Stack) []string {
+	demands := r.demands()
+	reword := func(now, then string) {
+		if i := slices.Index(demands, now); i >= 0 && slices.Contains(stack.Demands, then) {
+			demands[i] = then
+		}
+	}
+	for _, use := range r.Found.Uses {
+		locked, _ := frameworkOf(stack, use.Package)
+		for _, asked := range askedOf(stack, use.Package) {
+			if use.WasAsked(asked, locked.Version) {
+				reword(frameworkDemand(use.Package)+use.Asked, frameworkDemand(use.Package)+asked)
+			}
+		}
+	}
+	for _, pin := range filter(r.Found.Pins, func(pin frameworks.Pin) bool { return pin.Tabled }) {
+		untold := pin
+		untold.Version = version.Version{}
+		reword(pinDemandText(pin), pinDemandText(untold))
+	}
+	return demands
+}
+
+func frameworkOf(stack *lockfile.Stack, name string) (lockfile.Framework, bool) {
+	i := slices.IndexFunc(stack.Frameworks, func(f lockfile.Framework) bool { return f.Name == name })
+	if i < 0 {
+		return lockfile.Framework{}, false
+	}
+	return stack.Frameworks[i], true
 }
 
 func holds(stack *lockfile.Stack, name string, test func(lockfile.Component) bool) bool {
@@ -68,11 +102,73 @@ func mayBeInToolkit(cudart version.Version, releases version.Range) bool {
 	return false
 }
 
+// unmetPins looks at the NVIDIA wheels that the project itself asks for.
+func unmetPins(r Request, stack *lockfile.Stack) []string {
+	var reasons []string
+	for _, pin := range r.Found.Pins {
+		// Without an exact version, a library that has few archives is left to pip.
+		if !pin.Direct || pin.Tabled || pin.Version.IsZero() && nvidia.Named(pin.Component).WheelFirst {
+			continue
+		}
+		if !holds(stack, pin.Component, func(c lockfile.Component) bool {
+			return pin.Range.Contains(c.Version) && meetsPin(stack, c, pin.Version)
+		}) {
+			reasons = append(reasons, fmt.Sprintf("%s asks for %s, which the lock lacks", pin.At, describePin(pin)))
+		}
+	}
+	return reasons
+}
+
 func unmetFrameworks(r Request, stack *lockfile.Stack) []string {
 	var reasons []string
 	for _, use := range r.Found.Uses {
-		if !slices.ContainsFunc(stack.Frameworks, func(f lockfile.Framework) bool { return f.Name == use.Package }) {
+		locked, ok := frameworkOf(stack, use.Package)
+		listed := lockedBuild(use, stack)
+		switch {
+		case !ok:
 			reasons = append(reasons, fmt.Sprintf("%s asks for %s, which the lock lacks", use.At, use.Package))
+		case listed.Package == "" && !use.Allows(locked.Version, locked.Variant):
+			reasons = append(reasons, fmt.Sprintf("%s asks for %s %s, and the lock has %s", use.At, use.Package, use.Asked, locked))
+		case len(locked.Needs) > 0 || locked.Adopted:
+			for _, need := range recordedBuild(locked).Needs {
+				reasons = append(reasons, shortfall(stack, locked.String(), need)...)
+			}
+		default:
+			for _, need := range lastingNeeds(listed) {
+				reasons = append(reasons, shortfall(stack, locked.String(), need)...)
+			}
+		}
+	}
+	return reasons
+}
+
+// lastingNeeds is what a lock that lists no needs is held to: the main libraries of a build, each in its major.
+// The tables may have learnt the rest since the lock was made, and then Concerns tells of it.
+func lastingNeeds(b frameworks.Build) []frameworks.Need {
+	var all []frameworks.Need
+	for _, need := range b.Needs {
+		component := nvidia.Named(need.Component)
+		if !isBuiltOn(component) || component.IsLinker() || need.Compile || need.Optional {
+			continue
+		}
+		lasting := frameworks.Need{Component: need.Component, CUDA: need.CUDA}
+		if !component.InToolkit() && !need.Unverified {
+			lasting.Range = version.Within(cmp.Or(need.Pin, need.Range.Floor()).Prefix(1))
+		}
+		all = append(all, lasting)
+	}
+	return all
+}
+
+// unasked finds a download that only the lock names.
+func unasked(r Request, stack *lockfile.Stack) []string {
+	var reasons []string
+	for _, c := range stack.Components {
+		isNamed := slices.ContainsFunc(r.archives(), func(a manifest.Archive) bool {
+			return a.Name == c.Name && a.URL == c.URL && a.Digest == c.Archive.Digest
+		})
+		if c.URL != "" && !isNamed {
+			reasons = append(reasons, fmt.Sprintf("the lock takes %s from an address of its own, which no [[archive]] of %s names", c, manifest.Name))
 		}
 	}
 	return reasons
@@ -100,21 +196,54 @@ func Unmet(stack *lockfile.Stack, b frameworks.Build) []string {
 	var reasons []string
 	for _, need := range b.Needs {
 		component := nvidia.Named(need.Component)
-		if need.CUDA == 0 {
-			need.CUDA = nvidia.Major(b.CUDA.Major())
+		need.CUDA = cmp.Or(need.CUDA, nvidia.Major(b.CUDA.Major()))
+		// Where the lock has no such library, the wheel's own copy serves.
+		mayBeLeft := need.Optional || component.WheelFirst || component.IsLinker() || need.Floating && !isBuiltOn(component)
+		if need.Compile || mayBeLeft && len(serving(stack, need)) == 0 {
+			continue
 		}
-		serving := filter(stack.Components, func(c lockfile.Component) bool { return c.Name == need.Component && serves(c, need) })
-		switch {
-		case need.Compile || len(serving) == 0 && (need.Optional || component.WheelFirst || need.Component == "nvjitlink"):
-		case len(serving) == 0:
-			reasons = append(reasons, fmt.Sprintf("%s needs %s, which the lock lacks", b, describeNeed(need)))
-		case !need.Unverified && !slices.ContainsFunc(serving, func(c lockfile.Component) bool { return need.Range.Contains(c.Version) }):
-			reasons = append(reasons, fmt.Sprintf("%s needs %s, and the lock has %s", b, describeNeed(need), serving[0].Version))
-		case !b.Unverified && !slices.ContainsFunc(serving, func(c lockfile.Component) bool { return !c.Version.Less(need.Pin) || pinnedByProject(stack, c) }):
-			reasons = append(reasons, fmt.Sprintf("%s ships with %s %s, and the lock has the older %s", b, need.Component, need.Pin, serving[0].Version))
+		if need.Unverified {
+			need.Range = version.Range{}
 		}
+		if b.Unverified {
+			need.Pin = version.Version{}
+		}
+		reasons = append(reasons, shortfall(stack, b.String(), need)...)
 	}
 	return reasons
+}
+
+// isBuiltOn reports whether a component is one of the libraries that frameworks cannot do without: the toolkit's, and cuDNN.
+func isBuiltOn(c nvidia.Component) bool {
+	return c.HasLibraries() && (c.InToolkit() || c.Name == "cudnn")
+}
+
+// shortfall says how the stack fails a need, if it does.
+func shortfall(stack *lockfile.Stack, who string, need frameworks.Need) []string {
+	serving := serving(stack, need)
+	inRange := filter(serving, func(c lockfile.Component) bool { return need.Range.Contains(c.Version) })
+	switch {
+	case len(serving) == 0:
+		return []string{fmt.Sprintf("%s needs %s, which the lock lacks", who, describeNeed(need))}
+	case len(inRange) == 0:
+		return []string{fmt.Sprintf("%s needs %s, and the lock has %s", who, describeNeed(need), serving[0].Version)}
+	case !slices.ContainsFunc(inRange, func(c lockfile.Component) bool { return meetsPin(stack, c, need.Pin) || pinnedByProject(stack, c) }):
+		return []string{fmt.Sprintf("%s ships with %s %s, and the lock has the older %s", who, need.Component, need.Pin, serving[0].Version)}
+	}
+	return nil
+}
+
+func serving(stack *lockfile.Stack, need frameworks.Need) []lockfile.Component {
+	return filter(stack.Components, func(c lockfile.Component) bool { return c.Name == need.Component && serves(c, need) })
+}
+
+// meetsPin reports whether a component is at a pin or above it. The parts of a whole nvcc follow the runtime instead.
+func meetsPin(stack *lockfile.Stack, c lockfile.Component, pin version.Version) bool {
+	isCompilerPart := c.Name != "cudart" && slices.ContainsFunc(stack.Components, func(nvcc lockfile.Component) bool {
+		isWhole := nvcc.Name == "nvcc" && !nvcc.JITOnly && nvcc.CUDA == c.CUDA
+		return isWhole && (c.Name == nvcc.Name || slices.Contains(c.NeededBy, nvcc.Name))
+	})
+	return !c.Version.Less(pin) || c.Version.Twin(pin) || isCompilerPart
 }
 
 // serves reports whether a component has the soname that a need asks for.
@@ -123,13 +252,21 @@ func serves(c lockfile.Component, need frameworks.Need) bool {
 	if wanted.IsZero() || need.CUDA == 0 {
 		wanted = c.Version
 	}
-	return need.CUDA == 0 || c.CUDA >= need.CUDA && slotOf(component, c.CUDA, c.Version) == slotOf(component, need.CUDA, wanted)
+	// An older major's build serves only where it was found to be the one that is installed.
+	return need.CUDA == 0 || (c.CUDA >= need.CUDA || c.Adopted) && slotOf(component, c.CUDA, c.Version) == slotOf(component, need.CUDA, wanted)
 }
 
-// pinnedByProject reports whether the project's own files chose this version, which outranks a framework's pin.
+// pinnedByProject reports whether the project's own files pin this version or an older one, which outranks a framework's pin.
 func pinnedByProject(stack *lockfile.Stack, c lockfile.Component) bool {
-	pin := describePin(frameworks.Pin{Component: c.Name, CUDA: c.CUDA, Version: c.Version})
-	return slices.Contains(stack.Demands, "pin "+pin) || slices.Contains(stack.Demands, "wheel "+pin)
+	name, _, _ := strings.Cut(describePin(frameworks.Pin{Component: c.Name, CUDA: c.CUDA}), " ")
+	return slices.ContainsFunc(stack.Demands, func(demand string) bool {
+		words := strings.Fields(demand)
+		if len(words) != 3 || !slices.Contains([]string{"pin", "wheel"}, words[0]) || words[1] != name && words[1] != c.Name {
+			return false
+		}
+		pin, err := version.Parse(words[2])
+		return err == nil && pin.Len() >= 3 && (!c.Version.Less(pin) || c.Version.Twin(pin))
+	})
 }
 
 func describeNeed(need frameworks.Need) string {

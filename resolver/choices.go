@@ -22,8 +22,10 @@ type demand struct {
 	at  problem.Position
 
 	builtWith  version.Version // the CUDA release of the build that pins
-	softPin    bool            // the pin is second-hand: it is tried, but it is no floor
-	projectPin bool            // the pin is in the project's files, and outranks the built-in ones
+	basis      frameworks.Basis
+	isPick     bool // the pin is what a resolver picked from a range: it is preferred, and nothing more
+	softPin    bool // the pin is second-hand: it is tried, but it is no floor
+	projectPin bool // the pin is in the project's files, and outranks the built-in ones
 	static     bool
 	order      nvidia.Dependency // for a component's need of another
 	user       *slot             // that component
@@ -136,7 +138,7 @@ func frameworkChoice(use *frameworks.Use, s *shelf) *choice {
 			var demands []demand
 			for _, need := range build.Needs {
 				need.CUDA = cmp.Or(need.CUDA, cuda)
-				demands = append(demands, demand{Need: need, by: build.Package, who: build.String(), at: use.At, builtWith: build.CUDA, softPin: build.Unverified})
+				demands = append(demands, demand{Need: need, by: build.Package, who: build.String(), at: use.At, builtWith: build.CUDA, basis: build.Basis, softPin: build.Unverified})
 			}
 			c.addOptions(option{build: build, cuda: cuda, follows: follows, matched: true}, demands, s)
 		}

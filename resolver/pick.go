@@ -24,9 +24,7 @@ func (p *plan) pick() {
 		}
 	}
 	for _, s := range filter(p.slots, isPartner) {
-		fitting := filter(s.admitted, func(c candidate) bool {
-			return !s.any(func(d demand) bool { return d.user != nil && !d.inOrder(d.user.chosen, c) })
-		})
+		fitting := s.fitting()
 		if len(fitting) == 0 {
 			// Its user is a wheel that is newer than every archive, and an older partner would break it.
 			p.omit(s)
@@ -34,13 +32,30 @@ func (p *plan) pick() {
 		}
 		s.chosen = p.best(s, fitting, anchors[s.cuda])
 	}
+	p.moveCompilersTogether()
+}
+
+// fitting lists the admitted releases that suit what was chosen for the slot's users.
+func (s *slot) fitting() []candidate {
+	return filter(s.admitted, func(c candidate) bool {
+		return !s.any(func(d demand) bool { return d.user != nil && !d.inOrder(d.user.chosen, c) })
+	})
 }
 
 func (p *plan) best(s *slot, from []candidate, anchor version.Version) candidate {
 	if c, ok := p.settled(s, from); ok {
 		return c
 	}
-	from = prefer(from, func(c candidate) bool { return !c.wheel })
+	best := p.preferred(s, from, anchor)
+	// An upgrade never goes below what is installed.
+	if i := s.installedIn(from); i >= 0 && !p.followsRuntime(s) && best.version.Less(from[i].version) {
+		return from[i]
+	}
+	return best
+}
+
+func (p *plan) preferred(s *slot, from []candidate, anchor version.Version) candidate {
+	from = prefer(from, func(c candidate) bool { return !c.wheel || c.unpinned && s.copy == nil })
 	for _, r := range s.rules {
 		from = prefer(from, r.admits)
 	}
@@ -48,6 +63,7 @@ func (p *plan) best(s *slot, from []candidate, anchor version.Version) candidate
 	switch {
 	case pinned && !p.wholeToolchain(s):
 		from = nearestMinor(from, pin.Pin, func(c candidate) version.Version { return c.version })
+	case s.floats() && !s.isInstalled && !p.wholeToolchain(s):
 	case s.component.InToolkit() && !anchor.IsZero() && !from[0].wheel:
 		from = prefer(from, func(c candidate) bool { return slices.Contains(c.toolkits, anchor) })
 		from = nearestMinor(from, anchor, func(c candidate) version.Version { return c.toolkits[len(c.toolkits)-1] })
@@ -59,26 +75,38 @@ func (p *plan) best(s *slot, from []candidate, anchor version.Version) candidate
 	return from[len(from)-1]
 }
 
-// settled returns the release that is decided without a preference: the one already locked, or the highest pin.
+// settled returns the release that is decided without a preference: the one already locked, else that of the
+// project's own pin, else the installed one, else the highest pin.
 // A new pin beats the lock, so that the stack follows a framework down as well as up.
 func (p *plan) settled(s *slot, from []candidate) (candidate, bool) {
 	pin, pinned := s.topPin()
 	atPin := slices.IndexFunc(from, func(c candidate) bool { return pinned && c.version.Twin(pin.Pin) })
-	if p.wholeToolchain(s) && s.component.Name != "cudart" {
-		atPin = -1
+	atCopy := s.installedIn(from)
+	if p.followsRuntime(s) {
+		atPin, atCopy = -1, -1
 	}
 	for _, old := range p.kept() {
 		atOld := slices.IndexFunc(from, func(c candidate) bool {
 			return old.Name == s.component.Name && old.CUDA == s.cuda && old.Version.Compare(c.version) == 0
 		})
-		if atOld >= 0 && (atPin < 0 || slices.Contains(old.Overrides, pin.describePin())) {
+		suitsPin := atPin < 0 || atPin == atOld || slices.Contains(old.Overrides, pin.describePin())
+		if atOld >= 0 && suitsPin && (atCopy < 0 || !p.yields(s, old)) {
 			return from[atOld], true
 		}
 	}
-	if atPin < 0 {
-		return candidate{}, false
+	pinnedByProject := atPin >= 0 && s.any(func(d demand) bool { return d.projectPin && d.Pin.Twin(pin.Pin) })
+	switch {
+	case atCopy >= 0 && !pinnedByProject && !p.Upgrade.covers(s.component.Name):
+		return from[atCopy], true
+	case atPin >= 0:
+		return from[atPin], true
 	}
-	return from[atPin], true
+	return candidate{}, false
+}
+
+// followsRuntime reports whether the slot is a part of a whole nvcc, which must suit the runtime whatever is pinned or installed.
+func (p *plan) followsRuntime(s *slot) bool {
+	return p.wholeToolchain(s) && s.component.Name != "cudart"
 }
 
 // topPin returns the demand with the highest pin. Of equal ones it is a framework's, which explains more than a lock file's.

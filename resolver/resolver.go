@@ -4,7 +4,8 @@
 // The unit is the loader's: one provider for each soname, called a slot. A
 // search picks a build for each open framework and a CUDA major for each
 // library (search.go). Those fix the slots and their rules (slots.go, rules.go),
-// and each slot then gets its best release (pick.go).
+// and each slot then gets its best release (pick.go), which is first of all the
+// one that is locked or installed already (adopt.go, follow.go).
 package resolver
 
 import (
@@ -27,6 +28,14 @@ type Request struct {
 	Found    frameworks.Found
 	Previous *lockfile.Stack // its choices are kept where they still fit; may be nil
 	Upgrade  Upgrade
+
+	// These describe the Python environment and the machine, where the stack is for this one.
+	Copies   []Copy
+	Declared []frameworks.Declared
+	GPUs     []nvidia.SM
+
+	// MayAskIndex makes it a conflict that the catalog has only faulty archives of a library. Otherwise the wheel that mends it is locked.
+	MayAskIndex bool
 }
 
 // NewRequest joins an environment to what its Python packages need.

@@ -32,7 +32,7 @@ func (p *plan) rulesFor(s *slot) []rule {
 			rules = append(rules, rangeRule(s, d))
 		}
 		// A compiler's wheel is not the compiler: asked for whole, it follows the runtime instead.
-		if !d.Pin.IsZero() && (!whole || s.component.Name == "cudart") {
+		if !d.Pin.IsZero() && !d.isPick && (!whole || s.component.Name == "cudart") {
 			rules = append(rules, pinRule(s, d))
 		}
 	}
@@ -44,7 +44,7 @@ func (p *plan) rulesFor(s *slot) []rule {
 			},
 		})
 	}
-	return slices.Concat(rules, p.toolkitRules(s), p.gpuRules(s), faultRules(s))
+	return slices.Concat(rules, p.toolkitRules(s), p.gpuRules(s), p.faultRules(s), p.declaredRules(s))
 }
 
 // wholeToolchain reports whether the slot is a whole nvcc, or a part of one.
@@ -138,24 +138,65 @@ func (p *plan) gpuRules(s *slot) []rule {
 }
 
 // faultRules keeps out the releases with known faults, or, where a fault only warns, steers round them.
-func faultRules(s *slot) []rule {
-	faultsOf := func(c candidate) []frameworks.Fault { return frameworks.Faults(s.release(c), frameworks.Around{}) }
+func (p *plan) faultRules(s *slot) []rule {
 	var seen []frameworks.Fault
 	var rules []rule
 	for _, c := range s.offered {
-		for _, fault := range faultsOf(c) {
+		for _, fault := range p.faultsOf(s, c) {
 			if slices.Contains(seen, fault) {
 				continue
 			}
 			seen = append(seen, fault)
 			rules = append(rules, rule{
-				admits: func(c candidate) bool { return !slices.Contains(faultsOf(c), fault) },
-				says:   func() line { return line{text: "known fault: " + fault.Summary + " (" + fault.Source + ")"} },
-				soft:   !fault.Refuses, isFault: true,
+				admits: func(c candidate) bool { return !slices.Contains(p.faultsOf(s, c), fault) },
+				says:   func() line { return line{text: describeFault(fault)} },
+				floor:  fault.Mended, soft: !fault.Refuses && !p.awaitsIndex(s), isFault: true,
 			})
 		}
 	}
 	return rules
+}
+
+// faultsOf lists the faults of a release on the target. For a slot that may be redirected, no target means every GPU.
+func (p *plan) faultsOf(s *slot, c candidate) []frameworks.Fault {
+	var around frameworks.Around
+	for _, gpu := range p.Env.Target.GPUs {
+		around.GPUs = append(around.GPUs, gpu.SM)
+	}
+	if len(around.GPUs) == 0 && s.isInstalled {
+		around.GPUs = nvidia.Architectures()
+	}
+	return frameworks.Faults(s.release(c), around)
+}
+
+func describeFault(fault frameworks.Fault) string {
+	return "known fault: " + fault.Summary + " (" + fault.Source + ")"
+}
+
+// mendedBy gives the wheel that mends the newest of the archives, if all of them give wrong results on the target.
+func (p *plan) mendedBy(s *slot, offered []candidate) (mended version.Version) {
+	for _, c := range offered {
+		faults := filter(p.faultsOf(s, c), func(f frameworks.Fault) bool { return !f.Mended.IsZero() })
+		if len(faults) == 0 {
+			return version.Version{}
+		}
+		mended = faults[0].Mended
+	}
+	return mended
+}
+
+func (p *plan) mendingWheel(s *slot, archives []candidate) version.Version {
+	if _, pinned := s.topPin(); pinned || s.copy != nil || p.MayAskIndex {
+		return version.Version{}
+	}
+	return p.mendedBy(s, archives)
+}
+
+// awaitsIndex reports whether only faulty archives could fill the slot, while the index may have a sound one.
+func (p *plan) awaitsIndex(s *slot) bool {
+	_, pinned := s.topPin()
+	wasLocked := slices.ContainsFunc(p.kept(), s.held)
+	return p.MayAskIndex && !p.partial && !pinned && s.copy == nil && !wasLocked && !p.mendedBy(s, s.offered).IsZero()
 }
 
 func (s *slot) release(c candidate) frameworks.Release {
@@ -166,7 +207,7 @@ func (s *slot) release(c candidate) frameworks.Release {
 func couplingRule(s *slot, d demand) (r rule, coupled bool) {
 	return rule{
 		admits: func(user candidate) bool {
-			return user.wheel || slices.ContainsFunc(s.admitted, func(c candidate) bool { return d.inOrder(user, c) })
+			return user.wheel && !user.unpinned || slices.ContainsFunc(s.admitted, func(c candidate) bool { return d.inOrder(user, c) })
 		},
 		says: func() line {
 			relation := "of its own CUDA minor"

@@ -6,6 +6,7 @@ import (
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/version"
 )
 
 // maxTrials ends a search that only a hostile input could make that long.
@@ -96,13 +97,16 @@ func (s *solver) ranked(made []*option, c *choice) []*option {
 			return slices.ContainsFunc(made, func(m *option) bool { return m.cuda == o.cuda && test(m) })
 		}
 		ranks[o] = []bool{
+			o.build != nil && o.build.Basis == frameworks.FromFiles && !s.Upgrade.covers(o.build.Package),
 			o.build != nil && s.keptBuild(*o.build),
 			o.build == nil || len(s.doubts(o)) == 0,
+			o.build == nil || o.build.Basis == frameworks.FromTable || !s.Upgrade.covers(o.build.Package) || !c.hasNewerThan(*o.build),
 			sameMajor(func(m *option) bool { return m.choice.isToolkit() }),
 			sameMajor((*option).leads),
 			o.matched,
 			o.leads() || sharedSlots(made, o) == mostShared[o.build],
 			s.keptSlots(o),
+			s.adoptsAll(o),
 			sameMajor(func(*option) bool { return true }),
 			s.keptMajor(c, o.cuda),
 			s.suitsAll(o.cuda),
@@ -170,5 +174,12 @@ func (s *solver) keptMajor(c *choice, cuda nvidia.Major) bool {
 func (s *solver) suitsAll(cuda nvidia.Major) bool {
 	return !slices.ContainsFunc(s.choices, func(c *choice) bool {
 		return !slices.ContainsFunc(c.options, func(o *option) bool { return o.matched && (o.cuda == cuda || o.cuda == 0) })
+	})
+}
+
+// hasNewerThan reports whether the choice has a later release than a build, or a GPU build in the place of a CPU one.
+func (c *choice) hasNewerThan(b frameworks.Build) bool {
+	return slices.ContainsFunc(c.use.Builds, func(other frameworks.Build) bool {
+		return b.IsCPU() && !other.IsCPU() || version.Leading(b.Version).Less(version.Leading(other.Version))
 	})
 }

@@ -15,7 +15,8 @@ type candidate struct {
 	cuda     nvidia.Major
 	slot     string
 	archive  artifact.Archive
-	wheel    bool              // no archive has it: it is somebody's pin
+	wheel    bool              // no archive has it
+	unpinned bool              // nor does anybody pin that wheel, so no installer vouches for its partners
 	toolkits []version.Version // the CUDA releases that hold it, oldest first; a guess for a wheel
 }
 

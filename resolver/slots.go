@@ -27,6 +27,9 @@ type slot struct {
 	cuda      nvidia.Major // the newest of its demands'
 	demands   []demand
 
+	copy        *Copy // the release that is installed, or that the last lock adopted
+	isInstalled bool  // it is the former
+
 	offered  []candidate
 	rules    []rule
 	admitted []candidate // those offered that meet every hard rule, oldest first
@@ -95,9 +98,9 @@ func (p *plan) gatherSlots() {
 		}
 	}
 	roots = filter(roots, func(d demand) bool { return (!d.Compile || compilers[d.CUDA]) && (!d.Optional || p.exists(d)) })
-	p.slots = groupBySlot(roots)
+	p.slots = p.group(roots)
 	for settled := p.partial; !settled; {
-		next := groupBySlot(slices.Concat(roots, p.dependencies()))
+		next := p.group(slices.Concat(roots, p.dependencies()))
 		settled = slices.EqualFunc(p.slots, next, func(a, b *slot) bool { return a.name == b.name && a.cuda == b.cuda })
 		if settled {
 			// The new demands point at the slots of the last round, so those stay.
@@ -112,8 +115,17 @@ func (p *plan) gatherSlots() {
 
 // exists reports whether an archive or a wheel could meet a demand.
 func (p *plan) exists(d demand) bool {
-	return !d.Pin.IsZero() || len(p.shelf.archives(d.component, d.CUDA)) > 0 ||
+	_, isInstalled := copyFor(p.Copies, d.Component, d.slot, d.CUDA)
+	return !d.Pin.IsZero() || isInstalled || len(p.shelf.archives(d.component, d.CUDA)) > 0 ||
 		slices.ContainsFunc(p.Found.Pins, func(pin frameworks.Pin) bool { return pin.Component == d.Component && !pin.Version.IsZero() })
+}
+
+func (p *plan) group(demands []demand) []*slot {
+	slots := groupBySlot(demands)
+	for _, s := range slots {
+		p.findCopy(s)
+	}
+	return slots
 }
 
 func groupBySlot(demands []demand) []*slot {
@@ -159,13 +171,14 @@ func (p *plan) attachProjectPins(s *slot) {
 		if pin.Component != s.component.Name || !s.any(func(d demand) bool { return d.CUDA == cuda }) || !p.pinsSlot(pin, cuda, s) {
 			continue
 		}
+		pinnedByBuild := s.any(func(d demand) bool { return !d.projectPin && !d.Pin.IsZero() && d.CUDA == cuda })
 		for i, d := range s.demands {
 			if !d.projectPin && !pin.Version.IsZero() && d.CUDA == cuda && !d.Pin.Twin(pin.Version) {
 				s.demands[i].Pin = version.Version{}
 			}
 		}
 		if d := pinDemand(pin, cuda); !pin.Direct {
-			d.by = ""
+			d.by, d.isPick = "", pin.Resolved && !pinnedByBuild
 			s.demands = append(s.demands, d)
 		}
 	}
@@ -179,7 +192,8 @@ func (p *plan) pinsSlot(pin frameworks.Pin, cuda nvidia.Major, s *slot) bool {
 	return slices.Contains(slots, s.name)
 }
 
-// offers lists the releases that could fill a slot: the archives, and each pin that no archive has.
+// offers lists the releases that could fill a slot: the archives and, where no archive has them,
+// each pin, the installed release, and a wheel that mends the fault of every archive.
 func (p *plan) offers(s *slot) []candidate {
 	majors, pins := []nvidia.Major{s.cuda}, s.demands
 	if p.partial {
@@ -191,19 +205,44 @@ func (p *plan) offers(s *slot) []candidate {
 	for _, cuda := range majors {
 		offered = append(offered, filter(p.shelf.archives(s.component, cuda), func(c candidate) bool { return c.slot == s.name })...)
 	}
-	for _, d := range pins {
-		known := slices.ContainsFunc(offered, func(c candidate) bool { return c.cuda == d.CUDA && c.version.Twin(d.Pin) })
-		if d.Pin.IsZero() || known || !slices.Contains(majors, d.CUDA) {
-			continue
+	mended := p.mendingWheel(s, offered)
+	addWheel := func(v version.Version, cuda nvidia.Major, builtWith version.Version, isPin bool) {
+		known := slices.ContainsFunc(offered, func(c candidate) bool { return c.cuda == cuda && c.version.Twin(v) })
+		if v.IsZero() || known || !slices.Contains(majors, cuda) {
+			return
 		}
-		wheel := candidate{version: d.Pin, cuda: d.CUDA, slot: s.name, wheel: true}
+		wheel := candidate{version: v, cuda: cuda, slot: s.name, wheel: true, unpinned: !isPin}
 		if s.component.ToolkitVersion {
-			wheel.toolkits = []version.Version{d.Pin.Prefix(2)}
-		} else if s.component.InToolkit() && d.builtWith.Len() > 1 {
-			wheel.toolkits = []version.Version{d.builtWith.Prefix(2)}
+			wheel.toolkits = []version.Version{v.Prefix(2)}
+		} else if s.component.InToolkit() && builtWith.Len() > 1 {
+			wheel.toolkits = []version.Version{builtWith.Prefix(2)}
 		}
 		offered = append(offered, wheel)
 	}
+	for _, d := range pins {
+		addWheel(d.Pin, d.CUDA, d.builtWith, true)
+	}
+	if c := s.copy; c != nil {
+		cuda := cmp.Or(c.CUDA, s.cuda)
+		addWheel(c.Version, cuda, p.toolkitNear(s.component, cuda, c.Version), false)
+	}
+	addWheel(mended, s.cuda, p.toolkitNear(s.component, s.cuda, mended), false)
 	slices.SortStableFunc(offered, func(a, b candidate) int { return a.version.Compare(b.version) })
 	return offered
+}
+
+// toolkitNear guesses the CUDA release of a version that no archive has: that of an archive of the same
+// minor, else that of the installed runtime, else that of the newest older archive.
+func (p *plan) toolkitNear(component nvidia.Component, cuda nvidia.Major, v version.Version) version.Version {
+	var older candidate
+	for _, c := range p.shelf.archives(component, cuda) {
+		if c.version.HasPrefix(v.Prefix(2)) || c.version.Less(v) {
+			older = c
+		}
+	}
+	i := slices.IndexFunc(p.Copies, func(c Copy) bool { return c.Component == "cudart" && c.Version.Major() == int(cuda) })
+	if i >= 0 && !older.version.HasPrefix(v.Prefix(2)) && older.builtWith().Less(p.Copies[i].Version) {
+		return p.Copies[i].Version
+	}
+	return older.builtWith()
 }

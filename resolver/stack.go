@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/nvidia"
@@ -47,15 +48,50 @@ func (r Request) archives() []manifest.Archive {
 func (p *plan) frameworks() []lockfile.Framework {
 	var all []lockfile.Framework
 	for _, o := range p.made {
-		if b := o.build; b != nil {
-			f := lockfile.Framework{Name: b.Package, Version: b.Version, Variant: b.Variant, CUDA: o.cuda, Chosen: o.choice.use.Open}
-			if f.Chosen {
-				f.Install = b.Install()
-			}
-			all = append(all, f)
+		b := o.build
+		if b == nil {
+			continue
 		}
+		f := lockfile.Framework{Name: b.Package, Version: b.Version, Variant: b.Variant, CUDA: o.cuda, Chosen: o.choice.use.Open, Needs: p.needsOf(o)}
+		if f.Chosen {
+			f.Install = b.Install()
+		}
+		if f.Chosen && b.Basis == frameworks.FromLock && p.Previous != nil { // the lock does not tell which extras or packager it came with
+			if old, ok := frameworkOf(p.Previous, f.Name); ok && old.Chosen {
+				f.Install = old.Install
+			}
+		}
+		if f.Adopted = b.Basis != frameworks.FromTable; f.Adopted && !b.Unverified {
+			f.BuiltWith = b.CUDA
+		}
+		if f.Adopted && !b.UnverifiedGPU {
+			f.SM, f.PTX = b.SM, b.PTX
+		}
+		all = append(all, f)
 	}
 	slices.SortFunc(all, func(a, b lockfile.Framework) int { return strings.Compare(a.Name, b.Name) })
+	return all
+}
+
+// needsOf lists what a build is sure to need of the locked components, so that the lock can be checked without the tables.
+func (p *plan) needsOf(o *option) []lockfile.Need {
+	var all []lockfile.Need
+	for _, d := range o.demands {
+		isLocked := slices.ContainsFunc(p.slots, func(s *slot) bool { return s.name == d.slot })
+		if d.Compile || d.Optional || !isLocked {
+			continue
+		}
+		i := slices.IndexFunc(all, func(n lockfile.Need) bool { return n.Component == d.Component })
+		if i < 0 {
+			i, all = len(all), append(all, lockfile.Need{Component: d.Component})
+		}
+		if !d.softPin && !d.Pin.IsZero() {
+			all[i].Pin, all[i].Range = d.Pin, version.Range{}
+		} else if !d.Unverified && all[i].Pin.IsZero() {
+			all[i].Range = all[i].Range.And(d.Range)
+		}
+	}
+	slices.SortFunc(all, func(a, b lockfile.Need) int { return strings.Compare(a.Component, b.Component) })
 	return all
 }
 
@@ -63,7 +99,8 @@ func (p *plan) component(s *slot) lockfile.Component {
 	c := lockfile.Component{
 		Name: s.component.Name, Version: s.chosen.version, CUDA: s.cuda, Provider: s.chosen.provider(), Archive: s.chosen.archive,
 		Static: s.any(func(d demand) bool { return d.static }), JITOnly: s.component.Name == "nvcc" && !s.isCompiler(),
-		Unversioned: p.unversionedOwner(s.component.Name) == s,
+		Unversioned: p.unversionedOwner(s.component.Name) == s, Provisional: p.isProvisional(s),
+		Adopted: s.copy != nil && s.copy.is(s.chosen.version, s.cuda),
 	}
 	if len(s.chosen.toolkits) > 0 && !s.chosen.wheel {
 		c.Toolkit = s.chosen.toolkits[0]
@@ -111,7 +148,9 @@ func (p *plan) releases() []version.Version {
 	}
 	for _, s := range p.slots {
 		all = append(all, version.New(int(s.cuda)))
-		if len(s.chosen.toolkits) > 0 {
+		// nvJitLink gives the driver machine code, and headers give it nothing.
+		reachesDriver := !s.component.IsLinker() && (s.component.HasLibraries() || s.component.WritesPTX())
+		if len(s.chosen.toolkits) > 0 && reachesDriver {
 			all = append(all, s.chosen.toolkits[0])
 		}
 	}
@@ -156,14 +195,10 @@ func (r Request) demands() []string {
 		}
 	}
 	for _, use := range r.Found.Uses {
-		add("framework %s %s", use.Package, use.Asked)
+		add("%s%s", frameworkDemand(use.Package), use.Asked)
 	}
 	for _, pin := range r.Found.Pins {
-		if pin.Direct {
-			add("wheel %s", describePin(pin))
-		} else {
-			add("pin %s", describePin(pin))
-		}
+		add("%s", pinDemandText(pin))
 	}
 	for _, a := range r.archives() {
 		add("archive %s %s %s %s size=%d static=%t", a.Name, a.Version, a.URL, a.Digest, int64(a.Size), a.Static)
@@ -176,4 +211,25 @@ func (r Request) demands() []string {
 	}
 	slices.Sort(all)
 	return slices.Compact(all)
+}
+
+// frameworkDemand is how the lock's demand on a framework starts.
+func frameworkDemand(name string) string { return "framework " + name + " " }
+
+// askedOf lists what a stack's demands ask of a framework.
+func askedOf(stack *lockfile.Stack, name string) []string {
+	var all []string
+	for _, demand := range stack.Demands {
+		if asked, ok := strings.CutPrefix(demand, frameworkDemand(name)); ok {
+			all = append(all, asked)
+		}
+	}
+	return all
+}
+
+func pinDemandText(pin frameworks.Pin) string {
+	if pin.Direct {
+		return "wheel " + describePin(pin)
+	}
+	return "pin " + describePin(pin)
 }

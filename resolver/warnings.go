@@ -77,7 +77,7 @@ func (p *plan) faultWarnings() []string {
 	var all []string
 	for _, release := range around.Stack {
 		for _, fault := range frameworks.Faults(release, around) {
-			all = append(all, "known fault: "+fault.Summary+" ("+fault.Source+")")
+			all = append(all, describeFault(fault))
 		}
 	}
 	return all
@@ -107,6 +107,10 @@ func (p *plan) slotWarnings(s *slot) []string {
 		if r.soft && !r.isFault && !r.admits(s.chosen) {
 			all = append(all, fmt.Sprintf("%s may not suit: %s", chosen, r.says().text))
 		}
+	}
+	if s.chosen.unpinned && s.copy == nil {
+		const format = "%s must come from its wheel, as every archive that gpuenv knows has a fault on the target: run `pip install %s==%s`, or `gpuenv lock --upgrade %s` to look for a newer archive"
+		all = append(all, fmt.Sprintf(format, chosen, s.component.Wheel(s.cuda), s.chosen.version, s.component.Name))
 	}
 	if owner := p.unversionedOwner(s.component.Name); owner != nil && owner != s {
 		for _, d := range s.demands {

@@ -78,6 +78,6 @@ func lockedBuild(use frameworks.Use, stack *lockfile.Stack) frameworks.Build {
 
 func lists(stack *lockfile.Stack, b frameworks.Build) bool {
 	return slices.ContainsFunc(stack.Frameworks, func(f lockfile.Framework) bool {
-		return f.Name == b.Package && f.Version == b.Version && f.Variant == b.Variant
+		return f.Name == b.Package && b.Is(f.Version, f.Variant)
 	})
 }

@@ -224,18 +224,10 @@ func (e *exam) reportCPUOnly(s *subject) {
 		}
 	}
 	f.say("%s", s.dist.Info)
-	f.Fix = e.lockFix("if it should use one, have gpuenv name a build that fits this machine", cmp.Or(s.habit.build, gpuTwin(s.dist.Name)))
+	f.Fix = e.lockFix("if it should use one, have gpuenv name a build that fits this machine", s.framework())
 	if e.machine.Jetson {
 		f.say("this is a Jetson: neither generic Arm wheels nor those for Arm servers can use its GPU")
 		f.Fix = "install NVIDIA's build for this JetPack release, and the companion packages made for it, such as torchvision"
 	}
 	e.add(f)
-}
-
-// gpuTwin is the package that holds the GPU build of a CPU-only one.
-func gpuTwin(name string) string {
-	if twin := name + "-gpu"; name != "torch" && frameworks.Knows(twin) {
-		return twin
-	}
-	return strings.TrimSuffix(name, "-cpu")
 }

@@ -17,7 +17,7 @@ import (
 type habit struct {
 	packages, files, preloads, opens, flags []string
 	versions                                version.Range
-	module, build, after, by, jit, cpu      string
+	module, advises, by, jit, cpu           string
 }
 
 //go:embed data/packages.tsv
@@ -28,7 +28,7 @@ var habits = sync.OnceValue(func() []habit {
 		return habit{
 			packages: row.Words("packages"), files: row.Words("files"), preloads: row.Words("preloads"), opens: row.Words("opens"),
 			flags: row.Words("flags"), versions: version.MustParseRange(row.Text("versions")), module: row.Text("module"),
-			build: row.Text("build"), after: row.Text("after"), by: row.Text("by"), jit: row.Text("jit"), cpu: row.Text("cpu"),
+			advises: row.Text("advises"), by: row.Text("by"), jit: row.Text("jit"), cpu: row.Text("cpu"),
 		}
 	})
 })
@@ -106,6 +106,8 @@ func suffixOf(name string) version.Version {
 func componentOf(name string) (nvidia.Component, bool) {
 	return nvidia.OfLibrary(pyenv.PublicName(filepath.Base(name)))
 }
+
+func isMain(name string) bool { return nvidia.Soname(filepath.Base(name)).Public().IsMain() }
 
 func isPrivate(name string) bool { return pyenv.PublicName(filepath.Base(name)) != filepath.Base(name) }
 

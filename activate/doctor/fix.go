@@ -31,7 +31,7 @@ func (e *exam) lockFix(sentence string, specs ...string) string {
 // source is the arguments with which `gpuenv add` learns a subject's needs.
 func (e *exam) source(s *subject) []string {
 	switch {
-	case s.dist.Name != "" && s.habit.build != "opencv" && s.role == framework:
+	case s.dist.Name != "" && s.framework() != "opencv" && s.role == framework:
 		return []string{"--from", e.shorten(e.python.Prefix)}
 	case s.role == ambient || s.place() == "":
 		return nil

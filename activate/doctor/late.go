@@ -57,11 +57,11 @@ func (e *exam) openParts(sc *scene, o *loader.Object, release version.Version, o
 		known = append(known, stemOf(soname))
 	}
 	for _, name := range e.mentions(o) {
-		if other, _ := componentOf(name); other.Name == component.Name && !isMain(component, name) && stemOf(name) != stemOf(o.Name) {
+		if other, _ := componentOf(name); other.Name == component.Name && !isMain(name) && stemOf(name) != stemOf(o.Name) {
 			stems = appendOnce(stems, stemOf(name))
 		}
 	}
-	guessed := len(stems) == 0 && isMain(component, sonameOf(o)) && len(known) > 1 && e.callsDlopen(o)
+	guessed := len(stems) == 0 && isMain(sonameOf(o)) && len(known) > 1 && e.callsDlopen(o)
 	if guessed {
 		stems = known[1:]
 	}

@@ -77,7 +77,7 @@ func (e *exam) miss(sc *scene, w wish) {
 			return
 		}
 	}
-	if (s.habit.after == "?torch" || s.role == other) && e.torch() != nil && e.play(e.torch()).Loaded(a.name) != nil {
+	if (s.habit.advises == "torch" || s.role == other) && e.torch() != nil && e.play(e.torch()).Loaded(a.name) != nil {
 		a.severity, a.note = warning, "it loads only if torch is imported first"
 	}
 	if slices.ContainsFunc(first.Candidates, func(c loader.Candidate) bool { return c.Err == loader.ErrForeign }) {
@@ -181,7 +181,7 @@ func (e *exam) otherMajor(a *absence) (wheel pyenv.Library, user string) {
 		}
 		for _, claim := range library.Claims {
 			users := slices.DeleteFunc(e.requirers(claim.By.Name), func(d pyenv.Distribution) bool { return d.Name == a.subject.dist.Name })
-			if len(users) > 0 && isMain(component, library.Path) {
+			if len(users) > 0 && isMain(library.Path) {
 				return library, users[0].String()
 			}
 		}

@@ -42,10 +42,7 @@ func (e *exam) checkMixed(sc *scene) {
 	}
 }
 
-func isMainPart(o *loader.Object) bool {
-	component, _ := componentOf(sonameOf(o))
-	return isMain(component, sonameOf(o))
-}
+func isMainPart(o *loader.Object) bool { return isMain(sonameOf(o)) }
 
 // hasOwnCopy reports whether main lies beside another file of the part's name than the one that loads.
 func (sc *scene) hasOwnCopy(main, part *loader.Object) bool {

@@ -15,7 +15,6 @@ import (
 	"gpuenv/activate/pyenv"
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/nvidia"
-	"gpuenv/resolver/version"
 )
 
 // defaultPython is the project's environment or, outside one, the active environment, else .venv here, else the python on PATH.
@@ -58,12 +57,9 @@ func (e *exam) usePython(python *pyenv.Env) {
 		}
 	}
 	torch := e.torch()
-	if torch != nil {
-		readTorchVersion(torch)
-	}
 	e.identify()
 	for _, s := range e.subjects {
-		if s.habit.after == "torch" {
+		if frameworks.Follows(s.dist.Name) == "torch" && len(s.habit.files) > 0 {
 			s.after = torch
 		}
 		s.files = e.filesOf(s, torch)
@@ -99,37 +95,17 @@ func (e *exam) torch() *subject {
 	return nil
 }
 
-// readTorchVersion reads the line "cuda: Optional[str] = '11.8'" of torch/version.py.
-func readTorchVersion(torch *subject) {
-	path := filepath.Join(torch.dist.Site, "torch/version.py")
-	if stat, err := os.Stat(path); err != nil || !stat.Mode().IsRegular() || stat.Size() > 1<<16 {
-		return
-	}
-	text, _ := os.ReadFile(path) // without it the metadata decides
-	for line := range strings.Lines(string(text)) {
-		left, value, _ := strings.Cut(line, "=")
-		if name, _, _ := strings.Cut(left, ":"); strings.TrimSpace(name) == "cuda" {
-			torch.cuda = version.Leading(strings.Trim(value, " '\"\r\n"))
-			torch.cpuOnly = torch.cuda.IsZero()
-		}
-	}
-}
-
-// identify finds each framework's build in the tables.
+// identify gives each framework its build, as `gpuenv lock` would see it.
 func (e *exam) identify() {
-	var all []frameworks.Installed
-	for _, d := range e.installed {
-		installed := frameworks.Installed{Name: d.Name, Version: d.Version, Requires: d.Requires}
-		if torch := e.torch(); torch != nil && d.Name == "torch" {
-			installed.CUDA = torch.cuda
-		}
-		all = append(all, installed)
-	}
-	found := frameworks.Identify(all, host.Platform())
+	installed := e.python.Measured()
+	found := frameworks.Identify(installed, host.Platform())
 	for _, s := range e.subjects {
-		name := cmp.Or(s.habit.build, s.dist.Name)
-		s.cpuOnly = s.cpuOnly || s.habit.cpu == "only" || s.cuda.IsZero() && s.habit.cpu != "usual" && slices.Contains(found.CPUOnly, name)
-		if i := slices.IndexFunc(found.Uses, func(use frameworks.Use) bool { return use.Package == name }); i >= 0 && !s.cpuOnly && len(found.Uses[i].Builds) > 0 {
+		if i := slices.IndexFunc(installed, func(i frameworks.Installed) bool { return i.Name == s.dist.Name }); i >= 0 {
+			s.cuda, s.cpuOnly = installed[i].CUDA, installed[i].CPUOnly
+		}
+		isCPU := frameworks.IsCPUTwin(s.dist.Name) || s.cuda.IsZero() && slices.Contains(found.CPUOnly, s.framework())
+		s.cpuOnly = s.cpuOnly || isCPU && s.habit.cpu != "usual"
+		if i := slices.IndexFunc(found.Uses, func(use frameworks.Use) bool { return use.Package == s.framework() }); i >= 0 && !s.cpuOnly {
 			s.build = found.Uses[i].Builds[0]
 			s.build.Needs = slices.Concat(s.build.Needs, repackagedNeeds(s))
 			if !s.build.Unverified {
@@ -236,11 +212,6 @@ func (e *exam) otherPackages() []*subject {
 		all = append(all, s)
 	}
 	return all
-}
-
-func isMain(component nvidia.Component, name string) bool {
-	sonames := component.Sonames(nvidia.NewestMajor()-1, version.New(suffixOf(name).Major()))
-	return len(sonames) > 0 && stemOf(sonames[0]) == stemOf(name)
 }
 
 // pip is the command that changes the examined environment's packages. An environment that uv made has no pip.

@@ -141,7 +141,7 @@ func (e *exam) preload(sc *scene, s *subject, retry bool) {
 		name := filepath.Base(library.Path)
 		majors := nvidia.MajorsOfSoname(name)
 		suits := s.cuda.IsZero() || len(majors) == 0 || slices.Contains(majors, nvidia.Major(s.cuda.Major()))
-		if (all || slices.Contains(s.habit.preloads, library.Component.Name)) && suits && isMain(library.Component, name) {
+		if (all || slices.Contains(s.habit.preloads, library.Component.Name)) && suits && isMain(name) {
 			load(name, 0)
 		}
 	}
@@ -151,8 +151,10 @@ func (e *exam) preload(sc *scene, s *subject, retry bool) {
 func (e *exam) openNeeds(sc *scene, s *subject) {
 	callers := sc.own(s)
 	if !s.cpuOnly && (s.habit.by == "dlopen" || len(s.files) == 0) {
-		for _, entry := range s.habit.opens {
+		required, spare := s.build.Opens()
+		for _, entry := range slices.Concat(required, spare, s.habit.opens) {
 			wanted, optional := strings.CutPrefix(entry, "?")
+			optional = optional || slices.Contains(spare, wanted)
 			severity := failureIf(!s.build.Unverified && !optional)
 			if optional && !isDriver(wanted) {
 				severity = ""
@@ -184,7 +186,9 @@ func nameFor(s *subject, wanted string) string {
 			need, release = cmp.Or(need, &s.build.Needs[i]), cmp.Or(release, n.Pin, n.Range.Floor())
 		}
 	}
-	if need == nil {
+	// The table of habits names a library outright where a build opens another than its CUDA release has.
+	isNamed := func(soname string) bool { other, _ := componentOf(soname); return other.Name == wanted }
+	if need == nil || slices.ContainsFunc(s.habit.opens, isNamed) {
 		return ""
 	}
 	if component.InToolkit() {

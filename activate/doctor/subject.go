@@ -157,15 +157,22 @@ func (e *exam) ambient() *subject {
 	}
 	for _, dir := range dirs {
 		for _, name := range e.listing(dir) {
-			component, ok := componentOf(name)
-			if !ok || isPrivate(name) || !slices.Contains(s.files, name) && len(bare.Search(name, nil)) == 0 {
+			if _, ok := componentOf(name); !ok || isPrivate(name) || !slices.Contains(s.files, name) && len(bare.Search(name, nil)) == 0 {
 				continue
 			}
 			// The main library stands for its parts. It is known by its soname, which the file may not be able to tell.
-			if suffix := suffixOf(name); suffix.Len() > 0 && suffix.Len() <= 2 && isMain(component, name) {
+			if suffix := suffixOf(name); suffix.Len() > 0 && suffix.Len() <= 2 && isMain(name) {
 				s.files = appendOnce(s.files, name)
 			}
 		}
 	}
 	return s
+}
+
+// framework is the name under which resolver/frameworks has the subject's builds.
+func (s *subject) framework() string {
+	if s.habit.module == "cv2" {
+		return "opencv"
+	}
+	return cmp.Or(frameworks.Framework(s.dist.Name), s.dist.Name)
 }

@@ -62,7 +62,7 @@ func (e *exam) checkXLA(s *subject, strict bool) {
 			told = []string{strings.Trim(dir, `"'`)}
 		}
 	}
-	if s.habit.build == "jax" {
+	if s.framework() == "jax" {
 		told = slices.Insert(told, 0, e.env["CUDA_ROOT"])
 	}
 	for _, site := range e.sites() {

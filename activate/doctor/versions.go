@@ -52,7 +52,7 @@ func (e *exam) record(sc *scene, o *loader.Object) {
 // sources is the arguments that make `gpuenv add` learn what a scene's subjects need. A new project reads its Python environment by itself.
 func (e *exam) sources(sc *scene) []string {
 	for _, s := range sc.subjects {
-		if s.role == named || s.habit.build == "opencv" {
+		if s.role == named || s.framework() == "opencv" {
 			return e.source(s)
 		}
 	}

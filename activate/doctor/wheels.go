@@ -110,7 +110,7 @@ func (e *exam) overwriteFinding(claims []pyenv.Claim, topic string) Finding {
 // preference ranks the distributions that share files: a GPU build, then one that something needs, then the newer CUDA.
 func (e *exam) preference(d pyenv.Distribution) int {
 	_, major, _ := nvidia.OfWheel(d.Name)
-	if h, _ := habitOf(d); h.cpu == "only" {
+	if h, _ := habitOf(d); frameworks.IsCPUTwin(d.Name) && h.cpu != "usual" {
 		return -1
 	}
 	return 100*len(e.requirers(d.Name)) + int(major) + version.Leading(strings.TrimPrefix(d.Name, "cupy-cuda")).Major()
@@ -183,7 +183,7 @@ func (e *exam) checkPins(d pyenv.Distribution) {
 func (e *exam) checkWheelPin(d, wheel pyenv.Distribution, component nvidia.Component, pin version.Version) {
 	release, file := version.Leading(wheel.Version), wheel.Info
 	for _, library := range e.held {
-		if isMain(component, library.Path) && slices.ContainsFunc(library.Claims, func(c pyenv.Claim) bool { return c.By.Info == wheel.Info }) {
+		if isMain(library.Path) && slices.ContainsFunc(library.Claims, func(c pyenv.Claim) bool { return c.By.Info == wheel.Info }) {
 			release, file = cmp.Or(e.releaseOf(library.Path), release), library.Path
 		}
 	}

@@ -1,6 +1,7 @@
 package elffile
 
 import (
+	"maps"
 	"slices"
 
 	"gpuenv/resolver/nvidia"
@@ -21,23 +22,54 @@ const (
 	maxFatbinReads   = 200_000
 	ptxEntry         = 1
 	sassEntry        = 2
+
+	// A build is for an architecture if one in so many of its source files has code for it. ONNX Runtime
+	// leaves more than half of its files out for Turing, and Paddle has a few for GPUs that it does not support.
+	usualShare = 5
 )
 
 // GPUCode reads the headers in the .nv_fatbin section, and none of the code.
-func (f *File) GPUCode() (code GPUCode, err error) {
-	err = f.with(func(r *reader) error {
+func (f *File) GPUCode() (GPUCode, error) {
+	count, err := f.countGPUCode()
+	return count.atLeast(1), err
+}
+
+// UsualGPUCode is GPUCode without the architectures that only a few special kernels are built for.
+// sources is the number of source files that have code for the commonest architecture.
+func (f *File) UsualGPUCode() (code GPUCode, sources int, err error) {
+	count, err := f.countGPUCode()
+	for _, n := range slices.Concat(slices.Collect(maps.Values(count.sass)), slices.Collect(maps.Values(count.ptx))) {
+		sources = max(sources, n)
+	}
+	return count.atLeast(max(1, sources/usualShare)), sources, err
+}
+
+// codeCount is how many source files have code for each architecture.
+type codeCount struct {
+	sass, ptx map[nvidia.SM]int
+	isa       version.Version
+}
+
+func (f *File) countGPUCode() (codeCount, error) {
+	count := codeCount{sass: map[nvidia.SM]int{}, ptx: map[nvidia.SM]int{}}
+	err := f.with(func(r *reader) error {
 		if section, ok := f.section(r, ".nv_fatbin"); ok {
-			return code.read(r, section.offset, section.offset+section.size)
+			return count.read(r, section.offset, section.offset+section.size)
 		}
 		return nil
 	})
-	slices.Sort(code.SASS)
-	slices.Sort(code.PTX)
-	return code, err
+	return count, err
+}
+
+func (c codeCount) atLeast(sources int) GPUCode {
+	common := func(counts map[nvidia.SM]int) []nvidia.SM {
+		return slices.DeleteFunc(slices.Sorted(maps.Keys(counts)), func(sm nvidia.SM) bool { return counts[sm] < sources })
+	}
+	return GPUCode{SASS: common(c.sass), PTX: common(c.ptx), ISA: c.isa}
 }
 
 // read walks the containers, one for each source file, and the entries of each, one for each architecture.
-func (c *GPUCode) read(r *reader, offset, end uint64) error {
+func (c *codeCount) read(r *reader, offset, end uint64) error {
 	containerEnd := offset
 	for reads := 0; offset+entryHeaderSize <= end && reads < maxFatbinReads; reads++ {
 		header, err := r.bytes(offset, entryHeaderSize)
@@ -61,19 +93,15 @@ func (c *GPUCode) read(r *reader, offset, end uint64) error {
 	return nil
 }
 
-func (c *GPUCode) add(header []byte) {
+func (c *codeCount) add(header []byte) {
 	sm := nvidia.SM(le.Uint32(header[28:]))
 	switch le.Uint16(header) {
 	case sassEntry:
-		if !slices.Contains(c.SASS, sm) {
-			c.SASS = append(c.SASS, sm)
-		}
+		c.sass[sm]++
 	case ptxEntry:
-		if !slices.Contains(c.PTX, sm) {
-			c.PTX = append(c.PTX, sm)
-		}
-		if isa := version.New(int(le.Uint16(header[26:])), int(le.Uint16(header[24:]))); c.ISA.Less(isa) {
-			c.ISA = isa
+		c.ptx[sm]++
+		if isa := version.New(int(le.Uint16(header[26:])), int(le.Uint16(header[24:]))); c.isa.Less(isa) {
+			c.isa = isa
 		}
 	}
 }

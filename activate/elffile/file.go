@@ -10,7 +10,9 @@ import (
 	"debug/elf"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 )
 
@@ -64,6 +66,17 @@ func (f *File) Native() bool {
 		machine = elf.EM_AARCH64
 	}
 	return f.class == elf.ELFCLASS64 && f.machine == machine
+}
+
+// RunFolders lists the folders of the file's run path, with $ORIGIN as the folder of Path.
+func (f *File) RunFolders() []string {
+	origin := filepath.Dir(f.Path)
+	expand := strings.NewReplacer("${ORIGIN}", origin, "$ORIGIN", origin)
+	var folders []string
+	for _, entry := range slices.Concat(f.RunPath, f.RPath) {
+		folders = append(folders, filepath.Clean(expand.Replace(entry)))
+	}
+	return folders
 }
 
 // StaticPIE reports whether the file is a static program that relocates itself. A run path crashes it.

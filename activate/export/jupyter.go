@@ -37,7 +37,7 @@ func kernel(ctx context.Context, r request) ([]byte, error) {
 	spec := kernelSpec{DisplayName: r.title() + " (gpuenv)", Language: "python", Env: r.settingsAsEnv()}
 	spec.Metadata.Debugger, spec.Metadata.MadeBy = true, signature
 	python := "python3"
-	if env := pyenv.Find(r.Root, r.Env.Python.Venv, os.Getenv); env != nil && env.Kind != pyenv.System {
+	if env := r.Python(); env != nil && env.Kind != pyenv.System {
 		python = filepath.Join(env.Prefix, "bin", "python")
 		spec.Env[map[pyenv.Kind]string{pyenv.Virtualenv: "VIRTUAL_ENV", pyenv.Conda: "CONDA_PREFIX"}[env.Kind]] = env.Prefix
 	}

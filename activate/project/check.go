@@ -1,10 +1,13 @@
 package project
 
 import (
+	"cmp"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 
+	"gpuenv/activate/host"
 	"gpuenv/resolver"
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/frameworks"
@@ -14,23 +17,62 @@ import (
 	"gpuenv/resolver/pydeps"
 )
 
-// Request gathers the demands of one environment on one platform.
+// Request gathers the demands of one environment on one platform. It does not look at the machine.
 func (p *Project) Request(env manifest.Env, platform artifact.Platform) (resolver.Request, error) {
-	python, err := pydeps.Read(os.DirFS(p.Root), env.Python, platform)
+	var stack *lockfile.Stack
+	if lock, err := p.ReadLock(); err == nil {
+		stack, _ = lock.Stack(env.Name, platform)
+	}
+	return p.request(env, platform, stack, installation{})
+}
+
+// request is Request with the builds of a locked stack, which may be nil, and of a Python environment.
+func (p *Project) request(env manifest.Env, platform artifact.Platform, stack *lockfile.Stack, in installation) (resolver.Request, error) {
+	python, err := p.readDependencies(env, platform)
 	if err != nil {
 		return resolver.Request{}, err
 	}
-	p.inputs = slices.Concat(p.inputs, python.Files, python.Absent)
-	found, err := frameworks.Find(python.Packages, env.Frameworks, platform)
+	var recalled []frameworks.Build
+	if stack != nil {
+		recalled = resolver.Recall(stack)
+	}
+	found, err := frameworks.Adopt(python.Packages, env.Frameworks, platform, in.found, recalled)
 	found.Notes = slices.Concat(python.Notes, found.Notes)
-	return resolver.NewRequest(env, platform, found), err
+	request := resolver.NewRequest(env, platform, found)
+	request.Previous, request.Copies, request.Declared = stack, in.copies, in.declared
+	if in.python != nil {
+		request.GPUs = host.Quick().Architectures()
+	}
+	return request, err
 }
 
-func (p *Project) requests() ([]resolver.Request, error) {
+func (p *Project) readDependencies(env manifest.Env, platform artifact.Platform) (pydeps.Project, error) {
+	key := stackKey{env.Name, platform}
+	if known, ok := p.dependencies[key]; ok {
+		return known, nil
+	}
+	python, err := pydeps.Read(os.DirFS(p.Root), env.Python, platform)
+	if err != nil {
+		return python, err
+	}
+	if p.dependencies == nil {
+		p.dependencies = map[stackKey]pydeps.Project{}
+	}
+	p.dependencies[key], p.inputs = python, slices.Concat(p.inputs, python.Files, python.Absent)
+	return python, nil
+}
+
+// requests gives one for each stack. With adopt, those for this machine's platform get what is installed.
+func (p *Project) requests(lock *lockfile.Lock, adopt bool) ([]resolver.Request, error) {
 	var all []resolver.Request
 	for _, env := range p.Manifest.Envs {
 		for _, platform := range env.Target.Platforms {
-			request, err := p.Request(env, platform)
+			var in installation
+			if adopt && runtime.GOOS == "linux" && platform == host.Platform() && p.mayAdopt(env) {
+				in = readInstallation(p.pythonOf(env), true)
+			}
+			stack, _ := lock.Stack(env.Name, platform)
+			request, err := p.request(env, platform, stack, in)
 			if err != nil {
 				return nil, err
 			}
@@ -69,12 +111,9 @@ func (p *Project) staleness(lock *lockfile.Lock, requests []resolver.Request) []
 
 // Check returns the lock if it meets the project's demands. It solves nothing, writes nothing and uses no network.
 func (p *Project) Check() (*lockfile.Lock, error) {
-	requests, err := p.requests()
-	if err != nil {
-		return nil, err
-	}
-	lock, err := p.ReadLock()
-	if err != nil {
+	lock, unread := p.ReadLock()
+	requests, err := p.requests(cmp.Or(lock, &lockfile.Lock{}), false)
+	if err = cmp.Or(err, unread); err != nil {
 		return nil, err
 	}
 	if reasons := p.staleness(lock, requests); len(reasons) > 0 {

@@ -94,7 +94,7 @@ func (p *Project) complete(env string, e manifest.Entry) (_ manifest.Entry, isCh
 	}
 	library, isLibrary := p.library(e.Name)
 	if !isLibrary {
-		return e, false, nil
+		return p.completeFramework(e)
 	}
 	for _, wanted := range library.Ranges {
 		e.Versions = append(e.Versions, wanted.String())
@@ -102,6 +102,17 @@ func (p *Project) complete(env string, e manifest.Entry) (_ manifest.Entry, isCh
 	_, namedCUDA, _ := nvidia.OfWheel(e.Name)
 	e.CUDA, e.Static = cmp.Or(namedCUDA, library.CUDA), e.Static || library.Static
 	return e, e.CUDA != library.CUDA || e.Static != library.Static, nil
+}
+
+// completeFramework writes an entry only in the place of a CPU build: to name a framework is to ask for it on the GPU.
+func (p *Project) completeFramework(e manifest.Entry) (_ manifest.Entry, isChange bool, err error) {
+	request, err := p.Request(p.Env, p.Env.Target.Platforms[0])
+	for _, use := range request.Found.Uses {
+		if use.Package == manifest.Canonical(e.Name) && use.Builds[0].IsCPU() {
+			e.Versions = []string{cmp.Or(use.Stated().String(), "*")}
+		}
+	}
+	return e, len(e.Versions) > 0, err
 }
 
 func (p *Project) library(name string) (manifest.Library, bool) {

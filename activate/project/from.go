@@ -6,13 +6,11 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"gpuenv/activate/elffile"
 	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/pyenv"
 	"gpuenv/resolver/catalog"
-	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/problem"
@@ -29,11 +27,12 @@ func (p *Project) entriesOf(path string) ([]manifest.Entry, error) {
 	files := []string{path}
 	if info.IsDir() {
 		if env, err := pyenv.Open(path, os.Getenv); err == nil {
-			entries := p.installed(env, func(frameworks.Build) bool { return true })
-			if len(entries) == 0 {
+			in := readInstallation(env, false)
+			if len(in.found.Uses) == 0 {
 				p.Settings.Report.Warn("%s holds no GPU build of a framework that gpuenv knows", path)
 			}
-			return entries, nil
+			p.adoptFrom = env
+			return p.unnamedFrameworks(in, true)
 		}
 		files = nil
 		for _, name := range paths.NamesIn(path) {
@@ -80,8 +79,7 @@ func (n *binaryNeeds) read(path string) error {
 			n.sonames = append(n.sonames, soname)
 			continue
 		}
-		for _, dir := range slices.Concat(file.RPath, file.RunPath, []string{"$ORIGIN"}) {
-			dir = strings.NewReplacer("${ORIGIN}", filepath.Dir(path), "$ORIGIN", filepath.Dir(path)).Replace(dir)
+		for _, dir := range append(file.RunFolders(), filepath.Dir(path)) {
 			if err := n.read(filepath.Join(dir, soname)); !errors.Is(err, os.ErrNotExist) {
 				break
 			}
@@ -95,16 +93,7 @@ func (n *binaryNeeds) toolkit() (version.Range, bool) {
 	if cv := n.opencv; cv != nil && !cv.CUDA.IsZero() {
 		return fromMinor(cv.CUDA), true
 	}
-	var common []nvidia.Major
-	for _, soname := range n.sonames {
-		switch majors := nvidia.MajorsOfSoname(soname); {
-		case len(majors) == 0:
-		case common == nil:
-			common = majors
-		default:
-			common = slices.DeleteFunc(common, func(cuda nvidia.Major) bool { return !slices.Contains(majors, cuda) })
-		}
-	}
+	common := nvidia.MajorsOfAll(n.sonames)
 	// CUDA 10 has no archives, so it counts only where nothing else does.
 	if len(common) == 2 && common[0] == 10 {
 		common = common[1:]

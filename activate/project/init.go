@@ -12,7 +12,6 @@ import (
 	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/pyenv"
 	"gpuenv/resolver/artifact"
-	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/problem"
@@ -42,7 +41,7 @@ func draft(ctx context.Context, s Settings) (*Project, error) {
 	if err != nil {
 		return nil, err
 	}
-	python.Venv = p.unusualVenv()
+	python.Venv, python.Discover = p.unusualVenv(), len(python.From) == 0
 	if len(python.From) > 0 {
 		s.Report.Info("Reading frameworks from %s", strings.Join(python.From, ", "))
 	}
@@ -52,7 +51,7 @@ func draft(ctx context.Context, s Settings) (*Project, error) {
 	if err := p.setText(manifest.Template(python, p.detectTarget(ctx))); err != nil {
 		return nil, err
 	}
-	entries, err := p.installedAndUnsettled()
+	entries, err := p.installedAndUnnamed()
 	if err != nil {
 		return nil, err
 	}
@@ -106,20 +105,15 @@ func (p *Project) detectTarget(ctx context.Context) manifest.Target {
 	return target
 }
 
-// installedAndUnsettled lists the installed frameworks that the dependency files leave open or do not name.
-func (p *Project) installedAndUnsettled() ([]manifest.Entry, error) {
-	env := pyenv.Find(p.Root, p.Env.Python.Venv, os.Getenv)
-	if env == nil || env.Kind == pyenv.System {
+// installedAndUnnamed lists the installed frameworks that the dependency files do not name. Their versions go in the lock alone.
+func (p *Project) installedAndUnnamed() ([]manifest.Entry, error) {
+	python := p.Python()
+	if python == nil || python.Kind == pyenv.System {
 		return nil, nil
 	}
-	request, err := p.Request(p.Env, p.Env.Target.Platforms[0])
-	if err != nil {
-		return nil, err
-	}
 	// An active environment outside the project may be another project's: it only settles what the files name.
-	ours := paths.Inside(p.Root, env.Prefix) || len(p.Env.Python.From) == 0
-	return p.installed(env, func(build frameworks.Build) bool {
-		i := slices.IndexFunc(request.Found.Uses, func(use frameworks.Use) bool { return use.Package == build.Package })
-		return i < 0 && ours || i >= 0 && request.Found.Uses[i].Open
-	}), nil
+	if isOurs := python.OfProject || paths.Inside(p.Root, python.Prefix); !isOurs && len(p.Env.Python.From) > 0 {
+		return nil, nil
+	}
+	return p.unnamedFrameworks(readInstallation(python, false), false)
 }

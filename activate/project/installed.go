@@ -1,69 +1,90 @@
 package project
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 
+	"gpuenv/activate/environ"
+	"gpuenv/activate/host"
 	"gpuenv/activate/pyenv"
+	"gpuenv/activate/wheels"
+	"gpuenv/resolver"
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/manifest"
-	"gpuenv/resolver/nvidia"
-	"gpuenv/resolver/version"
 )
 
-// installed turns an environment's GPU frameworks into entries, with the pins that those entries would not bring.
-func (p *Project) installed(env *pyenv.Env, wanted func(frameworks.Build) bool) []manifest.Entry {
-	packages, platform := env.Installed(), p.Env.Target.Platforms[0]
-	found := frameworks.Identify(packages, platform)
-	comment := "installed in " + filepath.Base(env.Prefix)
-	var entries []manifest.Entry
-	var needs, brought []frameworks.Need
-	for _, use := range found.Uses {
-		build := use.Builds[0]
-		if !wanted(build) || slices.ContainsFunc(p.Env.Frameworks, func(f manifest.Framework) bool { return f.Package == use.Package && f.Disabled }) {
-			continue
-		}
-		name, spec := build.Spec()
-		entries, needs = append(entries, manifest.Entry{Framework: true, Name: name, Versions: []string{spec}, Comment: comment}), append(needs, build.Needs...)
-		if named, err := frameworks.Find(nil, []manifest.Framework{{Package: name, Spec: spec}}, platform); err == nil && len(named.Uses) > 0 {
-			brought = append(brought, named.Uses[0].Builds[0].Needs...)
-		}
-	}
-	for _, need := range needs {
-		pin := highestPin(need, needs, found.Pins, packages)
-		isTaken := slices.ContainsFunc(entries, func(e manifest.Entry) bool { return e.Name == need.Component }) ||
-			slices.ContainsFunc(p.Env.Libraries, func(l manifest.Library) bool { return l.Name == need.Component && !l.Wheel })
-		if !pin.IsZero() && !isTaken && need.CUDA != 0 && !need.Bundled && highestPin(need, brought, nil, nil).Less(pin) {
-			entries = append(entries, manifest.Entry{Name: need.Component, Versions: []string{pin.String()}, WheelOf: need.CUDA, Comment: comment})
-		}
-	}
-	return entries
+// installation is what a Python environment has, as the resolver takes it. The zero value is no environment.
+type installation struct {
+	python   *pyenv.Env
+	found    frameworks.Found
+	copies   []resolver.Copy
+	declared []frameworks.Declared
 }
 
-// highestPin is the newest version that anybody pins for a need's soname. For a library
-// with few archives the installed wheel counts too, as nothing could be put in its place.
-func highestPin(need frameworks.Need, needs []frameworks.Need, pins []frameworks.Pin, packages []frameworks.Installed) version.Version {
-	component := nvidia.Named(need.Component)
-	var highest version.Version
-	consider := func(name string, cuda nvidia.Major, v version.Version) {
-		sameSoname := need.Pin.IsZero() || component.Soname(cuda, v) == component.Soname(cuda, need.Pin)
-		if name == component.Name && cuda == need.CUDA && sameSoname && v.Len() >= 3 && highest.Less(v) {
-			highest = v
+// Python finds the Python environment that will run for the selected environment, or returns nil.
+func (p *Project) Python() *pyenv.Env { return p.pythonOf(p.Env) }
+
+func (p *Project) pythonOf(env manifest.Env) *pyenv.Env {
+	if p.adoptFrom != nil && env.Name == p.Env.Name {
+		return p.adoptFrom
+	}
+	// Another project's activation may have set VIRTUAL_ENV and PATH.
+	caller := environ.Parse(os.Environ()).Undone()
+	return pyenv.Find(p.Root, env.Python.Venv, func(name string) string { return caller[name] })
+}
+
+// mayAdopt reports whether an environment's stack follows what is installed. A virtualenv that several share counts only for the selected one.
+func (p *Project) mayAdopt(env manifest.Env) bool {
+	return env.Name == p.Env.Name || env.Python.Venv != "" && !slices.ContainsFunc(p.Manifest.Envs, func(other manifest.Env) bool {
+		return other.Name != env.Name && other.Python.Venv == env.Python.Venv
+	})
+}
+
+// readInstallation reads a Python environment, which may be nil. With deviceCode it also
+// finds out which GPUs the frameworks serve, where the tables do not know that for sure.
+func readInstallation(python *pyenv.Env, deviceCode bool) installation {
+	if python == nil {
+		return installation{}
+	}
+	packages := python.Installed()
+	in := installation{python: python, found: frameworks.Identify(packages, host.Platform()), declared: frameworks.Declarations(packages, host.Platform())}
+	if deviceCode && slices.ContainsFunc(in.found.Uses, lacksGPUs) {
+		in.found = frameworks.Identify(python.Measured(), host.Platform())
+	}
+	// The machine's own Python is often only what is left until the project has a virtualenv.
+	if python.Kind == pyenv.System {
+		in.found = in.found.WithoutCPUBuilds()
+	}
+	in.copies, _ = wheels.Installed(python) // sync reports a damaged journal, and a lock needs none
+	return in
+}
+
+func lacksGPUs(use frameworks.Use) bool {
+	b := use.Builds[0]
+	return frameworks.IsCompiled(b.Package) && (len(b.SM) == 0 || b.UnverifiedGPU || use.IsRebuilt())
+}
+
+// unnamedFrameworks lists the entries for the installed GPU frameworks that the project does not allow as they are.
+// With exact, an entry names the installed build. Otherwise it names only a framework that no file does, and leaves the build open.
+func (p *Project) unnamedFrameworks(in installation, exact bool) ([]manifest.Entry, error) {
+	request, err := p.request(p.Env, host.Platform(), nil, in)
+	if err != nil {
+		return nil, err
+	}
+	var entries []manifest.Entry
+	for _, installed := range in.found.Uses {
+		i := slices.IndexFunc(request.Found.Uses, func(use frameworks.Use) bool { return use.Package == installed.Package })
+		isDisabled := slices.ContainsFunc(p.Env.Frameworks, func(f manifest.Framework) bool { return f.Package == installed.Package && f.Disabled })
+		isSettled := i >= 0 && (!exact || request.Found.Uses[i].Builds[0].Basis == frameworks.FromFiles)
+		if isDisabled || isSettled {
+			continue
 		}
-	}
-	for _, other := range needs {
-		consider(other.Component, other.CUDA, other.Pin)
-	}
-	for _, pin := range pins {
-		if !need.Pin.IsZero() {
-			consider(pin.Component, pin.CUDA, pin.Version)
+		name, spec := installed.Builds[0].Spec()
+		if !exact {
+			spec = frameworks.Auto
 		}
+		entries = append(entries, manifest.Entry{Framework: true, Name: name, Versions: []string{spec}, Comment: "installed in " + filepath.Base(in.python.Prefix)})
 	}
-	for _, installed := range packages {
-		if c, cuda, ok := nvidia.OfWheel(installed.Name); ok && c.WheelFirst {
-			v, _ := version.Parse(installed.Version)
-			consider(c.Name, cuda, v)
-		}
-	}
-	return highest
+	return entries, nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 
+	"gpuenv/activate/host"
 	"gpuenv/activate/internal/atomicfile"
 	"gpuenv/activate/internal/paths"
 	"gpuenv/resolver"
@@ -11,21 +12,41 @@ import (
 	"gpuenv/resolver/problem"
 )
 
-// Current returns a fresh lock. Unless locked is set, it locks first where that is needed.
+// Current returns a fresh lock. Unless locked is set, it locks first where that is needed,
+// or where the Python environment has other builds than the lock and the project allows them.
 func (p *Project) Current(ctx context.Context, locked bool) (*lockfile.Lock, error) {
-	if lock, err := p.Check(); locked || !p.needsLock(lock, err) {
-		return lock, err
+	lock, err := p.Check()
+	if !locked && p.needsLock(lock, err) {
+		return p.update(ctx, resolver.Upgrade{}, true)
+	} else if err != nil {
+		return nil, err
 	}
-	return p.update(ctx, resolver.Upgrade{}, true)
+	switch f, err := p.follow(ctx, lock, locked); {
+	case err != nil:
+		return nil, err
+	case f != nil:
+		return f.after, p.commitFollowing(f)
+	}
+	if stack, ok := lock.Stack(p.Env.Name, host.Platform()); ok {
+		p.warnOfConcerns(p.Env, stack, host.Quick().Architectures())
+	}
+	return lock, nil
 }
 
 // Preview is Current for a dry run: where a new lock is needed, it is solved and not written.
 func (p *Project) Preview(ctx context.Context, locked bool) (lock *lockfile.Lock, isNew bool, err error) {
-	if lock, err := p.Check(); locked || !p.needsLock(lock, err) {
-		return lock, false, err
+	lock, err = p.Check()
+	if !locked && p.needsLock(lock, err) {
+		change, err := p.solve(ctx, resolver.Upgrade{}, true)
+		return change.after, true, err
+	} else if err != nil {
+		return nil, false, err
 	}
-	change, err := p.solve(ctx, resolver.Upgrade{}, true)
-	return change.after, true, err
+	f, err := p.follow(ctx, lock, locked)
+	if f != nil {
+		return f.after, true, nil
+	}
+	return lock, false, err
 }
 
 // needsLock judges what Check returned. A fresh lock is solved again if GPUENV_INDEX names another index than its own.

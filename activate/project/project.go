@@ -8,9 +8,12 @@ import (
 	"path/filepath"
 	"slices"
 
+	"gpuenv/activate/pyenv"
+	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/problem"
+	"gpuenv/resolver/pydeps"
 	"gpuenv/resolver/tomlsafe"
 )
 
@@ -26,6 +29,14 @@ type Project struct {
 
 	text   []byte   // of the manifest
 	inputs []string // dependency files that were read or looked for, relative to Root
+
+	dependencies map[stackKey]pydeps.Project // what those files came to under this text of the manifest
+	adoptFrom    *pyenv.Env                  // the environment that `add --from` named, in the place of the project's own
+}
+
+type stackKey struct {
+	env      string
+	platform artifact.Platform
 }
 
 // Find returns the nearest folder upwards that has a manifest. It reads no file.
@@ -35,7 +46,7 @@ func Find(s Settings) (string, error) {
 			return dir, nil
 		}
 		if dir == filepath.Dir(dir) {
-			return "", problem.BadInput("there is %w in %s or above it", ErrNone, s.Dir).Hint("`gpuenv lock` starts a project here, from its dependency files if it has any")
+			return "", problem.BadInput("there is %w in %s or above it", ErrNone, s.Dir).Hint("`gpuenv lock` starts a project, from its dependency files if it has any")
 		}
 	}
 }
@@ -72,7 +83,7 @@ func (p *Project) setText(text []byte) (err error) {
 	if p.Manifest, err = manifest.Parse(text); err != nil {
 		return err
 	}
-	p.text = text
+	p.text, p.dependencies = text, nil
 	p.Env, err = p.Manifest.Env(p.Settings.Env)
 	return err
 }

@@ -1,10 +1,12 @@
 package project
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 
+	"gpuenv/activate/pyenv"
 	"gpuenv/fetch"
 	"gpuenv/resolver"
 	"gpuenv/resolver/lockfile"
@@ -16,18 +18,18 @@ import (
 type lockChange struct {
 	before, after *lockfile.Lock // before is empty where there was no lock
 	notes         []string
+	packager      string // who installed what was adopted, if that is not a wheel
 }
 
 // solve makes the next lock. With keepIndex, an index that only GPUENV_INDEX named stays in use, so that no command but `lock` changes the source unasked.
 func (p *Project) solve(ctx context.Context, upgrade resolver.Upgrade, keepIndex bool) (lockChange, error) {
-	requests, err := p.requests()
-	if err != nil {
-		return lockChange{}, err
+	before, unread := p.ReadLock()
+	if errors.Is(unread, errNoLock) {
+		unread = nil
 	}
-	before, err := p.ReadLock()
-	if errors.Is(err, errNoLock) {
-		before = &lockfile.Lock{}
-	} else if err != nil {
+	before = cmp.Or(before, &lockfile.Lock{})
+	requests, err := p.requests(before, true)
+	if err = cmp.Or(err, unread); err != nil {
 		return lockChange{}, err
 	}
 	from := p.namedSource()
@@ -43,7 +45,6 @@ func (p *Project) solve(ctx context.Context, upgrade resolver.Upgrade, keepIndex
 	change.after.IndexFromVariable = from.fromVariable && change.after.Index != p.recorded(source{location: p.locate(p.Manifest.Index)})
 	var components []string
 	for i, r := range requests {
-		requests[i].Previous, _ = before.Stack(r.Env.Name, r.Platform)
 		requests[i].Upgrade = upgrade
 		components, change.notes = append(components, r.Components()...), append(change.notes, r.Found.Notes...)
 	}
@@ -53,6 +54,9 @@ func (p *Project) solve(ctx context.Context, upgrade resolver.Upgrade, keepIndex
 	known, err := openReleases(ctx, p.Settings, from, components, upgrade.Any())
 	if err != nil {
 		return change, err
+	}
+	if python := p.Python(); python != nil && python.Kind == pyenv.Conda {
+		change.packager = "conda"
 	}
 	change.after.Stacks, err = p.solveAll(ctx, requests, known, components, change)
 	return change, err
@@ -73,11 +77,12 @@ func (p *Project) solveAll(ctx context.Context, requests []resolver.Request, kno
 			known.remember(change.before)
 		}
 		for _, request := range requests {
+			request.MayAskIndex = !known.wasAsked() && !p.Settings.Offline
 			stack, err := resolver.Solve(request, known.Catalog)
 			if err != nil {
 				return nil, err
 			}
-			stacks = append(stacks, stack)
+			stacks = append(stacks, orPrevious(stack, request.Previous))
 		}
 		return stacks, nil
 	}
@@ -95,6 +100,26 @@ func (p *Project) solveAll(ctx context.Context, requests []resolver.Request, kno
 		known.warnIfMissed(p.Settings)
 	}
 	return stacks, err
+}
+
+// orPrevious keeps a stack that does not say how it came about, as those of release 0.1.0 do not, where nothing else would change.
+func orPrevious(stack lockfile.Stack, previous *lockfile.Stack) lockfile.Stack {
+	if previous == nil {
+		return stack
+	}
+	bare := stack
+	bare.Frameworks, bare.Components = slices.Clone(stack.Frameworks), slices.Clone(stack.Components)
+	for i, f := range bare.Frameworks {
+		bare.Frameworks[i] = lockfile.Framework{Name: f.Name, Version: f.Version, Variant: f.Variant, CUDA: f.CUDA, Chosen: f.Chosen, Install: f.Install}
+	}
+	for i := range bare.Components {
+		bare.Components[i].Adopted, bare.Components[i].Provisional = false, false
+	}
+	encode := func(s lockfile.Stack) string { return string((&lockfile.Lock{Stacks: []lockfile.Stack{s}}).Encode()) }
+	if encode(bare) == encode(*previous) {
+		return *previous
+	}
+	return stack
 }
 
 // unanswered adds to a conflict that the index might have ended it. If the network failed, that is the failure.

@@ -30,12 +30,12 @@ func (c lockChange) report(r *report.Reporter, changed bool) {
 		}
 		if changed {
 			r.Info("%s", headline(stack, len(c.after.Stacks) > 1))
-			for _, line := range slices.Concat(frameworkChanges(*old, stack), componentChanges(*old, stack)) {
+			for _, line := range stackChanges(*old, stack, c.packager) {
 				r.Info(" %s", line)
 			}
 		}
 		for _, f := range stack.Frameworks {
-			if f.Chosen && len(f.Install) > 0 {
+			if f.Chosen && !f.Adopted && len(f.Install) > 0 {
 				install = append(install, fmt.Sprintf("The project leaves %s open, and the lock is for %s. To install that build:\n  %s", f.Name, f, strings.Join(f.Install, "\n  ")))
 			}
 		}
@@ -84,11 +84,19 @@ func headline(s lockfile.Stack, several bool) string {
 	return "Locked " + count + " for " + where
 }
 
-func frameworkChanges(old, now lockfile.Stack) []string {
-	return changes(old.Frameworks, now.Frameworks, func(f lockfile.Framework) string { return f.Name }, lockfile.Framework.String, func(lockfile.Framework) string { return "" })
+// stackChanges lists the frameworks and components that differ. packager installed what was adopted; "" is a wheel.
+func stackChanges(old, now lockfile.Stack, packager string) []string {
+	remark := func(f lockfile.Framework) string {
+		if f.Adopted {
+			return ", as installed"
+		}
+		return ""
+	}
+	frameworks := changes(old.Frameworks, now.Frameworks, func(f lockfile.Framework) string { return f.Name }, lockfile.Framework.String, remark)
+	return append(frameworks, componentChanges(old, now, packager)...)
 }
 
-func componentChanges(old, now lockfile.Stack) []string {
+func componentChanges(old, now lockfile.Stack, packager string) []string {
 	several := slices.ContainsFunc(slices.Concat(old.Components, now.Components), func(c lockfile.Component) bool {
 		return c.CUDA != 0 && c.CUDA != now.Toolkit()
 	})
@@ -102,6 +110,8 @@ func componentChanges(old, now lockfile.Stack) []string {
 		switch {
 		case len(c.Overrides) > 0:
 			return ", overriding: " + strings.Join(c.Overrides, "; ")
+		case c.Provider == lockfile.FromWheel && c.Adopted && packager != "":
+			return ", from " + packager
 		case c.Provider == lockfile.FromWheel:
 			return ", from its wheel"
 		}

@@ -1,38 +1,137 @@
 package pyenv
 
 import (
+	"cmp"
+	_ "embed"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
+	"sync"
 
+	"gpuenv/activate/elffile"
 	"gpuenv/resolver/frameworks"
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/table"
 	"gpuenv/resolver/version"
 )
 
 // Installed describes what Python would import, for frameworks.Identify. Sites that cannot be read are passed over.
-func (e *Env) Installed() []frameworks.Installed {
+// It leaves out the device code, which takes up to half a second to read.
+func (e *Env) Installed() []frameworks.Installed { return e.describe(false) }
+
+// Measured is Installed with the frameworks' device code.
+func (e *Env) Measured() []frameworks.Installed { return e.describe(true) }
+
+func (e *Env) describe(deviceCode bool) []frameworks.Installed {
 	distributions, _ := e.Distributions()
+	conda := e.condaPackages()
 	var all []frameworks.Installed
 	seen := map[string]bool{}
 	for _, d := range distributions {
-		if !seen[d.Name] {
-			all = append(all, frameworks.Installed{Name: d.Name, Version: d.Version, Requires: d.Requires, CUDA: d.builtWith()})
+		if seen[d.Name] {
+			continue
 		}
 		seen[d.Name] = true
+		installed := frameworks.Installed{Name: d.Name, Version: d.Version, Requires: d.Requires, Python: e.Version}
+		if frameworks.Knows(d.Name) {
+			d.readBuildInfo(&installed)
+			conda.readDepends(d, &installed)
+		}
+		if frameworks.IsCompiled(d.Name) && !installed.CPUOnly {
+			d.readBinaries(&installed, conda, deviceCode)
+		}
+		all = append(all, installed)
 	}
 	return all
 }
 
-// builtWith reads `cuda = '11.8'` from PyTorch's version.py. A conda or source build has no +cu118 to tell it.
-func (d Distribution) builtWith() version.Version {
-	if d.Name != "torch" {
-		return version.Version{}
+//go:embed data/builds.tsv
+var buildInfoTable string
+
+var buildInfos = sync.OnceValue(func() []table.Row {
+	return table.Read(buildInfoTable, func(row table.Row) table.Row { return row })
+})
+
+// readBuildInfo reads what a framework states of its own build. A conda or source build has no +cu118 in its version to tell it.
+func (d Distribution) readBuildInfo(into *frameworks.Installed) {
+	for _, row := range buildInfos() {
+		if !slices.Contains(row.Words("packages"), d.Name) {
+			continue
+		}
+		text, _ := readLimited(filepath.Join(d.Site, row.Text("file")), 64<<10)
+		into.CUDA = version.Leading(valueIn(text, row.Text("cuda"))).Prefix(2)
+		into.CuDNN = version.Leading(valueIn(text, row.Text("cudnn")))
+		into.CPUOnly = slices.Contains([]string{"None", "False"}, valueIn(text, row.Text("gpu")))
 	}
-	text, _ := readLimited(filepath.Join(d.Site, d.Name, "version.py"), 64<<10)
-	for line := range strings.Lines(text) {
-		if name, value, _ := strings.Cut(line, "="); strings.HasPrefix(name, "cuda ") || strings.HasPrefix(name, "cuda:") {
-			v, _ := version.Parse(strings.Trim(value, " '\"\r\n"))
-			return v
+}
+
+// valueIn finds a name's value in Python source, without its quotes. It reads `name = '1.2'`, `name: type = None` and `('name', '1.2')`.
+func valueIn(source, name string) string {
+	if name == "" {
+		return ""
+	}
+	match := regexp.MustCompile(`(?m)(?:^` + name + `\s*(?::[^=\n]*)?=|\(['"]` + name + `['"],)\s*['"]?([\w.]*)`).FindStringSubmatch(source)
+	if match == nil {
+		return ""
+	}
+	return match[1]
+}
+
+// readBinaries reads what a framework's own binaries link, and their device code if that is asked for. Their
+// strings are read only where nothing else tells the CUDA release. Files that cannot be read are passed over.
+func (d Distribution) readBinaries(into *frameworks.Installed, conda condaPackages, deviceCode bool) {
+	var files []*elffile.File
+	for _, path := range slices.Concat(d.binaryPaths(), conda.binariesBeside(d)) {
+		if _, isNVIDIAs := nvidia.OfLibrary(PublicName(filepath.Base(path))); isNVIDIAs {
+			continue
+		}
+		if file, err := elffile.Read(path); err == nil {
+			files, into.Links = append(files, file), appendNVIDIAs(into.Links, file.Needed)
 		}
 	}
-	return version.Version{}
+	isTold := !into.CUDA.IsZero() || slices.ContainsFunc(into.Links, func(name nvidia.Soname) bool { return name == name.Public() })
+	if !isTold && !d.namesNVIDIAWheel() {
+		for _, file := range files {
+			names, _ := file.LibraryNames()
+			into.Opens = appendNVIDIAs(into.Opens, names)
+		}
+	}
+	if deviceCode {
+		readDeviceCode(into, files)
+	}
+}
+
+// readDeviceCode goes by the binary with most kernels, counting each once for every architecture that it is built for.
+// Size alone misleads, as vLLM's attention kernels are for one architecture, and so does width, as PyTorch's MAGMA serves GPUs that the rest does not.
+func readDeviceCode(into *frameworks.Installed, files []*elffile.File) {
+	for _, file := range files {
+		code, sources, _ := file.UsualGPUCode() // the headers before any damage still count
+		if kernels := sources * len(code.SASS); kernels > into.Kernels {
+			into.SM, into.PTX, into.Kernels = code.SASS, cmp.Or(code.PTX...), kernels
+		}
+	}
+}
+
+func (d Distribution) binaryPaths() []string {
+	claims, _ := d.Binaries()
+	paths := make([]string, len(claims))
+	for i, claim := range claims {
+		paths[i] = claim.Path
+	}
+	return paths
+}
+
+func (d Distribution) namesNVIDIAWheel() bool {
+	return slices.ContainsFunc(d.Requires, func(line string) bool { return strings.HasPrefix(line, "nvidia-") })
+}
+
+// appendNVIDIAs adds those of the names that are NVIDIA's libraries, each once.
+func appendNVIDIAs(all []nvidia.Soname, names []string) []nvidia.Soname {
+	for _, name := range names {
+		if _, ok := nvidia.OfLibrary(PublicName(name)); ok && !slices.Contains(all, nvidia.Soname(name)) {
+			all = append(all, nvidia.Soname(name))
+		}
+	}
+	return all
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpuenv/activate/elffile"
 	"gpuenv/activate/internal/paths"
 	"gpuenv/resolver/nvidia"
 )
@@ -18,7 +19,7 @@ type Place string
 const (
 	InWheel  Place = "wheel"   // one of NVIDIA's own wheels
 	Bundled  Place = "bundled" // in a framework's folder, under its real name
-	Private  Place = "private" // in a framework's folder under a hashed name, which nothing else asks for
+	Private  Place = "private" // in a package's folder, where nothing else asks for it: under a hashed name, or off every run path
 	InPrefix Place = "conda"   // a conda package
 )
 
@@ -40,6 +41,13 @@ func (e *Env) Libraries() ([]Library, error) {
 	claims := map[string][]Claim{}
 	for _, claim := range slices.Concat(binaries...) {
 		claims[claim.Path] = append(claims[claim.Path], claim)
+	}
+	for _, p := range e.condaPackages().ofNVIDIA() {
+		for _, claim := range p.claims() {
+			if filepath.Dir(claim.Path) == filepath.Join(e.Prefix, "lib") {
+				claims[claim.Path] = append(claims[claim.Path], claim)
+			}
+		}
 	}
 	files := slices.Collect(maps.Keys(claims))
 	for _, dir := range e.libraryFolders() {
@@ -97,9 +105,38 @@ func (e *Env) library(path string, claims []Claim) (Library, bool) {
 		library.Place = InPrefix
 	case e.inNVIDIAWheel(library):
 		library.Place = InWheel
+	case len(claims) > 0 && isSetAside(path, claims[0].By):
+		library.Place = Private
 	}
 	_, err := os.Lstat(path)
 	return library, err == nil
+}
+
+// isSetAside reports whether a package can reach its copy of a library only by the full path, as Triton's profiler
+// does its CUPTI. The loader never takes such a copy for anybody else, so it is no rival to the locked one.
+func isSetAside(path string, owner Distribution) bool {
+	folder := filepath.Dir(path)
+	const usualDepth = 2 // torch/lib, or torchvision.libs
+	if relative, err := filepath.Rel(owner.Site, folder); err != nil || strings.Count(relative, "/") < usualDepth {
+		return false
+	}
+	component, _ := nvidia.OfLibrary(filepath.Base(path))
+	return !slices.ContainsFunc(owner.binaryPaths(), func(binary string) bool {
+		file, err := elffile.Read(binary)
+		if err != nil || isPartOf(component)(filepath.Base(binary)) {
+			return false
+		}
+		// What lies beside the copy and does not link it is one of its own helpers, as libnvperf_host is CUPTI's.
+		isHelper := filepath.Dir(binary) == folder && !slices.ContainsFunc(file.Needed, isPartOf(component))
+		return !isHelper && slices.Contains(file.RunFolders(), folder)
+	})
+}
+
+func isPartOf(component nvidia.Component) func(name string) bool {
+	return func(name string) bool {
+		other, _ := nvidia.OfLibrary(name)
+		return other.Name == component.Name
+	}
 }
 
 func (e *Env) inNVIDIAWheel(l Library) bool {

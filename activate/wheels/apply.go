@@ -1,7 +1,9 @@
 package wheels
 
 import (
+	"maps"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -9,6 +11,7 @@ import (
 	"gpuenv/activate/internal/atomicfile"
 	"gpuenv/activate/view"
 	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/nvidia"
 )
 
 // Prefix is the real path of the Python environment, or "" if there is none.
@@ -62,6 +65,9 @@ func revertAll(prefix, anchors string, chosen func(*redirect) bool) (restored []
 // Anchor makes the links through which a view reaches the copies used in place.
 func (p *Plan) Anchor() error {
 	for _, use := range p.InPlace {
+		if len(use.names) == 0 { // headers and programs are linked to directly
+			continue
+		}
 		if err := atomicfile.Symlink(use.Folder, use.anchor(p.request.Anchors)); err != nil {
 			return err
 		}
@@ -107,6 +113,11 @@ func (p *Plan) redirect(e *editor, mix Mix, folder string, layout *view.Layout, 
 	for _, need := range components[1:] { // $ORIGIN is the link's folder, so they are looked for there
 		needs = append(needs, librariesOf(layout, need, nil)...)
 	}
+	var tools map[string]string
+	if mix.toolFolder() != "" {
+		tools = toolsOf(layout, mix, r.Moved)
+		links, needs = slices.Sorted(maps.Keys(tools)), nil
+	}
 	inTheWay := func(name string) bool {
 		return e.exists(filepath.Join(r.Folder, name)) && !slices.Contains(r.Moved, name) && !r.owns(p.prefix, name)
 	}
@@ -124,7 +135,7 @@ func (p *Plan) redirect(e *editor, mix Mix, folder string, layout *view.Layout, 
 		return nil
 	}
 	r.Release, r.To = mix.Locked.Version.String(), to
-	return e.point(r, folder, links, needs)
+	return e.point(r, folder, links, needs, tools)
 }
 
 // hasOwnCopy reports whether a library's component has a redirect of its own in folder, as in CUDA 13's shared one.
@@ -134,19 +145,23 @@ func (p *Plan) hasOwnCopy(folder, name string) bool {
 	})
 }
 
-// librariesOf lists the sonames that a component has in the view, and those of also that lead to it too.
+// librariesOf lists the names that a component has in the view's lib: its sonames, its plugins, and those of also.
 func librariesOf(layout *view.Layout, c lockfile.Component, also []string) []string {
 	var names []string
 	sonames := c.Sonames()
 	if len(sonames) == 0 {
 		return nil
 	}
-	_, suffix, _ := strings.Cut(sonames[0], ".so")
+	suffix := nvidia.Soname(sonames[0]).Version()
 	for _, share := range layout.Shares {
 		for _, entry := range share.Entries {
-			name, inLib := strings.CutPrefix(entry.Path, "lib/")
-			isSoname := slices.Contains(sonames, name) || competes(name, sonames) && strings.HasSuffix(name, ".so"+suffix)
-			if inLib && same(share.Component, c) && (isSoname || slices.Contains(also, name)) {
+			folder, name := path.Split(entry.Path)
+			if folder != "lib/" || !same(share.Component, c) || !nvidia.Soname(name).IsLibrary() {
+				continue
+			}
+			_, isListed := nvidia.OfLibrary(name)
+			isSoname := slices.Contains(sonames, name) || competes(name, sonames) && nvidia.Soname(name).Version() == suffix
+			if isSoname || !isListed && c.URL == "" || slices.Contains(also, name) {
 				names = append(names, name)
 			}
 		}
@@ -167,16 +182,31 @@ func (p *Plan) relative(path string) string {
 func (p *Plan) Covers(folder string, layout *view.Layout) map[string]string {
 	covers := map[string]string{}
 	for _, mix := range p.Mixes {
+		inView := coversOf(layout, mix)
 		for _, name := range mix.names {
-			stem, _, _ := strings.Cut(name, ".so")
 			covers[filepath.Join(mix.Folder, name)] = ""
-			// A link and its target are one file to a mount, so every name of a library gets the same cover.
-			for _, soname := range librariesOf(layout, mix.Locked, nil) {
-				if strings.HasPrefix(soname, stem+".so") {
-					covers[filepath.Join(mix.Folder, name)] = filepath.Join(folder, "lib", soname)
-				}
+			if inView[name] != "" {
+				covers[filepath.Join(mix.Folder, name)] = filepath.Join(folder, inView[name])
 			}
 		}
 	}
 	return covers
+}
+
+// coversOf maps the names of a mix's files to paths in the view.
+func coversOf(layout *view.Layout, mix Mix) map[string]string {
+	if mix.toolFolder() != "" {
+		return toolsOf(layout, mix, mix.names)
+	}
+	inView := map[string]string{}
+	libraries := librariesOf(layout, mix.Locked, nil)
+	for _, name := range mix.names {
+		// A link and its target are one file to a mount, so every name of a library gets the same cover.
+		for _, library := range libraries {
+			if nvidia.Soname(library).Stem() == nvidia.Soname(name).Stem() {
+				inView[name] = "lib/" + library
+			}
+		}
+	}
+	return inView
 }

@@ -11,7 +11,7 @@ import (
 	"gpuenv/resolver/version"
 )
 
-// Copy is one component's shared libraries in one folder of a Python environment.
+// Copy is one component's shared libraries, or its run-time compiler's files, in one folder of a Python environment.
 type Copy struct {
 	component string
 	release   version.Version // zero if it cannot be told, or its files disagree
@@ -20,8 +20,11 @@ type Copy struct {
 	Folder    string          // its real path
 	names     []string
 
-	info    string // the package's .dist-info
-	whole   bool   // it has the main library and all that its RECORD lists, and none is a redirect
+	soname  nvidia.Soname   // of its main library; "" if it lacks that
+	sonames []string        // of all its files, which may have other names
+	toolkit version.Version // of the conda package that holds all of a CUDA release, if it is from that
+	info    string          // the package's .dist-info
+	whole   bool            // it has the main library and all that its RECORD lists, and none is a redirect
 	inConda bool
 	leadsTo string // the release that an outdated redirect gives
 }
@@ -44,6 +47,9 @@ func (c Copy) String() string {
 		return text + " in " + c.Folder
 	}
 	name, _, _ := strings.Cut(c.owner, " ")
+	if folder := c.toolFolder(); folder != "" {
+		return text + " in " + folder + " of " + name
+	}
 	return text + " of " + name
 }
 
@@ -56,35 +62,34 @@ func (c Copy) isWheel() bool {
 // lacksPart reports whether a framework has bundled less than the release may have, such as cuDNN's dispatcher alone.
 func (u Use) lacksPart() bool {
 	sonames := u.of.Sonames()
-	return !u.isWheel() && slices.ContainsFunc(sonames, func(soname string) bool {
-		main, _, _ := strings.Cut(sonames[0], ".so")
-		return strings.HasPrefix(soname, main) && !slices.Contains(u.names, soname)
+	isPackaged := u.isWheel() || u.inConda && u.owner != ""
+	return !isPackaged && slices.ContainsFunc(sonames, func(soname string) bool {
+		return strings.HasPrefix(soname, nvidia.Soname(sonames[0]).Stem()) && !slices.Contains(u.names, soname)
 	})
 }
 
-// isRelease compares as many parts as both have, from three on: a file tells 8.9.7 of 8.9.7.29.
 func (c Copy) isRelease(locked lockfile.Component) bool {
-	parts := max(min(c.release.Len(), locked.Version.Len()), min(3, locked.Version.Len()))
-	return c.release.Len() >= parts && c.release.Prefix(parts).Compare(locked.Version.Prefix(parts)) == 0 &&
-		(c.cuda == 0 || locked.CUDA == 0 || c.cuda == locked.CUDA)
+	if c.release.IsZero() {
+		return !c.toolkit.IsZero() && c.toolkit.Twin(locked.Toolkit)
+	}
+	return c.release.Twin(locked.Version) && (c.cuda == 0 || locked.CUDA == 0 || c.cuda == locked.CUDA)
 }
 
 func (c Copy) competesWith(locked lockfile.Component) bool {
-	return c.component == locked.Name && slices.ContainsFunc(c.names, func(name string) bool { return competes(name, locked.Sonames()) })
+	if c.toolFolder() != "" {
+		return c.component == locked.Name && c.release.Major() == locked.Version.Major()
+	}
+	return c.component == locked.Name && slices.ContainsFunc(slices.Concat(c.names, c.sonames), func(name string) bool { return competes(name, locked.Sonames()) })
 }
 
 // competes reports whether the loader could take a file of that name for one of the sonames, or for a part of the first.
 func competes(name string, sonames []string) bool {
-	for _, soname := range sonames {
-		if strings.HasPrefix(name+".", soname+".") {
-			return true
-		}
-	}
-	if len(sonames) == 0 {
-		return false
-	}
-	main, suffix, _ := strings.Cut(sonames[0], ".so")
-	return strings.HasPrefix(name, main+"_") && strings.Contains(name+".", ".so"+suffix+".")
+	own := nvidia.Soname(name)
+	return slices.ContainsFunc(sonames, func(other string) bool {
+		soname := nvidia.Soname(other)
+		isPart := other == sonames[0] && strings.HasPrefix(own.Stem(), soname.Stem()+"_")
+		return (isPart || own.Stem() == soname.Stem()) && own.Version().Len() >= soname.Version().Len() && own.Version().HasPrefix(soname.Version())
+	})
 }
 
 func (c Copy) anchor(anchors string) string {

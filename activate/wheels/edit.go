@@ -1,6 +1,7 @@
 package wheels
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -48,7 +49,7 @@ func (e *editor) save() error {
 		defer e.root.Remove(filepath.Dir(ownFolder))
 		return e.root.RemoveAll(ownFolder)
 	}
-	e.journal.Format = journalFormat
+	e.journal.Format = e.journal.format()
 	text, err := json.MarshalIndent(e.journal, "", "  ")
 	if err == nil {
 		err = e.root.MkdirAll(ownFolder, 0o777)
@@ -60,7 +61,8 @@ func (e *editor) save() error {
 }
 
 // point makes r's folder hold the links, and of the original files none.
-func (e *editor) point(r *redirect, view string, links, needs []string) error {
+// A link leads to the view's lib, unless elsewhere gives its name another path in the view.
+func (e *editor) point(r *redirect, view string, links, needs []string, elsewhere map[string]string) error {
 	first := len(r.Views) == 0
 	stale := slices.Concat(r.Links, r.Needs)
 	r.Done, r.Views = false, append(r.Views, view)
@@ -74,7 +76,7 @@ func (e *editor) point(r *redirect, view string, links, needs []string) error {
 		}
 	}
 	for _, name := range slices.Concat(needs, links) {
-		if err := e.link(r, view, name); err != nil {
+		if err := e.link(r, filepath.Join(view, cmp.Or(elsewhere[name], "lib/"+name))); err != nil {
 			return err
 		}
 	}
@@ -114,14 +116,14 @@ func (e *editor) keepOriginals(r *redirect) error {
 	return atomicfile.Sync(e.root, r.backup())
 }
 
-func (e *editor) link(r *redirect, view, name string) error {
+func (e *editor) link(r *redirect, target string) error {
 	beforeStep()
 	draft := filepath.Join(ownFolder, "_link")
 	_ = e.root.Remove(draft)
-	if err := e.root.Symlink(filepath.Join(view, "lib", name), draft); err != nil {
+	if err := e.root.Symlink(target, draft); err != nil {
 		return err
 	}
-	return e.root.Rename(draft, filepath.Join(r.Folder, name))
+	return e.root.Rename(draft, filepath.Join(r.Folder, filepath.Base(target)))
 }
 
 func (e *editor) remove(name string) error {

@@ -1,16 +1,17 @@
 package wheels
 
 import (
+	"cmp"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
 	"gpuenv/activate/elffile"
+	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/pyenv"
-	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/version"
 )
@@ -18,83 +19,183 @@ import (
 // inventory is what a Python environment holds, apart from intact redirects.
 type inventory struct {
 	*Plan
-	distributions func() []pyenv.Distribution
-	folders       map[string][]pyenv.Library // by real path
+	packages []pyenv.Package
+	folders  map[string][]pyenv.Library // by real path
+	copies   []Copy                     // of shared libraries, those of wheels first
+}
+
+// Installed lists the releases that a Python environment has in full, as they are without any redirect.
+func Installed(python *pyenv.Env) ([]resolver.Copy, error) {
+	prefix, err := filepath.EvalSymlinks(python.Prefix)
+	if err != nil {
+		return nil, err
+	}
+	j, err := readJournal(prefix)
+	if err != nil {
+		return nil, err
+	}
+	return (&Plan{request: Request{Python: python}, prefix: prefix, journal: j}).installed().releases(), nil
 }
 
 // installed passes over what cannot be read: Python could not load it either.
 func (p *Plan) installed() *inventory {
-	in := &inventory{Plan: p, folders: map[string][]pyenv.Library{}}
-	in.distributions = sync.OnceValue(func() []pyenv.Distribution {
-		all, _ := p.request.Python.Distributions()
-		return all
-	})
+	in := &inventory{Plan: p, packages: p.request.Python.Packages(), folders: map[string][]pyenv.Library{}}
 	libraries, _ := p.request.Python.Libraries()
 	for _, library := range libraries {
 		folder, err := filepath.EvalSymlinks(filepath.Dir(library.Path))
-		if _, dangling := os.Stat(library.Path); err != nil || dangling != nil {
-			continue
-		}
-		if r := p.journal.owning(p.prefix, folder, filepath.Base(library.Path)); r == nil || !r.isIntact(p.prefix) {
+		if err == nil && paths.Exists(library.Path) && !in.isRedirected(folder, filepath.Base(library.Path)) {
 			in.folders[folder] = append(in.folders[folder], library)
 		}
 	}
+	var bundled []Copy
+	for _, folder := range slices.Sorted(maps.Keys(in.folders)) {
+		for _, files := range groupByRelease(in.folders[folder]) {
+			if c := in.copyOf(folder, files); c.isWheel() {
+				in.copies = append(in.copies, c)
+			} else {
+				bundled = append(bundled, c)
+			}
+		}
+	}
+	in.copies = append(in.copies, bundled...)
 	return in
 }
 
-// copiesOf finds the copies that could load in place of a locked component, wheels first.
-func (in *inventory) copiesOf(locked lockfile.Component) []Copy {
-	var wheels, others []Copy
-	for _, folder := range slices.Sorted(maps.Keys(in.folders)) {
-		if c, ok := in.copyIn(folder, locked); ok && c.isWheel() {
-			wheels = append(wheels, c)
-		} else if ok {
-			others = append(others, c)
-		}
-	}
-	return append(wheels, others...)
+func (in *inventory) isRedirected(folder, name string) bool {
+	r := in.journal.owning(in.prefix, folder, name)
+	return r != nil && r.isIntact(in.prefix)
 }
 
-func (in *inventory) copyIn(folder string, locked lockfile.Component) (Copy, bool) {
-	sonames := locked.Sonames()
-	var rivals, rest []pyenv.Library
-	for _, library := range in.folders[folder] {
-		switch {
-		case library.Component.Name != locked.Name || library.Place == pyenv.Private:
-		case competes(filepath.Base(library.Path), sonames) || competes(sonameOf(library.Path), sonames):
-			rivals = append(rivals, library)
-		default:
-			rest = append(rest, library)
+func (in *inventory) releases() []resolver.Copy {
+	copies := slices.Clone(in.copies)
+	for _, r := range in.journal.Redirects {
+		if r.isIntact(in.prefix) {
+			copies = append(copies, r.copy(in.prefix))
 		}
 	}
-	// NVRTC's builtins carry their minor in their soname. Alone, they serve a private copy of NVRTC.
-	if !slices.ContainsFunc(rivals, func(l pyenv.Library) bool { return !strings.Contains(filepath.Base(l.Path), "-") }) {
-		return Copy{}, false
+	var all []resolver.Copy
+	for _, c := range copies {
+		// Before CUDA 13, NVVM's library is a part of nvcc, and has no soname in the tables.
+		if c.whole && c.release.Len() >= 3 && c.soname != "" {
+			all = append(all, resolver.Copy{Component: c.component, Version: c.release, CUDA: c.cuda, Soname: string(c.soname)})
+		}
 	}
-	c := Copy{component: locked.Name, Folder: folder, inConda: rivals[0].Place == pyenv.InPrefix}
-	owner, sole := ownerOf(rivals)
+	for _, p := range in.packages {
+		c := resolver.Copy{Component: p.Component.Name, Version: p.Release, CUDA: p.CUDA}
+		if c.Component != "" && c.Version.Len() >= 3 && !hasSoname(p) && !slices.Contains(all, c) {
+			all = append(all, c)
+		}
+	}
+	return all
+}
+
+func hasSoname(p pyenv.Package) bool {
+	return p.Component.Soname(cmp.Or(p.CUDA, nvidia.NewestMajor()), p.Release) != ""
+}
+
+// file is one name of a library, with the soname that the loader knows it by.
+type file struct {
+	pyenv.Library
+	soname nvidia.Soname
+}
+
+func (f file) name() string { return filepath.Base(f.Path) }
+
+// groupByRelease sorts a folder's libraries into those that load together: one component's, under one major.
+func groupByRelease(libraries []pyenv.Library) [][]file {
+	var groups [][]file
+	for _, library := range libraries {
+		f := file{library, nvidia.Soname(filepath.Base(library.Path))}
+		if elf, err := elffile.Read(library.Path); err == nil && !nvidia.Soname(elf.Soname).Version().IsZero() {
+			f.soname = nvidia.Soname(elf.Soname)
+		}
+		if library.Place == pyenv.Private || f.soname.Version().IsZero() {
+			continue
+		}
+		i := slices.IndexFunc(groups, func(group []file) bool {
+			return group[0].Component.Name == f.Component.Name && group[0].soname.Version().Major() == f.soname.Version().Major()
+		})
+		if i < 0 {
+			i, groups = len(groups), append(groups, nil)
+		}
+		groups[i] = append(groups[i], f)
+	}
+	// NVRTC's builtins have a dash in their name. Alone, they serve a private copy of NVRTC.
+	return slices.DeleteFunc(groups, func(group []file) bool {
+		return !slices.ContainsFunc(group, func(f file) bool { return !strings.Contains(f.name(), "-") })
+	})
+}
+
+func (in *inventory) copyOf(folder string, files []file) Copy {
+	component := files[0].Component
+	c := Copy{component: component.Name, Folder: folder, inConda: files[0].Place == pyenv.InPrefix}
+	files = withoutStrays(files)
+	for _, f := range files {
+		c.names, c.sonames = append(c.names, f.name()), append(c.sonames, string(f.soname))
+	}
+	owner, sole := in.ownerOf(files)
 	if owner.Name != "" {
-		c.owner, c.info = owner.Name+" "+owner.Version, owner.Info
+		c.owner, c.info = owner.String(), owner.Info
 	}
-	if _, _, isWheel := nvidia.OfWheel(owner.Name); isWheel && sole {
-		c.release, c.cuda = wheelRelease(owner)
-		rivals = append(rivals, slices.DeleteFunc(rest, func(l pyenv.Library) bool {
-			return len(l.Claims) != 1 || l.Claims[0].By.Info != owner.Info
-		})...)
-	} else {
-		c.release = in.releaseOf(rivals, locked, owner.Name)
+	switch p, isPackage := in.packageOf(owner); {
+	case isPackage && sole && p.Component.Name == component.Name:
+		c.release, c.cuda, c.names = p.Release, p.CUDA, append(c.names, in.librariesIn(folder, p)...)
+	default:
+		c.release = cmp.Or(releaseOf(files), in.statedRelease(c, owner.Name))
+		c.toolkit = in.condaToolkit(c)
 	}
-	for _, library := range rivals {
-		c.names = append(c.names, filepath.Base(library.Path))
+	c.names = slices.Compact(slices.Sorted(slices.Values(c.names)))
+	c.soname = mainSoname(c.sonames)
+	if majors := nvidia.MajorsOfSoname(string(c.soname)); len(majors) == 1 {
+		c.cuda = majors[0]
 	}
-	slices.Sort(c.names)
-	c.names = slices.Compact(c.names)
-	c.whole = slices.Contains(c.names, sonames[0]) && isComplete(owner) &&
+	c.whole = slices.Contains(c.names, string(c.soname)) && isComplete(owner) &&
 		!slices.ContainsFunc(c.names, func(name string) bool {
 			return in.journal.owning(in.prefix, folder, name) != nil || in.isCovered(filepath.Join(folder, name))
 		})
-	return c, true
+	return c
 }
+
+// withoutStrays leaves out a longer name that is a file of its own beside the soname's. The loader
+// never opens it, and it may be left from another wheel that was installed into the same folder.
+func withoutStrays(files []file) []file {
+	return slices.DeleteFunc(slices.Clone(files), func(f file) bool {
+		i := slices.IndexFunc(files, func(other file) bool { return other.name() == string(f.soname) })
+		return i >= 0 && len(f.Claims) > 0 && len(files[i].Claims) > len(f.Claims)
+	})
+}
+
+// mainSoname picks the soname of a component's main library, or gives "" if the tables know none of them as that.
+func mainSoname(names []string) nvidia.Soname {
+	for _, name := range names {
+		if nvidia.Soname(name).IsMain() && len(nvidia.MajorsOfSoname(name)) > 0 {
+			return nvidia.Soname(name)
+		}
+	}
+	return ""
+}
+
+func (in *inventory) packageOf(owner pyenv.Distribution) (pyenv.Package, bool) {
+	i := slices.IndexFunc(in.packages, func(p pyenv.Package) bool { return p.Info == owner.Info })
+	if i < 0 {
+		return pyenv.Package{}, false
+	}
+	return in.packages[i], true
+}
+
+// librariesIn lists all of a package's shared libraries in a folder. Among them are the plugins that its main library opens through $ORIGIN.
+func (in *inventory) librariesIn(folder string, p pyenv.Package) []string {
+	var names []string
+	for name, path := range p.Files() {
+		isLibrary := isInLib(name) && nvidia.Soname(filepath.Base(name)).IsLibrary()
+		if isLibrary && paths.Real(filepath.Dir(path)) == folder && paths.Exists(path) && !in.isRedirected(folder, filepath.Base(name)) {
+			names = append(names, filepath.Base(name))
+		}
+	}
+	return names
+}
+
+func isInLib(name string) bool { return filepath.Dir(name) == "lib" || filepath.Dir(name) == "lib64" }
 
 // isCovered reports whether a file is the view's only here, through a mount. No view may link to it.
 func (in *inventory) isCovered(path string) bool {
@@ -108,24 +209,20 @@ func (in *inventory) isCovered(path string) bool {
 	return errOwn == nil && errCover == nil && own != cover && os.SameFile(a, b)
 }
 
-func sonameOf(path string) string {
-	if file, err := elffile.Read(path); err == nil {
-		return file.Soname
-	}
-	return ""
-}
-
 // ownerOf goes by RECORD's hashes, since two wheels can claim one path and only one file is on disk.
 // It reports whether that distribution accounts for every file.
-func ownerOf(libraries []pyenv.Library) (owner pyenv.Distribution, sole bool) {
+func (in *inventory) ownerOf(files []file) (owner pyenv.Distribution, sole bool) {
 	sole = true
-	for _, library := range libraries {
-		if link, err := os.Readlink(library.Path); err == nil && !strings.Contains(link, "/") {
-			continue // another name for a file beside it
+	for _, f := range files {
+		link, err := os.Readlink(f.Path)
+		isOtherName := err == nil && !strings.Contains(link, "/")
+		// conda puts the unversioned name into a package of its own.
+		if isOtherName || f.Place == pyenv.InPrefix && nvidia.Soname(f.name()).Version().IsZero() {
+			continue
 		}
-		claim, ok := pyenv.Owner(library.Claims)
-		if !ok && len(library.Claims) > 0 {
-			claim = library.Claims[0]
+		claim, ok := pyenv.Owner(f.Claims)
+		if !ok && len(f.Claims) > 0 {
+			claim = f.Claims[0]
 		}
 		if owner.Name == "" {
 			owner = claim.By
@@ -142,114 +239,89 @@ func isComplete(owner pyenv.Distribution) bool {
 	binaries, _ := owner.Binaries()
 	return !slices.ContainsFunc(binaries, func(claim pyenv.Claim) bool {
 		_, isNVIDIAs := nvidia.OfLibrary(filepath.Base(claim.Path))
-		_, err := os.Stat(claim.Path)
-		return isNVIDIAs && err != nil
+		return isNVIDIAs && !paths.Exists(claim.Path)
 	})
 }
 
-func wheelRelease(wheel pyenv.Distribution) (version.Version, nvidia.Major) {
-	_, cuda, _ := nvidia.OfWheel(wheel.Name)
-	release, _, _ := strings.Cut(wheel.Version, ".post") // the same binaries, packed again
-	v, _ := version.Parse(release)
-	return v, cuda
-}
-
-// releaseOf asks the files themselves, and failing that what is known of the package that holds them.
-func (in *inventory) releaseOf(libraries []pyenv.Library, locked lockfile.Component, owner string) version.Version {
+// releaseOf asks the files themselves. It is zero if none tells, or if they disagree.
+func releaseOf(files []file) version.Version {
 	var found version.Version
-	for _, library := range libraries {
-		file, err := elffile.Read(library.Path)
+	for _, f := range files {
+		elf, err := elffile.Read(f.Path)
 		if err != nil {
 			continue
 		}
-		switch v := file.Version(); {
-		case v.Len() < 3 || v.Major() != locked.Version.Major(): // CUPTI's and NVTX's files are numbered otherwise
-		case v.HasPrefix(found):
-			found = v
-		case !found.HasPrefix(v):
+		switch v := elf.Version(); {
+		case v.Len() < 3:
+		case v.Differs(found):
 			return version.Version{}
-		}
-	}
-	if !found.IsZero() {
-		return found
-	}
-	if libraries[0].Place == pyenv.InPrefix {
-		return in.condaRelease(locked)
-	}
-	for _, build := range in.request.Builds {
-		for _, need := range build.Needs {
-			if build.Package == owner && need.Component == locked.Name && need.Bundled {
-				found = need.Pin
-			}
+		case v.Len() > found.Len():
+			found = v
 		}
 	}
 	return found
 }
 
-// condaRelease reads file names such as conda-meta/cuda-cupti-12.4.127-h6a678d5_1.json.
-func (in *inventory) condaRelease(locked lockfile.Component) version.Version {
-	entries, _ := os.ReadDir(filepath.Join(in.prefix, "conda-meta"))
-	for _, entry := range entries {
-		words := strings.Split(entry.Name(), "-")
-		if len(words) < 3 {
-			continue
+// statedRelease is what conda's list of packages, or the table of frameworks, says of a copy whose files do not tell.
+func (in *inventory) statedRelease(c Copy, owner string) version.Version {
+	for _, p := range in.packages {
+		if c.inConda && p.FromConda && p.Component.Name == c.component {
+			return p.Release
 		}
-		name := strings.Join(words[:len(words)-2], "-")
-		v, _ := version.Parse(words[len(words)-2])
-		if c, ok := nvidia.Lookup(name); ok && c.Name == locked.Name {
-			return v
-		}
-		if name == "cudatoolkit" && !v.IsZero() && v.Twin(locked.Toolkit) {
-			return locked.Version
+	}
+	for _, build := range in.request.Builds {
+		for _, need := range build.Needs {
+			if build.Package == owner && need.Component == c.component && need.Bundled {
+				return need.Pin
+			}
 		}
 	}
 	return version.Version{}
 }
 
-// toolWheel finds the wheel of a component that has no archive and no shared library, such as nvcc's ptxas.
-func (in *inventory) toolWheel(locked lockfile.Component) (Copy, bool) {
-	if locked.Provider != lockfile.FromWheel || len(locked.Sonames()) > 0 {
-		return Copy{}, false
-	}
-	for _, d := range in.distributions() {
-		component, _, _ := nvidia.OfWheel(d.Name)
-		c := Copy{component: component.Name, owner: d.Name + " " + d.Version, Folder: d.Site, info: d.Info, whole: true}
-		if c.release, c.cuda = wheelRelease(d); c.component == locked.Name && c.isRelease(locked) {
-			return c, true
+// condaToolkit is the release of conda's one package for all of CUDA, if the copy may be from that.
+func (in *inventory) condaToolkit(c Copy) version.Version {
+	for _, p := range in.packages {
+		if c.inConda && p.FromConda && p.Component.Name == "" {
+			return p.Release
 		}
 	}
-	return Copy{}, false
+	return version.Version{}
 }
 
 // filesOf maps paths in a view to the files of a copy that is used in place.
 func (in *inventory) filesOf(c Copy, anchor string) map[string]string {
 	files := map[string]string{}
+	for _, p := range in.packages {
+		isOwn := p.Info == c.info || p.FromConda && p.Component.Name == c.component && p.Release.Twin(c.release)
+		if isOwn && p.Component.Name != "" {
+			maps.Copy(files, toolkitFiles(p))
+		}
+	}
 	for _, name := range c.names {
 		files["lib/"+name] = filepath.Join(anchor, name)
 	}
 	// A bundled library finds its renamed neighbours through $ORIGIN, which is the view when it is opened there.
 	for _, library := range in.folders[c.Folder] {
-		if library.Place == pyenv.Private {
-			files["lib/"+filepath.Base(library.Path)] = filepath.Join(c.Folder, filepath.Base(library.Path))
-		}
-	}
-	for _, d := range in.distributions() {
-		if _, _, isWheel := nvidia.OfWheel(d.Name); !isWheel || d.Info != c.info {
-			continue
-		}
-		site, _ := filepath.EvalSymlinks(d.Site)
-		record, _ := d.Record()
-		for _, claim := range record {
-			inSite := strings.TrimPrefix(claim.Path, d.Site+"/")
-			if parts := strings.SplitN(inSite, "/", 3); len(parts) == 3 && parts[0] == "nvidia" && isToolkitFile(parts[2]) {
-				files[parts[2]] = filepath.Join(site, inSite)
-			}
+		if name := filepath.Base(library.Path); library.Place == pyenv.Private {
+			files["lib/"+name] = filepath.Join(c.Folder, name)
 		}
 	}
 	return files
 }
 
-func isToolkitFile(name string) bool {
-	top, _, nested := strings.Cut(name, "/")
-	return nested && slices.Contains([]string{"include", "bin", "nvvm"}, top) && !strings.HasSuffix(name, ".py") && !strings.HasSuffix(name, ".pyc")
+// toolkitFiles maps paths in a view to a package's headers and programs, and to what lies beside its libraries, such as device code.
+func toolkitFiles(p pyenv.Package) map[string]string {
+	files := map[string]string{}
+	site := paths.Real(p.Site)
+	for name, path := range p.Files() {
+		path = filepath.Join(site, strings.TrimPrefix(path, p.Site))
+		switch top, _, _ := strings.Cut(name, "/"); {
+		case isInLib(name) && (!hasSoname(p) || !nvidia.Soname(filepath.Base(name)).IsLibrary()):
+			files["lib/"+filepath.Base(name)] = path
+		case top != name && slices.Contains([]string{"include", "bin", "nvvm"}, top):
+			files[name] = path
+		}
+	}
+	return files
 }

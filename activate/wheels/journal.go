@@ -17,10 +17,12 @@ import (
 
 // These are relative to the environment's prefix.
 const (
-	ownFolder     = ".gpuenv/_wheels" // a project that is its own virtualenv keeps its links in .gpuenv too, and none has this name
-	journalPath   = ownFolder + "/journal.json"
-	journalFormat = 1
-	maxJournal    = 16 << 20
+	ownFolder   = ".gpuenv/_wheels" // a project that is its own virtualenv keeps its links in .gpuenv too, and none has this name
+	journalPath = ownFolder + "/journal.json"
+	maxJournal  = 16 << 20
+
+	librariesFormat = 1
+	toolsFormat     = 2 // it also lists files that are no libraries, which a reader of format 1 must refuse
 )
 
 // journal lists an environment's redirects. It is written before the changes that it describes,
@@ -71,7 +73,7 @@ func readJournal(prefix string) (*journal, error) {
 	if err == nil {
 		err = json.Unmarshal(j.text, j)
 	}
-	if err == nil && j.Format > journalFormat {
+	if err == nil && j.Format > toolsFormat {
 		return nil, problem.BadInput("%s was written by a newer gpuenv", path).Hint("upgrade gpuenv, or run `gpuenv restore` with the one that wrote it")
 	}
 	if err == nil && slices.ContainsFunc(j.Redirects, (*redirect).isUnsafe) {
@@ -84,10 +86,18 @@ func readJournal(prefix string) (*journal, error) {
 	return j, nil
 }
 
+// format is the oldest that can hold the journal.
+func (j *journal) format() int {
+	if slices.ContainsFunc(j.Redirects, func(r *redirect) bool { return slices.ContainsFunc(r.Moved, isToolName) }) {
+		return toolsFormat
+	}
+	return librariesFormat
+}
+
 func (r *redirect) isUnsafe() bool {
 	return r == nil || !nvidia.IsName(r.Component) || !filepath.IsLocal(r.Folder) || r.Info != "" && !filepath.IsLocal(r.Info) ||
 		slices.ContainsFunc(slices.Concat(r.Moved, r.Links, r.Needs), func(name string) bool {
-			return strings.Contains(name, "/") || !strings.Contains(name, ".so")
+			return strings.Contains(name, "/") || !nvidia.Soname(name).IsLibrary() && !isToolName(name)
 		})
 }
 
@@ -95,6 +105,7 @@ func (r *redirect) copy(prefix string) Copy {
 	c := Copy{
 		component: r.Component, release: r.Version, cuda: r.CUDA, owner: r.Package,
 		Folder: filepath.Join(prefix, r.Folder), names: r.Moved, whole: r.Whole, inConda: r.Folder == "lib",
+		soname: mainSoname(slices.Concat(r.Links, r.Moved)),
 	}
 	if r.Info != "" {
 		c.info = filepath.Join(prefix, r.Info)
@@ -107,7 +118,7 @@ func (r *redirect) backup() string { return filepath.Join(ownFolder, r.Component
 // owns reports whether name is still the link that gpuenv made.
 func (r *redirect) owns(prefix, name string) bool {
 	target, err := os.Readlink(filepath.Join(prefix, r.Folder, name))
-	return err == nil && slices.ContainsFunc(r.Views, func(view string) bool { return target == filepath.Join(view, "lib", name) })
+	return err == nil && filepath.Base(target) == name && slices.ContainsFunc(r.Views, func(view string) bool { return strings.HasPrefix(target, view+"/") })
 }
 
 func (r *redirect) isInstalled(prefix string) bool {

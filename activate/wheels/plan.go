@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"gpuenv/activate/pyenv"
+	"gpuenv/resolver"
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/nvidia"
@@ -23,6 +24,9 @@ type Request struct {
 	Root   string             // the project's real path
 	Builds []frameworks.Build // the installed frameworks, which tell the versions of what they bundle
 	Drift  []string           // what those need and the lock does not give
+
+	Declared []frameworks.Declared // the other installed packages' ranges, which a redirect must keep
+	GPUs     []nvidia.SM           // the target's and this machine's, on which it must bring no known fault
 
 	Keep    bool // wheels = "keep"
 	Allowed bool // the user lets the project edit this environment
@@ -46,6 +50,7 @@ type Plan struct {
 	request Request
 	prefix  string // the environment's real path
 	journal *journal
+	hazards []string // why the mixes may not be redirected
 }
 
 // Use is a copy at the locked version, which the view links to.
@@ -93,19 +98,28 @@ func Survey(request Request) (*Plan, error) {
 func (p *Plan) survey() {
 	installed := p.installed()
 	for _, locked := range p.request.Stack.Components {
-		for _, c := range installed.copiesOf(locked) {
-			p.judge(c, locked, installed)
+		for _, c := range installed.copies {
+			if c.toolFolder() == "" && c.competesWith(locked) {
+				p.judge(c, locked, installed)
+			}
+		}
+		for _, c := range installed.strayTools(locked) {
+			p.Mixes = append(p.Mixes, Mix{c, locked})
 		}
 	}
 	for _, r := range p.journal.Redirects {
 		p.judgeRedirect(r, installed)
 	}
 	for _, locked := range p.request.Stack.Components {
-		if c, ok := installed.toolWheel(locked); ok {
-			p.judge(c, locked, installed)
+		// A whole nvcc comes from the store, and so does all that it compiles with.
+		if use, ok := installed.toolsInPlace(locked); ok && (locked.Provider == lockfile.FromWheel || !p.needsArchive(use)) {
+			p.InPlace = append(p.InPlace, use)
 		}
 	}
 	p.findMissing()
+	if len(p.Mixes) > 0 {
+		p.hazards = resolver.Hazards(resolver.Request{Copies: installed.releases(), Declared: p.request.Declared, GPUs: p.request.GPUs}, p.request.Stack)
+	}
 }
 
 func (p *Plan) judge(c Copy, locked lockfile.Component, installed *inventory) {
@@ -113,7 +127,7 @@ func (p *Plan) judge(c Copy, locked lockfile.Component, installed *inventory) {
 	switch {
 	case !c.isRelease(locked):
 		p.Mixes = append(p.Mixes, Mix{c, locked})
-	case !used && c.whole && (!c.inConda || locked.Provider == lockfile.FromWheel):
+	case !used && c.whole:
 		use := Use{Copy: c, of: locked, Files: installed.filesOf(c, c.anchor(p.request.Anchors))}
 		use.AndArchive = locked.Provider == lockfile.FromArchive && p.needsArchive(use)
 		p.InPlace = append(p.InPlace, use)
@@ -134,6 +148,8 @@ func (p *Plan) judgeRedirect(r *redirect, installed *inventory) {
 		return
 	}
 	switch locked := p.request.Stack.Components[i]; {
+	case c.toolFolder() != "" && c.release.HasPrefix(locked.Version.Prefix(2)) && p.isOurs() && p.MayEdit():
+		p.Restores = append(p.Restores, c)
 	case c.isRelease(locked) && p.isOurs() && p.MayEdit():
 		p.Restores = append(p.Restores, c)
 		p.judge(c, locked, installed)
@@ -179,12 +195,11 @@ func same(a, b lockfile.Component) bool {
 
 func (p *Plan) needsArchive(use Use) bool {
 	_, compiling := p.request.Stack.Compiler()
-	for _, need := range nvidia.Named("nvcc").Dependencies(use.of.CUDA) {
-		if need.Name == use.of.Name && (compiling || need.How == nvidia.JIT) {
-			return true
-		}
-	}
-	return use.of.Static || use.lacksPart() || compiling && !use.hasHeaders()
+	isCompilerPart := use.of.Name == "nvcc" && !use.of.JITOnly || slices.ContainsFunc(nvidia.Named("nvcc").Dependencies(use.of.CUDA), func(need nvidia.Dependency) bool {
+		return need.Name == use.of.Name
+	})
+	lacksHeaders := !use.hasHeaders() && !use.of.JITOnly
+	return use.of.Static || use.lacksPart() || compiling && (isCompilerPart || lacksHeaders)
 }
 
 // withNeeds lists a component, then all that it links or opens.
@@ -220,14 +235,14 @@ func (p *Plan) Watched() []string {
 		paths = append(paths, site, filepath.Join(site, "nvidia"))
 	}
 	if p.request.Python.Kind == pyenv.Conda {
-		paths = append(paths, filepath.Join(p.prefix, "lib"))
+		paths = append(paths, filepath.Join(p.prefix, "lib"), filepath.Join(p.prefix, "conda-meta"))
 	}
 	for _, use := range p.InPlace {
-		paths = append(paths, use.anchor(p.request.Anchors))
+		paths = append(paths, use.anchor(p.request.Anchors), use.Files["bin/ptxas"])
 		paths = append(paths, use.Paths()...)
 	}
 	for _, mix := range slices.Concat(p.Mixes, p.Redirected) {
 		paths = append(append(paths, mix.Folder), mix.Paths()...)
 	}
-	return paths
+	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
 }

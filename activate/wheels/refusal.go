@@ -55,12 +55,16 @@ func (p *Plan) Refusal() error {
 	var installs []string
 	for _, mix := range p.Mixes {
 		refusal.Detail("%v", mix)
-		if mix.Locked.Provider == lockfile.FromWheel {
+		if _, isElsewhere := p.Use(mix.Locked); mix.Locked.Provider == lockfile.FromWheel && !isElsewhere {
 			installs = append(installs, requirement(mix.Locked))
 		}
 	}
 	const isolate = "`gpuenv run --isolate` and `gpuenv shell --isolate` lay the locked libraries over these, and change no file"
 	switch {
+	case len(p.hazards) > 0:
+		refusal.Details = append(refusal.Details, p.hazards...)
+		return refusal.Hint("that redirect is not safe; `gpuenv lock` keeps what is installed, unless gpuenv.toml asks for another release").
+			Hint("`gpuenv why NAME` shows what holds a library to its version")
 	case p.request.Isolate && len(installs) == 0:
 		return nil
 	case len(p.request.Drift) > 0:
@@ -72,7 +76,7 @@ func (p *Plan) Refusal() error {
 	case len(installs) > 0:
 		refusal.Detail("NVIDIA has no archive of %s to put in its place", strings.Join(installs, " or "))
 		return refusal.Hint("run `pip install --force-reinstall --no-deps %s`", strings.Join(installs, " ")).
-			Hint("or lock what is installed: `gpuenv add --from %s`", p.request.Python.Prefix)
+			Hint("or lock what is installed, where the project allows it: `gpuenv lock`")
 	case p.request.Keep:
 		return refusal.Detail(`gpuenv.toml says wheels = "keep"`).Hint(isolate).Hint(`or install the locked versions, or set wheels = "auto"`)
 	case slices.ContainsFunc(p.Mixes, func(m Mix) bool { return p.relative(m.Folder) == "" }):

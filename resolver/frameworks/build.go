@@ -17,6 +17,10 @@ type Found struct {
 	Pins     []Pin
 	Warnings []string // free of line numbers, since they go into the lock
 	Notes    []string // choices made while reading, and how to choose otherwise; shown, not locked
+
+	// Identify adds these for Adopt.
+	cpuBuilds []Build
+	versions  map[string]string // of every installed distribution
 }
 
 // Use is one framework that the project runs on the GPU.
@@ -25,7 +29,11 @@ type Use struct {
 	Asked   string // the demand in a canonical form, such as ">=2.8,<2.9 from cu128"; staleness is judged on it
 	At      problem.Position
 	Open    bool    // the project leaves the version or the variant to gpuenv
-	Builds  []Build // those that meet the demand, best first; exactly one unless Open
+	Builds  []Build // those that meet the demand, best first; unless Open, the table has exactly one of them
+
+	Installed *Build // what the Python environment has, whether or not it meets the demand; set by Adopt
+
+	demand *demand
 }
 
 // Pin is an NVIDIA wheel that the project's own files name.
@@ -35,14 +43,26 @@ type Pin struct {
 	Version   version.Version // from ==; else zero
 	Range     version.Range   // from any other specifier
 	Direct    bool            // the project asks for it itself, and not only through a framework's dependencies
+	Resolved  bool            // a resolver listed it, so it may be only that one's pick from a range
+	Tabled    bool            // the files name only a release of cuda-toolkit, and the version is the table's
 	At        problem.Position
 }
+
+// Basis is where the facts of a build come from.
+type Basis int
+
+const (
+	FromTable Basis = iota
+	FromFiles       // it is installed in the Python environment
+	FromLock        // it was installed where the lock was made
+)
 
 // Build is one released build of a framework.
 type Build struct {
 	Package string
 	Version string // a Python version without its local part, or a prefix such as "2.15"
 	Variant string // "cu118"
+	Basis   Basis
 
 	CUDA  version.Version // built with, as precisely as is known; zero if it follows another framework
 	Needs []Need
@@ -56,8 +76,9 @@ type Build struct {
 	Warnings []string // known faults and guesses that come with this build
 	Faults   []string // the known faults among Warnings
 
-	row     *row // the facts it was made from
-	setting setting
+	row       *row // the facts it was made from
+	setting   setting
+	solvedFor []string // for FromLock: the demands on this framework that the lock lists
 }
 
 // setting is what a project adds to a row's facts. A build's alternatives keep it.
@@ -67,6 +88,7 @@ type setting struct {
 	companions []string // the project's packages that are installed along with the build
 	present    []string // components that the project's own pins bring
 	conda      bool     // conda installs it
+	measured   bool     // the row's wheels were read from this very build, whatever its platform or packager
 	unpaired   bool     // no choice suits the framework it follows, which a warning has said
 }
 
@@ -78,6 +100,7 @@ type Need struct {
 	Why         string          // the reason for Range, completing "<build> needs <component> <range>: ..."
 	Unverified  bool            // Range may warn but never refuse
 	Pin         version.Version // the exact version that it ships with, as a wheel or bundled
+	Floating    bool            // its installer brings the library too, at the newest version in Range
 	Bundled     bool            // that copy lies in the framework's own folder
 	Unversioned bool            // it can open the library only by its unversioned name
 	JITOnly     bool            // nvcc, for ptxas, nvlink and libdevice alone

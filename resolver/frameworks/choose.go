@@ -150,9 +150,8 @@ func (f *finder) chooseVariant(d *demand, v pypi.Version, s setting) []Build {
 func (f *finder) plainRows(d *demand, rows []*row) []*row {
 	pins := f.pinsOf(d.name, true)
 	matches := func(r *row) int {
-		wheels := readWheels(r.wheels)
 		count := 0
-		for _, w := range wheels {
+		for _, w := range r.wheels {
 			if slices.ContainsFunc(pins, func(p Pin) bool {
 				return p.Component == w.component && int(p.CUDA) == r.cuda.Major() && !w.pin.IsZero() && p.Version.Twin(w.pin)
 			}) {
@@ -160,7 +159,7 @@ func (f *finder) plainRows(d *demand, rows []*row) []*row {
 			}
 		}
 		// A few equal pins may be there for another framework.
-		if r.bundled || count*2 <= len(wheels) {
+		if r.bundled || count*2 <= len(r.wheels) {
 			return 0
 		}
 		return count

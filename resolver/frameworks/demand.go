@@ -15,6 +15,7 @@ import (
 type demand struct {
 	name      string
 	specifier pypi.Specifier // without local versions
+	stated    pypi.Specifier // the same, before a companion narrowed it
 	extras    []string
 	told      tag   // the variant, where a file leaves no doubt
 	offered   []tag // the variants of other indexes that are searched, best first
@@ -24,11 +25,12 @@ type demand struct {
 
 	direct, locked bool
 	named          bool // by the manifest
+	auto           bool // the manifest names it, and leaves the build open
 	constraint     bool // nothing asks for it yet
 	variantOpen    bool // another package brings it, in whichever variant suits that one
 
 	bounds     []func(pypi.Version) bool // from its companions
-	boundedBy  []string
+	boundedBy  []*demand
 	companions []string
 }
 
@@ -160,10 +162,21 @@ func (d *demand) asked() string {
 	} else if len(d.offered) > 0 {
 		text += " from " + joinTags(d.offered)
 	}
-	if len(d.boundedBy) > 0 {
-		text += " for " + strings.Join(d.boundedBy, " and ")
+	var companions []string
+	for _, companion := range d.boundedBy {
+		companions = append(companions, companion.name+companion.specifier.String())
+	}
+	if len(companions) > 0 {
+		text += boundsWord + strings.Join(companions, " and ")
 	}
 	return text
+}
+
+const boundsWord = " for "
+
+// cutBounds splits a demand's canonical form before the companions that bound it.
+func cutBounds(asked string) (own, companions string, found bool) {
+	return strings.Cut(asked, boundsWord)
 }
 
 func joinTags(tags []tag) string {
@@ -213,7 +226,7 @@ func demandOfEntry(entry manifest.Framework) (*demand, error) {
 
 func badEntry(entry manifest.Framework, reason string) error {
 	return problem.BadInput("%s: %s = %q: %s", entry.At, entry.Package, entry.Spec, reason).
-		Hint(`write a version such as "2.5.1" or "2.5.1+cu124", a range such as ">=2.4,<3", "*", or false`)
+		Hint(`write a version such as "2.5.1" or "2.5.1+cu124", a range such as ">=2.4,<3", "*", "auto" or false`)
 }
 
 // checkName refuses a key of [frameworks] that leads to no GPU build.

@@ -31,6 +31,9 @@ type Fault struct {
 	Summary string
 	Source  string
 	Refuses bool // no stack may hold the release; otherwise it only warns
+
+	Harms  bool            // it can give wrong results, so no installed release is redirected to this one
+	Mended version.Version // the wheel that mends it, for where no archive does; may be zero
 }
 
 //go:embed data/faults.tsv
@@ -38,7 +41,7 @@ var faultTable string
 
 var faultsBySubject = sync.OnceValue(func() map[string][]table.Row {
 	all := map[string][]table.Row{}
-	for _, r := range table.Read(faultTable, func(r table.Row) table.Row { return r }) {
+	for _, r := range rowsOf(faultTable) {
 		all[r.Text("subject")] = append(all[r.Text("subject")], r)
 	}
 	return all
@@ -53,7 +56,9 @@ func Faults(release Release, around Around) []Fault {
 			bounds, v = r.Text("toolkits"), release.Toolkit
 		}
 		if version.MustParseRange(bounds).Contains(v) && around.meets(r) {
-			faults = append(faults, Fault{Summary: r.Text("summary"), Source: r.Text("source"), Refuses: r.Yes("refuses")})
+			fault := Fault{Summary: r.Text("summary"), Source: r.Text("source"), Refuses: r.Yes("refuses"), Harms: r.Text("refuses") != "no"}
+			fault.Mended, _ = version.Parse(r.Text("mended"))
+			faults = append(faults, fault)
 		}
 	}
 	return faults

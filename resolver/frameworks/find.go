@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/problem"
 	"gpuenv/resolver/pypi"
 )
 
@@ -20,22 +22,14 @@ type finder struct {
 	demands  map[string]*demand
 	disabled []string // packages, and the families of those with builds
 	pins     []ownPin
+
+	site   *site   // for Identify: the environment that the packages are installed in
+	atHand []Build // for Adopt: the builds that are installed, then those of the lock
 }
 
 // Find gives the builds that a project's packages and the manifest's [frameworks] come to on one platform.
 func Find(packages []Package, overrides []manifest.Framework, platform artifact.Platform) (Found, error) {
-	fromFiles := newFinder(packages, platform)
-	fromFiles.finish()
-	if len(overrides) == 0 {
-		return fromFiles.Found, nil
-	}
-	f := newFinder(packages, platform)
-	if err := f.override(overrides); err != nil {
-		return Found{}, err
-	}
-	f.dropReplacedPins(fromFiles.Uses)
-	f.finish()
-	return f.Found, nil
+	return Adopt(packages, overrides, platform, Found{}, nil)
 }
 
 func newFinder(packages []Package, platform artifact.Platform) *finder {
@@ -101,7 +95,7 @@ func (f *finder) mentionPart(p Package) {
 	}
 }
 
-// override lays [frameworks] over the files. An entry replaces all that they say of its family.
+// override lays [frameworks] over the files. An entry other than "auto" replaces all that they say of its family.
 func (f *finder) override(entries []manifest.Framework) error {
 	var named []*demand
 	for _, entry := range entries {
@@ -112,6 +106,10 @@ func (f *finder) override(entries []manifest.Framework) error {
 		k := kinds()[name]
 		if k.role == roleAlias {
 			name = k.of
+		}
+		if strings.EqualFold(strings.TrimSpace(entry.Spec), Auto) && !entry.Disabled {
+			f.nameAuto(name, entry.At)
+			continue
 		}
 		var d *demand
 		if !entry.Disabled {
@@ -136,6 +134,21 @@ func (f *finder) override(entries []manifest.Framework) error {
 	return nil
 }
 
+// nameAuto makes a framework count, with whatever the files say of it. It yields to another member of its family that they name.
+func (f *finder) nameAuto(name string, at problem.Position) {
+	d, ok := f.demands[name]
+	if !ok {
+		for other, rival := range f.demands {
+			if kinds()[other].hasBuilds() && family(other) == family(name) && !rival.constraint {
+				return
+			}
+		}
+		d = demandOf(Package{Name: name, At: at})
+		f.demands[name] = d
+	}
+	d.named, d.auto, d.direct, d.constraint = true, true, true, false
+}
+
 func (f *finder) sortedDemands() []*demand {
 	return slices.SortedFunc(maps.Values(f.demands), func(a, b *demand) int { return cmp.Compare(a.name, b.name) })
 }
@@ -143,6 +156,9 @@ func (f *finder) sortedDemands() []*demand {
 func (f *finder) finish() {
 	for _, d := range f.sortedDemands() {
 		f.imply(d)
+	}
+	for _, d := range f.demands {
+		d.stated = d.specifier
 	}
 	for _, d := range f.sortedDemands() {
 		f.bind(d)
@@ -158,7 +174,7 @@ func (f *finder) finish() {
 	for _, p := range f.pins {
 		f.Pins = append(f.Pins, p.Pin)
 	}
-	if f.platform != artifact.X86_64 && len(f.Uses) > 0 {
+	if f.platform != artifact.X86_64 && slices.ContainsFunc(f.Uses, func(u Use) bool { return u.Builds[0].Basis == FromTable }) {
 		f.warn("the framework facts are for x86-64, so on %s only the project's own nvidia-* pins are certain; some Arm wheels, such as older ones of PyTorch, use no GPU", f.platform)
 	}
 	slices.Sort(f.CPUOnly)
@@ -208,8 +224,13 @@ func (f *finder) use(d *demand) {
 		f.CPUOnly = append(f.CPUOnly, d.name)
 		return
 	}
-	f.Uses = append(f.Uses, Use{Package: d.name, Asked: d.asked(), At: d.at, Open: open, Builds: builds})
-	if d.foreign != "" && !builds[0].CUDA.IsZero() {
+	if f.site != nil {
+		builds, open = []Build{f.site.measured(d, builds[0])}, false
+	}
+	use := Use{Package: d.name, Asked: d.asked(), At: d.at, Open: open, Builds: builds, demand: d}
+	f.adopt(d, &use)
+	f.Uses, builds = append(f.Uses, use), use.Builds
+	if d.foreign != "" && !builds[0].CUDA.IsZero() && !builds[0].setting.measured {
 		f.warn("%s %s, and gpuenv goes by what its makers' wheel needs; `gpuenv doctor` checks the installed build", d.name, d.foreign)
 	}
 	if kinds()[d.name].role == roleDirect && !d.named && (len(builds[0].Needs) > 0 || !builds[0].CUDA.IsZero()) {

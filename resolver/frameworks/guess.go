@@ -28,7 +28,7 @@ func (f *finder) guess(d *demand, v pypi.Version, t tag, s setting) Build {
 	}
 	b := r.build(v, s)
 	b.UnverifiedGPU = true
-	b.Unverified = cuda.IsZero() && !b.isNamedForVariant()
+	b.Unverified = cuda.IsZero() && !isNamedFor(b.Package, b.Variant)
 	for i := range b.Needs {
 		b.Needs[i].Unverified = b.Needs[i].Unverified || !pinned
 	}
@@ -94,7 +94,7 @@ func boolToInt(b bool) int {
 // adapted copies a row for another CUDA version, without the facts that go with its own.
 func (r *row) adapted(t tag, cuda version.Version) *row {
 	copied := *r
-	copied.unverified, copied.beside, copied.isDefault = nil, nil, t == ""
+	copied.unverified, copied.beside, copied.isDefault, copied.measured = nil, nil, t == "", false
 	if t == "" && !cuda.IsZero() {
 		t = tagOfCUDA(cuda)
 	}
@@ -102,13 +102,14 @@ func (r *row) adapted(t tag, cuda version.Version) *row {
 		return &copied
 	}
 	copied.variant, copied.cuda, copied.sm, copied.ptx, copied.wheels = t, cuda, nil, 0, nil
-	for _, w := range readWheels(r.wheels) {
+	copied.links, copied.declares = nil, false
+	for _, w := range r.wheels {
 		sameMajor := r.cuda.Major() == cuda.Major()
 		switch {
 		case sameMajor && !w.pin.IsZero() && !nvidia.Named(w.component).InToolkit():
-			copied.wheels = append(copied.wheels, w.component+"="+w.pin.String())
+			copied.wheels = append(copied.wheels, w)
 		case isCommon(w.component) && w.component != "nvtx" && (sameMajor || w.component != "nvjitlink"):
-			copied.wheels = append(copied.wheels, w.component)
+			copied.wheels = append(copied.wheels, wheel{component: w.component})
 		}
 	}
 	return &copied
@@ -116,12 +117,12 @@ func (r *row) adapted(t tag, cuda version.Version) *row {
 
 // takePins replaces the row's wheels with the project's own pins of its CUDA major.
 func (r *row) takePins(pins []Pin) {
-	r.wheels, r.bundled = nil, false
+	r.wheels, r.bundled, r.declares = readWheels([]string{"unpinned"}), false, false
 	for _, p := range pins {
 		if int(p.CUDA) != r.cuda.Major() || p.Version.IsZero() {
 			continue
 		}
-		r.wheels = append(r.wheels, p.Component+"="+p.Version.String())
+		r.wheels = joinWheel(r.wheels, wheel{component: p.Component, pin: p.Version})
 		if p.Component == "cudnn" {
 			r.cudnn = p.Version.Prefix(2)
 		}
@@ -129,18 +130,21 @@ func (r *row) takePins(pins []Pin) {
 	if !slices.ContainsFunc(pins, func(p Pin) bool { return p.Component == "cudnn" && !p.Version.IsZero() }) {
 		r.unverified = []string{"cudnn"}
 	}
-	r.wheels = append([]string{"unpinned"}, r.wheels...)
 }
 
 // addWheelsOf adds the wheels that a lockfile shows the build to bring, where the table misses them or their versions.
+// A lockfile does not say which of them the build pins, so that is assumed only where a typed row says that it pins others.
 func (b *Build) addWheelsOf(pins []Pin) {
 	for _, p := range pins {
 		if int(p.CUDA) != b.CUDA.Major() || len(b.row.wheels) == 0 || p.Version.IsZero() {
 			continue
 		}
-		if i := indexOfNeed(b.Needs, p.Component); i < 0 {
-			b.Needs = append(b.Needs, Need{Component: p.Component, CUDA: p.CUDA, Pin: p.Version, JITOnly: p.Component == "nvcc", Optional: true})
-		} else if b.Needs[i].Pin.IsZero() && b.row.pinsWheels() && b.Needs[i].Range.Contains(p.Version) {
+		i := indexOfNeed(b.Needs, p.Component)
+		if i < 0 {
+			i, b.Needs = len(b.Needs), append(b.Needs, Need{Component: p.Component, CUDA: p.CUDA, JITOnly: p.Component == "nvcc", Optional: true})
+		}
+		mayPin := !b.row.declares && b.row.pinsWheels() && !nvidia.Named(p.Component).IsLinker()
+		if mayPin && b.Needs[i].Pin.IsZero() && b.Needs[i].Range.Contains(p.Version) {
 			b.Needs[i].Pin = p.Version
 		}
 	}
@@ -148,5 +152,5 @@ func (b *Build) addWheelsOf(pins []Pin) {
 
 // pinsWheels is false for a framework that declares ranges. It is locked with the newest wheels, which say little about its build.
 func (r *row) pinsWheels() bool {
-	return slices.ContainsFunc(readWheels(r.wheels), func(w wheel) bool { return !w.pin.IsZero() })
+	return slices.ContainsFunc(r.wheels, func(w wheel) bool { return !w.pin.IsZero() })
 }

@@ -1,6 +1,8 @@
 package frameworks
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 
 	"gpuenv/resolver/artifact"
@@ -10,78 +12,157 @@ import (
 	"gpuenv/resolver/version"
 )
 
-// Installed is a distribution in a Python environment.
+// Installed is a distribution in a Python environment. Only its name and version must be given.
 type Installed struct {
 	Name     string
 	Version  string          // with its local part
 	Requires []string        // its Requires-Dist lines
-	CUDA     version.Version // what its own files say it was built with, if they were read
+	Python   version.Version // the environment's major.minor, on which those lines may depend
+
+	CUDA, CuDNN version.Version // what its own files say it was built with
+	CPUOnly     bool            // they say that it was built without CUDA
+
+	// Conda is nil unless conda installed it. It then has the ranges that conda's record puts on NVIDIA's components.
+	Conda map[string]version.Range
+
+	Links, Opens []nvidia.Soname // NVIDIA's libraries that its binaries link, and those that their strings name
+	SM           []nvidia.SM     // the machine code of its main binary
+	PTX          nvidia.SM       // the oldest PTX there
+	Kernels      int             // how much machine code that has: its source files times its architectures
 }
 
-// Identify gives the builds that are installed, one for each Use.
-// The pins are those that the frameworks declare, else the NVIDIA wheels that are there.
+// IsCompiled reports whether a distribution's binaries can tell which build of a framework it is.
+// Those of Triton or bitsandbytes cannot: they serve every CUDA release.
+func IsCompiled(name string) bool {
+	name = pypi.Normalize(name)
+	k := kinds()[name]
+	hasCUDA := func(r *row) bool { return !r.cuda.IsZero() }
+	return (k.hasBuilds() || k.role == roleAlias) && slices.ContainsFunc(rowsByName()[subject(name)], hasCUDA)
+}
+
+// Identify gives the builds that are installed, one for each Use. What a build's own files say outranks
+// the table, which only adds what no file tells. The pins are those that the frameworks declare.
 func Identify(installed []Installed, platform artifact.Platform) Found {
-	var packages []Package
-	index := map[string]int{}
-	for _, i := range installed {
-		p := Package{Name: pypi.Normalize(i.Name), Variant: string(tagOfCUDA(i.CUDA)), Direct: true, Locked: true}
-		p.At = problem.Position{File: p.Name + " " + i.Version}
-		if v, err := pypi.ParseVersion(i.Version); err == nil {
-			p.Specifier = pypi.Exactly(v)
-		}
-		index[p.Name] = len(packages)
-		packages = append(packages, p)
-	}
-	env := pypi.Environment{Machine: Machine(platform), Python: "3.12.0"}
-	declared := map[string]bool{}
-	for n, i := range installed {
-		name := packages[n].Name
-		env.Extras = installedExtras(name, i.Requires, index, env)
-		packages[n].Extras = env.Extras
-		for _, line := range i.Requires {
-			r, err := pypi.ParseRequirement(line)
-			// All that cuda-toolkit requires is behind its extras.
-			if err != nil || name != toolkitPackage && !r.Marker.Holds(env) {
-				continue
-			}
-			_, _, isWheel := nvidia.OfWheel(r.Name)
-			_, isExact := r.Specifier.Exact()
-			if (isWheel || r.Name == toolkitPackage) && isExact && Knows(name) {
-				packages = append(packages, Package{Name: r.Name, Extras: r.Extras, Specifier: r.Specifier, At: packages[n].At, Via: []string{name}, Locked: true})
-				// The pins tell more than the CUDA version does: PyTorch has two wheels for some.
-				declared[r.Name], packages[n].Variant = true, ""
-			} else if at, ok := index[r.Name]; ok {
-				packages[at].Direct, packages[at].Via = false, append(packages[at].Via, name)
-			}
-		}
-	}
-	packages = append(slices.DeleteFunc(slices.Clone(packages[:len(installed)]), func(p Package) bool { return declared[p.Name] }), packages[len(installed):]...)
-	f := newFinder(packages, platform)
+	s := newSite(installed, platform)
+	f := newFinder(s.packages(), platform)
+	f.site = s
 	f.finish()
-	for i := range f.Uses {
-		f.Uses[i].Open, f.Uses[i].Builds = false, f.Uses[i].Builds[:1]
+	f.versions = map[string]string{}
+	for name, i := range s.installed {
+		f.versions[name] = i.Version
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.installed)) {
+		k := kinds()[name]
+		if k.hasBuilds() && (slices.Contains(f.CPUOnly, name) || slices.Contains(f.CPUOnly, k.follows)) {
+			f.cpuBuilds = append(f.cpuBuilds, cpuBuild(name, s.installed[name].Version, FromFiles)...)
+		}
+	}
+	for _, use := range f.Uses {
+		for _, need := range use.Builds[0].Needs {
+			if !need.Pin.IsZero() && !need.Bundled {
+				f.Pins = append(f.Pins, Pin{Component: need.Component, CUDA: need.CUDA, Version: need.Pin, At: use.At})
+			}
+		}
 	}
 	return f.Found
 }
 
-// installedExtras finds the extra that brings a framework's wheels, which counts if all of them are there.
-func installedExtras(name string, requires []string, index map[string]int, env pypi.Environment) []string {
-	extra := kinds()[name].extra
-	if extra == "" {
-		return nil
-	}
-	without := env
-	without.Extras, env.Extras = nil, []string{extra}
-	var extras []string
-	for _, line := range requires {
-		if r, err := pypi.ParseRequirement(line); err == nil && r.Marker.Holds(env) && !r.Marker.Holds(without) {
-			if _, ok := index[r.Name]; !ok {
-				return nil
-			}
-			extras = env.Extras
+// packages describes the distributions that gpuenv knows as a lockfile would.
+func (s *site) packages() []Package {
+	neededBy := map[string][]string{}
+	names := slices.Sorted(maps.Keys(s.installed))
+	for _, name := range names {
+		for _, r := range s.requirements(name, nil) {
+			neededBy[r.Name] = append(neededBy[r.Name], name)
 		}
 	}
-	return extras
+	var all []Package
+	for _, name := range names {
+		if _, known := kinds()[name]; !known {
+			continue
+		}
+		i := s.installed[name]
+		p := Package{Name: name, At: problem.Position{File: name + " " + i.Version}, Direct: len(neededBy[name]) == 0, Via: neededBy[name], Locked: true}
+		if v, err := pypi.ParseVersion(i.Version); err == nil {
+			p.Specifier = pypi.Exactly(v)
+		}
+		if i.Conda != nil {
+			p.Foreign = Conda
+		} else if Knows(name) {
+			p.Extras = s.installedExtras(name)
+		}
+		switch {
+		case i.CPUOnly:
+			p.Variant = string(cpu)
+		case kinds()[name].role == roleVariant && len(s.parts(name)) > 1: // its parts tell whether it is for the GPU
+		case IsCompiled(name):
+			p.Variant = string(tagOfCUDA(s.factsOf(i).cuda))
+		case kinds()[name].hasBuilds():
+			p.Variant = string(tagOfCUDA(i.CUDA))
+		}
+		all = append(all, p)
+	}
+	return all
+}
+
+// measured turns the table's build for a demand into the one that is installed.
+func (s *site) measured(d *demand, listed Build) Build {
+	v := mustVersion(listed.Version)
+	parts := s.parts(d.name)
+	f := s.factsOf(parts...)
+	if !IsCompiled(d.name) || f.cuda.IsZero() && !f.declares && len(f.sm) == 0 {
+		listed.Basis = FromFiles
+		return listed
+	}
+	own, _ := pypi.ParseVersion(parts[0].Version)
+	isPlain := own.Local() == "" && d.foreign == "" && !d.told.isPost()
+	setting := listed.setting
+	setting.measured = f.declares
+	b := rowFor(d.name, v, listed.row, f, isPlain).with(f).build(v, setting.bringing(d.name, f.wheels))
+	b.Basis = FromFiles
+	return b
+}
+
+// rowFor gives the row that facts are laid over: the table's own for release v, or an empty one that is named like its neighbour.
+func rowFor(name string, v pypi.Version, nearest *row, f facts, isPlain bool) *row {
+	rows := rowsAt(name, v)
+	// PyPI's wheel of a variant may ask for NVIDIA's wheels, where that of the makers' index bundles them.
+	if i := slices.IndexFunc(rows, func(r *row) bool { return r.isDefault && r.variant == nearest.variant }); i >= 0 && (isPlain || len(f.wheels) > 0) {
+		return rows[i]
+	}
+	if slices.Contains(rows, nearest) {
+		return nearest
+	}
+	hasDefault := slices.ContainsFunc(rowsByName()[name], func(r *row) bool { return r.isDefault })
+	r := &row{name: name, variant: nearest.variant, isDefault: isPlain && hasDefault, cudnn: nearest.cudnn, unverified: []string{"cuda", "cudnn", "gpu"}}
+	if r.cuda = cmp.Or(f.cuda, nearest.cuda); r.variant.cuda().Len() > r.cuda.Len() && !isNamedFor(name, string(r.variant)) {
+		r.variant = tagOfCUDA(r.cuda)
+	}
+	if !f.cudnn.IsZero() {
+		r.cudnn = f.cudnn
+	}
+	return r
+}
+
+// bringing returns the setting under which a build of the package gets all of these wheels.
+func (s setting) bringing(name string, wheels []wheel) setting {
+	s.present = nil
+	for _, w := range wheels {
+		s.present = append(s.present, w.component)
+	}
+	if extra := kinds()[name].extra; len(wheels) > 0 && !s.bringsWheels(extra) {
+		s.extras = []string{extra}
+	}
+	return s
+}
+
+// cpuBuild gives the build of a release that uses no GPU, or none if the version cannot be read.
+func cpuBuild(name, release string, basis Basis) []Build {
+	v, err := pypi.ParseVersion(release)
+	if err != nil {
+		return nil
+	}
+	return []Build{{Package: name, Version: v.Public().String(), Variant: string(cpu), Basis: basis, row: &row{name: name, variant: cpu}}}
 }
 
 // Machine is what Python's markers call a platform's processor.

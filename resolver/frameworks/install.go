@@ -22,7 +22,10 @@ func (b Build) String() string {
 
 func (b Build) variantMatters() bool {
 	t := tag(b.Variant)
-	if t.cuda().IsZero() || t.isPost() || b.isNamedForVariant() {
+	if t == cpu {
+		return true
+	}
+	if t.cuda().IsZero() || t.isPost() || isNamedFor(b.Package, b.Variant) {
 		return false
 	}
 	v, err := pypi.ParseVersion(b.Version)
@@ -33,9 +36,9 @@ func (b Build) variantMatters() bool {
 	return len(others) > 1 || len(others) == 0 && kinds()[b.Package].index != ""
 }
 
-// isNamedForVariant reports whether the package's name tells the variant, as cupy-cuda12x does.
-func (b Build) isNamedForVariant() bool {
-	return b.Variant != "" && strings.HasSuffix(strings.Replace(b.Package, "cuda", "cu", 1), strings.Replace(b.Variant, "cuda", "cu", 1))
+// isNamedFor reports whether a package's name tells the variant, as cupy-cuda12x does.
+func isNamedFor(name, variant string) bool {
+	return variant != "" && strings.HasSuffix(strings.Replace(name, "cuda", "cu", 1), strings.Replace(variant, "cuda", "cu", 1))
 }
 
 // Spec gives the entry of [frameworks] that selects exactly this build.
@@ -60,14 +63,14 @@ func (b Build) Spec() (key, value string) {
 var installTable string
 
 var installs = sync.OnceValue(func() []table.Row {
-	return table.Read(installTable, func(r table.Row) table.Row { return r })
+	return rowsOf(installTable)
 })
 
 // Install gives the pip command and the uv command that install the build, with the project's companions of it.
 // There are none for a build from source, and conda's alone for one that comes from there.
 func (b Build) Install() []string {
 	v, err := pypi.ParseVersion(b.Version)
-	if b.row == nil || err != nil {
+	if b.row == nil || err != nil || b.IsCPU() {
 		return nil
 	}
 	if b.setting.conda {
@@ -129,7 +132,7 @@ func Alternatives(b Build) []Build {
 	slices.Reverse(names)
 	names = append([]string{b.Package}, names...)
 	s := b.setting
-	s.unpaired, s.conda = false, false
+	s.unpaired, s.conda, s.measured = false, false, false
 	var all []Build
 	for _, release := range byNearness(v, releasesOf(names...)) {
 		for _, name := range names {

@@ -52,6 +52,9 @@ func (r *row) build(v pypi.Version, s setting) Build {
 		Faults: faultsOf(r.name, v), row: r, setting: s,
 	}
 	b.Warnings = slices.Clone(b.Faults)
+	if s.measured {
+		return b
+	}
 	if s.platform != artifact.X86_64 {
 		b.SM, b.PTX, b.Unverified = nil, 0, true
 		b.loosen()
@@ -68,7 +71,7 @@ func (r *row) build(v pypi.Version, s setting) Build {
 func (r *row) needs(v pypi.Version, s setting) []Need {
 	var needs []Need
 	for _, rule := range rules() {
-		if !isAmong(r.name, rule.packages) || !rule.versions.Contains(v.Base()) || !rule.cuda.IsAny() && (r.cuda.IsZero() || !rule.cuda.Contains(r.cuda)) {
+		if !rule.holdsFor(r, v) {
 			continue
 		}
 		for _, component := range rule.components {
@@ -79,25 +82,58 @@ func (r *row) needs(v pypi.Version, s setting) []Need {
 		}
 	}
 	if s.bringsWheels(kinds()[r.name].extra) {
-		for _, w := range readWheels(r.wheels) {
+		for _, w := range r.wheels {
 			// A range alone is no reason to lock a library for several GPUs: its own wheel serves.
 			if !w.declared.IsAny() && !isCommon(w.component) && !slices.Contains(s.present, w.component) {
 				continue
 			}
 			need := Need{Component: w.component, Pin: w.pin, Bundled: r.bundled, Range: w.declared, JITOnly: w.component == "nvcc"}
+			need.Floating = w.pin.IsZero() && (r.declares || !w.declared.IsAny())
 			if !w.declared.IsAny() {
 				need.Why = "its metadata declares that range"
-			} else if w.pin.IsZero() && r.cuda.Minor() > 0 && !r.bundled && nvidia.Named(w.component).ToolkitVersion {
+			} else if w.pin.IsZero() && !r.declares && r.cuda.Minor() > 0 && !r.bundled && nvidia.Named(w.component).ToolkitVersion {
 				need.Range, need.Unverified = version.AtLeast(r.cuda.Prefix(2)), true
 				need.Why = "it ships with one of that CUDA release, whose exact version gpuenv lacks"
 			}
 			needs = addNeed(needs, need)
 		}
 	}
+	for _, component := range r.links {
+		// A rule that calls a library optional knows that only an optional module links it.
+		if i := indexOfNeed(needs, component); i < 0 || needs[i].Compile {
+			needs = addNeed(needs, Need{Component: component})
+		}
+	}
 	for i := range needs {
 		needs[i].CUDA = nvidia.Major(r.cuda.Major())
 	}
 	return needs
+}
+
+func (rule rule) holdsFor(r *row, v pypi.Version) bool {
+	return isAmong(r.name, rule.packages) && rule.versions.Contains(v.Base()) && (rule.cuda.IsAny() || !r.cuda.IsZero() && rule.cuda.Contains(r.cuda))
+}
+
+// Opens lists the components that a build's own code loads: those that it fails without, and the others.
+// Needs has more, such as what only its wheels load.
+func (b Build) Opens() (required, spare []string) {
+	for _, rule := range rules() {
+		has := func(how string) bool { return slices.Contains(rule.how, how) }
+		switch {
+		case b.row == nil || !rule.holdsFor(b.row, mustVersion(b.Version)) || has("jit") || has("if-loaded"):
+		case has("optional") || has("spare"):
+			spare = append(spare, rule.components...)
+		default:
+			required = append(required, rule.components...)
+		}
+	}
+	isListed := map[string]bool{}
+	again := func(component string) bool {
+		was := isListed[component]
+		isListed[component] = true
+		return was
+	}
+	return slices.DeleteFunc(required, again), slices.DeleteFunc(spare, again)
 }
 
 // isCommon reports whether a component is one that every platform and CUDA major has archives of.
@@ -154,6 +190,7 @@ func addNeed(needs []Need, added Need) []Need {
 	first.Optional = first.Optional && added.Optional
 	first.Unversioned = first.Unversioned || added.Unversioned
 	first.Bundled = first.Bundled || added.Bundled
+	first.Floating = first.Floating || added.Floating
 	if !added.Pin.IsZero() {
 		first.Pin = added.Pin
 	}
@@ -176,6 +213,6 @@ func (b *Build) loosen() {
 	})
 	for i := range b.Needs {
 		n := &b.Needs[i]
-		n.Pin, n.Bundled, n.Unverified, n.Optional = version.Version{}, false, true, true
+		n.Pin, n.Bundled, n.Floating, n.Unverified, n.Optional = version.Version{}, false, false, true, true
 	}
 }

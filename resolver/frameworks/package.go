@@ -8,7 +8,6 @@ import (
 
 	"gpuenv/resolver/problem"
 	"gpuenv/resolver/pypi"
-	"gpuenv/resolver/table"
 )
 
 // Package is one mention of a Python package in a project's files. A name may be mentioned several times.
@@ -68,7 +67,7 @@ var packageTable string
 
 var kinds = sync.OnceValue(func() map[string]kind {
 	all := map[string]kind{}
-	for _, r := range table.Read(packageTable, func(r table.Row) table.Row { return r }) {
+	for _, r := range rowsOf(packageTable) {
 		for _, name := range r.Words("names") {
 			all[name] = kind{role(r.Text("role")), r.Text("of"), tag(r.Text("variant")), r.Text("follows"), r.Text("index"), r.Text("extra"), r.Text("conda")}
 		}
@@ -124,3 +123,17 @@ func mustVersion(text string) pypi.Version {
 	}
 	return v
 }
+
+// Framework names the framework that a distribution is, is a part of, or is the CPU-only twin of. It is "" for any other.
+func Framework(name string) string {
+	if k := kinds()[name]; k.role == roleCompanion || k.role == roleUser {
+		return ""
+	}
+	return subject(name)
+}
+
+// Follows names the framework that a package runs on top of, if any.
+func Follows(name string) string { return kinds()[name].follows }
+
+// IsCPUTwin reports whether a distribution is published only without GPU code, as tensorflow-cpu is.
+func IsCPUTwin(name string) bool { return kinds()[name].role == roleCPU }

@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	"gpuenv/resolver/pypi"
-	"gpuenv/resolver/table"
 	"gpuenv/resolver/version"
 )
 
@@ -16,13 +15,17 @@ type pairing struct {
 	verified               bool
 }
 
-//go:embed data/pairs.tsv
-var pairTable string
+var (
+	//go:embed data/pairs.tsv
+	pairTable string
+	//go:embed data/measured/pairs.tsv
+	measuredPairTable string
+)
 
 // pairings are keyed by the companion, which has one framework.
 var pairings = sync.OnceValue(func() map[string][]pairing {
 	all := map[string][]pairing{}
-	for _, r := range table.Read(pairTable, func(r table.Row) table.Row { return r }) {
+	for _, r := range slices.Concat(rowsOf(measuredPairTable), rowsOf(pairTable)) {
 		for _, word := range r.Words("companions") {
 			companion, err := pypi.ParseRequirement(word)
 			if err != nil {
@@ -93,12 +96,12 @@ func (f *finder) bind(d *demand) {
 	}
 	if k.role == roleCompanion {
 		host.companions = append(host.companions, d.name)
-		if host.told == "" && (!host.named || d.named) && !host.locked {
+		if host.told == "" && (!host.named || host.auto || d.named) && !host.locked {
 			host.told = d.told
 		}
 	}
 	pairs := pairingsOf(d.name, d.specifier)
-	if len(pairs) == 0 || d.specifier.IsAny() && k.role != roleCompanion || d.locked && host.locked && !host.named {
+	if len(pairs) == 0 || d.specifier.IsAny() && k.role != roleCompanion || d.locked && host.locked && (!host.named || host.auto) {
 		return
 	}
 	admits := func(v pypi.Version) bool { return anyAdmits(pairs, v) }
@@ -115,7 +118,7 @@ func (f *finder) bind(d *demand) {
 		return
 	}
 	host.bounds = append(host.bounds, admits)
-	host.boundedBy = append(host.boundedBy, d.name+d.specifier.String())
+	host.boundedBy = append(host.boundedBy, d)
 	// An exact companion that pins its framework leaves pip no choice either.
 	_, isExact := d.specifier.Exact()
 	if only, ok := pairs[0].frameworks.Exact(); ok && isExact && len(pairs) == 1 {

@@ -29,7 +29,7 @@ func (f *finder) readPins() {
 		if !ok {
 			continue
 		}
-		pin := Pin{Component: component.Name, CUDA: major, Direct: p.Direct && !p.Constraint, At: p.At}
+		pin := Pin{Component: component.Name, CUDA: major, Direct: p.Direct && !p.Constraint, Resolved: p.Locked, At: p.At}
 		if major == 0 && component.InToolkit() {
 			pin.CUDA = unsuffixed
 		}
@@ -77,17 +77,11 @@ func (f *finder) readToolkit(p Package) {
 	if !ok {
 		return
 	}
-	wheels := readWheels(wheelSets()[release.String()])
-	for _, extra := range p.Extras {
-		component, known := nvidia.Lookup(extra)
-		pin := Pin{Component: component.Name, CUDA: nvidia.Major(release.Major()), Direct: p.Direct, At: p.At}
-		if !known || slices.ContainsFunc(f.pins, func(old ownPin) bool { return old.Component == pin.Component && old.CUDA == pin.CUDA }) {
-			continue
+	for _, w := range toolkitWheels(release, p.Extras) {
+		pin := Pin{Component: w.component, CUDA: nvidia.Major(release.Major()), Version: w.pin, Direct: p.Direct, Tabled: true, At: p.At}
+		if !slices.ContainsFunc(f.pins, func(old ownPin) bool { return old.Component == pin.Component && old.CUDA == pin.CUDA }) {
+			f.pins = append(f.pins, ownPin{pin, p.Name})
 		}
-		if i := slices.IndexFunc(wheels, func(w wheel) bool { return w.component == pin.Component }); i >= 0 {
-			pin.Version = wheels[i].pin
-		}
-		f.pins = append(f.pins, ownPin{pin, p.Name})
 	}
 }
 
@@ -209,7 +203,7 @@ func (f *finder) dropReplacedPins(before []Use) {
 // stillMeans reports whether the demands, after the manifest's, still come to the build that the files alone gave.
 func (f *finder) stillMeans(use Use) bool {
 	d, ok := f.demands[use.Package]
-	if !ok || !d.named {
+	if !ok || !d.named || d.auto {
 		return ok
 	}
 	old := use.Builds[0]

@@ -4,7 +4,6 @@ import (
 	_ "embed"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 
 	"gpuenv/resolver/nvidia"
@@ -21,11 +20,16 @@ type row struct {
 	variant            tag
 	isDefault, bundled bool
 	cuda, cudnn        version.Version
-	wheels             []string
+	wheels             []wheel
 	sm                 []nvidia.SM
 	ptx, minSM         nvidia.SM
 	beside             []string
 	unverified         []string
+
+	links    []string       // the components that its binaries link
+	declares bool           // wheels is what its own metadata says
+	measured bool           // it is from data/measured
+	replaced []pypi.Version // the releases for which a measured row stands in its place
 }
 
 //go:embed data/builds.tsv
@@ -33,23 +37,22 @@ var buildTable string
 
 var rowsByName = sync.OnceValue(func() map[string][]*row {
 	all := map[string][]*row{}
-	for _, r := range table.Read(buildTable, func(r table.Row) table.Row { return r }) {
+	for _, r := range rowsOf(buildTable) {
 		for _, name := range r.Words("packages") {
 			all[name] = append(all[name], readRow(name, r))
 		}
+	}
+	for _, r := range rowsOf(measuredBuildTable) {
+		all[r.Text("package")] = addMeasured(all[r.Text("package")], r)
 	}
 	return all
 })
 
 func readRow(name string, cells table.Row) *row {
-	sm := func(text string) nvidia.SM {
-		number, _ := strconv.Atoi(text)
-		return nvidia.SM(number)
-	}
 	r := &row{
 		name: name, covers: mustSpecifier(cells.Text("covers")), variant: tag(cells.Text("variant")),
 		isDefault: slices.Contains(cells.Words("flags"), "default"), bundled: slices.Contains(cells.Words("flags"), "bundled"),
-		wheels: cells.Words("wheels"), ptx: sm(cells.Text("ptx")), minSM: sm(cells.Text("min_sm")),
+		wheels: readWheels(cells.Words("wheels")), sm: readSMs(cells.Words("sm")), ptx: readSM(cells.Text("ptx")), minSM: readSM(cells.Text("min_sm")),
 		beside: cells.Words("beside"), unverified: cells.Words("unverified"),
 	}
 	r.cuda, _ = version.Parse(cells.Text("cuda"))
@@ -57,16 +60,29 @@ func readRow(name string, cells table.Row) *row {
 	for _, release := range cells.Words("releases") {
 		r.releases = append(r.releases, mustVersion(release))
 	}
-	for _, word := range cells.Words("sm") {
-		r.sm = append(r.sm, sm(word))
-	}
 	return r
+}
+
+func readSM(text string) nvidia.SM {
+	number, _ := strconv.Atoi(text)
+	return nvidia.SM(number)
+}
+
+func readSMs(words []string) []nvidia.SM {
+	var all []nvidia.SM
+	for _, word := range words {
+		all = append(all, readSM(word))
+	}
+	return all
 }
 
 // holds reports whether the row's facts are those of release v. A post-release only repackages.
 func (r *row) holds(v pypi.Version) bool {
 	if !v.IsPrerelease() {
 		v = v.Base()
+	}
+	if slices.ContainsFunc(r.replaced, func(measured pypi.Version) bool { return measured.Compare(v) == 0 }) {
+		return false
 	}
 	return !r.covers.IsAny() && r.covers.Contains(v) || r.indexOf(v) >= 0
 }
@@ -121,40 +137,4 @@ func releasesOf(names ...string) []pypi.Version {
 	}
 	slices.SortFunc(all, func(a, b pypi.Version) int { return b.Compare(a) })
 	return slices.CompactFunc(all, func(a, b pypi.Version) bool { return a.Compare(b) == 0 })
-}
-
-// wheel is a word of data/wheels.tsv.
-type wheel struct {
-	component string
-	pin       version.Version
-	declared  version.Range
-}
-
-//go:embed data/wheels.tsv
-var wheelTable string
-
-var wheelSets = sync.OnceValue(func() map[string][]string {
-	all := map[string][]string{}
-	for _, r := range table.Read(wheelTable, func(r table.Row) table.Row { return r }) {
-		all[r.Text("set")] = r.Words("wheels")
-	}
-	return all
-})
-
-func readWheels(words []string) []wheel {
-	var all []wheel
-	for _, word := range words {
-		if set, ok := wheelSets()[word]; ok {
-			all = append(all, readWheels(set)...)
-			continue
-		}
-		w := wheel{component: word}
-		if i := strings.IndexAny(word, "=<>"); i >= 0 && word[i] == '=' {
-			w = wheel{component: word[:i], pin: version.MustParse(word[i+1:])}
-		} else if i >= 0 {
-			w = wheel{component: word[:i], declared: version.MustParseRange(word[i:])}
-		}
-		all = append(slices.DeleteFunc(all, func(old wheel) bool { return old.component == w.component }), w)
-	}
-	return all
 }

@@ -53,6 +53,13 @@ type Framework struct {
 	CUDA    nvidia.Major
 	Chosen  bool     // the project left the build open, and gpuenv chose this one
 	Install []string // the pip and uv commands that install a chosen build
+	Needs   []Need   // what the stack gives it; a lock of release 0.1.0 lists none
+
+	// The rest is for a build that was read from a Python environment, as the tables may not have it.
+	Adopted   bool
+	BuiltWith version.Version // its CUDA release
+	SM        []nvidia.SM     // the architectures that it has machine code for, if known
+	PTX       nvidia.SM
 }
 
 // Provider is where a component's files come from.
@@ -76,6 +83,8 @@ type Component struct {
 	Static      bool // the large static libraries are wanted too
 	JITOnly     bool // nvcc is there for XLA or Numba: only ptxas, nvlink and nvvm are exposed
 	Unversioned bool // among several majors, this one gets the unversioned name at run time
+	Adopted     bool // this release was installed where the lock was made
+	Provisional bool // it is a guess at what an installer will bring, and gives way to what that one does bring
 
 	NeededBy  []string // "gpuenv.toml", frameworks and other components
 	Overrides []string // pins that this version replaces: "torch 2.2.1+cu118 pins 8.7.0.84"

@@ -35,8 +35,18 @@ type storedStack struct {
 	MaxSM      int    `toml:"max_sm"`
 	Demands    []string
 	Warnings   []string
-	Framework  []Framework
+	Framework  []storedFramework
 	Component  []storedComponent
+}
+
+type storedFramework struct {
+	Name, Version, Variant string
+	CUDA                   nvidia.Major
+	Chosen, Adopted        bool
+	Install, Needs         []string
+	BuiltWith              string `toml:"built_with"`
+	SM                     []int
+	PTX                    int
 }
 
 type storedComponent struct {
@@ -46,6 +56,7 @@ type storedComponent struct {
 	URL, Path, SHA256      string
 	Size                   artifact.Size
 	Static, Unversioned    bool
+	Adopted, Provisional   bool
 	JITOnly                bool     `toml:"jit_only"`
 	NeededBy               []string `toml:"needed_by"`
 	Overrides              []string
@@ -123,7 +134,7 @@ func checkIndex(index string) error {
 func (stored storedStack) check() (Stack, error) {
 	s := Stack{
 		Env: stored.Env, MinSM: nvidia.SM(stored.MinSM), MaxSM: nvidia.SM(stored.MaxSM),
-		Demands: stored.Demands, Warnings: stored.Warnings, Frameworks: stored.Framework,
+		Demands: stored.Demands, Warnings: stored.Warnings,
 	}
 	err := cmp.Or(
 		manifest.CheckEnvName(stored.Env),
@@ -133,6 +144,13 @@ func (stored storedStack) check() (Stack, error) {
 	)
 	if err != nil {
 		return s, err
+	}
+	for _, f := range stored.Framework {
+		framework, err := f.check()
+		if err != nil {
+			return s, fmt.Errorf("framework %q: %w", f.Name, err)
+		}
+		s.Frameworks = append(s.Frameworks, framework)
 	}
 	for _, c := range stored.Component {
 		component, err := c.check()
@@ -149,10 +167,28 @@ func (stored storedStack) check() (Stack, error) {
 	return s, nil
 }
 
+func (stored storedFramework) check() (Framework, error) {
+	f := Framework{
+		Name: stored.Name, Version: stored.Version, Variant: stored.Variant, CUDA: stored.CUDA,
+		Chosen: stored.Chosen, Install: stored.Install, Adopted: stored.Adopted, PTX: nvidia.SM(stored.PTX),
+	}
+	for _, sm := range stored.SM {
+		f.SM = append(f.SM, nvidia.SM(sm))
+	}
+	for _, text := range stored.Needs {
+		need, err := parseNeed(text)
+		if err != nil {
+			return f, err
+		}
+		f.Needs = append(f.Needs, need)
+	}
+	return f, f.BuiltWith.UnmarshalText([]byte(stored.BuiltWith))
+}
+
 func (stored storedComponent) check() (c Component, err error) {
 	c = Component{
 		Name: stored.Name, CUDA: stored.CUDA, Provider: stored.Provider, Static: stored.Static, JITOnly: stored.JITOnly,
-		Unversioned: stored.Unversioned, NeededBy: stored.NeededBy, Overrides: stored.Overrides,
+		Unversioned: stored.Unversioned, Adopted: stored.Adopted, Provisional: stored.Provisional, NeededBy: stored.NeededBy, Overrides: stored.Overrides,
 	}
 	if !nvidia.IsName(c.Name) {
 		return c, errors.New("the name is not safe in a path")

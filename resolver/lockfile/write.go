@@ -37,17 +37,32 @@ func (w *writer) stack(s Stack) {
 	w.list("demands", s.Demands)
 	w.list("warnings", s.Warnings)
 	for _, f := range s.Frameworks {
-		w.WriteString("\n[[stack.framework]]\n")
-		w.text("name", f.Name)
-		w.text("version", f.Version)
-		w.text("variant", f.Variant)
-		w.number("cuda", int64(f.CUDA))
-		w.flag("chosen", f.Chosen)
-		w.list("install", f.Install)
+		w.framework(f)
 	}
 	for _, c := range s.Components {
 		w.component(c)
 	}
+}
+
+func (w *writer) framework(f Framework) {
+	w.WriteString("\n[[stack.framework]]\n")
+	w.text("name", f.Name)
+	w.text("version", f.Version)
+	w.text("variant", f.Variant)
+	w.number("cuda", int64(f.CUDA))
+	w.flag("chosen", f.Chosen)
+	w.list("install", f.Install)
+	w.flag("adopted", f.Adopted)
+	w.version("built_with", f.BuiltWith)
+	if len(f.SM) > 0 {
+		fmt.Fprintf(w, "sm = %s\n", strings.ReplaceAll(fmt.Sprintf("%d", f.SM), " ", ", "))
+	}
+	w.number("ptx", int64(f.PTX))
+	var needs []string
+	for _, need := range f.Needs {
+		needs = append(needs, need.String())
+	}
+	w.list("needs", needs)
 }
 
 func (w *writer) component(c Component) {
@@ -66,6 +81,8 @@ func (w *writer) component(c Component) {
 	w.flag("static", c.Static)
 	w.flag("jit_only", c.JITOnly)
 	w.flag("unversioned", c.Unversioned)
+	w.flag("adopted", c.Adopted)
+	w.flag("provisional", c.Provisional)
 	w.list("needed_by", c.NeededBy)
 	w.list("overrides", c.Overrides)
 }

@@ -37,6 +37,7 @@ type Env struct {
 // Python is the [python] table. Its paths are slash-separated and relative to the project, except that Venv may be absolute.
 type Python struct {
 	From       []string
+	Discover   bool // where From is empty, the files are chosen as for a new project, each time they are read
 	Extras     []string
 	Groups     []string
 	Venv       string // "" leaves the choice to activation

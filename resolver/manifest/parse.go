@@ -95,7 +95,7 @@ func (r *reader) layOver(env Env, n *node) Env {
 }
 
 func (r *reader) python(python Python, table *node) Python {
-	for _, n := range r.entries(table, "from", "extras", "groups", "venv", "wheels") {
+	for _, n := range r.entries(table, "from", "discover", "extras", "groups", "venv", "wheels") {
 		switch n.key {
 		case "from":
 			python.From = nil
@@ -104,6 +104,8 @@ func (r *reader) python(python Python, table *node) Python {
 					python.From = append(python.From, file)
 				}
 			}
+		case "discover":
+			python.Discover = r.flag(n)
 		case "extras":
 			python.Extras = r.texts(n)
 		case "groups":

@@ -14,9 +14,12 @@ func Template(python Python, target Target) []byte {
 			fmt.Fprintf(&text, "%s = %s\n", key, quotedList(values))
 		}
 	}
-	if len(python.From) > 0 || python.Venv != "" {
+	if len(python.From) > 0 || python.Venv != "" || python.Discover {
 		text.WriteString("\n[python]\n")
 		list("from", python.From)
+		if python.Discover {
+			text.WriteString("discover = true  # read the dependency files once there are some\n")
+		}
 		list("extras", python.Extras)
 		list("groups", python.Groups)
 		if python.Venv != "" {

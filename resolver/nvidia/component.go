@@ -34,6 +34,7 @@ type Component struct {
 
 	wheel   string
 	aliases []string
+	traits  []string
 }
 
 //go:embed data/components.tsv
@@ -41,10 +42,11 @@ var componentTable string
 
 var components = sync.OnceValue(func() []Component {
 	return table.Read(componentTable, func(row table.Row) Component {
+		traits := row.Words("traits")
 		return Component{
 			Name: row.Text("name"), Title: row.Text("title"), Product: row.Text("product"), Keys: row.Words("keys"),
 			Folder: row.Text("folder"), wheel: row.Text("wheel"), aliases: row.Words("aliases"),
-			ToolkitVersion: row.Text("traits") == "toolkit-version", WheelFirst: row.Text("traits") == "wheel-first",
+			traits: traits, ToolkitVersion: slices.Contains(traits, "toolkit-version"), WheelFirst: slices.Contains(traits, "wheel-first"),
 		}
 	})
 })
@@ -123,6 +125,12 @@ func (c Component) Wheel(cuda Major) string {
 
 // InToolkit reports whether the component is released with the CUDA toolkit.
 func (c Component) InToolkit() bool { return c.Product == "cuda" }
+
+// WritesPTX reports whether the component compiles source code while a program runs, as NVRTC and NVVM do.
+func (c Component) WritesPTX() bool { return slices.Contains(c.traits, "writes-ptx") }
+
+// IsLinker reports whether the component links what the others write. It rejects the PTX of a later CUDA minor than its own.
+func (c Component) IsLinker() bool { return slices.Contains(c.traits, "links-ptx") }
 
 // How is the way in which one component needs another. "link" and "dlopen" need no special care, and have no constant.
 type How string

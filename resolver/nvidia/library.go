@@ -107,3 +107,30 @@ func fillSuffix(suffix string, v version.Version) string {
 	suffix = strings.Replace(suffix, "{major}", strconv.Itoa(v.Major()), 1)
 	return strings.Replace(suffix, "{minor}", strconv.Itoa(v.Minor()), 1)
 }
+
+// MajorsOfAll lists the CUDA majors that have every one of the sonames. A name that tells no major is passed over.
+func MajorsOfAll(sonames []string) []Major {
+	var common []Major
+	for _, soname := range sonames {
+		switch majors := MajorsOfSoname(soname); {
+		case len(majors) == 0:
+		case common == nil:
+			common = majors
+		default:
+			common = slices.DeleteFunc(common, func(cuda Major) bool { return !slices.Contains(majors, cuda) })
+		}
+	}
+	return common
+}
+
+// IsMain reports whether a name is that of a component's main library, and not of one of its parts.
+func (s Soname) IsMain() bool {
+	component, _ := OfLibrary(string(s))
+	i := slices.IndexFunc(libraries(), func(l libraryRow) bool { return l.component == component.Name })
+	return i >= 0 && libraries()[i].stems[0] == s.Stem()
+}
+
+// HasLibraries is false for a component that is only headers or programs.
+func (c Component) HasLibraries() bool {
+	return slices.ContainsFunc(libraries(), func(l libraryRow) bool { return l.component == c.Name })
+}

@@ -59,9 +59,20 @@ type reader struct {
 
 // Read gives the packages that the files, extras and groups of [python] reach. fsys is rooted at the project.
 func Read(fsys fs.FS, python manifest.Python, platform artifact.Platform) (Project, error) {
+	discovers := python.Discover && len(python.From) == 0
+	if discovers {
+		var err error
+		if python, _, err = Discover(fsys); err != nil {
+			return Project{}, err
+		}
+	}
 	r, err := newFiles(fsys).read(python, platform)
 	if err != nil {
 		return Project{}, err
+	}
+	if discovers {
+		usual := append(lockfiles(), "pyproject.toml", "requirements.txt", "requirements", "environment.yml", "environment.yaml")
+		r.Absent = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Absent, slices.DeleteFunc(usual, func(name string) bool { return r.visited[name] })))))
 	}
 	return r.Project, nil
 }
@@ -77,7 +88,11 @@ func (f *files) read(python manifest.Python, platform artifact.Platform) (*reade
 			return nil, problem.BadInput("%s: from names %s, which is outside the project", manifest.Name, written).
 				Hint("name a file at or below the folder of %s, or name the frameworks under [frameworks]", manifest.Name)
 		}
-		if err := r.readEntry(name); err != nil {
+		name, err := r.lockOf(name, python)
+		if err == nil {
+			err = r.readEntry(name)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -95,6 +110,24 @@ func (f *files) read(python manifest.Python, platform artifact.Platform) (*reade
 		return nil, err
 	}
 	return r, r.checkMentions()
+}
+
+// lockOf gives the lockfile that an installer has made of a pyproject.toml, as that is what gets installed. Any other file stands for itself.
+func (r *reader) lockOf(name string, python manifest.Python) (string, error) {
+	if path.Base(name) != "pyproject.toml" {
+		return name, nil
+	}
+	for _, lock := range lockfiles() {
+		// A pylock.toml is often made for one choice of extras and groups, and does not list them.
+		if lock == "pylock.toml" && len(python.Extras)+len(python.Groups) > 0 {
+			continue
+		}
+		lock = path.Join(path.Dir(name), lock)
+		if _, found, err := r.text(lock); err != nil || found && !slices.Contains(python.From, lock) {
+			return lock, err
+		}
+	}
+	return name, nil
 }
 
 func normalized(names []string) []string {

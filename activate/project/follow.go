@@ -1,0 +1,111 @@
+package project
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"gpuenv/activate/host"
+	"gpuenv/resolver"
+	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/problem"
+)
+
+// following is a lock that was solved again for what is installed.
+type following struct {
+	lockChange
+	differences []resolver.Difference
+}
+
+// follow holds a fresh lock against the Python environment. It returns nil if the lock stays as it is.
+// With locked it solves nothing, and refuses another build of a framework, which no redirect can mend.
+func (p *Project) follow(ctx context.Context, lock *lockfile.Lock, locked bool) (*following, error) {
+	stack, ok := lock.Stack(p.Env.Name, host.Platform())
+	if !ok || len(stack.Frameworks)+len(stack.Components) == 0 {
+		return nil, nil
+	}
+	request, err := p.request(p.Env, stack.Platform, stack, readInstallation(p.Python(), false))
+	if err != nil {
+		return nil, err
+	}
+	differences := resolver.Differences(request, stack)
+	if locked || len(differences) == 0 {
+		return nil, refuseOtherBuilds(request, differences)
+	}
+	change, err := p.solve(ctx, resolver.Upgrade{}, true)
+	if err != nil {
+		// The lock is still fresh, and the sync says what is left of the differences.
+		p.Settings.Report.Warn("the lock could not follow what is installed (%v); `gpuenv lock` says more", err)
+		return nil, ctx.Err()
+	}
+	if now, _ := change.after.Stack(stack.Env, stack.Platform); len(stackChanges(*stack, *now, "")) == 0 {
+		return nil, nil
+	}
+	return &following{change, differences}, nil
+}
+
+func refuseOtherBuilds(request resolver.Request, differences []resolver.Difference) error {
+	i := slices.IndexFunc(differences, func(d resolver.Difference) bool { return d.Locked != nil })
+	if i < 0 {
+		return nil
+	}
+	locked := differences[i].Locked
+	refusal := problem.Refused("%s", differences[i].Text)
+	for _, use := range request.Found.Uses {
+		for _, b := range use.Builds {
+			if commands := b.Install(); b.Package == locked.Name && b.Is(locked.Version, locked.Variant) && len(commands) > 0 && len(refusal.Hints) == 0 {
+				refusal.Hint("to install the locked build, run `%s`", commands[0])
+			}
+		}
+	}
+	return refusal.Hint("to lock the installed build, run `gpuenv lock`")
+}
+
+// commitFollowing writes the lock, and says so in one line.
+func (p *Project) commitFollowing(f *following) error {
+	if err := p.write(lockfile.Name, f.after.Encode()); err != nil {
+		return err
+	}
+	reason := f.differences[0].Text
+	if more := len(f.differences) - 1; more > 0 {
+		reason += fmt.Sprintf(" (and %d more)", more)
+	}
+	report := p.Settings.Report
+	report.Info("Locked again to follow the Python environment: %s", reason)
+	before, _ := f.before.Stack(p.Env.Name, host.Platform())
+	after, _ := f.after.Stack(p.Env.Name, host.Platform())
+	for _, line := range stackChanges(*before, *after, "") {
+		report.Debug(" %s", line)
+	}
+	for _, warning := range after.Warnings {
+		if !slices.Contains(before.Warnings, warning) {
+			report.Warn("%s", warning)
+		}
+	}
+	return nil
+}
+
+// WarnOfFaults says what gpuenv has learnt against a fresh lock since it was made. It does not look at the machine.
+func (p *Project) WarnOfFaults(lock *lockfile.Lock) {
+	for _, env := range p.Manifest.Envs {
+		for _, platform := range env.Target.Platforms {
+			if stack, ok := lock.Stack(env.Name, platform); ok {
+				p.warnOfConcerns(env, stack, nil)
+			}
+		}
+	}
+}
+
+// warnOfConcerns counts gpus beside the target's.
+func (p *Project) warnOfConcerns(env manifest.Env, stack *lockfile.Stack, gpus []nvidia.SM) {
+	request, err := p.request(env, stack.Platform, stack, installation{})
+	if err != nil { // the check for staleness has reported it
+		return
+	}
+	request.GPUs = gpus
+	for _, concern := range resolver.Concerns(request, stack) {
+		p.Settings.Report.Warn("%s", concern)
+	}
+}

@@ -1,0 +1,216 @@
+package resolver
+
+import (
+	"cmp"
+	"slices"
+
+	"gpuenv/resolver/frameworks"
+	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/version"
+)
+
+// Copy is a release of a component that the Python environment has. A redirect does not change it.
+type Copy struct {
+	Component string
+	Version   version.Version
+	CUDA      nvidia.Major // 0 if nothing tells
+	Soname    string       // of its main library; "" if it has none
+}
+
+// fills reports whether the copy is what would load for a slot of that name and major.
+func (c Copy) fills(component, slot string, cuda nvidia.Major) bool {
+	if c.Component != component {
+		return false
+	}
+	return cmp.Or(c.Soname, slotOf(nvidia.Named(component), cmp.Or(c.CUDA, cuda), c.Version)) == slot
+}
+
+// is reports whether the copy is a release that was built for a CUDA major.
+func (c Copy) is(v version.Version, cuda nvidia.Major) bool {
+	return c.Version.Twin(v) && cmp.Or(c.CUDA, cuda) == cuda
+}
+
+// copyFor finds what would load for a slot. Of two copies it is that of the slot's own major.
+func copyFor(copies []Copy, component, slot string, cuda nvidia.Major) (Copy, bool) {
+	all := filter(copies, func(c Copy) bool { return c.fills(component, slot, cuda) })
+	if len(all) == 0 {
+		return Copy{}, false
+	}
+	return prefer(all, func(c Copy) bool { return c.CUDA == cuda })[0], true
+}
+
+// copyOf is copyFor for a locked component.
+func copyOf(copies []Copy, c lockfile.Component) (Copy, bool) {
+	return copyFor(copies, c.Name, slotOf(nvidia.Named(c.Name), c.CUDA, c.Version), c.CUDA)
+}
+
+// Recall gives the builds that a stack adopted, for frameworks.Adopt. With them a machine that
+// has nothing installed solves for the same builds, though the tables may not have them.
+func Recall(stack *lockfile.Stack) []frameworks.Build {
+	var all []frameworks.Build
+	for _, f := range stack.Frameworks {
+		if !f.Adopted {
+			continue
+		}
+		if b, ok := frameworks.Recall(recordedBuild(f), askedOf(stack, f.Name), stack.Platform); ok {
+			all = append(all, b)
+		}
+	}
+	return all
+}
+
+// recordedBuild is a build with only what the lock says of it.
+func recordedBuild(f lockfile.Framework) frameworks.Build {
+	b := frameworks.Build{Package: f.Name, Version: f.Version, Variant: f.Variant, CUDA: f.BuiltWith, SM: f.SM, PTX: f.PTX}
+	for _, need := range f.Needs {
+		b.Needs = append(b.Needs, frameworks.Need{Component: need.Component, CUDA: f.CUDA, Pin: need.Pin, Range: need.Range})
+	}
+	return b
+}
+
+// suitsEnvironment is false where the plan is for another build of a framework than the installed
+// one. The installer is about to replace that build's libraries too, so they tell nothing.
+func (p *plan) suitsEnvironment() bool {
+	return !slices.ContainsFunc(p.made, func(o *option) bool {
+		return o.build != nil && o.choice.use.Installed != nil && o.build.Basis != frameworks.FromFiles
+	})
+}
+
+// findCopy gives the slot the installed release that it may adopt, else the one that the last lock adopted.
+func (p *plan) findCopy(s *slot) {
+	s.copy, s.isInstalled = nil, false
+	pinnedByAbsent := s.any(func(d demand) bool { return !d.Pin.IsZero() && d.who != "" && d.basis == frameworks.FromTable })
+	if c, ok := copyFor(p.Copies, s.component.Name, s.name, s.cuda); ok && (p.partial || p.suitsEnvironment() && !pinnedByAbsent) {
+		s.copy, s.isInstalled = &c, true
+	} else if i := slices.IndexFunc(p.kept(), func(old lockfile.Component) bool { return old.Adopted && s.held(old) }); i >= 0 {
+		old := p.kept()[i]
+		s.copy = &Copy{Component: old.Name, Version: old.Version, CUDA: old.CUDA}
+	}
+	if s.copy != nil && s.copy.CUDA != 0 && s.copy.CUDA < s.cuda && s.wasOverwrittenBy(*s.copy) {
+		s.cuda = s.copy.CUDA
+	}
+}
+
+// held reports whether a locked component filled this slot.
+func (s *slot) held(old lockfile.Component) bool {
+	return old.Name == s.component.Name && slotOf(s.component, old.CUDA, old.Version) == s.name
+}
+
+// wasOverwrittenBy reports whether the wheels of two CUDA majors were installed into one folder, as those of
+// cuDNN and NCCL are, and the older major's is the one on disk. If it meets every demand, it is what works there.
+func (s *slot) wasOverwrittenBy(c Copy) bool {
+	return s.any(func(d demand) bool { return d.CUDA == c.CUDA }) && !s.any(func(d demand) bool {
+		hasOwnWheel := d.basis != frameworks.FromTable && (d.Floating || !d.Pin.IsZero())
+		isUnmet := !d.Range.Contains(c.Version) || c.Version.Less(d.Pin)
+		return isUnmet || d.CUDA > c.CUDA && d.user == nil && !hasOwnWheel
+	})
+}
+
+// declaredRules keep a slot within the ranges that other installed packages declare and get today.
+func (p *plan) declaredRules(s *slot) []rule {
+	if !s.isInstalled || p.partial {
+		return nil
+	}
+	var rules []rule
+	for _, declared := range declaredFor(p.Declared, *s.copy) {
+		need := frameworks.Need{Range: declared.Range, Why: "it is installed, and its metadata declares that range"}
+		rules = append(rules, rangeRule(s, demand{Need: need, who: declared.By}))
+	}
+	return rules
+}
+
+func declaredFor(all []frameworks.Declared, c Copy) []frameworks.Declared {
+	return filter(all, func(d frameworks.Declared) bool {
+		return d.Component == c.Component && (d.CUDA == 0 || c.CUDA == 0 || d.CUDA == c.CUDA) && d.Range.Contains(c.Version)
+	})
+}
+
+// installedIn finds the slot's installed release among some candidates, or returns -1.
+func (s *slot) installedIn(from []candidate) int {
+	if !s.isInstalled {
+		return -1
+	}
+	return slices.IndexFunc(from, func(c candidate) bool { return s.copy.is(c.version, c.cuda) })
+}
+
+// yields reports whether a locked release gives way to another that is installed. Otherwise the lock wins, and the copy is redirected.
+func (p *plan) yields(s *slot, old lockfile.Component) bool {
+	if !s.isInstalled || s.copy.is(old.Version, old.CUDA) {
+		return false
+	}
+	isNamed := s.any(func(d demand) bool { return d.by == manifest.Name })
+	hasNewBuild := slices.ContainsFunc(p.made, func(o *option) bool {
+		return o.build != nil && o.build.Basis == frameworks.FromFiles && !lists(p.Previous, *o.build)
+	})
+	return hasNewBuild && !isNamed || whyYield(p.Request, p.Previous, old) != ""
+}
+
+// isProvisional reports whether the slot's release is only a guess at what an installer will bring.
+func (p *plan) isProvisional(s *slot) bool {
+	if s.isInstalled || !s.isLeftToFrameworks() {
+		return false
+	}
+	for _, old := range p.kept() {
+		if s.held(old) && old.Version.Compare(s.chosen.version) == 0 {
+			return old.Provisional
+		}
+	}
+	return true
+}
+
+// isLeftToFrameworks reports whether nobody pins the slot, and only frameworks that are not installed yet need it.
+func (s *slot) isLeftToFrameworks() bool {
+	_, pinned := s.topPin()
+	return !pinned && !s.any(func(d demand) bool { return d.user == nil && (d.who == "" || d.basis != frameworks.FromTable) }) &&
+		!s.any(func(d demand) bool { return d.user != nil && !d.user.isForAbsentFrameworks() })
+}
+
+func (s *slot) isForAbsentFrameworks() bool {
+	return s.any(func(d demand) bool {
+		if d.user != nil {
+			return d.user.isForAbsentFrameworks()
+		}
+		return d.who != "" && d.basis == frameworks.FromTable
+	})
+}
+
+// floats reports whether an installer will bring the newest release of the slot that it may.
+func (s *slot) floats() bool {
+	return s.any(func(d demand) bool {
+		if d.order.NotOlder { // NVIDIA's wheels ask for nvJitLink at any version
+			return d.user.any(func(user demand) bool { return user.Floating || !user.Pin.IsZero() && !user.Bundled })
+		}
+		return d.Floating
+	})
+}
+
+// adoptsAll reports whether the environment has a copy for each of the option's demands.
+func (s *solver) adoptsAll(o *option) bool {
+	return (o.build == nil || o.follows) && !slices.ContainsFunc(o.demands, func(d demand) bool {
+		c, ok := copyFor(s.Copies, d.Component, d.slot, d.CUDA)
+		return !ok || cmp.Or(c.CUDA, d.CUDA) != d.CUDA || !d.Range.Contains(c.Version)
+	})
+}
+
+// moveCompilersTogether takes the installed run-time compilers along where one of them must leave its CUDA minor.
+// One left behind would write PTX that the others reject, or reject theirs.
+func (p *plan) moveCompilersTogether() {
+	compilers := filter(p.slots, func(s *slot) bool { return s.isInstalled && (s.component.WritesPTX() || s.component.IsLinker()) })
+	for _, moved := range compilers {
+		minor := moved.chosen.version.Prefix(2)
+		if moved.copy.Version.HasPrefix(minor) {
+			continue
+		}
+		for _, s := range compilers {
+			pin, _ := s.topPin()
+			if s.cuda != moved.cuda || s.installedIn([]candidate{s.chosen}) < 0 || pin.Pin.Twin(s.chosen.version) {
+				continue
+			}
+			if along := filter(s.fitting(), func(c candidate) bool { return c.version.HasPrefix(minor) }); len(along) > 0 && !s.chosen.version.HasPrefix(minor) {
+				s.chosen = along[len(along)-1]
+			}
+		}
+	}
+}

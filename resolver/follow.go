@@ -1,0 +1,166 @@
+package resolver
+
+import (
+	"fmt"
+	"slices"
+
+	"gpuenv/resolver/frameworks"
+	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/nvidia"
+)
+
+// Difference is a way in which the Python environment is not what a fresh lock holds, and that no redirect should mend.
+type Difference struct {
+	Text string
+	// Locked is the framework's entry in the lock, where another build of it is installed. It is nil for a library.
+	Locked *lockfile.Framework
+}
+
+// Differences lists why a stack that is not stale should be solved again for the request's environment.
+// The new stack may still be the same, as where the installed build does not suit the target.
+func Differences(r Request, stack *lockfile.Stack) []Difference {
+	var all []Difference
+	for _, use := range r.Found.Uses {
+		locked, ok := frameworkOf(stack, use.Package)
+		installed := use.Builds[0]
+		if !ok || installed.Basis != frameworks.FromFiles {
+			continue
+		}
+		if !installed.Is(locked.Version, locked.Variant) {
+			all = append(all, Difference{fmt.Sprintf("%s is installed, and the lock has %s", installed, locked), &locked})
+			continue
+		}
+		for _, text := range append(Unmet(stack, installed), unneeded(r, stack, installed)...) {
+			all = append(all, Difference{Text: text})
+		}
+	}
+	for _, c := range stack.Components {
+		if why := whyYield(r, stack, c); why != "" {
+			all = append(all, Difference{Text: why})
+		}
+	}
+	return all
+}
+
+// unneeded lists the wheels that the lock expects an installed build to bring, and that it neither has nor asks for.
+func unneeded(r Request, stack *lockfile.Stack, b frameworks.Build) []string {
+	var all []string
+	for _, c := range stack.Components {
+		_, isInstalled := copyOf(r.Copies, c)
+		isNeeded := slices.ContainsFunc(b.Needs, func(n frameworks.Need) bool { return n.Component == c.Name && !n.Compile })
+		if c.Provider == lockfile.FromWheel && slices.Equal(c.NeededBy, []string{b.Package}) && !isInstalled && !isNeeded {
+			all = append(all, fmt.Sprintf("%s does not need %s", b, c))
+		}
+	}
+	return all
+}
+
+// whyYield says why a locked component should become the release that is installed, or "" if the lock wins.
+func whyYield(r Request, stack *lockfile.Stack, c lockfile.Component) string {
+	installed, ok := copyOf(r.Copies, c)
+	if !ok || c.URL != "" || installed.is(c.Version, c.CUDA) {
+		return ""
+	}
+	gpus := r.gpus()
+	if len(gpus) == 0 { // the lock is for any GPU
+		gpus = nvidia.Architectures()
+	}
+	if hazard := hazardOf(r, stack, c, gpus); hazard != "" {
+		return hazard
+	}
+	if c.Provisional || c.Provider == lockfile.FromWheel {
+		return fmt.Sprintf("%s %s is installed, and the lock has %s", c.Name, installed.Version, c.Version)
+	}
+	return ""
+}
+
+// Hazards lists why it is not safe to redirect the request's copies to a stack. It needs only the
+// request's Copies, Declared, GPUs and target. What the frameworks declare is for Unmet to judge.
+func Hazards(r Request, stack *lockfile.Stack) []string {
+	var all []string
+	for _, c := range stack.Components {
+		if hazard := hazardOf(r, stack, c, r.gpus()); hazard != "" {
+			all = append(all, hazard)
+		}
+	}
+	return all
+}
+
+func hazardOf(r Request, stack *lockfile.Stack, c lockfile.Component, gpus []nvidia.SM) string {
+	installed, ok := copyOf(r.Copies, c)
+	if !ok || c.URL != "" || installed.is(c.Version, c.CUDA) {
+		return ""
+	}
+	for _, declared := range declaredFor(r.Declared, installed) {
+		if !declared.Range.Contains(c.Version) {
+			return fmt.Sprintf("%s needs %s %s, and the lock has %s", declared.By, c.Name, declared.Range, c.Version)
+		}
+	}
+	harms := func(release frameworks.Release) []frameworks.Fault {
+		return filter(frameworks.Faults(release, frameworks.Around{GPUs: gpus}), func(f frameworks.Fault) bool { return f.Harms })
+	}
+	faults := harms(frameworks.Release{Component: c.Name, Version: c.Version, Toolkit: c.Toolkit})
+	if len(faults) > 0 && len(harms(frameworks.Release{Component: c.Name, Version: installed.Version})) == 0 {
+		return fmt.Sprintf("the locked %s has a known fault that the installed %s has not: %s", c, installed.Version, faults[0].Summary)
+	}
+	return splitCompilers(r, stack, c)
+}
+
+// splitCompilers says if moving c would leave the linker older than a compiler whose PTX it can link today.
+func splitCompilers(r Request, stack *lockfile.Stack, c lockfile.Component) string {
+	after := func(installed Copy) Copy {
+		for _, locked := range stack.Components {
+			if own, ok := copyOf(r.Copies, locked); ok && own == installed {
+				installed.Version = locked.Version
+				break
+			}
+		}
+		return installed
+	}
+	links := func(linker, writer Copy) bool { return !linker.Version.Prefix(2).Less(writer.Version.Prefix(2)) }
+	ofMajor := filter(r.Copies, func(other Copy) bool { return other.Version.Major() == int(c.CUDA) })
+	for _, linker := range filter(ofMajor, func(other Copy) bool { return nvidia.Named(other.Component).IsLinker() }) {
+		for _, writer := range filter(ofMajor, func(other Copy) bool { return nvidia.Named(other.Component).WritesPTX() }) {
+			isParty := c.Name == linker.Component || c.Name == writer.Component
+			if isParty && links(linker, writer) && !links(after(linker), after(writer)) {
+				return fmt.Sprintf("%s %s could not link the PTX of %s %s, so they must move together", linker.Component, after(linker).Version, writer.Component, after(writer).Version)
+			}
+		}
+	}
+	return ""
+}
+
+// gpus lists the GPUs that the stack is known to meet: the target's, and this machine's.
+func (r Request) gpus() []nvidia.SM {
+	all := slices.Clone(r.GPUs)
+	for _, gpu := range r.Env.Target.GPUs {
+		all = append(all, gpu.SM)
+	}
+	return all
+}
+
+// Concerns lists what today's tables hold against a stack that is not stale, and that it does not warn of itself.
+func Concerns(r Request, stack *lockfile.Stack) []string {
+	around := frameworks.Around{GPUs: r.gpus()}
+	for _, c := range stack.Components {
+		if c.URL == "" {
+			around.Stack = append(around.Stack, frameworks.Release{Component: c.Name, Version: c.Version, Toolkit: c.Toolkit})
+		}
+	}
+	var all []string
+	for _, release := range around.Stack {
+		for _, fault := range frameworks.Faults(release, around) {
+			if text := describeFault(fault); fault.Harms && !slices.Contains(stack.Warnings, text) {
+				all = append(all, fmt.Sprintf("the lock has %s %s, with a %s", release.Component, release.Version, text))
+			}
+		}
+	}
+	for _, use := range r.Found.Uses {
+		if b := lockedBuild(use, stack); b.Basis == frameworks.FromTable {
+			for _, text := range Unmet(stack, b) {
+				all = append(all, text+"; run `gpuenv lock`")
+			}
+		}
+	}
+	return all
+}

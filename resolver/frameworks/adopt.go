@@ -1,0 +1,162 @@
+package frameworks
+
+import (
+	"slices"
+
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/pypi"
+	"gpuenv/resolver/version"
+)
+
+// Auto, as an entry of [frameworks], names a framework and leaves its build to the dependency files and the Python environment.
+const Auto = "auto"
+
+// Adopt is Find for a project that has builds already. Those that its files allow come first among each Use's builds.
+// installed is what Identify gave for its Python environment, and recalled is from Recall.
+func Adopt(packages []Package, overrides []manifest.Framework, platform artifact.Platform, installed Found, recalled []Build) (Found, error) {
+	f := newFinder(packages, platform)
+	if len(overrides) > 0 {
+		if err := f.override(overrides); err != nil {
+			return Found{}, err
+		}
+		fromFiles := newFinder(packages, platform)
+		fromFiles.finish()
+		f.dropReplacedPins(fromFiles.Uses)
+	}
+	f.versions = installed.versions
+	for _, use := range installed.Uses {
+		f.atHand = append(f.atHand, use.Builds[0])
+	}
+	f.atHand = slices.Concat(f.atHand, installed.cpuBuilds, recalled)
+	f.finish()
+	return f.Found, nil
+}
+
+// WithoutCPUBuilds returns what Identify found, less the builds that use no GPU.
+func (f Found) WithoutCPUBuilds() Found {
+	f.cpuBuilds = nil
+	return f
+}
+
+// adopt puts the builds at hand that a demand allows before the table's, and in the place of the table's entry for the same build.
+func (f *finder) adopt(d *demand, use *Use) {
+	var adopted []Build
+	for _, b := range f.atHand {
+		if b.Package != d.name {
+			continue
+		}
+		if b.Basis == FromFiles {
+			use.Installed = &b
+		}
+		if f.allows(d, b) && !slices.ContainsFunc(adopted, b.isSame) {
+			b.setting.companions = d.companions
+			adopted = append(adopted, b)
+		}
+	}
+	use.Builds = slices.Concat(adopted, slices.DeleteFunc(use.Builds, func(b Build) bool { return slices.ContainsFunc(adopted, b.isSame) }))
+	if b := use.Builds[0]; b.IsCPU() && b.Basis == FromFiles && kinds()[d.name].follows == "" {
+		f.note("the installed %s %s is a CPU build, which needs no GPU library; to use a GPU, run `gpuenv add %[1]s` and install the build that it names",
+			b.Package, b.Version)
+	}
+}
+
+// allows reports whether the project's files leave room for a build.
+func (f *finder) allows(d *demand, b Build) bool {
+	// To name a framework in the manifest is to ask for it on the GPU.
+	if b.IsCPU() && d.named && !d.auto || !d.allowsItself(b.Version, b.Variant) {
+		return false
+	}
+	// A companion that is installed beside the build outranks the table's pairs. So does a lock that was solved for this very demand.
+	return b.Basis == FromLock && slices.Contains(b.solvedFor, d.asked()) || d.admits(mustVersion(b.Version)) || f.hasCompanions(d)
+}
+
+func (f *finder) hasCompanions(d *demand) bool {
+	for _, companion := range d.boundedBy {
+		v, err := pypi.ParseVersion(f.versions[companion.name])
+		if err != nil || !companion.specifier.Contains(v) {
+			return false
+		}
+	}
+	return true
+}
+
+// allowsItself goes by what the files say of the package, and not by its companions.
+func (d *demand) allowsItself(release, variant string) bool {
+	v, err := pypi.ParseVersion(release)
+	return err == nil && (d.stated.Contains(v) || d.stated.Contains(v.Base())) && d.told.agrees(tag(variant))
+}
+
+// IsRebuilt reports whether the framework is not its makers' wheel, so that the tables may be wrong about it.
+func (u Use) IsRebuilt() bool { return u.demand != nil && u.demand.foreign != "" }
+
+// Stated is the range that the project's own files give.
+func (u Use) Stated() pypi.Specifier {
+	if u.demand == nil {
+		return pypi.Specifier{}
+	}
+	return u.demand.stated
+}
+
+// Allows reports whether the project's files allow a release and variant of the framework.
+func (u Use) Allows(release, variant string) bool {
+	return u.demand == nil || u.demand.allowsItself(release, variant)
+}
+
+// WasAsked reports whether a lock that was solved for asked, and holds that release, was solved for this Use.
+// Asked also tells what the table of pairs makes of the companions, and a change of that table makes no lock stale.
+func (u Use) WasAsked(asked, release string) bool {
+	if u.demand == nil || asked == u.Asked {
+		return asked == u.Asked
+	}
+	alone := *u.demand
+	alone.specifier, alone.boundedBy = alone.stated, nil
+	v, err := pypi.ParseVersion(release)
+	suitsCompanions := err == nil && u.demand.admits(v)
+	_, companions, wasBound := cutBounds(asked)
+	_, companionsNow, isBound := cutBounds(u.Asked)
+	if wasBound {
+		return isBound && companions == companionsNow && suitsCompanions
+	}
+	return asked == alone.asked() && suitsCompanions
+}
+
+// IsCPU reports whether the build uses no NVIDIA GPU.
+func (b Build) IsCPU() bool { return tag(b.Variant) == cpu }
+
+// Is reports whether a release and a variant name this build. One of two names for a variant may be more exact, as cu125 is than cu12.
+func (b Build) Is(release, variant string) bool {
+	own, errOwn := pypi.ParseVersion(b.Version)
+	other, errOther := pypi.ParseVersion(release)
+	sameRelease := b.Version == release || errOwn == nil && errOther == nil && own.Compare(other) == 0
+	return sameRelease && tag(b.Variant).agrees(tag(variant))
+}
+
+func (b Build) isSame(other Build) bool { return b.Is(other.Version, other.Variant) }
+
+// Recall makes a build again from what a lock recorded of it: its name, CUDA release, needs and GPUs, and the demands
+// that it was locked for. It is false for a framework that gpuenv does not know.
+func Recall(recorded Build, solvedFor []string, platform artifact.Platform) (Build, bool) {
+	v, err := pypi.ParseVersion(recorded.Version)
+	if err != nil || !kinds()[recorded.Package].hasBuilds() {
+		return Build{}, false
+	}
+	b := cpuBuild(recorded.Package, recorded.Version, FromLock)[0]
+	if !recorded.IsCPU() {
+		f := facts{cuda: recorded.CUDA, declares: true, sm: recorded.SM, ptx: recorded.PTX}
+		for _, need := range recorded.Needs {
+			f.wheels = joinWheel(f.wheels, wheel{need.Component, need.Pin, need.Range})
+		}
+		f.cudnn = cudnnOfWheels(f.wheels)
+		r := &row{name: recorded.Package, variant: tag(recorded.Variant), unverified: []string{"gpu"}}
+		neighbour, _ := nearest(r.name, v, version.Version{})
+		r.isDefault = neighbour.isDefault && neighbour.variant.agrees(r.variant)
+		rows := rowsAt(r.name, v)
+		if i := slices.IndexFunc(rows, func(listed *row) bool { return listed.variant == r.variant }); i >= 0 {
+			r = rows[i]
+		}
+		b = r.with(f).build(v, setting{platform: platform, measured: true, unpaired: true}.bringing(r.name, f.wheels))
+	}
+	b.Basis, b.solvedFor = FromLock, solvedFor
+	return b, true
+}
