@@ -34,6 +34,19 @@ func Stale(r Request, stack *lockfile.Stack) []string {
 	return slices.Concat(unmetLibraries(r, stack), unmetPins(r, stack), unmetFrameworks(r, stack), unmetDependencies(stack), unasked(r, stack))
 }
 
+// ListsNoNeeds reports whether a stack has frameworks and says nothing of what they need, as those of release 0.1.0 do.
+func ListsNoNeeds(stack *lockfile.Stack) bool {
+	return len(stack.Frameworks) > 0 && !slices.ContainsFunc(stack.Frameworks, func(f lockfile.Framework) bool { return f.Adopted || len(f.Needs) > 0 })
+}
+
+// AllowsBuilds reports whether the project's files leave room for each build that a stack holds.
+func AllowsBuilds(r Request, stack *lockfile.Stack) bool {
+	return !slices.ContainsFunc(r.Found.Uses, func(use frameworks.Use) bool {
+		locked, ok := frameworkOf(stack, use.Package)
+		return ok && !use.Allows(locked.Version, locked.Variant)
+	})
+}
+
 // demandsAsIn lists the request's demands. Where the tables have changed the words of one, and the project has not, it keeps the stack's.
 func (r Request) demandsAsIn(stack *lockfile.Stack) []string {
 	demands := r.demands()
@@ -146,9 +159,10 @@ func unmetFrameworks(r Request, stack *lockfile.Stack) []string {
 // The tables may have learnt the rest since the lock was made, and then Concerns tells of it.
 func lastingNeeds(b frameworks.Build) []frameworks.Need {
 	var all []frameworks.Need
+	required, _ := b.Opens()
 	for _, need := range b.Needs {
 		component := nvidia.Named(need.Component)
-		if !isBuiltOn(component) || component.IsLinker() || need.Compile || need.Optional {
+		if !slices.Contains(required, need.Component) || !isBuiltOn(component) || component.IsLinker() || need.Compile || need.Optional {
 			continue
 		}
 		lasting := frameworks.Need{Component: need.Component, CUDA: need.CUDA}

@@ -157,6 +157,8 @@ func Concerns(r Request, stack *lockfile.Stack) []string {
 	}
 	for _, use := range r.Found.Uses {
 		if b := lockedBuild(use, stack); b.Basis == frameworks.FromTable {
+			// A library that the lock lacks is no concern where the build's installer brings it.
+			b.Needs = filter(b.Needs, func(n frameworks.Need) bool { return len(serving(stack, n)) > 0 || n.Pin.IsZero() && !n.Floating })
 			for _, text := range Unmet(stack, b) {
 				all = append(all, text+"; run `gpuenv lock`")
 			}

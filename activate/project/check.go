@@ -91,7 +91,11 @@ func (p *Project) staleness(lock *lockfile.Lock, requests []resolver.Request) []
 			reasons = append(reasons, fmt.Sprintf("new: environment %s on %s", r.Env.Name, r.Platform))
 			continue
 		}
-		for _, reason := range resolver.Stale(r, stack) {
+		stale := resolver.Stale(r, stack)
+		if len(stale) > 0 && p.isFreshAsNamed(r, stack) {
+			continue
+		}
+		for _, reason := range stale {
 			if len(requests) > 1 {
 				reason += fmt.Sprintf(" (%s on %s)", r.Env.Name, r.Platform)
 			}
@@ -107,6 +111,20 @@ func (p *Project) staleness(lock *lockfile.Lock, requests []resolver.Request) []
 		reasons = append(reasons, "changed: [source] index")
 	}
 	return reasons
+}
+
+// isFreshAsNamed keeps a stack of release 0.1.0 fresh. That read a pyproject.toml and not the lockfile
+// beside it, which therefore counts only where it has another build.
+func (p *Project) isFreshAsNamed(r resolver.Request, stack *lockfile.Stack) bool {
+	if !resolver.ListsNoNeeds(stack) || !resolver.AllowsBuilds(r, stack) {
+		return false
+	}
+	python, err := pydeps.ReadNamed(os.DirFS(p.Root), r.Env.Python, r.Platform)
+	if err != nil {
+		return false
+	}
+	found, err := frameworks.Find(python.Packages, r.Env.Frameworks, r.Platform)
+	return err == nil && len(resolver.Stale(resolver.NewRequest(r.Env, r.Platform, found), stack)) == 0
 }
 
 // Check returns the lock if it meets the project's demands. It solves nothing, writes nothing and uses no network.

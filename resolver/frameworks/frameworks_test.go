@@ -118,7 +118,7 @@ func TestFindTellsTheVariant(t *testing.T) {
 		"jax[tpu]":                                                               "",
 		"jax[cuda11_pip]==0.4.20":                                                "jax 0.4.20 cuda11",
 		"jax[cuda]==0.8.0":                                                       "jax 0.8.0 cuda12",
-		"jax[cuda13]":                                                            "jax 0.11.0 cuda13 open",
+		"jax[cuda13]":                                                            "jax 0.12.1 cuda13 open",
 		"jax==0.4.25; jaxlib==0.4.23+cuda11.cudnn86":                             "jax 0.4.23 cuda11",
 		"jax==0.4.37; jaxlib==0.4.36; jax-cuda12-plugin==0.4.36":                 "jax 0.4.37 cuda12",
 		"paddlepaddle-gpu==2.4.1.post117":                                        "paddlepaddle-gpu 2.4.1.post117 post117",
@@ -146,7 +146,7 @@ func TestFindTellsTheVariant(t *testing.T) {
 		"torchvision==0.20.1; torch = false":          "",
 		"torch = 2.2":                                 "torch 2.2.2 cu121 open",
 		"torch = >=2.2,<2.5+cu118":                    "torch 2.4.1 cu118 open",
-		"vllm = +cu118":                               "torch 2.14.0 cu130 open, vllm 0.5.1 cu118 open",
+		"vllm = +cu118":                               "torch 2.16.0 cu132 open, vllm 0.5.1 cu118 open",
 		"torch = cu118":                               "torch 2.7.1 cu118 open",
 		"torch = ==2.2.1+cu11.8":                      "torch 2.2.1 cu118",
 		"pytorch = 2.2.1":                             "torch 2.2.1 cu121",
@@ -165,7 +165,8 @@ func TestNeeds(t *testing.T) {
 	for _, c := range []struct{ text, component, want string }{
 		{"torch==2.2.1+cu118", "cudnn", ">=8.7,<9=8.7.0.84"},
 		{"torch==1.10.2", "cudnn", ""},
-		{"torch==2.14.1", "cudnn", "?>=9.24,<10=9.24.0.43"},
+		{"torch==2.14.1", "cudnn", ">=9.24,<10=9.24.0.43"},
+		{"torch==2.14.1+cu132", "cudnn", "?>=9.24,<10=9.24.0.43"},
 		{"torch==2.3.1.post300+cu118", "cudnn", "?8"},
 		{"tensorflow==2.18.0", "cudnn", ">=9.3,<10"},
 		{"tensorflow[and-cuda]==2.18.0", "cudnn", ">=9.3,<10=9.3.0.75"},
@@ -237,14 +238,14 @@ func TestUnknownRelease(t *testing.T) {
 		t.Errorf("from its pins: %+v", b)
 	}
 	for text, neighbour := range map[string]string{
-		"torch==2.19.0":                   "torch 2.15.0+cu132",
+		"torch==2.19.0":                   "torch 2.16.0",
 		"torch==2.3.7+cu118":              "torch 2.3.1+cu118",
 		"torch==2.9.0+cu129":              "torch 2.9.0+cu128",
 		"torch==2.7.0.dev20250310+cu124":  "torch 2.7.0+cu126",
-		"torch>=9":                        "torch 2.15.0+cu132",
+		"torch>=9":                        "torch 2.16.0",
 		"onnxruntime-gpu==1.8.1":          "onnxruntime-gpu 1.10.0",
 		"paddlepaddle-gpu==2.2.2.post112": "paddlepaddle-gpu 2.3.2.post112",
-		"tensorflow[and-cuda]==2.25.0":    "tensorflow 2.21.0",
+		"tensorflow[and-cuda]==2.25.0":    "tensorflow 2.22.0",
 	} {
 		b := find(t, text).Uses[0].Builds[0]
 		if len(b.Warnings) != 1 || !strings.Contains(b.Warnings[0], "neighbour, "+neighbour+";") || !b.UnverifiedGPU ||
@@ -401,7 +402,9 @@ func TestFaults(t *testing.T) {
 		{release("cudnn", "9.20.0.48", ""), Around{}, "false cuDNN 9.20 lacks"},
 		{release("cudnn", "9.8.0.87", ""), Around{}, ""},
 		{release("cudnn", "9.8.0.87", ""), jax, "false JAX will not start on more than one GPU"},
-		{release("cublas", "12.9.1.4", ""), jax, "false JAX warns"},
+		{release("cublas", "12.9.1.4", ""), Around{GPUs: []nvidia.SM{100}}, "false this cuBLAS can give wrong results"},
+		{release("cublas", "12.8.4.1", ""), Around{GPUs: []nvidia.SM{103}}, "false this cuBLAS can give wrong results"},
+		{release("cublas", "12.9.2.10", ""), jax, ""},
 		{release("cublas", "12.9.1.4", ""), Around{Builds: jax.Builds, GPUs: []nvidia.SM{120}}, ""},
 	} {
 		got := ""
@@ -448,7 +451,7 @@ func TestIdentify(t *testing.T) {
 		{Name: "cuda-toolkit", Version: "13.2.1", Requires: []string{"nvidia-cuda-runtime==13.2.75.*; extra == 'cudart'"}},
 		{Name: "nvidia-cuda-runtime", Version: "13.2.75"},
 	}, artifact.X86_64).Uses[0].Builds[0]
-	if got := needsOf(b, "cudart"); got != "?>=13.2=13.2.75" {
+	if got := needsOf(b, "cudart"); got != "*=13.2.75" {
 		t.Errorf("a pin that the table lacks: %s", got)
 	}
 }

@@ -58,6 +58,9 @@ func TestEveryBuildIsSoundAndItsSpecSelectsIt(t *testing.T) {
 	for name, rows := range rowsByName() {
 		for _, r := range rows {
 			for _, release := range r.releases {
+				if !r.holds(release) { // a measured row stands in its place
+					continue
+				}
 				b := r.build(release, setting{platform: artifact.X86_64, extras: []string{"and-cuda"}})
 				for _, n := range b.Needs {
 					if c, ok := nvidia.Lookup(n.Component); !ok || c.Name != n.Component {
@@ -134,7 +137,9 @@ func TestTablesAgreeWithTheSurvey(t *testing.T) {
 			if _, err := pypi.ParseVersion(pin); !isWheel || err != nil {
 				continue
 			}
-			if i := indexOfNeed(b.Needs, c.Name); i < 0 || b.Needs[i].Pin.String() != pin {
+			// The survey has what an installer picked, where the wheel itself may declare a range.
+			i := indexOfNeed(b.Needs, c.Name)
+			if i < 0 || b.Needs[i].Pin.String() != pin && !(b.Needs[i].Floating && b.Needs[i].Range.Contains(version.MustParse(pin))) {
 				t.Errorf("%s: %s is %q, want %s", label, wheel, needsOf(b, c.Name), pin)
 			}
 		}

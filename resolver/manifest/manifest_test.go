@@ -38,7 +38,7 @@ func TestParse(t *testing.T) {
 	}
 	env, legacy := m.Envs[0], m.Envs[1]
 	for _, c := range [][2]string{
-		{fmt.Sprint(env.Python), "{[requirements/gpu.txt] [] []  true}"},
+		{fmt.Sprint(env.Python), "{[requirements/gpu.txt] false [] []  true}"},
 		{fmt.Sprint(env.Frameworks), "[{numba * true gpuenv.toml:6} {torch 2.2.1+cu118 false gpuenv.toml:5}]"},
 		{fmt.Sprint(env.Libraries), "[{cublas [*] 0 true false gpuenv.toml:9} {cudnn [8 9] 0 false false gpuenv.toml:8} {cufft [10] 11 false false gpuenv.toml:10}]"},
 		{fmt.Sprint(env.Target), "{[linux-x86_64] 535 gpuenv.toml:12 [{A100 sm_80 gpuenv.toml:13} {sm_89 sm_89 gpuenv.toml:13}]}"},

@@ -77,6 +77,28 @@ func Read(fsys fs.FS, python manifest.Python, platform artifact.Platform) (Proje
 	return r.Project, nil
 }
 
+// ReadNamed is Read where a pyproject.toml stands for itself, and not for the lockfile beside it.
+func ReadNamed(fsys fs.FS, python manifest.Python, platform artifact.Platform) (Project, error) {
+	r, err := newFiles(withoutLocks{fsys, python.From}).read(python, platform)
+	if err != nil {
+		return Project{}, err
+	}
+	return r.Project, nil
+}
+
+// withoutLocks hides the lockfiles that are not named.
+type withoutLocks struct {
+	fs.FS
+	named []string
+}
+
+func (w withoutLocks) Open(name string) (fs.File, error) {
+	if slices.Contains(lockfiles(), path.Base(name)) && !slices.Contains(w.named, name) {
+		return nil, fs.ErrNotExist
+	}
+	return w.FS.Open(name)
+}
+
 func (f *files) read(python manifest.Python, platform artifact.Platform) (*reader, error) {
 	r := &reader{
 		files: f, chosen: selection{normalized(python.Extras), normalized(python.Groups)},

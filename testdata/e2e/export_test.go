@@ -29,8 +29,9 @@ func awkwardProject(t *testing.T) *world {
 // systemPython returns a Python that has the modules, or skips the test.
 func systemPython(t *testing.T, modules string) string {
 	for _, python := range []string{"/usr/bin/python3", "python3"} {
-		if exec.Command(python, "-c", "import "+modules).Run() == nil {
-			return python
+		// A version manager's shim would change PATH, so the interpreter behind it is returned.
+		if real, err := exec.Command(python, "-c", "import sys, "+modules+"; print(sys.executable)").Output(); err == nil {
+			return strings.TrimSpace(string(real))
 		}
 	}
 	t.Skipf("no Python has %s", modules)
