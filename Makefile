@@ -7,7 +7,7 @@ PYTHON ?= python3
 LINTERS = PATH="$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpuenv-ci/linters/bin:$$PATH"
 PYTHON_SOURCE = $(shell find * .ci -name '*.py' ! -name 'test_*' ! -path '*/.*/*' ! -path 'dist/*')
 
-.PHONY: build install demo test test-gpu lint bench dist docs catalog
+.PHONY: build install demo test test-real test-gpu lint bench dist docs catalog facts
 
 build:
 	CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs -o bin/gpuenv .
@@ -22,6 +22,11 @@ demo: build
 # The end-to-end tests build the binary themselves, which the test cache cannot see.
 test:
 	go test -count=1 $(TESTFLAGS) $(PACKAGES)
+
+# STACKS names some of those in testdata/e2e/stacks_test.go, and INSTALLERS is pip, uv or both.
+test-real:
+	GPUENV_TEST_STACKS="$(or $(STACKS),all)" GPUENV_TEST_INSTALLERS="$(or $(INSTALLERS),uv pip)" \
+		go test -count=1 -v -timeout 0 ./testdata/e2e -run '^TestRealStacks$$'
 
 # A GPU machine may have no Go, so a binary that is there is used as it is.
 test-gpu:
@@ -51,3 +56,6 @@ docs:
 catalog:
 	@test -n "$(INDEX)" || { echo "name the folder or URL that holds cuda/redist: make catalog INDEX=..."; exit 2; }
 	go run ./activate/internal/index/generate "$(INDEX)" resolver/catalog/data
+
+facts:
+	go run ./activate/internal/facts resolver/frameworks/data/measured $(ENVS)

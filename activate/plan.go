@@ -118,7 +118,7 @@ func (o observation) sources() []view.Source {
 	listings := o.listings
 	for _, c := range o.stack.Components {
 		use, _ := o.python.wheels.Use(c)
-		source := view.Source{Component: c, InPlace: use.Files}
+		source := view.Source{Component: c, InPlace: use.Files, Runtime: use.Runtime()}
 		if o.needsArchive(c) {
 			source.Files, listings = listings[0].Files, listings[1:]
 		}

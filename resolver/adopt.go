@@ -214,3 +214,18 @@ func (p *plan) moveCompilersTogether() {
 		}
 	}
 }
+
+// doesWithout reports whether a demand is for an optional library that an installed build runs without today.
+// Adopting an environment downloads nothing, so that library is locked only if it was before.
+func (p *plan) doesWithout(o *option, d demand) bool {
+	hasCopy := func(d demand) bool {
+		_, ok := copyFor(p.Copies, d.Component, d.slot, d.CUDA)
+		return ok
+	}
+	wasLocked := p.Previous != nil && holds(p.Previous, d.Component, func(c lockfile.Component) bool { return c.CUDA == d.CUDA })
+	if !d.Optional || d.basis == frameworks.FromTable || hasCopy(d) || wasLocked {
+		return false
+	}
+	lacks := func(other demand) bool { return !other.Optional && !other.Compile && !hasCopy(other) }
+	return d.basis == frameworks.FromLock || slices.ContainsFunc(o.demands, hasCopy) && !slices.ContainsFunc(o.demands, lacks)
+}

@@ -27,14 +27,16 @@ func (p *plan) twins() []*slot {
 // adviceOnMajors explains what is locked twice or shared, and names the smallest change of a framework that would end it.
 func (s *solver) adviceOnMajors(p *plan) []string {
 	var advice []string
-	if shared := p.sharedSonames(); len(shared) > 0 {
+	for rest := p.sharedSonames(); len(rest) > 0; {
+		shared := filter(rest, func(slot *slot) bool { return slot.cuda == rest[0].cuda })
+		rest = filter(rest, func(slot *slot) bool { return slot.cuda != shared[0].cuda })
 		var sonames []string
 		for _, slot := range shared {
 			sonames = append(sonames, slot.name)
 		}
-		older := filter(shared[0].demands, func(d demand) bool { return d.CUDA != shared[0].cuda })[0]
+		other := filter(shared[0].demands, func(d demand) bool { return d.CUDA != shared[0].cuda })[0]
 		advice = append(advice, fmt.Sprintf("CUDA %s and %s share %s, so %s gets the CUDA %s build%s",
-			older.CUDA, shared[0].cuda, strings.Join(sonames, ", "), older.name(), shared[0].cuda, s.wayOut(p, (*plan).sharedSonames)))
+			other.CUDA, shared[0].cuda, strings.Join(sonames, ", "), other.name(), shared[0].cuda, s.wayOut(p, (*plan).sharedSonames)))
 	}
 	if twins := p.twins(); len(twins) > 0 {
 		var each []string

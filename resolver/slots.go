@@ -94,7 +94,9 @@ func (p *plan) gatherSlots() {
 	for _, o := range p.made {
 		for _, d := range o.demands {
 			compilers[d.CUDA] = compilers[d.CUDA] || d.Component == "nvcc" && !d.JITOnly && !d.Compile
-			roots = append(roots, d)
+			if !p.doesWithout(o, d) {
+				roots = append(roots, d)
+			}
 		}
 	}
 	roots = filter(roots, func(d demand) bool { return (!d.Compile || compilers[d.CUDA]) && (!d.Optional || p.exists(d)) })

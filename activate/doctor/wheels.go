@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/pyenv"
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/nvidia"
@@ -79,6 +80,10 @@ func (e *exam) reportOverwritten(path string) *Finding {
 	// Where the file on disk is the one that everything asks for, the clash has done no harm yet.
 	if owner, ok := pyenv.Owner(claims); ok && len(e.requirers(owner.By.Name)) > 0 &&
 		!slices.ContainsFunc(claims, func(c pyenv.Claim) bool { return c.By.Name != owner.By.Name && len(e.requirers(c.By.Name)) > 0 }) || e.isRedirected(library.Path) {
+		f.Severity = warning
+	}
+	// Nor has it where the view uses that very file, since the lock found that it meets every demand.
+	if e.project != nil && e.project.view != "" && paths.Real(filepath.Join(e.project.view, "lib", filepath.Base(library.Path))) == paths.Real(library.Path) {
 		f.Severity = warning
 	}
 	return e.add(f)

@@ -28,6 +28,8 @@ type Source struct {
 	Files []store.File // of its archive
 	// InPlace maps paths such as lib/libcudnn.so.9 to files of a Python environment. They replace the archive's.
 	InPlace map[string]string
+	// Runtime does the same for libraries of others that those files link. They get no further name, so no linker finds them.
+	Runtime map[string]string
 }
 
 // Share is one component's entries in a view, sorted by path.
@@ -65,6 +67,9 @@ func Lay(toolkit nvidia.Major, sources []Source) *Layout {
 	for _, i := range ranked {
 		for alias, target := range shapes[i].aliases(sources[i].Component) {
 			l.add(i, store.Entry{Path: "lib/" + alias, Link: target})
+		}
+		for name, target := range sources[i].Runtime {
+			l.add(i, store.Entry{Path: name, Link: target})
 		}
 	}
 	l.addPkgConfig(linkNames, shapes)

@@ -125,6 +125,7 @@ func (p *Plan) survey() {
 func (p *Plan) judge(c Copy, locked lockfile.Component, installed *inventory) {
 	_, used := p.Use(locked)
 	switch {
+	case p.isOutranked(c, locked):
 	case !c.isRelease(locked):
 		p.Mixes = append(p.Mixes, Mix{c, locked})
 	case !used && c.whole:
@@ -132,6 +133,15 @@ func (p *Plan) judge(c Copy, locked lockfile.Component, installed *inventory) {
 		use.AndArchive = locked.Provider == lockfile.FromArchive && p.needsArchive(use)
 		p.InPlace = append(p.InPlace, use)
 	}
+}
+
+// isOutranked reports whether a copy is an older CUDA major's, and every framework of that major asks the loader for it by name.
+// The view then comes first, and there is nothing to edit.
+func (p *Plan) isOutranked(c Copy, locked lockfile.Component) bool {
+	users := slices.DeleteFunc(slices.Clone(p.request.Builds), func(b frameworks.Build) bool { return nvidia.Major(b.CUDA.Major()) != c.cuda })
+	return locked.Adopted && c.cuda != 0 && c.cuda < locked.CUDA && len(users) > 0 && !slices.ContainsFunc(users, func(b frameworks.Build) bool {
+		return !slices.ContainsFunc(b.Needs, func(n frameworks.Need) bool { return n.Component == c.component && n.Searched })
+	})
 }
 
 func (p *Plan) judgeRedirect(r *redirect, installed *inventory) {

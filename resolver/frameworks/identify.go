@@ -88,6 +88,8 @@ func (s *site) packages() []Package {
 		}
 		if i.Conda != nil {
 			p.Foreign = Conda
+			// conda's PyTorch brings Triton without naming it in its own metadata.
+			p.Direct = p.Direct && s.installed[kinds()[name].follows].Conda == nil
 		} else if Knows(name) {
 			p.Extras = s.installedExtras(name)
 		}

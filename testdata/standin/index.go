@@ -5,7 +5,9 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
+	"os/exec"
 	"path"
 	"path/filepath"
 	"slices"
@@ -26,12 +28,32 @@ func DefaultSpecs() []string {
 func Index(t T, dir string, specs ...string) {
 	components := parseSpecs(t, specs...)
 	for i, tree := range buildAll(t, components) {
-		components[i].publish(t, dir, tree)
+		components[i].publish(t, dir, components[i].packing(t, tree))
 	}
 }
 
 // Publish is Index for one component, with files of the caller's own.
-func Publish(t T, dir, spec string, files Tree) { parseSpecs(t, spec)[0].publish(t, dir, files) }
+func Publish(t T, dir, spec string, files Tree) {
+	c := parseSpecs(t, spec)[0]
+	c.publish(t, dir, c.packing(t, files))
+}
+
+// PublishFolder is Publish for files that are too large to hold in memory or to compress. It writes one plain tar for both platforms.
+func PublishFolder(t T, dir, spec, source string) {
+	c := parseSpecs(t, spec)[0]
+	c.publish(t, dir, func(folder string, _ artifact.Platform) string {
+		name := c.archiveName(artifact.X86_64) + ".tar"
+		file := filepath.Join(folder, name)
+		if _, err := os.Stat(file); err != nil {
+			check(t, os.MkdirAll(filepath.Dir(file), 0o755))
+			check(t, exec.Command("tar", "-C", filepath.Dir(source), "-cf", file, filepath.Base(source)).Run())
+		}
+		return name
+	})
+}
+
+// packer writes a platform's archive below a product's folder, and returns its path there.
+type packer func(folder string, platform artifact.Platform) string
 
 // object is a part of a manifest, whose values have several shapes.
 type object = map[string]any
@@ -43,7 +65,7 @@ func child(parent object, key string) object {
 	return parent[key].(object)
 }
 
-func (c component) publish(t T, dir string, files Tree) {
+func (c component) publish(t T, dir string, pack packer) {
 	if c.Keys == nil {
 		t.Fatalf("standin: NVIDIA's index has no component %q", c.Name)
 	}
@@ -59,7 +81,7 @@ func (c component) publish(t T, dir string, files Tree) {
 	entry := child(manifest, c.Keys[0])
 	entry["name"], entry["license"], entry["version"] = c.Title, licence, c.version.String()
 	for _, platform := range []artifact.Platform{artifact.X86_64, artifact.SBSA} {
-		if archive := c.writeArchive(t, folder, platform, files); c.InToolkit() {
+		if archive := describeArchive(t, folder, pack(folder, platform)); c.InToolkit() {
 			entry[string(platform)] = archive
 		} else {
 			child(entry, string(platform))["cuda"+c.cuda().String()] = archive
@@ -74,18 +96,32 @@ func (c component) publish(t T, dir string, files Tree) {
 	writeListing(t, folder)
 }
 
-func (c component) writeArchive(t T, folder string, platform artifact.Platform, files Tree) object {
+func (c component) archiveName(platform artifact.Platform) string {
 	release := c.version.String()
 	if !c.InToolkit() {
 		release += "_cuda" + c.cuda().String()
 	}
-	top := fmt.Sprintf("%s-%s-%s-archive", c.Keys[0], platform, release)
-	name := path.Join(c.Keys[0], string(platform), top+".tar.xz")
-	data := files.Under(top).Pack(t, name)
-	Tree{name: File{Data: data}}.Write(t, folder)
+	return path.Join(c.Keys[0], string(platform), fmt.Sprintf("%s-%s-%s-archive", c.Keys[0], platform, release))
+}
+
+func (c component) packing(t T, files Tree) packer {
+	return func(folder string, platform artifact.Platform) string {
+		name := c.archiveName(platform) + ".tar.xz"
+		Tree{name: File{Data: files.Under(path.Base(c.archiveName(platform))).Pack(t, name)}}.Write(t, folder)
+		return name
+	}
+}
+
+func describeArchive(t T, folder, name string) object {
+	file, err := os.Open(filepath.Join(folder, name))
+	check(t, err)
+	defer file.Close()
+	strong, weak := sha256.New(), md5.New()
+	size, err := io.Copy(io.MultiWriter(strong, weak), file)
+	check(t, err)
 	return object{
-		"relative_path": name, "size": fmt.Sprint(len(data)),
-		"sha256": fmt.Sprintf("%x", sha256.Sum256(data)), "md5": fmt.Sprintf("%x", md5.Sum(data)),
+		"relative_path": name, "size": fmt.Sprint(size),
+		"sha256": fmt.Sprintf("%x", strong.Sum(nil)), "md5": fmt.Sprintf("%x", weak.Sum(nil)),
 	}
 }
 

@@ -1,0 +1,49 @@
+package wheels
+
+import (
+	"path/filepath"
+	"slices"
+
+	"gpuenv/activate/elffile"
+	"gpuenv/activate/host"
+	"gpuenv/resolver/nvidia"
+)
+
+// Runtime maps paths in the view to the other libraries that a conda copy links from its own folder, where the system has none
+// that would do. The copy finds them through $ORIGIN, which is the view when it is opened there.
+// Those that the system can serve stay out, as the view would put them before every program's own.
+func (c Copy) Runtime() map[string]string {
+	files := map[string]string{}
+	for pending := slices.Clone(c.names); c.inConda && len(pending) > 0; pending = pending[1:] {
+		file, err := elffile.Read(filepath.Join(c.Folder, pending[0]))
+		if err != nil {
+			continue
+		}
+		for _, needed := range file.Needed {
+			if _, isNVIDIAs := nvidia.OfLibrary(needed); isNVIDIAs || files["lib/"+needed] != "" || filepath.Base(needed) != needed {
+				continue
+			}
+			if beside, err := elffile.Read(filepath.Join(c.Folder, needed)); err == nil && !beside.IsStub() && !systemServes(file, needed) {
+				files["lib/"+needed], pending = beside.Path, append(pending, needed)
+			}
+		}
+	}
+	return files
+}
+
+// systemServes reports whether the system has a library with every symbol version that a file demands of it.
+func systemServes(user *elffile.File, soname string) bool {
+	path, ok := host.DriverLibrary(soname, "")
+	if !ok {
+		return false
+	}
+	library, err := elffile.Read(path)
+	if err != nil {
+		return false
+	}
+	demanded, errUser := user.Symbols()
+	offered, errLibrary := library.Symbols()
+	return errUser != nil || errLibrary != nil || !slices.ContainsFunc(demanded.Needs, func(need elffile.VersionNeed) bool {
+		return need.Library == soname && !need.Weak && !slices.Contains(offered.Versions, need.Version)
+	})
+}
