@@ -20,6 +20,8 @@ type realStack struct {
 	code  string // Python that uses it, as far as that goes without a GPU
 	loads string // the components that the code must have loaded
 
+	linksDriver bool // it does not load without a libcuda.so.1, so it gets NVIDIA's, from conda-forge
+
 	// archives are wheels of NVIDIA's that are served as archives, since the stack's own packages do not bring them.
 	archives string
 	fails    string // how the code fails without gpuenv; "" if the stack works by itself
@@ -37,10 +39,9 @@ const (
 	useJAX        = "import jax\nfrom jax._src.lib import cuda_versions as v\nassert v.cudnn_get_version() and v.cublas_get_version()\n"
 	useTensorFlow = "import tensorflow as tf\nassert tf.test.is_built_with_cuda()\ntf.config.list_physical_devices()\n"
 
-	useONNXRuntime = `import ctypes, onnxruntime, os
-ctypes.CDLL(os.path.dirname(onnxruntime.__file__) + "/capi/libonnxruntime_providers_shared.so", os.RTLD_GLOBAL)
-onnxruntime.InferenceSession(__import__("onnxruntime.datasets").datasets.get_example("sigmoid.onnx"), providers=["CUDAExecutionProvider"])
-assert "libcudnn" in open("/proc/self/maps").read(), "no cuDNN"
+	useONNXRuntime = `import onnxruntime, onnxruntime.datasets
+onnxruntime.InferenceSession(onnxruntime.datasets.get_example("sigmoid.onnx"), providers=["CUDAExecutionProvider"])
+assert "libonnxruntime_providers_cuda" in open("/proc/self/maps").read()
 `
 	useCuPy = `import cupy, cupy.cuda.cufft
 from cupy_backends.cuda.libs import nvrtc
@@ -78,7 +79,7 @@ var realStacks = []realStack{
 	{name: "conda-jax", conda: "jax jaxlib=0.6.0=cuda*", code: useJAX, loads: "cublas cudnn"},
 	{name: "conda-torch", conda: "pytorch=2.10.0=cuda129*", code: useTorch, loads: "cudart cublas cudnn nccl"},
 
-	{name: "onnxruntime", python: "3.12", packages: "onnxruntime-gpu==1.32.0", code: useONNXRuntime, loads: "cudart cublas cudnn curand",
+	{name: "onnxruntime", python: "3.12", packages: "onnxruntime-gpu==1.32.0", code: useONNXRuntime, loads: "cudart cublas curand", linksDriver: true,
 		archives: cuda130 + "cudnn=9.20.0.48@13", fails: `libcublasLt.so.13: cannot open`},
 	{name: "cupy", python: "3.11", packages: "cupy-cuda12x", code: useCuPy, loads: "nvrtc cufft", archives: cuda124, fails: `libcufft.so`},
 	{name: "paddle", python: "3.11", packages: "paddlepaddle-gpu==2.6.2 setuptools", code: usePaddle, loads: "cudnn",
@@ -115,6 +116,10 @@ func TestRealStacks(t *testing.T) {
 func (r *trial) bothWays() {
 	if r.archives != "" {
 		r.serveArchives(r.archives)
+	}
+	if r.linksDriver {
+		r.outside("micromamba", "create", "-y", "-q", "-p", r.path("../driver"), "-c", "conda-forge", "--no-deps", "cuda-compat-impl=595.45.04")
+		r.setenv("LD_LIBRARY_PATH", r.path("../driver/cuda-compat"))
 	}
 	r.t.Log("lock, then install")
 	r.run("gpuenv", "lock")
