@@ -229,3 +229,13 @@ func (p *plan) doesWithout(o *option, d demand) bool {
 	lacks := func(other demand) bool { return !other.Optional && !other.Compile && !hasCopy(other) }
 	return d.basis == frameworks.FromLock || slices.ContainsFunc(o.demands, hasCopy) && !slices.ContainsFunc(o.demands, lacks)
 }
+
+// isOnlyTheInstallers reports whether an installer will bring the slot's library, in a range that no archive is in, and nobody else asks for it.
+func (s *slot) isOnlyTheInstallers() bool {
+	isBeyondArchives := func(d demand) bool {
+		return d.Floating && !slices.ContainsFunc(s.offered, func(c candidate) bool { return d.Range.Contains(c.version) })
+	}
+	return s.any(isBeyondArchives) && !s.any(func(d demand) bool {
+		return d.by != "" && !d.order.NotOlder && !s.any(func(same demand) bool { return same.by == d.by && same.Floating })
+	})
+}

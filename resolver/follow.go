@@ -1,6 +1,7 @@
 package resolver
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -30,13 +31,25 @@ func Differences(r Request, stack *lockfile.Stack) []Difference {
 			all = append(all, Difference{fmt.Sprintf("%s is installed, and the lock has %s", installed, locked), &locked})
 			continue
 		}
-		for _, text := range append(Unmet(stack, installed), unneeded(r, stack, installed)...) {
+		for _, text := range slices.Concat(Unmet(stack, installed), unneeded(r, stack, installed), awaited(r, stack, locked, installed)) {
 			all = append(all, Difference{Text: text})
 		}
 	}
 	for _, c := range stack.Components {
 		if why := whyYield(r, stack, c); why != "" {
 			all = append(all, Difference{Text: why})
+		}
+	}
+	return all
+}
+
+// awaited lists the libraries that the lock left to a build's installer, and that are there now.
+func awaited(r Request, stack *lockfile.Stack, locked lockfile.Framework, b frameworks.Build) []string {
+	var all []string
+	for _, need := range b.Needs {
+		isInstalled := slices.ContainsFunc(r.Copies, func(c Copy) bool { return c.Component == need.Component && cmp.Or(c.CUDA, need.CUDA) == need.CUDA })
+		if !locked.Adopted && len(locked.Needs) > 0 && need.Floating && isInstalled && len(serving(stack, need)) == 0 {
+			all = append(all, fmt.Sprintf("%s is installed, and the lock left it open", need.Component))
 		}
 	}
 	return all

@@ -74,8 +74,8 @@ func (p *plan) fillSlots() *conflict {
 			p.omit(s)
 		case !s.any(func(d demand) bool { return d.by != "" && (d.user == nil || d.user.comesFromArchive()) }):
 			p.omit(s) // only wheels need it, and pip installs what they need
-		case len(s.offered) == 0 && !s.any(func(d demand) bool { return d.by != "" && !d.Floating }):
-			p.omit(s) // the index has no such library, and the installer brings it
+		case !p.MayAskIndex && s.isOnlyTheInstallers():
+			p.omit(s)
 		default:
 			return p.slotConflict(s)
 		}

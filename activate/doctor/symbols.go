@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode"
 
 	"gpuenv/activate/loader"
 	"gpuenv/resolver/version"
@@ -42,6 +43,12 @@ func expectedProvider(o *loader.Object, u loader.Undefined) *loader.Object {
 		return u.From
 	}
 	closure, _ := o.Closure()
+	// The driver's functions, and no others, are named like cuInit.
+	if rest, ok := strings.CutPrefix(u.Symbol, "cu"); ok && rest != "" && unicode.IsUpper(rune(rest[0])) {
+		if i := slices.IndexFunc(closure, func(other *loader.Object) bool { return stemOf(other.Name) == "libcuda" }); i >= 0 {
+			return closure[i]
+		}
+	}
 	name := strings.ToLower(strings.TrimLeft(u.Symbol, "_"))
 	var best *loader.Object
 	for _, other := range closure[1:] {

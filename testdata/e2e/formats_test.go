@@ -123,3 +123,27 @@ func resealed(text string) string {
 	}
 	return fmt.Sprintf(`{"sha256":"%x","content":%s}`, sha256.Sum256(file.Content), file.Content)
 }
+
+func TestReleasedLocksOutliveTheirTables(t *testing.T) {
+	t.Parallel()
+	open := func(name string) *world {
+		w := newWorld(t)
+		w.check(os.CopyFS(w.dir, os.DirFS("../formats/1/"+name)))
+		w.setenv("GPUENV_INDEX", "")
+		w.setenv("GPUENV_OFFLINE", "1")
+		return w
+	}
+	w := open("faulty-cublas")
+	w.match(w.exits(0, "gpuenv", "lock", "--check").stderr, `^warning: the lock has cublas 13.1.0.3, with a known fault: .*wrong results`, `!nvtx`)
+	w.run("gpuenv", "sync", "--locked", "--dry-run")
+	w.write("gpuenv.lock", strings.Replace(w.read("gpuenv.lock"), `version = "9.24.0.43"`, `version = "8.9.7.29"`, 1))
+	w.match(w.exits(1, "gpuenv", "lock", "--check").stderr, `torch 2.14.0 .* needs cudnn`)
+
+	w = open("faulty-cublas")
+	w.match(w.exits(0, "gpuenv", "lock").stderr, `cublas 13.1.0.3 -> 13.1.1.3`)
+
+	w = open("beside-uv-lock")
+	w.run("gpuenv", "lock", "--check")
+	w.write("uv.lock", strings.Replace(w.read("uv.lock"), "1.13.1", "1.13.0", 1))
+	w.match(w.exits(1, "gpuenv", "lock", "--check").stderr, `new: framework torch ==1.13.0`)
+}
