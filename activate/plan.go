@@ -56,6 +56,9 @@ func makePlan(o observation) plan {
 	if o.env.Isolate && !o.isolates() {
 		p.messages.standing = []string{"variables alone cannot isolate; use `gpuenv run` or `gpuenv shell` for that"}
 	}
+	for _, hazard := range o.python.wheels.Hazards() {
+		p.messages.standing = append(p.messages.standing, "a redirect is not safe: "+hazard+"; `gpuenv lock` keeps what is installed")
+	}
 	if len(p.downloads) == 0 {
 		sources := o.sources()
 		p.layout = view.Lay(o.stack.Toolkit(), sources)
@@ -118,7 +121,7 @@ func (o observation) sources() []view.Source {
 	listings := o.listings
 	for _, c := range o.stack.Components {
 		use, _ := o.python.wheels.Use(c)
-		source := view.Source{Component: c, InPlace: use.Files, Runtime: use.Runtime()}
+		source := view.Source{Component: c, InPlace: use.Files, Runtime: use.Runtime}
 		if o.needsArchive(c) {
 			source.Files, listings = listings[0].Files, listings[1:]
 		}

@@ -1,6 +1,7 @@
 package activate
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 
@@ -18,13 +19,19 @@ import (
 func Restore(ctx context.Context, p *project.Project) ([]wheels.Copy, error) {
 	var restored []wheels.Copy
 	for _, env := range p.Manifest.Envs {
-		python := pyenv.Find(p.Root, env.Python.Venv, callerVariables())
-		if python == nil || p.Env.Name != manifest.DefaultEnv && p.Env.Name != env.Name {
+		if p.Env.Name != manifest.DefaultEnv && p.Env.Name != env.Name {
 			continue
 		}
-		copies, err := restore(ctx, p, python)
-		if restored = append(restored, copies...); err != nil {
-			return restored, err
+		// .venv may have been redirected before uv or Poetry had an environment elsewhere.
+		for _, venv := range []string{env.Python.Venv, cmp.Or(env.Python.Venv, ".venv")} {
+			python := pyenv.Find(p.Root, venv, callerVariables())
+			if python == nil {
+				continue
+			}
+			copies, err := restore(ctx, p, python)
+			if restored = append(restored, copies...); err != nil {
+				return restored, err
+			}
 		}
 	}
 	return restored, nil

@@ -24,14 +24,24 @@ func Recall(settings project.Settings, options Options) (*Activation, bool) {
 	return recall(settings, root, options)
 }
 
+// stamped is what a stamp keeps.
+type stamped struct {
+	Activation Activation
+	// Where the Python environment differs from the lock, --locked decides what happens, so the stamp holds only for that same choice.
+	Differs, Locked bool
+}
+
 func recall(settings project.Settings, root string, options Options) (*Activation, bool) {
-	a, ok := state.Recall[*Activation](state.Home(settings.Home), stampKey(settings, root, options), callerVariables())
-	return a, ok && a != nil
+	s, ok := state.Recall[*stamped](state.Home(settings.Home), stampKey(settings, root, options), callerVariables())
+	if !ok || s == nil || s.Differs && s.Locked != options.Locked {
+		return nil, false
+	}
+	return &s.Activation, true
 }
 
 // remember leaves the stamp of an activation that was made from what r has read.
 func remember(r *recorder.Recorder, p *project.Project, options Options, a Activation) {
-	if err := state.Remember(state.Home(p.Settings.Home), stampKey(p.Settings, p.Root, options), r, a); err != nil {
+	if err := state.Remember(state.Home(p.Settings.Home), stampKey(p.Settings, p.Root, options), r, stamped{a, p.Differs(), options.Locked}); err != nil {
 		p.Settings.Report.Debug("The next start will be as slow as this one: %v", err)
 	}
 }
@@ -46,6 +56,7 @@ func callerVariables() (getenv func(string) string) {
 // If another process has just changed them, a stamp would tie the new files to the old stack.
 func recordProject(r *recorder.Recorder, p *project.Project, lock *lockfile.Lock) (steady bool) {
 	r.WatchContent(p.Inputs()...)
+	r.Watch(p.Searched()...)
 	r.WatchContent(project.GrantFile(p.Settings, p.Root))
 	now, err := project.Open(p.Settings)
 	if err != nil {
@@ -60,7 +71,7 @@ func recordProject(r *recorder.Recorder, p *project.Project, lock *lockfile.Lock
 func stampKey(settings project.Settings, root string, options Options) state.Key {
 	startedInRoot := root == settings.Dir // a manifest found upwards needs more trust
 	settings.Dir, settings.Offline, settings.Mirrors, settings.Report = "", false, nil, nil
-	options.Locked = false
+	options.Locked = false // the stamp itself says where that matters
 	if options.Purpose == ToSync {
 		options.Purpose = ToRun
 	}

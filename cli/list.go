@@ -143,6 +143,7 @@ type listedComponent struct {
 	Size      artifact.Size     `json:"size"`
 	NeededBy  []string          `json:"needed_by"`
 	Overrides []string          `json:"overrides,omitempty"`
+	Left      []version.Version `json:"left,omitempty"`
 }
 
 func listingOf(lock *lockfile.Lock, stack *lockfile.Stack) listing {
@@ -162,7 +163,7 @@ func listingOf(lock *lockfile.Lock, stack *lockfile.Stack) listing {
 func listed(lock *lockfile.Lock, c lockfile.Component) listedComponent {
 	l := listedComponent{
 		Name: c.Name, Version: c.Version, CUDA: majorText(c.CUDA), Provider: c.Provider, URL: lock.URL(c),
-		Size: c.Archive.Size, NeededBy: append([]string{}, c.NeededBy...), Overrides: c.Overrides,
+		Size: c.Archive.Size, NeededBy: append([]string{}, c.NeededBy...), Overrides: c.Overrides, Left: c.Left,
 	}
 	if c.Provider == lockfile.FromArchive {
 		l.SHA256 = c.Archive.Digest.String()

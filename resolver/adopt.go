@@ -17,6 +17,7 @@ type Copy struct {
 	Version   version.Version
 	CUDA      nvidia.Major // 0 if nothing tells
 	Soname    string       // of its main library; "" if it has none
+	InConda   bool         // it lies in a conda environment's own lib
 }
 
 // fills reports whether the copy is what would load for a slot of that name and major.
@@ -222,7 +223,7 @@ func (p *plan) doesWithout(o *option, d demand) bool {
 		_, ok := copyFor(p.Copies, d.Component, d.slot, d.CUDA)
 		return ok
 	}
-	wasLocked := p.Previous != nil && holds(p.Previous, d.Component, func(c lockfile.Component) bool { return c.CUDA == d.CUDA })
+	wasLocked := p.Previous != nil && holds(p.Previous, d.Component, func(c lockfile.Component) bool { return c.CUDA == d.CUDA && !c.Provisional })
 	if !d.Optional || d.basis == frameworks.FromTable || hasCopy(d) || wasLocked {
 		return false
 	}
@@ -238,4 +239,28 @@ func (s *slot) isOnlyTheInstallers() bool {
 	return s.any(isBeyondArchives) && !s.any(func(d demand) bool {
 		return d.by != "" && !d.order.NotOlder && !s.any(func(same demand) bool { return same.by == d.by && same.Floating })
 	})
+}
+
+// leftBeside lists the slot's other installed releases that a working environment lives with: that of another
+// CUDA major, for that major's frameworks, and conda's beside a wheel. To name the library is to ask for one release only.
+func (p *plan) leftBeside(s *slot) []version.Version {
+	if s.copy == nil || !s.copy.is(s.chosen.version, s.cuda) || s.any(func(d demand) bool { return d.by == manifest.Name }) {
+		return nil
+	}
+	for _, old := range p.kept() {
+		if s.held(old) && s.copy.is(old.Version, old.CUDA) && (old.Adopted || ListsNoNeeds(p.Previous)) {
+			return old.Left
+		}
+	}
+	hasCondaBuild := slices.ContainsFunc(p.made, func(o *option) bool { return o.build != nil && o.build.IsFromConda() })
+	var left []version.Version
+	for _, c := range p.Copies {
+		ofItsMajor := filter(s.demands, func(d demand) bool { return d.CUDA == c.CUDA })
+		isAnotherMajors := c.CUDA != s.cuda && len(ofItsMajor) > 0 && !slices.ContainsFunc(ofItsMajor, func(d demand) bool { return !d.Range.Contains(c.Version) })
+		isCondas := c.InConda && !s.copy.InConda && !hasCondaBuild
+		if c.fills(s.component.Name, s.name, s.cuda) && !c.Version.Twin(s.chosen.version) && (isAnotherMajors || isCondas) {
+			left = append(left, c.Version)
+		}
+	}
+	return left
 }

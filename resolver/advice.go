@@ -27,7 +27,13 @@ func (p *plan) twins() []*slot {
 // adviceOnMajors explains what is locked twice or shared, and names the smallest change of a framework that would end it.
 func (s *solver) adviceOnMajors(p *plan) []string {
 	var advice []string
-	for rest := p.sharedSonames(); len(rest) > 0; {
+	for _, slot := range p.slots {
+		for _, left := range p.leftBeside(slot) {
+			advice = append(advice, fmt.Sprintf("%s %s is installed beside %s, and stays as it is, so either may load; `gpuenv add %s` makes it one",
+				slot.component.Title, left, slot.chosen.version, slot.component.Name))
+		}
+	}
+	for rest := filter(p.sharedSonames(), func(slot *slot) bool { return len(p.leftBeside(slot)) == 0 }); len(rest) > 0; {
 		shared := filter(rest, func(slot *slot) bool { return slot.cuda == rest[0].cuda })
 		rest = filter(rest, func(slot *slot) bool { return slot.cuda != shared[0].cuda })
 		var sonames []string
@@ -52,6 +58,8 @@ func (s *solver) adviceOnMajors(p *plan) []string {
 func (s *solver) wayOut(p *plan, trouble func(*plan) []*slot) string {
 	// The other frameworks stay as they were chosen, or it would be more than one change.
 	settled := s.Request
+	// The advice goes into the lock, so it may not depend on what is installed, or was locked.
+	settled.Copies, settled.Declared, settled.Previous = nil, nil, nil
 	var suspects []*option
 	for _, o := range p.made {
 		if o.build == nil {

@@ -3,6 +3,7 @@ package resolver
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -31,7 +32,7 @@ func Stale(r Request, stack *lockfile.Stack) []string {
 		return reasons
 	}
 	// The demands are the same, so what follows finds only a lock that was edited or badly merged.
-	return slices.Concat(unmetLibraries(r, stack), unmetPins(r, stack), unmetFrameworks(r, stack), unmetDependencies(stack), unasked(r, stack))
+	return slices.Concat(unmetLibraries(r, stack), unmetPins(r, stack), unmetFrameworks(r, stack), unmetDependencies(stack), unasked(r, stack), contradictions(stack))
 }
 
 // ListsNoNeeds reports whether a stack has frameworks and says nothing of what they need, as those of release 0.1.0 do.
@@ -146,6 +147,10 @@ func unmetFrameworks(r Request, stack *lockfile.Stack) []string {
 			for _, need := range recordedBuild(locked).Needs {
 				reasons = append(reasons, shortfall(stack, locked.String(), need)...)
 			}
+			if len(reasons) > 0 || locked.Adopted {
+				break
+			}
+			fallthrough
 		default:
 			for _, need := range lastingNeeds(listed) {
 				reasons = append(reasons, shortfall(stack, locked.String(), need)...)
@@ -183,6 +188,21 @@ func unasked(r Request, stack *lockfile.Stack) []string {
 		})
 		if c.URL != "" && !isNamed {
 			reasons = append(reasons, fmt.Sprintf("the lock takes %s from an address of its own, which no [[archive]] of %s names", c, manifest.Name))
+		}
+	}
+	return reasons
+}
+
+// contradictions finds a component that another lock has brought: one for a newer driver than the stack's, or with another release's archive.
+func contradictions(stack *lockfile.Stack) []string {
+	var reasons []string
+	for _, c := range filter(stack.Components, func(c lockfile.Component) bool { return c.URL == "" }) {
+		if floor := nvidia.DriverFloor(version.New(int(c.CUDA))); !stack.MinDriver.IsZero() && stack.MinDriver.Major() < floor.Major() {
+			reasons = append(reasons, fmt.Sprintf("%s needs driver %d or newer, and the lock is for %s", c, floor.Major(), stack.MinDriver))
+		}
+		_, rest, _ := strings.Cut(path.Base(c.Archive.Path), string(stack.Platform)+"-")
+		if named := version.Leading(rest); named.Len() >= 3 && !named.HasPrefix(c.Version.Prefix(2)) {
+			reasons = append(reasons, fmt.Sprintf("the lock has %s, with the archive of %s", c, named))
 		}
 	}
 	return reasons

@@ -7,6 +7,7 @@ import (
 
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/nvidia"
 )
 
@@ -38,9 +39,29 @@ func Differences(r Request, stack *lockfile.Stack) []Difference {
 	for _, c := range stack.Components {
 		if why := whyYield(r, stack, c); why != "" {
 			all = append(all, Difference{Text: why})
+		} else if !c.Adopted && !ListsNoNeeds(stack) && hasCopyBeside(r.Copies, c) {
+			all = append(all, Difference{Text: fmt.Sprintf("another release is installed beside %s", c)})
 		}
 	}
 	return all
+}
+
+func hasCopyBeside(copies []Copy, c lockfile.Component) bool {
+	rivals := filter(copies, func(other Copy) bool {
+		return other.fills(c.Name, slotOf(nvidia.Named(c.Name), c.CUDA, c.Version), c.CUDA)
+	})
+	locked := filter(rivals, func(other Copy) bool { return other.is(c.Version, c.CUDA) })
+	return len(locked) > 0 && len(rivals) > len(locked)
+}
+
+// Misfit says why a build cannot be locked for the request's target, or "" if it can.
+func Misfit(r Request, b frameworks.Build) string {
+	for _, m := range (&solver{Request: r}).misfits(&option{build: &b, cuda: nvidia.Major(b.CUDA.Major())}) {
+		if m.verified {
+			return m.verdict + ": " + m.reason
+		}
+	}
+	return ""
 }
 
 // awaited lists the libraries that the lock left to a build's installer, and that are there now.
@@ -55,13 +76,15 @@ func awaited(r Request, stack *lockfile.Stack, locked lockfile.Framework, b fram
 	return all
 }
 
-// unneeded lists the wheels that the lock expects an installed build to bring, and that it neither has nor asks for.
+// unneeded lists the wheels and guesses that the lock holds for an installed build, which neither has them nor must have them.
 func unneeded(r Request, stack *lockfile.Stack, b frameworks.Build) []string {
 	var all []string
 	for _, c := range stack.Components {
 		_, isInstalled := copyOf(r.Copies, c)
-		isNeeded := slices.ContainsFunc(b.Needs, func(n frameworks.Need) bool { return n.Component == c.Name && !n.Compile })
-		if c.Provider == lockfile.FromWheel && slices.Equal(c.NeededBy, []string{b.Package}) && !isInstalled && !isNeeded {
+		isNeeded := slices.ContainsFunc(b.Needs, func(n frameworks.Need) bool {
+			return n.Component == c.Name && !n.Compile && !(n.Optional && c.Provisional)
+		})
+		if (c.Provider == lockfile.FromWheel || c.Provisional) && slices.Equal(c.NeededBy, []string{b.Package}) && !isInstalled && !isNeeded {
 			all = append(all, fmt.Sprintf("%s does not need %s", b, c))
 		}
 	}
@@ -74,11 +97,7 @@ func whyYield(r Request, stack *lockfile.Stack, c lockfile.Component) string {
 	if !ok || c.URL != "" || installed.is(c.Version, c.CUDA) {
 		return ""
 	}
-	gpus := r.gpus()
-	if len(gpus) == 0 { // the lock is for any GPU
-		gpus = nvidia.Architectures()
-	}
-	if hazard := hazardOf(r, stack, c, gpus); hazard != "" {
+	if hazard := hazardOf(r, stack, c); hazard != "" {
 		return hazard
 	}
 	if c.Provisional || c.Provider == lockfile.FromWheel {
@@ -92,14 +111,14 @@ func whyYield(r Request, stack *lockfile.Stack, c lockfile.Component) string {
 func Hazards(r Request, stack *lockfile.Stack) []string {
 	var all []string
 	for _, c := range stack.Components {
-		if hazard := hazardOf(r, stack, c, r.gpus()); hazard != "" {
+		if hazard := hazardOf(r, stack, c); hazard != "" {
 			all = append(all, hazard)
 		}
 	}
 	return all
 }
 
-func hazardOf(r Request, stack *lockfile.Stack, c lockfile.Component, gpus []nvidia.SM) string {
+func hazardOf(r Request, stack *lockfile.Stack, c lockfile.Component) string {
 	installed, ok := copyOf(r.Copies, c)
 	if !ok || c.URL != "" || installed.is(c.Version, c.CUDA) {
 		return ""
@@ -108,6 +127,11 @@ func hazardOf(r Request, stack *lockfile.Stack, c lockfile.Component, gpus []nvi
 		if !declared.Range.Contains(c.Version) {
 			return fmt.Sprintf("%s needs %s %s, and the lock has %s", declared.By, c.Name, declared.Range, c.Version)
 		}
+	}
+	// With no GPU known, as where an image is built, any may come. Who names the library has chosen the release.
+	gpus := r.gpus()
+	if len(gpus) == 0 && !slices.Contains(c.NeededBy, manifest.Name) {
+		gpus = nvidia.Architectures()
 	}
 	harms := func(release frameworks.Release) []frameworks.Fault {
 		return filter(frameworks.Faults(release, frameworks.Around{GPUs: gpus}), func(f frameworks.Fault) bool { return f.Harms })

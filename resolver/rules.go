@@ -157,13 +157,13 @@ func (p *plan) faultRules(s *slot) []rule {
 	return rules
 }
 
-// faultsOf lists the faults of a release on the target. For a slot that may be redirected, no target means every GPU.
+// faultsOf lists the faults of a release on the target. For a slot that is or will be installed, and so may be redirected, no target means every GPU.
 func (p *plan) faultsOf(s *slot, c candidate) []frameworks.Fault {
 	var around frameworks.Around
 	for _, gpu := range p.Env.Target.GPUs {
 		around.GPUs = append(around.GPUs, gpu.SM)
 	}
-	if len(around.GPUs) == 0 && s.isInstalled {
+	if len(around.GPUs) == 0 && (s.isInstalled || s.isUnpinnedWheel()) {
 		around.GPUs = nvidia.Architectures()
 	}
 	return frameworks.Faults(s.release(c), around)
@@ -186,9 +186,12 @@ func (p *plan) mendedBy(s *slot, offered []candidate) (mended version.Version) {
 }
 
 func (p *plan) mendingWheel(s *slot, archives []candidate) version.Version {
-	if _, pinned := s.topPin(); pinned || s.copy != nil || p.MayAskIndex {
+	if _, pinned := s.topPin(); pinned || s.copy != nil || p.MayAskIndex && !s.isUnpinnedWheel() {
 		return version.Version{}
 	}
+	archives = filter(archives, func(c candidate) bool {
+		return !s.any(func(d demand) bool { return d.Floating && !d.Range.Contains(c.version) })
+	})
 	return p.mendedBy(s, archives)
 }
 
@@ -230,4 +233,10 @@ func (d demand) inOrder(user, needed candidate) bool {
 		return needed.inToolkit(version.AtLeast(built))
 	}
 	return true
+}
+
+// isUnpinnedWheel reports whether an installer will bring the slot's library, at a release of its own choice.
+func (s *slot) isUnpinnedWheel() bool {
+	_, pinned := s.topPin()
+	return !pinned && s.floats()
 }

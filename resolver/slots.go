@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"gpuenv/resolver/frameworks"
+	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/version"
@@ -197,7 +198,7 @@ func (p *plan) pinsSlot(pin frameworks.Pin, cuda nvidia.Major, s *slot) bool {
 }
 
 // offers lists the releases that could fill a slot: the archives and, where no archive has them,
-// each pin, the installed release, and a wheel that mends the fault of every archive.
+// each pin, the installed release, the wheel that was locked, and a wheel that mends the fault of every archive.
 func (p *plan) offers(s *slot) []candidate {
 	majors, pins := []nvidia.Major{s.cuda}, s.demands
 	if p.partial {
@@ -229,6 +230,11 @@ func (p *plan) offers(s *slot) []candidate {
 	if c := s.copy; c != nil {
 		cuda := cmp.Or(c.CUDA, s.cuda)
 		addWheel(c.Version, cuda, p.toolkitNear(s.component, cuda, c.Version), false)
+	}
+	for _, old := range p.kept() {
+		if s.held(old) && old.Provider == lockfile.FromWheel && s.isUnpinnedWheel() && !s.isInstalled {
+			addWheel(old.Version, old.CUDA, p.toolkitNear(s.component, old.CUDA, old.Version), false)
+		}
 	}
 	addWheel(mended, s.cuda, p.toolkitNear(s.component, s.cuda, mended), false)
 	slices.SortStableFunc(offered, func(a, b candidate) int { return a.version.Compare(b.version) })

@@ -100,7 +100,7 @@ func (p *plan) component(s *slot) lockfile.Component {
 		Name: s.component.Name, Version: s.chosen.version, CUDA: s.cuda, Provider: s.chosen.provider(), Archive: s.chosen.archive,
 		Static: s.any(func(d demand) bool { return d.static }), JITOnly: s.component.Name == "nvcc" && !s.isCompiler(),
 		Unversioned: p.unversionedOwner(s.component.Name) == s, Provisional: p.isProvisional(s),
-		Adopted: s.copy != nil && s.copy.is(s.chosen.version, s.cuda),
+		Adopted: s.copy != nil && s.copy.is(s.chosen.version, s.cuda), Left: p.leftBeside(s),
 	}
 	if len(s.chosen.toolkits) > 0 && !s.chosen.wheel {
 		c.Toolkit = s.chosen.toolkits[0]

@@ -14,6 +14,7 @@ import (
 	"gpuenv/activate/project"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/problem"
+	"gpuenv/resolver/version"
 )
 
 // lockedProject is the project that the doctor was started in.
@@ -120,7 +121,7 @@ func (e *exam) lockedFor(o *loader.Object) (lockfile.Component, bool) {
 
 func (e *exam) isLocked(o *loader.Object) bool {
 	c, ok := e.lockedFor(o)
-	return ok && (e.project.holds(o.Path) || e.releaseOf(o.Name).Agrees(c.Version))
+	return ok && (e.project.holds(o.Path) || slices.ContainsFunc(append([]version.Version{c.Version}, c.Left...), e.releaseOf(o.Name).Agrees))
 }
 
 // checkLocked is the promise itself: what is locked is what loads.

@@ -157,6 +157,10 @@ func (e *exam) reportForeignBuild(s *subject, o *loader.Object, u loader.Undefin
 		f.Summary = fmt.Sprintf("%s was built against another %s than it finds here", s.title, sonameOf(from))
 		f.say("loads: %s", e.account(from))
 	}
+	if s.role == other && hasVariants(s, o) {
+		f.Severity = warning
+		f.say("the package has this file in several builds, and may not load this one")
+	}
 	if from == nil || !isTorch(from.Name) {
 		return e.add(f)
 	}
@@ -174,4 +178,14 @@ func (e *exam) reportForeignBuild(s *subject, o *loader.Object, u loader.Undefin
 			e.pip("install", "--force-reinstall", "--no-deps", "--no-build-isolation", "--no-binary", s.dist.Name, s.dist.Name))
 	}
 	return e.add(f)
+}
+
+// hasVariants reports whether a package has files that are named like this one but for their numbers, as for each release of PyTorch.
+func hasVariants(s *subject, o *loader.Object) bool {
+	withoutNumbers := func(path string) string {
+		return strings.Join(strings.FieldsFunc(stemOf(path), unicode.IsDigit), "")
+	}
+	return slices.ContainsFunc(s.files, func(file string) bool {
+		return stemOf(file) != stemOf(o.Name) && withoutNumbers(file) == withoutNumbers(o.Name)
+	})
 }

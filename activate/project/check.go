@@ -35,6 +35,12 @@ func (p *Project) request(env manifest.Env, platform artifact.Platform, stack *l
 	var recalled []frameworks.Build
 	if stack != nil {
 		recalled = resolver.Recall(stack)
+		// One machine's CPU build does not empty a stack that was locked for the GPUs of others.
+		if len(stack.Components) > 0 && (len(env.Target.GPUs) > 0 || !env.Target.Driver.IsZero()) {
+			in.found = in.found.WithoutCPUBuildsOf(func(name string) bool {
+				return slices.ContainsFunc(stack.Frameworks, func(f lockfile.Framework) bool { return f.Name == name && f.Variant != "cpu" })
+			})
+		}
 	}
 	found, err := frameworks.Adopt(python.Packages, env.Frameworks, platform, in.found, recalled)
 	found.Notes = slices.Concat(python.Notes, found.Notes)
@@ -69,7 +75,7 @@ func (p *Project) requests(lock *lockfile.Lock, adopt bool) ([]resolver.Request,
 		for _, platform := range env.Target.Platforms {
 			var in installation
 			if adopt && runtime.GOOS == "linux" && platform == host.Platform() && p.mayAdopt(env) {
-				in = readInstallation(p.pythonOf(env), true)
+				in = p.installationOf(env, true)
 			}
 			stack, _ := lock.Stack(env.Name, platform)
 			request, err := p.request(env, platform, stack, in)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"gpuenv/activate/host"
 	"gpuenv/resolver"
@@ -26,25 +27,34 @@ func (p *Project) follow(ctx context.Context, lock *lockfile.Lock, locked bool) 
 	if !ok || len(stack.Frameworks)+len(stack.Components) == 0 {
 		return nil, nil
 	}
-	request, err := p.request(p.Env, stack.Platform, stack, readInstallation(p.Python(), false))
+	request, err := p.request(p.Env, stack.Platform, stack, p.installationOf(p.Env, false))
 	if err != nil {
 		return nil, err
 	}
 	differences := resolver.Differences(request, stack)
-	if locked || len(differences) == 0 {
+	if p.differs = len(differences) > 0; locked || !p.differs {
 		return nil, refuseOtherBuilds(request, differences)
 	}
-	change, err := p.solve(ctx, resolver.Upgrade{}, true)
+	// Only this stack follows. The others are fresh, and nothing was said of them.
+	change, err := p.solveSome(ctx, resolver.Upgrade{}, true, func(r resolver.Request) bool { return r.Env.Name == stack.Env && r.Platform == stack.Platform })
 	if err != nil {
 		// The lock is still fresh, and the sync says what is left of the differences.
 		p.Settings.Report.Warn("the lock could not follow what is installed (%v); `gpuenv lock` says more", err)
 		return nil, ctx.Err()
 	}
-	if now, _ := change.after.Stack(stack.Env, stack.Platform); len(stackChanges(*stack, *now, "")) == 0 {
+	now, _ := change.after.Stack(stack.Env, stack.Platform)
+	leavesTheSame := func(a, b lockfile.Component) bool { return slices.Equal(a.Left, b.Left) }
+	if len(stackChanges(*stack, *now, "")) == 0 && slices.EqualFunc(stack.Components, now.Components, leavesTheSame) {
+		if err := refuseOtherBuilds(request, differences); err != nil {
+			p.Settings.Report.Warn("%s", strings.TrimSpace(problem.Explain(err)))
+		}
 		return nil, nil
 	}
 	return &following{change, differences}, nil
 }
+
+// Differs reports whether Current found that the Python environment is not what the lock holds, and left the lock as it was.
+func (p *Project) Differs() bool { return p.differs }
 
 func refuseOtherBuilds(request resolver.Request, differences []resolver.Difference) error {
 	i := slices.IndexFunc(differences, func(d resolver.Difference) bool { return d.Locked != nil })
@@ -60,6 +70,14 @@ func refuseOtherBuilds(request resolver.Request, differences []resolver.Differen
 			}
 		}
 	}
+	for _, use := range request.Found.Uses {
+		if use.Package != locked.Name {
+			continue
+		}
+		if misfit := resolver.Misfit(request, use.Builds[0]); misfit != "" {
+			return refusal.Detail("%s", misfit).Hint("to lock the installed build, change [target] in %s", manifest.Name)
+		}
+	}
 	return refusal.Hint("to lock the installed build, run `gpuenv lock`")
 }
 
@@ -68,6 +86,7 @@ func (p *Project) commitFollowing(f *following) error {
 	if err := p.write(lockfile.Name, f.after.Encode()); err != nil {
 		return err
 	}
+	p.differs = false
 	reason := f.differences[0].Text
 	if more := len(f.differences) - 1; more > 0 {
 		reason += fmt.Sprintf(" (and %d more)", more)

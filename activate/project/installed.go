@@ -7,6 +7,7 @@ import (
 
 	"gpuenv/activate/environ"
 	"gpuenv/activate/host"
+	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/pyenv"
 	"gpuenv/activate/wheels"
 	"gpuenv/resolver"
@@ -41,6 +42,22 @@ func (p *Project) mayAdopt(env manifest.Env) bool {
 	})
 }
 
+// installationOf reads an environment's Python, unless that is only active and another environment names it as its own.
+func (p *Project) installationOf(env manifest.Env, deviceCode bool) installation {
+	python := p.pythonOf(env)
+	isAnothers := python != nil && !python.OfProject && p.adoptFrom == nil && slices.ContainsFunc(p.Manifest.Envs, func(other manifest.Env) bool {
+		if other.Python.Venv == "" {
+			return false
+		}
+		own := p.pythonOf(other)
+		return own != nil && paths.Real(own.Prefix) == paths.Real(python.Prefix)
+	})
+	if isAnothers {
+		return installation{}
+	}
+	return readInstallation(python, deviceCode)
+}
+
 // readInstallation reads a Python environment, which may be nil. With deviceCode it also
 // finds out which GPUs the frameworks serve, where the tables do not know that for sure.
 func readInstallation(python *pyenv.Env, deviceCode bool) installation {
@@ -54,7 +71,7 @@ func readInstallation(python *pyenv.Env, deviceCode bool) installation {
 	}
 	// The machine's own Python is often only what is left until the project has a virtualenv.
 	if python.Kind == pyenv.System {
-		in.found = in.found.WithoutCPUBuilds()
+		in.found = in.found.WithoutCPUBuildsOf(func(string) bool { return true })
 	}
 	in.copies, _ = wheels.Installed(python) // sync reports a damaged journal, and a lock needs none
 	return in

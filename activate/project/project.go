@@ -32,6 +32,7 @@ type Project struct {
 
 	dependencies map[stackKey]pydeps.Project // what those files came to under this text of the manifest
 	adoptFrom    *pyenv.Env                  // the environment that `add --from` named, in the place of the project's own
+	differs      bool
 }
 
 type stackKey struct {
@@ -103,6 +104,17 @@ func (p *Project) ReadLock() (*lockfile.Lock, error) {
 		return nil, err
 	}
 	return lockfile.Parse(data)
+}
+
+// Searched lists the folders in which a new file could make the lock stale, as far as they were read.
+func (p *Project) Searched() []string {
+	var folders []string
+	for _, read := range p.dependencies {
+		for _, name := range read.Searched {
+			folders = append(folders, p.path(name))
+		}
+	}
+	return folders
 }
 
 // Inputs lists the files that the lock's freshness depends on, as far as they were read. Some may not exist.

@@ -23,6 +23,11 @@ type lockChange struct {
 
 // solve makes the next lock. With keepIndex, an index that only GPUENV_INDEX named stays in use, so that no command but `lock` changes the source unasked.
 func (p *Project) solve(ctx context.Context, upgrade resolver.Upgrade, keepIndex bool) (lockChange, error) {
+	return p.solveSome(ctx, upgrade, keepIndex, func(resolver.Request) bool { return true })
+}
+
+// solveSome is solve for the chosen stacks. The others, which the lock must have, stay as they are.
+func (p *Project) solveSome(ctx context.Context, upgrade resolver.Upgrade, keepIndex bool, isChosen func(resolver.Request) bool) (lockChange, error) {
 	before, unread := p.ReadLock()
 	if errors.Is(unread, errNoLock) {
 		unread = nil
@@ -32,6 +37,14 @@ func (p *Project) solve(ctx context.Context, upgrade resolver.Upgrade, keepIndex
 	if err = cmp.Or(err, unread); err != nil {
 		return lockChange{}, err
 	}
+	var kept []lockfile.Stack
+	requests = slices.DeleteFunc(requests, func(r resolver.Request) bool {
+		stays := !isChosen(r) && r.Previous != nil
+		if stays {
+			kept = append(kept, *r.Previous)
+		}
+		return stays
+	})
 	from := p.namedSource()
 	if keepIndex && from.location == "" && before.IndexFromVariable {
 		if before.Index == lockfile.LocalIndex {
@@ -58,7 +71,8 @@ func (p *Project) solve(ctx context.Context, upgrade resolver.Upgrade, keepIndex
 	if python := p.Python(); python != nil && python.Kind == pyenv.Conda {
 		change.packager = "conda"
 	}
-	change.after.Stacks, err = p.solveAll(ctx, requests, known, components, change)
+	solved, err := p.solveAll(ctx, requests, known, components, change)
+	change.after.Stacks = append(solved, kept...)
 	return change, err
 }
 

@@ -65,11 +65,10 @@ func revertAll(prefix, anchors string, chosen func(*redirect) bool) (restored []
 // Anchor makes the links through which a view reaches the copies used in place.
 func (p *Plan) Anchor() error {
 	for _, use := range p.InPlace {
-		if len(use.names) == 0 { // headers and programs are linked to directly
-			continue
-		}
-		if err := atomicfile.Symlink(use.Folder, use.anchor(p.request.Anchors)); err != nil {
-			return err
+		for anchor, folder := range use.anchors {
+			if err := atomicfile.Symlink(folder, anchor); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/pyenv"
 	"gpuenv/resolver"
+	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/version"
 )
@@ -41,7 +42,12 @@ func Installed(python *pyenv.Env) ([]resolver.Copy, error) {
 func (p *Plan) installed() *inventory {
 	in := &inventory{Plan: p, packages: p.request.Python.Packages(), folders: map[string][]pyenv.Library{}}
 	libraries, _ := p.request.Python.Libraries()
+	isShadowed := shadowed(p.request.Python)
+	in.packages = slices.DeleteFunc(in.packages, func(other pyenv.Package) bool { return isShadowed[other.Info] })
 	for _, library := range libraries {
+		if len(library.Claims) > 0 && !slices.ContainsFunc(library.Claims, func(c pyenv.Claim) bool { return !isShadowed[c.By.Info] }) {
+			continue
+		}
 		folder, err := filepath.EvalSymlinks(filepath.Dir(library.Path))
 		if err == nil && paths.Exists(library.Path) && !in.isRedirected(folder, filepath.Base(library.Path)) {
 			in.folders[folder] = append(in.folders[folder], library)
@@ -61,6 +67,24 @@ func (p *Plan) installed() *inventory {
 	return in
 }
 
+// shadowed marks, by their .dist-info, the distributions that nothing loads: an earlier site has one of that name,
+// and no framework is imported from their own site, which would reach them through its run path.
+func shadowed(python *pyenv.Env) map[string]bool {
+	distributions, _ := python.Distributions()
+	firstSite, hasFramework := map[string]string{}, map[string]bool{}
+	for _, d := range distributions {
+		if firstSite[d.Name] == "" {
+			firstSite[d.Name] = d.Site
+			hasFramework[d.Site] = hasFramework[d.Site] || frameworks.IsCompiled(d.Name)
+		}
+	}
+	all := map[string]bool{}
+	for _, d := range distributions {
+		all[d.Info] = firstSite[d.Name] != d.Site && !hasFramework[d.Site]
+	}
+	return all
+}
+
 func (in *inventory) isRedirected(folder, name string) bool {
 	r := in.journal.owning(in.prefix, folder, name)
 	return r != nil && r.isIntact(in.prefix)
@@ -77,12 +101,14 @@ func (in *inventory) releases() []resolver.Copy {
 	for _, c := range copies {
 		// Before CUDA 13, NVVM's library is a part of nvcc, and has no soname in the tables.
 		if c.whole && c.release.Len() >= 3 && c.soname != "" {
-			all = append(all, resolver.Copy{Component: c.component, Version: c.release, CUDA: c.cuda, Soname: string(c.soname)})
+			all = append(all, resolver.Copy{Component: c.component, Version: c.release, CUDA: c.cuda, Soname: string(c.soname), InConda: c.inConda})
 		}
 	}
 	for _, p := range in.packages {
 		c := resolver.Copy{Component: p.Component.Name, Version: p.Release, CUDA: p.CUDA}
-		if c.Component != "" && c.Version.Len() >= 3 && !hasSoname(p) && !slices.Contains(all, c) {
+		// conda keeps NVVM's library outside its lib, where no copy is looked for.
+		isTool := !hasSoname(p) || p.FromConda && len(movableTools(p)) > 0
+		if c.Component != "" && c.Version.Len() >= 3 && isTool && !slices.Contains(all, c) {
 			all = append(all, c)
 		}
 	}
@@ -199,11 +225,16 @@ func isInLib(name string) bool { return filepath.Dir(name) == "lib" || filepath.
 
 // isCovered reports whether a file is the view's only here, through a mount. No view may link to it.
 func (in *inventory) isCovered(path string) bool {
+	return in.isCoveredAs("lib/"+filepath.Base(path), path)
+}
+
+// isCoveredAs is isCovered for a file that has that name in a view.
+func (in *inventory) isCoveredAs(name, path string) bool {
 	if in.request.Jailed == "" {
 		return false
 	}
 	own, _ := filepath.EvalSymlinks(path)
-	cover, _ := filepath.EvalSymlinks(filepath.Join(in.request.Jailed, "lib", filepath.Base(path)))
+	cover, _ := filepath.EvalSymlinks(filepath.Join(in.request.Jailed, name))
 	a, errOwn := os.Stat(own)
 	b, errCover := os.Stat(cover)
 	return errOwn == nil && errCover == nil && own != cover && os.SameFile(a, b)

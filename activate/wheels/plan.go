@@ -7,6 +7,7 @@ package wheels
 
 import (
 	"bytes"
+	"maps"
 	"path/filepath"
 	"slices"
 
@@ -32,7 +33,8 @@ type Request struct {
 	Allowed bool // the user lets the project edit this environment
 	Isolate bool // the mixes will be covered by mounts, so nothing is edited
 
-	Jailed string // the view whose files are mounted over this environment's already, inside --isolate
+	LibraryPath string // the caller's LD_LIBRARY_PATH
+	Jailed      string // the view whose files are mounted over this environment's already, inside --isolate
 
 	// Anchors is a folder for links to the folders used in place. A view reaches a wheel
 	// through one, so that a job keeps its release when that wheel is later moved aside.
@@ -50,7 +52,7 @@ type Plan struct {
 	request Request
 	prefix  string // the environment's real path
 	journal *journal
-	hazards []string // why the mixes may not be redirected
+	hazards []string // why the copies may not be redirected
 }
 
 // Use is a copy at the locked version, which the view links to.
@@ -59,6 +61,9 @@ type Use struct {
 	of         lockfile.Component
 	Files      map[string]string // paths in the view, and what they link to
 	AndArchive bool              // some files that are needed are only in the archive
+
+	Runtime map[string]string // the same as Files, for libraries of others that the copy links
+	anchors map[string]string // the links that Files lead through, and their folders
 }
 
 // Mix is a copy of another release than the locked one.
@@ -117,7 +122,7 @@ func (p *Plan) survey() {
 		}
 	}
 	p.findMissing()
-	if len(p.Mixes) > 0 {
+	if len(p.Mixes)+len(p.Redirected) > 0 {
 		p.hazards = resolver.Hazards(resolver.Request{Copies: installed.releases(), Declared: p.request.Declared, GPUs: p.request.GPUs}, p.request.Stack)
 	}
 }
@@ -125,23 +130,15 @@ func (p *Plan) survey() {
 func (p *Plan) judge(c Copy, locked lockfile.Component, installed *inventory) {
 	_, used := p.Use(locked)
 	switch {
-	case p.isOutranked(c, locked):
+	case slices.ContainsFunc(locked.Left, c.release.Twin) && !c.isRelease(locked):
 	case !c.isRelease(locked):
 		p.Mixes = append(p.Mixes, Mix{c, locked})
 	case !used && c.whole:
-		use := Use{Copy: c, of: locked, Files: installed.filesOf(c, c.anchor(p.request.Anchors))}
+		anchor := c.anchor(p.request.Anchors)
+		use := Use{Copy: c, of: locked, Files: installed.filesOf(c, anchor), Runtime: c.runtime(p.request.LibraryPath), anchors: map[string]string{anchor: c.Folder}}
 		use.AndArchive = locked.Provider == lockfile.FromArchive && p.needsArchive(use)
 		p.InPlace = append(p.InPlace, use)
 	}
-}
-
-// isOutranked reports whether a copy is an older CUDA major's, and every framework of that major asks the loader for it by name.
-// The view then comes first, and there is nothing to edit.
-func (p *Plan) isOutranked(c Copy, locked lockfile.Component) bool {
-	users := slices.DeleteFunc(slices.Clone(p.request.Builds), func(b frameworks.Build) bool { return nvidia.Major(b.CUDA.Major()) != c.cuda })
-	return locked.Adopted && c.cuda != 0 && c.cuda < locked.CUDA && len(users) > 0 && !slices.ContainsFunc(users, func(b frameworks.Build) bool {
-		return !slices.ContainsFunc(b.Needs, func(n frameworks.Need) bool { return n.Component == c.component && n.Searched })
-	})
 }
 
 func (p *Plan) judgeRedirect(r *redirect, installed *inventory) {
@@ -188,6 +185,14 @@ func (p *Plan) isBundled(locked lockfile.Component) bool {
 			return n.Component == locked.Name && n.Bundled && n.Pin.Twin(locked.Version)
 		})
 	})
+}
+
+// Hazards says why redirects that are in force would not be made now, as on a machine with other GPUs.
+func (p *Plan) Hazards() []string {
+	if len(p.Mixes) > 0 { // Refusal has them
+		return nil
+	}
+	return p.hazards
 }
 
 // Use finds the copy that serves a component in place.
@@ -248,7 +253,7 @@ func (p *Plan) Watched() []string {
 		paths = append(paths, filepath.Join(p.prefix, "lib"), filepath.Join(p.prefix, "conda-meta"))
 	}
 	for _, use := range p.InPlace {
-		paths = append(paths, use.anchor(p.request.Anchors), use.Files["bin/ptxas"])
+		paths = append(slices.AppendSeq(paths, maps.Keys(use.anchors)), use.Files["bin/ptxas"])
 		paths = append(paths, use.Paths()...)
 	}
 	for _, mix := range slices.Concat(p.Mixes, p.Redirected) {

@@ -59,6 +59,9 @@ func (p *Plan) Refusal() error {
 			installs = append(installs, requirement(mix.Locked))
 		}
 	}
+	if slices.ContainsFunc(p.Mixes, func(m Mix) bool { return m.Locked.Provisional }) && len(p.hazards)+len(installs) == 0 {
+		refusal.Hint("the lock was made before these were installed; `gpuenv lock` takes them as they are")
+	}
 	const isolate = "`gpuenv run --isolate` and `gpuenv shell --isolate` lay the locked libraries over these, and change no file"
 	switch {
 	case len(p.hazards) > 0:

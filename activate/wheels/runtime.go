@@ -3,27 +3,29 @@ package wheels
 import (
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"gpuenv/activate/elffile"
 	"gpuenv/activate/host"
 	"gpuenv/resolver/nvidia"
 )
 
-// Runtime maps paths in the view to the other libraries that a conda copy links from its own folder, where the system has none
+// runtime maps paths in the view to the other libraries that a conda copy links from its own folder, where the system has none
 // that would do. The copy finds them through $ORIGIN, which is the view when it is opened there.
 // Those that the system can serve stay out, as the view would put them before every program's own.
-func (c Copy) Runtime() map[string]string {
+func (c Copy) runtime(libraryPath string) map[string]string {
 	files := map[string]string{}
 	for pending := slices.Clone(c.names); c.inConda && len(pending) > 0; pending = pending[1:] {
 		file, err := elffile.Read(filepath.Join(c.Folder, pending[0]))
-		if err != nil {
+		// A cluster's MPI has InfiniBand libraries of its own, and only cuFile's optional plugin needs conda's.
+		if err != nil || strings.Contains(pending[0], "_rdma.") {
 			continue
 		}
 		for _, needed := range file.Needed {
 			if _, isNVIDIAs := nvidia.OfLibrary(needed); isNVIDIAs || files["lib/"+needed] != "" || filepath.Base(needed) != needed {
 				continue
 			}
-			if beside, err := elffile.Read(filepath.Join(c.Folder, needed)); err == nil && !beside.IsStub() && !systemServes(file, needed) {
+			if beside, err := elffile.Read(filepath.Join(c.Folder, needed)); err == nil && !beside.IsStub() && !systemServes(file, needed, libraryPath) {
 				files["lib/"+needed], pending = beside.Path, append(pending, needed)
 			}
 		}
@@ -32,8 +34,8 @@ func (c Copy) Runtime() map[string]string {
 }
 
 // systemServes reports whether the system has a library with every symbol version that a file demands of it.
-func systemServes(user *elffile.File, soname string) bool {
-	path, ok := host.DriverLibrary(soname, "")
+func systemServes(user *elffile.File, soname, libraryPath string) bool {
+	path, ok := host.DriverLibrary(soname, libraryPath)
 	if !ok {
 		return false
 	}

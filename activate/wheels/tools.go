@@ -14,7 +14,9 @@ import (
 )
 
 // A run-time compiler is more than shared libraries. Numba and XLA take these files from the wheels by their paths.
-var toolFolders = []string{"bin", "nvvm/lib64", "nvvm/libdevice"}
+var toolFolders = []string{"bin", nvvmFolder, "nvvm/libdevice"}
+
+const nvvmFolder = "nvvm/lib64"
 
 // isToolName reports whether a file that is no library may be redirected.
 func isToolName(name string) bool {
@@ -39,16 +41,46 @@ func (in *inventory) packagesOf(locked lockfile.Component) []pyenv.Package {
 
 // toolsInPlace serves a component that has no shared library, such as nvcc's ptxas or CCCL, from the packages of its release.
 func (in *inventory) toolsInPlace(locked lockfile.Component) (Use, bool) {
-	use := Use{of: locked, Files: map[string]string{}}
+	use := Use{of: locked, Files: map[string]string{}, anchors: map[string]string{}}
 	for _, p := range in.packagesOf(locked) {
 		files := toolkitFiles(p)
-		if !p.Release.Twin(locked.Version) || !areThere(files) {
+		movable := movableTools(p)
+		if !p.Release.Twin(locked.Version) || !areThere(files) || slices.ContainsFunc(movable, func(name string) bool { return in.leadsElsewhere(name, files[name]) }) {
 			continue
+		}
+		for _, name := range movable {
+			tools := Copy{component: locked.Name, release: p.Release, Folder: paths.Real(filepath.Dir(files[name]))}
+			anchor := tools.anchor(in.request.Anchors)
+			files[name], use.anchors[anchor] = filepath.Join(anchor, filepath.Base(name)), tools.Folder
 		}
 		use.Copy = Copy{component: locked.Name, release: p.Release, cuda: p.CUDA, owner: p.String(), Folder: p.Site, info: p.Info, whole: true, inConda: p.FromConda}
 		maps.Copy(use.Files, files)
 	}
-	return use, use.whole && len(locked.Sonames()) == 0
+	sonames := locked.Sonames()
+	return use, use.whole && (len(sonames) == 0 || use.Files[nvvmFolder+"/"+sonames[0]] != "")
+}
+
+// movableTools names the files of a run-time compiler that a redirect would move.
+func movableTools(p pyenv.Package) []string {
+	if !p.Component.WritesPTX() {
+		return nil
+	}
+	files := p.Files()
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(files)), func(name string) bool {
+		if !slices.Contains(toolFolders, filepath.Dir(name)) {
+			return true
+		}
+		// Where nvcc itself is installed, it keeps its own assembler and libdevice, and stays whole.
+		isTool := isToolName(filepath.Base(name)) && !paths.Exists(strings.TrimSuffix(files[name], name)+"bin/nvcc")
+		return !isTool && !nvidia.Soname(filepath.Base(name)).IsLibrary()
+	})
+}
+
+// leadsElsewhere reports whether a tool's path gives another release than its package's, and will go on doing so.
+func (in *inventory) leadsElsewhere(name, path string) bool {
+	folder := paths.Real(filepath.Dir(path))
+	isRestored := slices.ContainsFunc(in.Restores, func(c Copy) bool { return c.Folder == folder }) && in.MayEdit()
+	return in.isRedirected(folder, filepath.Base(name)) && !isRestored || in.isCoveredAs(name, path)
 }
 
 // areThere looks at the programs, and takes the thousands of headers on trust.
@@ -65,16 +97,13 @@ func areThere(files map[string]string) bool {
 func (in *inventory) strayTools(locked lockfile.Component) []Copy {
 	var all []Copy
 	for _, p := range in.packagesOf(locked) {
-		if !p.Component.WritesPTX() || p.Release.HasPrefix(locked.Version.Prefix(2)) {
+		if p.Release.HasPrefix(locked.Version.Prefix(2)) {
 			continue
 		}
-		files := p.Files()
-		for _, name := range slices.Sorted(maps.Keys(files)) {
+		files := toolkitFiles(p)
+		for _, name := range movableTools(p) {
 			base, folder := filepath.Base(name), paths.Real(filepath.Dir(files[name]))
-			// Where nvcc itself is installed, it keeps its own assembler and libdevice, and stays whole.
-			isTool := isToolName(base) && !paths.Exists(strings.TrimSuffix(files[name], name)+"bin/nvcc")
-			isMovable := slices.Contains(toolFolders, filepath.Dir(name)) && (isTool || nvidia.Soname(base).IsLibrary())
-			if !isMovable || !paths.Exists(files[name]) || in.isRedirected(folder, base) {
+			if !paths.Exists(files[name]) || in.isRedirected(folder, base) {
 				continue
 			}
 			if len(all) == 0 || all[len(all)-1].Folder != folder {

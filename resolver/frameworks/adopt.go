@@ -2,6 +2,7 @@ package frameworks
 
 import (
 	"slices"
+	"strings"
 
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/manifest"
@@ -33,9 +34,9 @@ func Adopt(packages []Package, overrides []manifest.Framework, platform artifact
 	return f.Found, nil
 }
 
-// WithoutCPUBuilds returns what Identify found, less the builds that use no GPU.
-func (f Found) WithoutCPUBuilds() Found {
-	f.cpuBuilds = nil
+// WithoutCPUBuildsOf returns what Identify found, less some frameworks' builds that use no GPU.
+func (f Found) WithoutCPUBuildsOf(isDropped func(name string) bool) Found {
+	f.cpuBuilds = slices.DeleteFunc(slices.Clone(f.cpuBuilds), func(b Build) bool { return isDropped(b.Package) })
 	return f
 }
 
@@ -56,8 +57,12 @@ func (f *finder) adopt(d *demand, use *Use) {
 	}
 	use.Builds = slices.Concat(adopted, slices.DeleteFunc(use.Builds, func(b Build) bool { return slices.ContainsFunc(adopted, b.isSame) }))
 	if b := use.Builds[0]; b.IsCPU() && b.Basis == FromFiles && kinds()[d.name].follows == "" {
-		f.note("the installed %s %s is a CPU build, which needs no GPU library; to use a GPU, run `gpuenv add %[1]s` and install the build that it names",
-			b.Package, b.Version)
+		kind := "a CPU build"
+		if _, local, _ := strings.Cut(f.versions[d.name], "+"); strings.HasPrefix(local, "rocm") || strings.HasPrefix(local, "xpu") {
+			kind = "for another maker's GPU"
+		}
+		f.note("the installed %s %s is %s, which needs no library of NVIDIA's; to use NVIDIA's GPUs, run `gpuenv add %[1]s` and install the build that it names",
+			b.Package, b.Version, kind)
 	}
 }
 
@@ -160,3 +165,6 @@ func Recall(recorded Build, solvedFor []string, platform artifact.Platform) (Bui
 	b.Basis, b.solvedFor = FromLock, solvedFor
 	return b, true
 }
+
+// IsFromConda reports whether conda installs the build, or has installed it.
+func (b Build) IsFromConda() bool { return b.setting.conda }

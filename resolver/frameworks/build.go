@@ -103,7 +103,6 @@ type Need struct {
 	Floating    bool            // its installer brings the library too, at the newest version in Range
 	Bundled     bool            // that copy lies in the framework's own folder
 	Unversioned bool            // it can open the library only by its unversioned name
-	Searched    bool            // it opens the library by name, so the search path outranks its wheel
 	JITOnly     bool            // nvcc, for ptxas, nvlink and libdevice alone
 	Compile     bool            // only headers for building extensions: locked only beside a full nvcc
 	Optional    bool            // opened only for some features: left out where no release of it exists

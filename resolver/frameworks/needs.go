@@ -154,7 +154,7 @@ func (rule rule) need(component string, r *row) (Need, bool) {
 	need := Need{
 		Component: component, Why: rule.why, Unverified: !rule.verified,
 		Unversioned: slices.Contains(rule.how, "unversioned"), JITOnly: slices.Contains(rule.how, "jit"),
-		Compile: slices.Contains(rule.how, "compile"), Optional: slices.Contains(rule.how, "optional"), Searched: slices.Contains(rule.how, "searched"),
+		Compile: slices.Contains(rule.how, "compile"), Optional: slices.Contains(rule.how, "optional"),
 	}
 	if rule.bounds != "major" && rule.bounds != "minor" {
 		need.Range = version.MustParseRange(rule.bounds)

@@ -80,11 +80,12 @@ type Component struct {
 	Archive  artifact.Archive // zero for FromWheel; Size is 0 where an [[archive]] gives none
 	URL      string           // only for an [[archive]], whose Path is then "archives/<sha256>/<file name>"
 
-	Static      bool // the large static libraries are wanted too
-	JITOnly     bool // nvcc is there for XLA or Numba: only ptxas, nvlink and nvvm are exposed
-	Unversioned bool // among several majors, this one gets the unversioned name at run time
-	Adopted     bool // this release was installed where the lock was made
-	Provisional bool // it is a guess at what an installer will bring, and gives way to what that one does bring
+	Static      bool              // the large static libraries are wanted too
+	JITOnly     bool              // nvcc is there for XLA or Numba: only ptxas, nvlink and nvvm are exposed
+	Unversioned bool              // among several majors, this one gets the unversioned name at run time
+	Adopted     bool              // this release was installed where the lock was made
+	Left        []version.Version // other releases of its soname that were installed beside it, and that stay as they are
+	Provisional bool              // it is a guess at what an installer will bring, and gives way to what that one does bring
 
 	NeededBy  []string // "gpuenv.toml", frameworks and other components
 	Overrides []string // pins that this version replaces: "torch 2.2.1+cu118 pins 8.7.0.84"

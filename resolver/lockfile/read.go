@@ -57,6 +57,7 @@ type storedComponent struct {
 	Size                   artifact.Size
 	Static, Unversioned    bool
 	Adopted, Provisional   bool
+	Left                   []string
 	JITOnly                bool     `toml:"jit_only"`
 	NeededBy               []string `toml:"needed_by"`
 	Overrides              []string
@@ -195,6 +196,13 @@ func (stored storedComponent) check() (c Component, err error) {
 	}
 	if c.Version, err = version.Parse(stored.Version); err != nil {
 		return c, err
+	}
+	for _, text := range stored.Left {
+		left, err := version.Parse(text)
+		if err != nil {
+			return c, fmt.Errorf("left: %w", err)
+		}
+		c.Left = append(c.Left, left)
 	}
 	if err := c.Toolkit.UnmarshalText([]byte(stored.Toolkit)); err != nil {
 		return c, err

@@ -82,6 +82,11 @@ func (w *writer) component(c Component) {
 	w.flag("jit_only", c.JITOnly)
 	w.flag("unversioned", c.Unversioned)
 	w.flag("adopted", c.Adopted)
+	var left []string
+	for _, v := range c.Left {
+		left = append(left, v.String())
+	}
+	w.list("left", left)
 	w.flag("provisional", c.Provisional)
 	w.list("needed_by", c.NeededBy)
 	w.list("overrides", c.Overrides)

@@ -57,6 +57,22 @@ func Discover(fsys fs.FS) (python manifest.Python, notes []string, err error) {
 
 func lockfiles() []string { return []string{"uv.lock", "poetry.lock", "pylock.toml"} }
 
+func isDependencyFolder(name string) bool {
+	return slices.Contains([]string{"requirements", "reqs", "environments", "envs", "conda"}, strings.ToLower(name))
+}
+
+// searchedFolders lists the root, and its folders for dependency files.
+func searchedFolders(fsys fs.FS) []string {
+	folders := []string{"."}
+	entries, _ := fs.ReadDir(fsys, ".")
+	for _, entry := range entries {
+		if entry.IsDir() && isDependencyFolder(entry.Name()) {
+			folders = append(folders, entry.Name())
+		}
+	}
+	return folders
+}
+
 // candidates lists the project's dependency files, best kind first, and those in formats that gpuenv does not read.
 func candidates(fsys fs.FS) (names, unread []string) {
 	var others []string
@@ -67,7 +83,7 @@ func candidates(fsys fs.FS) (names, unread []string) {
 			name, base := path.Join(dir, entry.Name()), strings.ToLower(entry.Name())
 			switch {
 			case entry.IsDir():
-				if depth == 1 || depth == 0 && slices.Contains([]string{"requirements", "reqs", "environments", "envs", "conda"}, base) {
+				if depth == 1 || depth == 0 && isDependencyFolder(base) {
 					look(name, depth+1)
 				}
 			case depth == 0 && slices.Contains([]string{"setup.py", "pipfile", "pdm.lock", "pixi.toml"}, base):

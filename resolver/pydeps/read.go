@@ -37,6 +37,7 @@ type Project struct {
 	Packages []frameworks.Package
 	Files    []string // those that were read, sorted
 	Absent   []string // those that would have been read if they were there, sorted
+	Searched []string // the folders in which a new file could count
 	Notes    []string // choices made while reading, and how to choose otherwise
 }
 
@@ -55,26 +56,52 @@ type reader struct {
 	trail    []string        // the files that are being read, outermost first
 	lines    int             // of requirements files
 	followed map[string]bool // local projects, with their extras
+
+	readsLockfileFor string // a pyproject.toml in whose place the lockfile was read
 }
 
 // Read gives the packages that the files, extras and groups of [python] reach. fsys is rooted at the project.
 func Read(fsys fs.FS, python manifest.Python, platform artifact.Platform) (Project, error) {
-	discovers := python.Discover && len(python.From) == 0
-	if discovers {
-		var err error
-		if python, _, err = Discover(fsys); err != nil {
+	var searched []string
+	if python.Discover && len(python.From) == 0 {
+		found, _, err := Discover(fsys)
+		if err != nil {
 			return Project{}, err
 		}
+		if python.From = found.From; len(python.Extras)+len(python.Groups) == 0 {
+			python.Extras, python.Groups = found.Extras, found.Groups
+		}
+		searched = searchedFolders(fsys)
 	}
 	r, err := newFiles(fsys).read(python, platform)
 	if err != nil {
 		return Project{}, err
 	}
-	if discovers {
-		usual := append(lockfiles(), "pyproject.toml", "requirements.txt", "requirements", "environment.yml", "environment.yaml")
-		r.Absent = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Absent, slices.DeleteFunc(usual, func(name string) bool { return r.visited[name] })))))
+	project := r.Project
+	if r.readsLockfileFor != "" {
+		if named, err := ReadNamed(fsys, python, platform); err == nil {
+			project = unlessOutdated(project, named, r.readsLockfileFor)
+		}
 	}
-	return r.Project, nil
+	project.Searched = searched
+	return project, nil
+}
+
+// unlessOutdated gives what a lockfile says, unless its pyproject.toml has since asked for another framework. The installer will then lock again.
+func unlessOutdated(locked, named Project, pyproject string) Project {
+	files := slices.Compact(slices.Sorted(slices.Values(slices.Concat(locked.Files, named.Files))))
+	for _, asked := range named.Packages {
+		meets := func(p frameworks.Package) bool {
+			v, isExact := p.Specifier.Exact()
+			return p.Name == asked.Name && (!isExact || asked.Specifier.Contains(v) || asked.Specifier.Contains(v.Public()))
+		}
+		if asked.Direct && !asked.Constraint && frameworks.Knows(asked.Name) && !slices.ContainsFunc(locked.Packages, meets) {
+			named.Files, named.Notes = files, append(named.Notes, fmt.Sprintf("%s: the lockfile beside %s does not have this %s yet, so it was passed over", asked.At, pyproject, asked.Name))
+			return named
+		}
+	}
+	locked.Files = files
+	return locked
 }
 
 // ReadNamed is Read where a pyproject.toml stands for itself, and not for the lockfile beside it.
@@ -146,6 +173,7 @@ func (r *reader) lockOf(name string, python manifest.Python) (string, error) {
 		}
 		lock = path.Join(path.Dir(name), lock)
 		if _, found, err := r.text(lock); err != nil || found && !slices.Contains(python.From, lock) {
+			r.readsLockfileFor = name
 			return lock, err
 		}
 	}

@@ -74,7 +74,7 @@ func TestDoctorGoesByTheDriverOfTheProcess(t *testing.T) {
 	defer input.Close()
 	_, err = output.Read(make([]byte, 1))
 	c.check(err)
-	c.match(c.diagnose("--pid", fmt.Sprint(process.Process.Pid)).text, `driver 535.54.03`, `!595`)
+	c.match(c.diagnose("--pid", fmt.Sprint(process.Process.Pid)).text, `driver 535.54.03`, `!595\.45`)
 }
 
 // cudaBase makes the layout base:tiny with the variables of one of NVIDIA's images.

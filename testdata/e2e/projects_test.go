@@ -35,7 +35,10 @@ func realProject(t *testing.T, name string) *world {
 
 type listedStack struct {
 	Frameworks []struct{ Name, Version, Variant string }
-	Components []struct{ Name, Version string }
+	Components []struct {
+		Name, Version string
+		Left          []string
+	}
 }
 
 func (w *world) listedStack() (stack listedStack) {

@@ -35,7 +35,7 @@ const (
 	cuda130 = "cudart@13.0.2 cublas@13.0.2 cufft@13.0.2 curand@13.0.2 nvjitlink@13.0.2 nvrtc@13.0.2 "
 
 	useTorch = "import torch\nassert torch.backends.cudnn.version()\n"
-	// JAX and TensorFlow open their libraries only once they have found a GPU, so they are asked for the versions.
+	// JAX and TensorFlow open most libraries only once they have found a GPU. JAX can be asked for their versions; TensorFlow cannot.
 	useJAX        = "import jax\nfrom jax._src.lib import cuda_versions as v\nassert v.cudnn_get_version() and v.cublas_get_version()\n"
 	useTensorFlow = "import tensorflow as tf\nassert tf.test.is_built_with_cuda()\ntf.config.list_physical_devices()\n"
 
@@ -64,6 +64,7 @@ nvjitlink.complete(link)
 `
 )
 
+// TensorRT is missing, as PyPI has only stubs that download it from NVIDIA.
 var realStacks = []realStack{
 	{name: "torch", python: "3.12", packages: "torch numpy", code: useTorch, loads: "cudart cublas cudnn nccl", further: (*trial).nvshmemFindsItsPlugins},
 	{name: "torch-2.8.0", python: "3.12", packages: "torch==2.8.0 numpy", code: useTorch, loads: "cudart cublas cudnn nccl"},

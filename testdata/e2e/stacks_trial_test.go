@@ -137,7 +137,7 @@ func (r *trial) works(flags ...string) {
 			continue
 		}
 		loaded = append(loaded, component.Name)
-		if !slices.ContainsFunc(view, func(own string) bool { return isSameFile(own, path) }) {
+		if !stack.leavesAnother(component.Name) && !slices.ContainsFunc(view, func(own string) bool { return isSameFile(own, path) }) {
 			r.t.Errorf("%s loaded, and it is not the locked file", path)
 		}
 	}
@@ -198,4 +198,14 @@ func (r *trial) isUnchanged(before []string) {
 			r.t.Fatalf("the Python environment has changed: %s (there before: %v)", file, was)
 		}
 	}
+}
+
+// leavesAnother reports whether the lock has adopted two releases of one soname, of which either may load.
+func (s listedStack) leavesAnother(component string) bool {
+	for _, c := range s.Components {
+		if c.Name == component && len(c.Left) > 0 {
+			return true
+		}
+	}
+	return false
 }

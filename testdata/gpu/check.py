@@ -167,6 +167,8 @@ def check_libraries(listing: Path) -> list[str]:
     locked = [("lib" + component["name"], component["version"]) for component in components]
     view = [file for file in Path(os.environ["GPUENV_VIEW"], "lib").glob("*.so*") if file.is_file()]
     stems = {stem(file) for file in view} | {name for name, _ in locked}
+    # Where the lock has adopted two releases of one soname, either may load.
+    stems -= {"lib" + component["name"] for component in components if component.get("left")}
     loaded = []
     for library in mapped_libraries():
         if stem(library) not in stems:
