@@ -52,6 +52,21 @@ func TestDoctorFindsNoErrorInSoundSetUps(t *testing.T) {
 			torch251(c, false)
 			c.install("onnxruntime-gpu", "1.19.2", c.one("onnxruntime/capi/libonnxruntime_providers_cuda.so", standin.Object{Needs: []string{"libcudnn.so.9", "libcublas.so.12"}}))
 		},
+		"an extension with a build for each PyTorch": func(c *clinic) {
+			files := c.one("torch/lib/libtorch_cuda.so", standin.Object{Needs: []string{"libc10.so"}, RPath: "$ORIGIN"})
+			maps.Copy(files, c.one("torch/lib/libc10.so", standin.Object{}))
+			c.install("torch", "2.6.0+cu124", files)
+			addon := standin.Object{Source: "void _ZN3c103oldEv(void); void use(void) { _ZN3c103oldEv(); }", Needs: []string{"libc10.so"}}
+			addons := c.one("addon/libaddon_torch24.so", addon)
+			maps.Copy(addons, c.one("addon/libaddon_torch25.so", addon))
+			c.install("addon", "1.0", addons, "torch")
+		},
+		"a part of cuDNN that calls the driver": func(c *clinic) {
+			c.driver("570.124.06")
+			torch251(c, false)
+			part := standin.Object{Source: "void cuModuleLoadData(void); void use(void) { cuModuleLoadData(); }", Needs: []string{"libcuda.so.1", "libcudnn_graph.so.9"}}
+			c.one("nvidia/cudnn/lib/libcudnn_heuristic.so.9", part).Write(c.t, standin.SitePackages(c.t, c.path(".venv")))
+		},
 		"both cuDNN majors": func(c *clinic) {
 			torch251(c, false)
 			c.ctranslate2("4.4.0", "8.9.7.29")
