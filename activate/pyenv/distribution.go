@@ -10,17 +10,19 @@ import (
 	"strings"
 	"sync"
 
+	"gpuenv/activate/internal/recorder"
 	"gpuenv/resolver/pypi"
 )
 
 // Distribution is an installed Python package.
 type Distribution struct {
-	Name     string   // normalised: "nvidia-cudnn-cu12"
-	Version  string   // as written, with any local part: "2.2.1+cu118"
-	Requires []string // its Requires-Dist lines
-	Site     string   // the folder that it is installed in
-	Info     string   // its .dist-info or .egg-info
-	prefix   string   // the folder that its files must lie in
+	Name     string                  // normalised: "nvidia-cudnn-cu12"
+	Version  string                  // as written, with any local part: "2.2.1+cu118"
+	Requires []string                // its Requires-Dist lines
+	Site     string                  // the folder that it is installed in
+	Info     string                  // its .dist-info or .egg-info
+	prefix   string                  // the folder that its files must lie in
+	binaries func() ([]Claim, error) // nil, or reads them once
 }
 
 func (d Distribution) String() string { return d.Name + " " + d.Version }
@@ -33,16 +35,40 @@ func (e *Env) Distributions() ([]Distribution, error) {
 	var all []Distribution
 	var failures []error
 	for _, site := range e.Sites {
-		entries, err := os.ReadDir(site)
-		failures = append(failures, err)
-		for _, entry := range entries {
-			if ext := filepath.Ext(entry.Name()); (ext == ".dist-info" || ext == ".egg-info") && entry.Name()[0] != '~' {
-				all = append(all, Distribution{Site: site, Info: entry.Name()})
-			}
+		distributions, err := e.distributionsIn(site)
+		all, failures = append(all, distributions...), append(failures, err)
+	}
+	return all, errors.Join(failures...)
+}
+
+// siteState names a site as it is now. An installer adds or removes a folder there for every package that it touches.
+type siteState struct {
+	prefix, site, look, folders string
+}
+
+// sitesRead maps a siteState to its distributions. One command asks for them many times: to follow them, to plan, and to edit.
+var sitesRead sync.Map
+
+func (e *Env) distributionsIn(site string) ([]Distribution, error) {
+	state := siteState{prefix: e.Prefix, site: site, look: recorder.Fingerprint(site)}
+	entries, err := os.ReadDir(site)
+	var folders []string
+	for _, entry := range entries {
+		if ext := filepath.Ext(entry.Name()); (ext == ".dist-info" || ext == ".egg-info") && entry.Name()[0] != '~' {
+			folders = append(folders, entry.Name())
 		}
 	}
-	inParallel(len(all), func(i int) { all[i] = e.distribution(all[i].Site, all[i].Info) })
-	return all, errors.Join(failures...)
+	state.folders = strings.Join(folders, "/")
+	if known, ok := sitesRead.Load(state); ok {
+		return known.([]Distribution), err
+	}
+	all := make([]Distribution, len(folders))
+	inParallel(len(all), func(i int) {
+		all[i] = e.distribution(site, folders[i])
+		all[i].binaries = sync.OnceValues(all[i].readRecordedBinaries)
+	})
+	sitesRead.Store(state, all)
+	return all, err
 }
 
 // inParallel calls do for each index. An environment has hundreds of small files to read, often over NFS.

@@ -37,6 +37,14 @@ func (d Distribution) Record() ([]Claim, error) { return d.claims("") }
 
 // Binaries is Record for shared objects alone, and much quicker.
 func (d Distribution) Binaries() ([]Claim, error) {
+	if d.binaries == nil {
+		return d.readRecordedBinaries()
+	}
+	claims, err := d.binaries()
+	return slices.Clone(claims), err
+}
+
+func (d Distribution) readRecordedBinaries() ([]Claim, error) {
 	claims, err := d.claims(".so")
 	return slices.DeleteFunc(claims, func(c Claim) bool { return !nvidia.Soname(filepath.Base(c.Path)).IsLibrary() }), err
 }
