@@ -57,7 +57,7 @@ func makePlan(o observation) plan {
 		p.messages.standing = []string{"variables alone cannot isolate; use `gpuenv run` or `gpuenv shell` for that"}
 	}
 	for _, hazard := range o.python.wheels.Hazards() {
-		p.messages.standing = append(p.messages.standing, "a redirect is not safe: "+hazard+"; `gpuenv lock` keeps what is installed")
+		p.messages.standing = append(p.messages.standing, "a redirect is not safe: "+hazard+"; run `gpuenv lock`, which mends that or says what to change")
 	}
 	if len(p.downloads) == 0 {
 		sources := o.sources()

@@ -12,6 +12,7 @@ import (
 	"gpuenv/activate/internal/state"
 	"gpuenv/activate/project"
 	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/pydeps"
 )
 
 // Recall returns the activation that Prepare last gave, if nothing that it rests on has changed since.
@@ -29,11 +30,13 @@ type stamped struct {
 	Activation Activation
 	// Where the Python environment differs from the lock, --locked decides what happens, so the stamp holds only for that same choice.
 	Differs, Locked bool
+	// The names are compared and not the folder's time, which every log and checkpoint changes.
+	Discovery *pydeps.Choice
 }
 
 func recall(settings project.Settings, root string, options Options) (*Activation, bool) {
 	s, ok := state.Recall[*stamped](state.Home(settings.Home), stampKey(settings, root, options), callerVariables())
-	if !ok || s == nil || s.Differs && s.Locked != options.Locked {
+	if !ok || s == nil || s.Differs && s.Locked != options.Locked || !s.Discovery.Holds(os.DirFS(root)) {
 		return nil, false
 	}
 	return &s.Activation, true
@@ -41,7 +44,7 @@ func recall(settings project.Settings, root string, options Options) (*Activatio
 
 // remember leaves the stamp of an activation that was made from what r has read.
 func remember(r *recorder.Recorder, p *project.Project, options Options, a Activation) {
-	if err := state.Remember(state.Home(p.Settings.Home), stampKey(p.Settings, p.Root, options), r, stamped{a, p.Differs(), options.Locked}); err != nil {
+	if err := state.Remember(state.Home(p.Settings.Home), stampKey(p.Settings, p.Root, options), r, stamped{a, p.Differs(), options.Locked, p.Discovery()}); err != nil {
 		p.Settings.Report.Debug("The next start will be as slow as this one: %v", err)
 	}
 }
@@ -56,7 +59,6 @@ func callerVariables() (getenv func(string) string) {
 // If another process has just changed them, a stamp would tie the new files to the old stack.
 func recordProject(r *recorder.Recorder, p *project.Project, lock *lockfile.Lock) (steady bool) {
 	r.WatchContent(p.Inputs()...)
-	r.Watch(p.Searched()...)
 	r.WatchContent(project.GrantFile(p.Settings, p.Root))
 	now, err := project.Open(p.Settings)
 	if err != nil {

@@ -248,8 +248,8 @@ func (p *plan) leftBeside(s *slot) []version.Version {
 		return nil
 	}
 	for _, old := range p.kept() {
-		if s.held(old) && s.copy.is(old.Version, old.CUDA) && (old.Adopted || ListsNoNeeds(p.Previous)) {
-			return old.Left
+		if s.held(old) && s.copy.is(old.Version, old.CUDA) && (!s.isInstalled || ListsNoNeeds(p.Previous)) {
+			return old.Left // nothing here can tell better, or the lock has had that copy redirected
 		}
 	}
 	hasCondaBuild := slices.ContainsFunc(p.made, func(o *option) bool { return o.build != nil && o.build.IsFromConda() })

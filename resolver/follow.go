@@ -39,7 +39,7 @@ func Differences(r Request, stack *lockfile.Stack) []Difference {
 	for _, c := range stack.Components {
 		if why := whyYield(r, stack, c); why != "" {
 			all = append(all, Difference{Text: why})
-		} else if !c.Adopted && !ListsNoNeeds(stack) && hasCopyBeside(r.Copies, c) {
+		} else if !ListsNoNeeds(stack) && hasCopyBeside(r.Copies, c) {
 			all = append(all, Difference{Text: fmt.Sprintf("another release is installed beside %s", c)})
 		}
 	}
@@ -51,7 +51,9 @@ func hasCopyBeside(copies []Copy, c lockfile.Component) bool {
 		return other.fills(c.Name, slotOf(nvidia.Named(c.Name), c.CUDA, c.Version), c.CUDA)
 	})
 	locked := filter(rivals, func(other Copy) bool { return other.is(c.Version, c.CUDA) })
-	return len(locked) > 0 && len(rivals) > len(locked)
+	return len(locked) > 0 && slices.ContainsFunc(rivals, func(other Copy) bool {
+		return !other.is(c.Version, c.CUDA) && !slices.ContainsFunc(c.Left, other.Version.Twin)
+	})
 }
 
 // Misfit says why a build cannot be locked for the request's target, or "" if it can.

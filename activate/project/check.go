@@ -35,15 +35,10 @@ func (p *Project) request(env manifest.Env, platform artifact.Platform, stack *l
 	var recalled []frameworks.Build
 	if stack != nil {
 		recalled = resolver.Recall(stack)
-		// One machine's CPU build does not empty a stack that was locked for the GPUs of others.
-		if len(stack.Components) > 0 && (len(env.Target.GPUs) > 0 || !env.Target.Driver.IsZero()) {
-			in.found = in.found.WithoutCPUBuildsOf(func(name string) bool {
-				return slices.ContainsFunc(stack.Frameworks, func(f lockfile.Framework) bool { return f.Name == name && f.Variant != "cpu" })
-			})
-		}
 	}
+	in, kept := in.besideGPUBuilds(env, stack)
 	found, err := frameworks.Adopt(python.Packages, env.Frameworks, platform, in.found, recalled)
-	found.Notes = slices.Concat(python.Notes, found.Notes)
+	found.Notes = slices.Concat(python.Notes, found.Notes, kept)
 	request := resolver.NewRequest(env, platform, found)
 	request.Previous, request.Copies, request.Declared = stack, in.copies, in.declared
 	if in.python != nil {

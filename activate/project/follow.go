@@ -27,7 +27,11 @@ func (p *Project) follow(ctx context.Context, lock *lockfile.Lock, locked bool) 
 	if !ok || len(stack.Frameworks)+len(stack.Components) == 0 {
 		return nil, nil
 	}
-	request, err := p.request(p.Env, stack.Platform, stack, p.installationOf(p.Env, false))
+	in, notes := p.installationOf(p.Env, false).besideGPUBuilds(p.Env, stack)
+	for _, note := range notes {
+		p.Settings.Report.Warn("%s", note)
+	}
+	request, err := p.request(p.Env, stack.Platform, stack, in)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package project
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"gpuenv/activate/wheels"
 	"gpuenv/resolver"
 	"gpuenv/resolver/frameworks"
+	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/manifest"
 )
 
@@ -75,6 +77,22 @@ func readInstallation(python *pyenv.Env, deviceCode bool) installation {
 	}
 	in.copies, _ = wheels.Installed(python) // sync reports a damaged journal, and a lock needs none
 	return in
+}
+
+// besideGPUBuilds drops the CPU builds of frameworks that a stack holds for the GPUs of [target], and says so.
+// One machine's CPU build must not empty the lock for all the others.
+func (in installation) besideGPUBuilds(env manifest.Env, stack *lockfile.Stack) (_ installation, notes []string) {
+	if stack == nil || len(env.Target.GPUs) == 0 && env.Target.Driver.IsZero() {
+		return in, nil
+	}
+	in.found = in.found.WithoutCPUBuildsOf(func(name string) bool {
+		i := slices.IndexFunc(stack.Frameworks, func(f lockfile.Framework) bool { return f.Name == name && f.Variant != "cpu" })
+		if i >= 0 {
+			notes = append(notes, fmt.Sprintf("the installed %s is a CPU build, and the lock keeps %s for [target]; install that build, or write %[1]s = false under [frameworks]", name, stack.Frameworks[i]))
+		}
+		return i >= 0
+	})
+	return in, notes
 }
 
 func lacksGPUs(use frameworks.Use) bool {

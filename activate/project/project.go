@@ -106,15 +106,14 @@ func (p *Project) ReadLock() (*lockfile.Lock, error) {
 	return lockfile.Parse(data)
 }
 
-// Searched lists the folders in which a new file could make the lock stale, as far as they were read.
-func (p *Project) Searched() []string {
-	var folders []string
+// Discovery gives the files among which the dependency files were chosen, or nil if the manifest names them.
+func (p *Project) Discovery() *pydeps.Choice {
 	for _, read := range p.dependencies {
-		for _, name := range read.Searched {
-			folders = append(folders, p.path(name))
+		if read.Choice != nil {
+			return read.Choice
 		}
 	}
-	return folders
+	return nil
 }
 
 // Inputs lists the files that the lock's freshness depends on, as far as they were read. Some may not exist.

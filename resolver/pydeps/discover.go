@@ -27,8 +27,11 @@ type outcome struct {
 // Discover chooses the dependency files, extras and groups that a new manifest reads.
 // The notes say what else could have been chosen, and how. From is empty if the project has no such file.
 func Discover(fsys fs.FS) (python manifest.Python, notes []string, err error) {
-	f := newFiles(fsys)
-	names, unread := candidates(fsys)
+	return newFiles(fsys).discover()
+}
+
+func (f *files) discover() (python manifest.Python, notes []string, err error) {
+	names, unread := candidates(f.fsys)
 	var all []outcome
 	var broken error
 	for _, name := range names {
@@ -61,16 +64,10 @@ func isDependencyFolder(name string) bool {
 	return slices.Contains([]string{"requirements", "reqs", "environments", "envs", "conda"}, strings.ToLower(name))
 }
 
-// searchedFolders lists the root, and its folders for dependency files.
-func searchedFolders(fsys fs.FS) []string {
-	folders := []string{"."}
-	entries, _ := fs.ReadDir(fsys, ".")
-	for _, entry := range entries {
-		if entry.IsDir() && isDependencyFolder(entry.Name()) {
-			folders = append(folders, entry.Name())
-		}
-	}
-	return folders
+// candidateNames lists the files among which Discover chooses. It reads none of them.
+func candidateNames(fsys fs.FS) []string {
+	names, _ := candidates(fsys)
+	return names
 }
 
 // candidates lists the project's dependency files, best kind first, and those in formats that gpuenv does not read.

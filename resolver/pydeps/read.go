@@ -37,8 +37,18 @@ type Project struct {
 	Packages []frameworks.Package
 	Files    []string // those that were read, sorted
 	Absent   []string // those that would have been read if they were there, sorted
-	Searched []string // the folders in which a new file could count
+	Choice   *Choice  // nil unless the files were discovered
 	Notes    []string // choices made while reading, and how to choose otherwise
+}
+
+// Choice is what a discovery rested on, besides the files' content.
+type Choice struct {
+	Among []string // the candidates
+}
+
+// Holds reports whether a discovery would choose among the same files now.
+func (c *Choice) Holds(fsys fs.FS) bool {
+	return c == nil || slices.Equal(c.Among, candidateNames(fsys))
 }
 
 // selection is the extras and groups that are installed.
@@ -62,18 +72,19 @@ type reader struct {
 
 // Read gives the packages that the files, extras and groups of [python] reach. fsys is rooted at the project.
 func Read(fsys fs.FS, python manifest.Python, platform artifact.Platform) (Project, error) {
-	var searched []string
+	f := newFiles(fsys)
+	var choice *Choice
 	if python.Discover && len(python.From) == 0 {
-		found, _, err := Discover(fsys)
+		choice = &Choice{Among: candidateNames(fsys)}
+		found, _, err := f.discover()
 		if err != nil {
 			return Project{}, err
 		}
 		if python.From = found.From; len(python.Extras)+len(python.Groups) == 0 {
 			python.Extras, python.Groups = found.Extras, found.Groups
 		}
-		searched = searchedFolders(fsys)
 	}
-	r, err := newFiles(fsys).read(python, platform)
+	r, err := f.read(python, platform)
 	if err != nil {
 		return Project{}, err
 	}
@@ -83,7 +94,10 @@ func Read(fsys fs.FS, python manifest.Python, platform artifact.Platform) (Proje
 			project = unlessOutdated(project, named, r.readsLockfileFor)
 		}
 	}
-	project.Searched = searched
+	if project.Choice = choice; choice != nil {
+		// An edit of a file that was passed over can make it the one that is chosen.
+		project.Files = slices.Compact(slices.Sorted(slices.Values(slices.Concat(project.Files, choice.Among, slices.Collect(maps.Keys(f.texts))))))
+	}
 	return project, nil
 }
 
