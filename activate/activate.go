@@ -70,6 +70,8 @@ func Prepare(ctx context.Context, p *project.Project, options Options) (*Result,
 	if err := checkPlace(p); err != nil {
 		return nil, err
 	}
+	defer KeepHomeOwner(p.Settings)()
+	defer giveBackOwnFolder(p.Root)
 	lock, err := p.Current(ctx, options.Locked)
 	if err != nil {
 		return nil, err
@@ -83,6 +85,7 @@ func Prepare(ctx context.Context, p *project.Project, options Options) (*Result,
 	s := download.OpenStore(p.Settings)
 	defer s.Close()
 	if seen.editsPython() {
+		defer giveBackOwnFolder(seen.python.wheels.Prefix())
 		var release func()
 		seen.python, release, err = lockPython(ctx, s, seen.python)
 		defer release()
@@ -125,6 +128,7 @@ type Inspection struct {
 	Downloads *download.Plan // not to be run
 	Built     bool           // the view and the layers exist
 
+	Obstacle error // why the view's libraries cannot load on this machine, or nil
 	// What Prepare would say once, besides the Warnings that every start repeats.
 	Notes, SyncWarnings []string
 }
@@ -148,6 +152,9 @@ func Inspect(p *project.Project, lock *lockfile.Lock, options Options) (*Inspect
 		Downloads:    download.NewPlan(p.Settings, s, "", plan.archives()),
 		Notes:        plan.messages.notes,
 		SyncWarnings: slices.Concat(plan.pythonWarnings, plan.messages.warnings),
+	}
+	if obstacle := plan.noExec(); obstacle != nil {
+		in.Obstacle = obstacle
 	}
 	if len(plan.downloads) > 0 {
 		return in, nil

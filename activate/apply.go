@@ -6,6 +6,7 @@ import (
 
 	"gpuenv/activate/internal/recorder"
 	"gpuenv/activate/report"
+	"gpuenv/activate/wheels"
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/store"
@@ -51,26 +52,30 @@ func apply(ctx context.Context, r *recorder.Recorder, s *store.Store, to *report
 	if err != nil {
 		return Activation{}, err
 	}
-	if err := linkProject(ctx, s, to, p, view); err != nil {
+	if err := linkProject(ctx, r, s, to, p, view); err != nil {
 		return Activation{}, err
 	}
 	if p.redirects {
-		if err := redirect(ctx, s, to, p, view); err != nil {
+		if err := redirect(to, p, view); err != nil {
 			return Activation{}, err
 		}
 	}
+	made.copied = p.python.wheels.CopiedFolders(view)
 	r.Watch(made.all()...)
 	r.Watch(p.projectLink(), filepath.Join(view, "lib"), filepath.Join(view, "bin"))
 	r.Watch(p.python.wheels.Watched()...)
 	return p.activation(made), nil
 }
 
-func redirect(ctx context.Context, s *store.Store, to *report.Reporter, p plan, view string) error {
+func redirect(to *report.Reporter, p plan, view string) error {
 	survey := p.python.wheels
-	err := survey.Apply(view, p.layout, func(links []string) error { return s.AddVirtualenv(ctx, survey.Prefix(), view, links) })
-	if err != nil {
+	switch err := survey.Apply(view, p.layout, nil); {
+	case err != nil && stillAgrees(p.python):
+		to.Warn("%v; its redirects work as they are", err)
+	case err != nil:
 		return err
 	}
+	defer warnOfSetAside(to, survey.Prefix())
 	for _, c := range survey.Restores {
 		to.Info("Restored %v", c)
 	}
@@ -82,4 +87,18 @@ func redirect(ctx context.Context, s *store.Store, to *report.Reporter, p plan, 
 		to.Info("Redirected %v to the locked %v (`gpuenv restore` undoes it)%s", mix.Copy, mix.Locked.Version, note)
 	}
 	return nil
+}
+
+// stillAgrees reports whether the environment loaded the locked releases before an edit that failed, and still does.
+// Such an edit only renews what it holds, and a full disk must not stop a project that works.
+func stillAgrees(before pythonFacts) bool {
+	agrees := func(f pythonFacts) bool { return len(f.wheels.Mixes)+len(f.wheels.Restores) == 0 }
+	after, err := before.withSurvey()
+	return err == nil && agrees(before) && agrees(after)
+}
+
+func warnOfSetAside(to *report.Reporter, prefix string) {
+	if folder, ok := wheels.SetAside(prefix); ok {
+		to.Warn("some of the wheels' own files could not go back to their places, and are kept in %s; delete that folder if you do not need them", folder)
+	}
 }

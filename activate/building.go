@@ -79,7 +79,7 @@ func (p plan) cmakeLayer(linkerFlags string) state.Layer {
 		return state.Layer{}
 	}
 	inExpression := strings.NewReplacer(",", "$<COMMA>", ">", "$<ANGLE-R>").Replace(linkerFlags)
-	toolchain := strings.NewReplacer("@FLAGS@", inExpression, "@OWN@", p.caller.cmakeToolchain).Replace(cmakeToolchain)
+	toolchain := strings.NewReplacer("@FLAGS@", inExpression, "@OWN@", p.caller.cmakeToolchain, "@LINK@", p.projectLink()).Replace(cmakeToolchain)
 	return state.Layer{Kind: "cmake", Texts: map[string]string{toolchainFile: toolchain}}
 }
 

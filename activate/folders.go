@@ -2,6 +2,7 @@ package activate
 
 import (
 	"path/filepath"
+	"slices"
 
 	"gpuenv/activate/internal/state"
 )
@@ -10,10 +11,12 @@ import (
 // A plan cannot know this beforehand, as a layer goes to a temporary folder when the home turns out to be read-only or full.
 type folders struct {
 	view, host, runPath, pkgConfig, cmake string
+
+	copied []string // where the Python environment holds copies of the view's libraries
 }
 
 func (f folders) all() []string {
-	var all []string
+	all := slices.Clone(f.copied)
 	for _, folder := range []string{f.view, f.host, f.runPath, f.pkgConfig, f.cmake} {
 		if folder != "" {
 			all = append(all, folder)
@@ -45,6 +48,7 @@ func (p plan) findLayers(view string) (f folders, complete bool) {
 		complete = complete && exists
 		return folder, nil
 	})
+	f.copied = p.python.wheels.CopiedFolders(view)
 	return f, complete
 }
 

@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"gpuenv/activate/internal/atomicfile"
+	"gpuenv/activate/internal/recorder"
 	"gpuenv/activate/report"
 	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/problem"
@@ -19,7 +20,7 @@ import (
 func (p plan) projectLink() string { return filepath.Join(p.root, ".gpuenv", p.env.Name) }
 
 // linkProject makes the view a root for gc, and points .gpuenv/<env> at it.
-func linkProject(ctx context.Context, s *store.Store, to *report.Reporter, p plan, view string) error {
+func linkProject(ctx context.Context, r *recorder.Recorder, s *store.Store, to *report.Reporter, p plan, view string) error {
 	link := p.projectLink()
 	folder := filepath.Dir(link)
 	// A clone can bring a link of that name, which would have gpuenv write where it leads.
@@ -29,10 +30,14 @@ func linkProject(ctx context.Context, s *store.Store, to *report.Reporter, p pla
 	if info, err := os.Lstat(link); err == nil && info.IsDir() {
 		return problem.BadInput("%s is a folder, and gpuenv needs that name for its link to the libraries", link).Hint("delete or rename it")
 	}
-	if err := s.AddProject(ctx, filepath.Join(p.root, manifest.Name), p.stack.Env, p.stack.Platform, view); err != nil {
+	path := filepath.Join(p.root, manifest.Name)
+	if err := s.AddProject(ctx, path, p.stack.Env, p.stack.Platform, view); err != nil {
 		return err
 	}
+	record := s.ProjectRecord(path, p.stack.Env, p.stack.Platform)
+	r.WatchPresence(record) // once gc has forgotten the project, its next start must make it a root again
 	err := errors.Join(ignoreInGit(folder), atomicfile.Symlink(view, link))
+	s.Track(record, link)
 	if !errors.Is(err, fs.ErrPermission) && !errors.Is(err, syscall.EROFS) {
 		return err
 	}

@@ -38,6 +38,8 @@ type observation struct {
 	machine machineFacts
 	python  pythonFacts
 
+	homeIsNoExec bool
+
 	// withListings fills in the rest, which a download changes.
 	listings []*store.Listing // one for each of archives(); nil where the store lacks it
 	compiler gcc.Host
@@ -80,6 +82,7 @@ func observe(ctx context.Context, r *recorder.Recorder, p *project.Project, lock
 	o := observation{
 		options: options, root: p.Root, dir: p.Settings.Dir, home: state.Home(p.Settings.Home), env: p.Env, stack: stack,
 		caller: observeCaller(r), machine: observeMachine(ctx, r, options.Purpose),
+		homeIsNoExec: isNoExec(filepath.Join(p.Settings.Home, "store")),
 	}
 	var err error
 	o.python, err = observePython(r, p, o)

@@ -9,6 +9,7 @@ import (
 	"gpuenv/activate/report"
 	"gpuenv/activate/view"
 	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/problem"
 	"gpuenv/store"
 )
 
@@ -59,6 +60,9 @@ func makePlan(o observation) plan {
 	for _, hazard := range o.python.wheels.Hazards() {
 		p.messages.standing = append(p.messages.standing, "a redirect is not safe: "+hazard+"; run `gpuenv lock`, which mends that or says what to change")
 	}
+	if err := o.noExec(); err != nil {
+		p.messages.standing = append(p.messages.standing, err.Error()+"; "+err.Hints[0])
+	}
 	if len(p.downloads) == 0 {
 		sources := o.sources()
 		p.layout = view.Lay(o.stack.Toolkit(), sources)
@@ -84,6 +88,15 @@ func refusal(o observation, downloads []lockfile.Component) error {
 		return errNeedsSync("%v is not downloaded yet", downloads[0])
 	}
 	return nil
+}
+
+// noExec says that the store's libraries cannot load here. It is no refusal, as a login node may sync for others that mount the home differently.
+func (o observation) noExec() *problem.Error {
+	if !o.homeIsNoExec || len(o.archives()) == 0 {
+		return nil
+	}
+	return problem.Refused("%s is on a file system that is mounted noexec, so no library of the store can load", o.home).
+		Hint("set GPUENV_HOME to a folder on another file system, or have this one mounted with exec")
 }
 
 // isolates is also true inside a jail, where the wheels' files are mounts and cannot be edited.

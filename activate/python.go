@@ -26,6 +26,10 @@ func pythonWarnings(o observation) []string {
 		const format = "only Python packages have %s, and none that is installed does; install the project's packages"
 		warnings = append(warnings, fmt.Sprintf(format, strings.Join(missing, ", ")))
 	}
+	if lost := o.python.wheels.Lost; len(lost) > 0 {
+		const format = "%s has lost its .gpuenv folder, which held the libraries of redirected wheels; run `pip install --force-reinstall --no-deps %s`"
+		warnings = append(warnings, fmt.Sprintf(format, short(o.dir, o.python.env.Prefix), strings.Join(lost, " ")))
+	}
 	if venv := o.env.Python.Venv; venv != "" && o.python.env == nil {
 		if !filepath.IsAbs(venv) {
 			venv = filepath.Join(o.root, venv)

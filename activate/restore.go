@@ -50,10 +50,12 @@ func restore(ctx context.Context, p *project.Project, python *pyenv.Env) ([]whee
 	if !changed {
 		return nil, err
 	}
-	if by != root && !wheels.Inside(root, python) && !p.Allowed(prefix) {
+	if by != string([]rune(root)) && // the journal has U+FFFD for a byte that is not UTF-8
+		!wheels.Inside(root, python) && !p.Allowed(prefix) {
 		return nil, problem.Refused("%s lies outside the project, and was redirected for another", python.Prefix).
-			Hint("run `gpuenv restore` in that project, or `gpuenv allow` here first")
+			Hint("run `gpuenv restore` in that project, or `gpuenv allow --edit` here first")
 	}
+	defer giveBackOwnFolder(prefix)
 	store := download.OpenStore(p.Settings)
 	defer store.Close()
 	release, err := store.LockVirtualenv(ctx, prefix)
@@ -61,5 +63,6 @@ func restore(ctx context.Context, p *project.Project, python *pyenv.Env) ([]whee
 		return nil, err
 	}
 	defer release()
+	defer warnOfSetAside(p.Settings.Report, prefix)
 	return wheels.Restore(prefix, state.Home(p.Settings.Home).Anchors())
 }

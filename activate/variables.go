@@ -27,6 +27,7 @@ var variableTable string
 func (p plan) activation(f folders) Activation {
 	changes := slices.Concat(
 		p.buildChanges(f),
+		copiedChanges(f.copied),
 		viewChanges(p.stack, p.layout, f.view, f.host, p.machine.driver != ""),
 		pythonChanges(p.python.env),
 		[]environ.Change{set(projectVariable, p.root), set(envVariable, p.stack.Env), set("GPUENV_PROMPT", p.prompt())},
@@ -127,4 +128,12 @@ func (p plan) prompt() string {
 		mark += ":" + p.stack.Env
 	}
 	return mark
+}
+
+// copiedChanges put the Python environment's copies before the view, so that each library has one inode in a process.
+func copiedChanges(folders []string) []environ.Change {
+	if len(folders) == 0 {
+		return nil
+	}
+	return []environ.Change{prepend("LD_LIBRARY_PATH", slices.Clone(folders)...)}
 }

@@ -3,12 +3,14 @@ package cli
 import (
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"text/tabwriter"
 
 	"github.com/urfave/cli/v2"
 
 	"gpuenv/activate/download"
+	"gpuenv/activate/project"
 	"gpuenv/resolver/problem"
 	"gpuenv/store"
 )
@@ -39,12 +41,14 @@ func storeCommand() command {
 		}, {
 			name:    "gc",
 			summary: "remove what nothing uses",
-			about: "Keeps what a project, a redirected virtualenv, a process on this machine or a sync in progress uses.\n" +
-				"A project that cannot be reached, as on an unmounted disk, is named and keeps its files.",
-			examples: []string{"gpuenv store gc --dry-run", "gpuenv store gc"},
+			about: "Keeps what a project, a process on this machine or a sync in progress uses.\n" +
+				"A project that has moved, or cannot be reached, is named and keeps its files.\n" +
+				"--release frees a project that you have put aside. Its lock stays, and its next sync downloads again.",
+			examples: []string{"gpuenv store gc --dry-run", "gpuenv store gc", "gpuenv store gc --release ~/papers/2024"},
 			flags: []cli.Flag{
 				toggle("dry-run", "say what would be removed, and remove nothing"),
 				toggle("drop-unreachable", "take projects that cannot be reached as deleted"),
+				&cli.StringFlag{Name: "release", Usage: "also remove what only the projects in and below `DIR` use"},
 			},
 			json: true,
 			run:  storeCollect,
@@ -55,6 +59,7 @@ func storeCommand() command {
 func storeInfo(c *call) error {
 	s := download.OpenStore(c.settings)
 	defer s.Close()
+	s.HasDropped = project.HasDropped
 	info, err := s.Info()
 	if err != nil {
 		return err
@@ -132,6 +137,13 @@ func storeCollect(c *call) error {
 	s := download.OpenStore(c.settings)
 	defer s.Close()
 	options := store.CollectOptions{DryRun: c.options.Bool("dry-run"), DropUnreachable: c.options.Bool("drop-unreachable")}
+	if c.options.IsSet("release") {
+		if c.options.String("release") == "" {
+			return c.misuse("--release needs a folder; . is this one")
+		}
+		options.Release, _ = filepath.Abs(c.options.String("release"))
+	}
+	s.HasDropped = project.HasDropped
 	collection, err := s.Collect(ctx, options)
 	if err != nil {
 		return err
@@ -161,6 +173,9 @@ func storeCollect(c *call) error {
 		fmt.Fprintln(c.out, remove, archive)
 	}
 	_, err = fmt.Fprintf(c.out, "%s %v: %s and %s\n", free, collection.Freed, counted(collection.Files, "file"), counted(len(collection.Views), "view"))
+	if collection.Linked > 0 {
+		say.Info("Another %v stays on the disk for redirected virtualenvs, until `gpuenv restore` or their deletion", collection.Linked)
+	}
 	return err
 }
 

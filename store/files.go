@@ -80,3 +80,27 @@ func namesIn(folder string) ([]string, error) {
 	}
 	return names, err
 }
+
+// takeAway frees a folder's name by moving it to trash. overlayfs cannot rename a folder of a lower layer, so that one is deleted where it is.
+func takeAway(folder, trash string) error {
+	switch err := os.Rename(folder, trash); {
+	case errors.Is(err, syscall.EXDEV):
+		return os.RemoveAll(folder)
+	case isAbsent(err):
+		return nil
+	default:
+		return err
+	}
+}
+
+// linkCount is how many names a file has.
+func linkCount(info fs.FileInfo) int { return int(info.Sys().(*syscall.Stat_t).Nlink) }
+
+// realPath follows the links in the part of path that exists.
+func realPath(path string) string {
+	existing := nearestExisting(path)
+	if real, err := filepath.EvalSymlinks(existing); err == nil {
+		return filepath.Join(real, path[len(existing):])
+	}
+	return path
+}

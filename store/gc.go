@@ -10,12 +10,14 @@ import (
 	"strings"
 
 	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/problem"
 )
 
 // CollectOptions adjusts Collect.
 type CollectOptions struct {
 	DryRun          bool
-	DropUnreachable bool // take the users that cannot be reached as gone
+	DropUnreachable bool   // take the users that cannot be reached as gone
+	Release         string // an absolute folder; the projects in it and below it give up their views
 }
 
 // Collection is what gc removed, or would.
@@ -24,13 +26,16 @@ type Collection struct {
 	Archives  []string      `json:"archives"` // their file names
 	Files     int           `json:"files"`
 	Freed     artifact.Size `json:"freed"`
+	Linked    artifact.Size `json:"linked"` // leaves the store, but stays on the disk for the virtualenvs that have hard links to it
 	Forgotten []User        `json:"forgotten"`
 	Kept      []User        `json:"unreachable"`
 	// Running has a process for each view that nothing but processes keeps.
 	Running map[string]int `json:"running"`
 
 	options                  CollectOptions
-	records, files, sessions []string // to remove; records before files
+	records, files, sessions []string       // to remove; records before files
+	projectLinks             []string       // of the released projects
+	viewLinks                map[string]int // how many hard links the views that go have to each object
 }
 
 // Collect removes whatever no project, virtualenv, running process or unfinished sync uses. It does not wait for a sync.
@@ -52,7 +57,7 @@ func (s *Store) Collect(ctx context.Context, options CollectOptions) (*Collectio
 type liveSet struct{ pins, views, archives, objects map[string]bool }
 
 func (s *Store) planCollection(options CollectOptions) (*Collection, error) {
-	c := &Collection{options: options, Views: []string{}, Archives: []string{}, Forgotten: []User{}, Kept: []User{}, Running: map[string]int{}}
+	c := &Collection{options: options, Views: []string{}, Archives: []string{}, Forgotten: []User{}, Kept: []User{}, Running: map[string]int{}, viewLinks: map[string]int{}}
 	live := liveSet{map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}}
 	// Pins come first: a session may end at any time, but only after the links that replace its pins are made.
 	for _, step := range []func(*Collection, liveSet) error{s.markPins, s.markUsers, s.markViews, s.markListings, s.findGarbage} {
@@ -88,12 +93,24 @@ func (s *Store) markPins(c *Collection, live liveSet) error {
 
 func (s *Store) markUsers(c *Collection, live liveSet) error {
 	users, err := s.users()
+	if err != nil {
+		return err
+	}
+	if c.options.Release != "" && !slices.ContainsFunc(users, c.releases) {
+		return problem.BadInput("no project in %s uses this store", c.options.Release).Hint("`gpuenv store info` lists those that do")
+	}
 	for _, user := range users {
+		if c.releases(user) {
+			if target, _ := os.Readlink(user.link()); user.State == Present && strings.HasSuffix(target, "/views/"+user.View) {
+				c.projectLinks = append(c.projectLinks, user.link())
+			}
+			user.State, user.Reason = Gone, "it was released, and its next sync fetches what it needs"
+		}
 		switch {
 		case user.State == Gone && live.pins[user.View]: // its links may be about to appear
 			continue
 		case user.State == Gone || user.State == Unreachable && c.options.DropUnreachable:
-			c.Forgotten, c.records = append(c.Forgotten, user), append(c.records, user.record)
+			c.Forgotten, c.records = append(c.Forgotten, user), append(c.records, trackerOf(user.record), user.record)
 			continue
 		case user.State == Unreachable:
 			c.Kept = append(c.Kept, user)
@@ -102,7 +119,18 @@ func (s *Store) markUsers(c *Collection, live liveSet) error {
 			live.views[view] = true
 		}
 	}
-	return err
+	return nil
+}
+
+// releases never takes a virtualenv that links to a view, as that would break it.
+func (c *Collection) releases(user User) bool {
+	if c.options.Release == "" || user.Env == "" {
+		return false
+	}
+	return slices.ContainsFunc([]string{c.options.Release, realPath(c.options.Release)}, func(folder string) bool {
+		relative, err := filepath.Rel(folder, user.Folder)
+		return err == nil && filepath.IsLocal(relative)
+	})
 }
 
 func (s *Store) markViews(c *Collection, live liveSet) error {
@@ -116,6 +144,9 @@ func (s *Store) markViews(c *Collection, live liveSet) error {
 		}
 		if !live.views[name] && pid == 0 {
 			c.Views, c.records = append(c.Views, name), append(c.records, s.own.recipe(name))
+			for _, it := range r.Items {
+				c.viewLinks[s.own.object(it.Digest)]++
+			}
 			continue
 		}
 		if unreadable != nil {
@@ -173,8 +204,15 @@ func (s *Store) findGarbage(c *Collection, live liveSet) error {
 }
 
 func (c *Collection) discard(path string) {
-	if info, err := os.Lstat(path); err == nil {
-		c.files, c.Files, c.Freed = append(c.files, path), c.Files+1, c.Freed+artifact.Size(info.Size())
+	info, err := os.Lstat(path)
+	if err != nil {
+		return
+	}
+	c.files, c.Files = append(c.files, path), c.Files+1
+	if linkCount(info) > 1+c.viewLinks[path] {
+		c.Linked += artifact.Size(info.Size())
+	} else {
+		c.Freed += artifact.Size(info.Size())
 	}
 }
 
@@ -184,6 +222,9 @@ func (s *Store) sweep(c *Collection) error {
 		if err := os.RemoveAll(folder); err != nil {
 			return err
 		}
+	}
+	for _, link := range c.projectLinks {
+		os.Remove(link) // in a read-only project it stays, and leads nowhere
 	}
 	for _, name := range c.Views {
 		if err := s.removeView(name); err != nil {
@@ -196,15 +237,13 @@ func (s *Store) sweep(c *Collection) error {
 	return removeAll(c.files)
 }
 
-// removeView takes the name away in one step. The store's lock must be held.
+// removeView takes the name away in one step, where the file system can. The store's lock must be held.
 func (s *Store) removeView(name string) error {
 	trash := s.own.folder("tmp/old-" + name)
 	if err := os.RemoveAll(trash); err != nil {
 		return err
 	}
-	if err := os.Rename(s.own.view(name), trash); isAbsent(err) {
-		return nil
-	} else if err != nil {
+	if err := takeAway(s.own.view(name), trash); err != nil {
 		return err
 	}
 	if err := syncPath(s.own.folder("views")); err != nil {

@@ -52,10 +52,15 @@ func TestCollectFollowsProjects(t *testing.T) {
 
 func TestUnreachableProjectKeepsItsView(t *testing.T) {
 	for name, hide := range map[string]func(r *root){
-		"unmounted":    func(r *root) { r.Mount = filepath.Dir(r.Folder) },
+		"unmounted":    func(r *root) { r.Mount = rawPath(filepath.Dir(string(r.Folder))) },
 		"another host": func(r *root) { r.Host = "node17" },
-		"unplugged":    func(r *root) { os.Remove(filepath.Dir(r.Folder)); os.Symlink("/no/such/disk", filepath.Dir(r.Folder)) },
-		"unreadable":   func(r *root) { os.Symlink(r.Folder, r.Folder) },
+		"unplugged": func(r *root) {
+			disk := filepath.Dir(string(r.Folder))
+			os.Remove(disk)
+			os.Symlink("/no/such/disk", disk)
+		},
+		"unreadable":                  func(r *root) { os.Symlink(string(r.Folder), string(r.Folder)) },
+		"not UTF-8, by release 0.1.0": func(r *root) { r.Folder += "\ufffd" },
 	} {
 		s := newStore(t)
 		view := viewFrom(t, s, "lib=code")
@@ -182,6 +187,15 @@ func TestCollectRefusesToGuess(t *testing.T) {
 		os.WriteFile(must(filepath.Glob(s.own.folder(folder + "/*")))[0], []byte("{}"), 0o666)
 		if _, err := s.Collect(t.Context(), CollectOptions{}); err == nil || !exists(view) {
 			t.Errorf("with a damaged file in %s: %v", folder, err)
+		}
+	}
+}
+
+func TestPathsSurviveJSON(t *testing.T) {
+	for _, path := range []rawPath{"", "/plain", "/caf\xe9/\xff\xfe00", "/café/\ufffd", "\xc3"} {
+		var back rawPath
+		if err := seal(path).open(&back); err != nil || back != path {
+			t.Errorf("%q came back as %q: %v", path, back, err)
 		}
 	}
 }

@@ -24,7 +24,7 @@ type Entry struct {
 
 // recipe is all that decides a view's content. A view's name is the start of its recipe's sha256.
 type recipe struct {
-	Store    string            `json:"store,omitempty"` // only if a text names the view's path
+	Store    rawPath           `json:"store,omitempty"` // only if a text names the view's path
 	Archives []artifact.Digest `json:"archives"`
 	Items    []item            `json:"items"`
 }
@@ -33,7 +33,7 @@ type item struct {
 	Path       string          `json:"path"`
 	Digest     artifact.Digest `json:"sha256,omitzero"`
 	Size       artifact.Size   `json:"size,omitempty"`
-	Link       string          `json:"link,omitempty"`
+	Link       rawPath         `json:"link,omitempty"`
 	Text       string          `json:"text,omitempty"`
 	Executable bool            `json:"executable,omitempty"`
 }
@@ -45,15 +45,15 @@ func (s sealed) viewName() string { return s.Digest.String()[:viewNameLength] }
 func (s *Store) newRecipe(entries []Entry) (recipe, error) {
 	var r recipe
 	for _, entry := range entries {
-		it := item{Path: entry.Path, Link: entry.Link, Text: entry.Text, Executable: entry.Executable}
+		it := item{Path: entry.Path, Link: rawPath(entry.Link), Text: entry.Text, Executable: entry.Executable}
 		if file := entry.File; file != nil {
-			it = item{Path: entry.Path, Digest: file.Digest, Size: file.Size, Link: file.Link, Executable: file.Executable}
+			it = item{Path: entry.Path, Digest: file.Digest, Size: file.Size, Link: rawPath(file.Link), Executable: file.Executable}
 			if !slices.Contains(r.Archives, file.archive) {
 				r.Archives = append(r.Archives, file.archive)
 			}
 		}
 		if strings.Contains(it.Text, ViewPath) {
-			r.Store = string(s.own)
+			r.Store = rawPath(s.own)
 		}
 		r.Items = append(r.Items, it)
 	}
@@ -77,7 +77,7 @@ func (r recipe) check() error {
 			return fmt.Errorf("%q is given twice", it.Path)
 		}
 		taken[it.Path] = true
-		if it.Link != "" && !path.IsAbs(it.Link) && strings.HasPrefix(path.Join(path.Dir(it.Path), it.Link)+"/", "../") {
+		if link := string(it.Link); link != "" && !path.IsAbs(link) && strings.HasPrefix(path.Join(path.Dir(it.Path), link)+"/", "../") {
 			return fmt.Errorf("the link %q points to %q, which leaves its folder", it.Path, it.Link)
 		}
 		for parent := path.Dir(it.Path); parent != "."; parent = path.Dir(parent) {

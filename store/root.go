@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,34 +14,75 @@ import (
 
 // root is a file in roots/: a reason to keep a view. gc checks that the reason still holds.
 type root struct {
-	Folder   string   `json:"folder"`
+	Folder   rawPath  `json:"folder"`
 	View     string   `json:"view"`
-	Manifest string   `json:"manifest,omitempty"` // a project's; it uses the view while this file exists
+	Manifest rawPath  `json:"manifest,omitempty"` // a project's; it uses the view while this file exists
 	Env      string   `json:"env,omitempty"`
-	Links    []string `json:"links,omitempty"` // a virtualenv's; it uses the view while one of these points into it
+	Links    []string `json:"links,omitempty"` // of a virtualenv that release 0.1.0 redirected; it uses the view while one of these points into it
 
 	// Where the folder was seen. They tell a deleted folder from one that is only out of reach.
-	Host  string `json:"host"`
-	Mount string `json:"mount"`
+	Host  string  `json:"host"`
+	Mount rawPath `json:"mount"`
 }
 
 // AddProject records that the project with this manifest, an absolute path, now uses view for env on platform, in place of
-// the view it had. Call it before linking .gpuenv/<env> to the view. It does nothing in a read-only store.
+// the view it had. Call it before linking .gpuenv/<env> to the view. It does nothing in a store that is read-only or full.
 func (s *Store) AddProject(ctx context.Context, manifest, env string, platform artifact.Platform, view string) error {
-	r := root{Folder: filepath.Dir(manifest), View: filepath.Base(view), Manifest: manifest, Env: env}
-	return s.addRoot(ctx, r, env+" "+string(platform))
+	folder := realPath(filepath.Dir(manifest))
+	r := root{Folder: rawPath(folder), View: filepath.Base(view), Manifest: rawPath(filepath.Join(folder, filepath.Base(manifest))), Env: env}
+	err := s.addRoot(ctx, r, s.ProjectRecord(manifest, env, platform))
+	// Release 0.1.0 recorded a project under the name that it was entered by.
+	if entered := filepath.Dir(manifest); err == nil && entered != folder {
+		os.Remove(s.own.record(entered, env+" "+string(platform)))
+	}
+	return err
+}
+
+// ProjectRecord is the file that AddProject writes. gc removes it when it forgets the project.
+func (s *Store) ProjectRecord(manifest, env string, platform artifact.Platform) string {
+	return s.own.record(realPath(filepath.Dir(manifest)), env+" "+string(platform))
+}
+
+func (t tree) record(folder, slot string) string {
+	return t.folder("roots/" + artifact.Sum([]byte(folder + "\x00" + slot)).String()[:32] + ".json")
+}
+
+// trackerOf names the second hard link of a project's .gpuenv/<env>, which lies beside the project's record.
+func trackerOf(record string) string { return strings.TrimSuffix(record, ".json") + ".link" }
+
+// Track lets gc tell a project that has moved from one that was deleted. It gives the symlink at link a second name beside
+// the project's record, so the count of its names says whether it still exists. Across file systems it can do nothing.
+func (s *Store) Track(record, link string) {
+	info, err := os.Lstat(link)
+	tracker, missing := os.Lstat(trackerOf(record))
+	if err != nil || missing == nil && os.SameFile(info, tracker) {
+		return
+	}
+	os.Remove(trackerOf(record))
+	if linkCount(info) == 1 {
+		_ = hardLink(link, trackerOf(record))
+		return
+	}
+	// The project has moved here. A new symlink leaves the tracker of its old place with one name.
+	target, err := os.Readlink(link)
+	draft := filepath.Join(filepath.Dir(link), ".draft-"+rand.Text())
+	if err == nil && os.Symlink(target, trackerOf(record)) == nil {
+		defer os.Remove(draft)
+		if hardLink(trackerOf(record), draft) == nil {
+			_ = os.Rename(draft, link)
+		}
+	}
 }
 
 // AddVirtualenv records that links, absolute paths in venv, are about to point into view. Call it before making them.
 // The view is kept while one of them does, so a restored or deleted virtualenv needs no call.
 func (s *Store) AddVirtualenv(ctx context.Context, venv, view string, links []string) error {
-	return s.addRoot(ctx, root{Folder: venv, View: filepath.Base(view), Links: links}, filepath.Base(view))
+	return s.addRoot(ctx, root{Folder: rawPath(venv), View: filepath.Base(view), Links: links}, s.own.record(venv, filepath.Base(view)))
 }
 
-func (s *Store) addRoot(ctx context.Context, r root, slot string) error {
+func (s *Store) addRoot(ctx context.Context, r root, path string) error {
 	r.Host, _ = os.Hostname()
-	r.Mount = mountOf(r.Folder)
-	path := s.own.folder("roots/" + artifact.Sum([]byte(r.Folder + "\x00" + slot)).String()[:32] + ".json")
+	r.Mount = rawPath(mountOf(string(r.Folder)))
 	err := s.change(ctx, func(se *session) error {
 		if err := se.pin(r.View); err != nil {
 			return err
@@ -53,10 +95,7 @@ func (s *Store) addRoot(ctx context.Context, r root, slot string) error {
 		}
 		return se.publishJSON(path, seal(r))
 	})
-	if isReadOnly(err) {
-		return nil
-	}
-	return s.Explain(err)
+	return s.Explain(s.optional(err))
 }
 
 // viewOf gives the name of the view that a path lies in. It looks at the text alone, as a home can have several names.
@@ -79,10 +118,7 @@ func nearestExisting(path string) string {
 
 // mountOf gives the top folder of the file system that holds path, or would hold it.
 func mountOf(path string) string {
-	path = nearestExisting(path)
-	if real, err := filepath.EvalSymlinks(path); err == nil {
-		path = real
-	}
+	path = realPath(nearestExisting(path))
 	for path != filepath.Dir(path) && deviceOf(path) == deviceOf(filepath.Dir(path)) {
 		path = filepath.Dir(path)
 	}

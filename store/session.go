@@ -123,11 +123,10 @@ func (s *Store) sessions() (live, dead []string) {
 	names, _ := namesIn(s.own.folder("tmp"))
 	for _, name := range names {
 		folder := s.own.folder("tmp/" + name)
-		if release, _ := lock.Try(filepath.Join(folder, "lock")); release != nil {
-			release()
-			dead = append(dead, folder)
-		} else {
+		if lock.IsHeld(filepath.Join(folder, "lock")) {
 			live = append(live, folder)
+		} else {
+			dead = append(dead, folder)
 		}
 	}
 	return live, dead

@@ -63,7 +63,7 @@ func (s *Store) users() ([]User, error) {
 		}
 		// A dead network mount hangs whoever touches it.
 		answer := make(chan User, 1)
-		go func() { answer <- r.visit() }()
+		go func() { answer <- s.visit(r, record) }()
 		user := r.user(Unreachable, "its file system does not answer")
 		select {
 		case user = <-answer:
@@ -81,22 +81,26 @@ func damagedRecord(path string, cause error) error {
 }
 
 func (r root) user(state State, reason string) User {
-	user := User{Folder: r.Folder, Env: r.Env, View: r.View, State: state, Reason: reason}
+	user := User{Folder: string(r.Folder), Env: r.Env, View: r.View, State: state, Reason: reason}
 	if state != Gone {
 		user.views = []string{r.View}
 	}
 	return user
 }
 
-func (r root) visit() User {
+// visit finds out what has become of the user that a record names.
+func (s *Store) visit(r root, record string) User {
 	user, links := r.user(Gone, ""), r.Links
-	if r.Manifest != "" {
+	if manifest := string(r.Manifest); manifest != "" {
 		// Programs find their libraries through this link, even on a branch that has no manifest.
-		links = []string{filepath.Join(r.Folder, ".gpuenv", r.Env)}
-		if _, err := os.Stat(r.Manifest); err == nil {
-			user = r.user(Present, "")
-		} else if !isAbsent(err) {
+		links = []string{user.link()}
+		switch _, err := os.Stat(manifest); {
+		case err != nil && !isAbsent(err):
 			return r.user(Unreachable, err.Error())
+		case err == nil && s.HasDropped != nil && s.HasDropped(manifest, r.Env):
+			return r.user(Gone, filepath.Base(manifest)+" no longer has this environment")
+		case err == nil:
+			user = r.user(Present, "")
 		}
 	}
 	for _, link := range links {
@@ -111,24 +115,33 @@ func (r root) visit() User {
 	if user.State == Present {
 		return user
 	}
+	if tracker, err := os.Lstat(trackerOf(record)); err == nil && linkCount(tracker) > 1 {
+		return r.user(Unreachable, "it has moved, and gpuenv has not run in its new place")
+	}
 	return r.user(r.explainAbsence())
 }
 
+// link is a project's .gpuenv/<env>.
+func (u User) link() string { return filepath.Join(u.Folder, ".gpuenv", u.Env) }
+
 func (r root) explainAbsence() (State, string) {
-	_, err := os.Stat(r.Folder)
+	folder := string(r.Folder)
+	_, err := os.Stat(folder)
 	host, _ := os.Hostname()
-	dangling := danglingAncestor(r.Folder)
+	dangling := danglingAncestor(folder)
 	switch {
-	case mountOf(r.Folder) != r.Mount && (err != nil || r.Folder == r.Mount):
+	case mountOf(folder) != string(r.Mount) && (err != nil || r.Folder == r.Mount):
 		return Unreachable, fmt.Sprintf("its file system, at %s, is not mounted as it was", r.Mount)
 	case dangling != "":
 		return Unreachable, "the link " + dangling + " leads nowhere"
 	case err != nil && host != r.Host:
 		return Unreachable, "it is not on this machine, and was last seen on " + r.Host
+	case err != nil && strings.Contains(folder, "\ufffd"):
+		return Unreachable, "its path is not UTF-8, and an older gpuenv recorded it inexactly"
 	case err != nil:
 		return Gone, "the folder was deleted or moved"
 	case r.Manifest != "":
-		return Gone, "it has no " + filepath.Base(r.Manifest)
+		return Gone, "it has no " + filepath.Base(string(r.Manifest))
 	}
 	return Gone, "it no longer links to this view"
 }

@@ -195,8 +195,8 @@ func (v *verifier) checkView(r recipe, view string) int {
 
 func (v *verifier) checkItem(it item, path, view string) (fault string) {
 	if it.Link != "" {
-		if target, _ := os.Readlink(path); target != it.Link {
-			return "should be a link to " + it.Link
+		if target, _ := os.Readlink(path); rawPath(target) != it.Link {
+			return "should be a link to " + string(it.Link)
 		}
 		return ""
 	}

@@ -2,8 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -66,7 +64,7 @@ func (r recipe) isWhole(view string) bool {
 	for _, it := range r.Items {
 		path := view + "/" + it.Path
 		if it.Link != "" {
-			if target, _ := os.Readlink(path); target != it.Link {
+			if target, _ := os.Readlink(path); rawPath(target) != it.Link {
 				return false
 			}
 		} else if info, err := os.Stat(path); err != nil || info.Size() != int64(it.Size)+int64(len(it.textIn(view))) {
@@ -86,7 +84,7 @@ func (s *Store) publishView(se *session, r recipe, view string) error {
 	}
 	damaged := se.newName()
 	defer os.RemoveAll(damaged)
-	if err := os.Rename(view, damaged); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := takeAway(view, damaged); err != nil {
 		return err
 	}
 	if err := os.Rename(draft, view); err != nil {
@@ -123,7 +121,7 @@ func (s *Store) assemble(r recipe, draft, view string) error {
 func (s *Store) place(it item, path, view string) error {
 	switch {
 	case it.Link != "":
-		return os.Symlink(it.Link, path)
+		return os.Symlink(string(it.Link), path)
 	case it.Digest.IsZero() && it.Executable:
 		return os.WriteFile(path, []byte(it.textIn(view)), 0o555)
 	case it.Digest.IsZero():

@@ -4,12 +4,28 @@ if(NOT [==[@OWN@]==] STREQUAL "")
   include([==[@OWN@]==])
 endif()
 
-# These keep one view, and its stubs, out of run paths. LIBRARY_PATH does that too, unless it has spaces.
+# CMake caches the paths that it finds, and a view's path ends with its lock. So it is shown the project's link to the view.
+set(gpuenv_link [==[@LINK@]==])
 if(DEFINED ENV{GPUENV_VIEW})
-  foreach(gpuenv_folder lib lib/stubs lib64 lib64/stubs)
-    list(APPEND CMAKE_PLATFORM_IMPLICIT_LINK_DIRECTORIES "$ENV{GPUENV_VIEW}/${gpuenv_folder}")
-  endforeach()
+  get_filename_component(gpuenv_linked "${gpuenv_link}" REALPATH)
+  get_filename_component(gpuenv_active "$ENV{GPUENV_VIEW}" REALPATH)
+  # nvcc and CMake's own probes cannot take every character.
+  if(gpuenv_linked STREQUAL gpuenv_active AND NOT gpuenv_link MATCHES "[\"`\\,]")
+    foreach(gpuenv_name PATH CPATH LIBRARY_PATH CUDACXX CUDA_HOME CUDA_PATH CUDAToolkit_ROOT CMAKE_INCLUDE_PATH CMAKE_LIBRARY_PATH)
+      string(REPLACE "$ENV{GPUENV_VIEW}" "${gpuenv_link}" gpuenv_value "$ENV{${gpuenv_name}}")
+      set(ENV{${gpuenv_name}} "${gpuenv_value}")
+    endforeach()
+  endif()
 endif()
+
+# These keep the view, and its stubs, out of run paths. LIBRARY_PATH does that too, unless it has spaces.
+foreach(gpuenv_folder lib lib/stubs lib64 lib64/stubs)
+  foreach(gpuenv_top "${gpuenv_link}" "$ENV{GPUENV_VIEW}")
+    if(NOT gpuenv_top STREQUAL "" AND NOT gpuenv_top MATCHES "[\"\\]")
+      list(APPEND CMAKE_PLATFORM_IMPLICIT_LINK_DIRECTORIES "${gpuenv_top}/${gpuenv_folder}")
+    endif()
+  endforeach()
+endforeach()
 
 function(gpuenv_bind_executables directory)
   get_property(targets DIRECTORY "${directory}" PROPERTY BUILDSYSTEM_TARGETS)

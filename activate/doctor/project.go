@@ -66,6 +66,9 @@ func (e *exam) adopt(in *activate.Inspection, lockPath string) {
 	if refusal != nil {
 		e.addProblem(refusal, failure, in.Wheels.Prefix())
 	}
+	if in.Obstacle != nil {
+		e.addProblem(in.Obstacle, failure, in.View).Kind = unreadable
+	}
 	if !in.Built {
 		e.add(Finding{
 			Kind: drift, Severity: warning, File: lockPath, Summary: "the locked stack is not built yet, so this shell's libraries were judged in its place",

@@ -19,12 +19,12 @@ func (p *Plan) Prefix() string { return p.prefix }
 
 // Edits reports whether Tidy or Apply may change the environment, and so need its lock.
 func (p *Plan) Edits() bool {
-	return p.MayEdit() && len(p.Mixes)+len(p.Restores)+len(p.Redirected) > 0
+	return p.MayEdit() && (len(p.Mixes) > 0 || p.journal.hasFolder)
 }
 
 // Tidy undoes the redirects that a kill, pip or uv has left in part. Survey again after it.
 func (p *Plan) Tidy() error {
-	_, err := revertAll(p.prefix, p.request.Anchors, func(r *redirect) bool { return !r.isIntact(p.prefix) })
+	_, err := revertAll(p.prefix, p.request.Anchors, func(r *redirect) bool { return !r.isIntact(p.prefix) && !r.isStashed(p.prefix) })
 	return err
 }
 
@@ -46,10 +46,7 @@ func Restore(prefix, anchors string) ([]Copy, error) {
 }
 
 func revertAll(prefix, anchors string, chosen func(*redirect) bool) (restored []Copy, err error) {
-	return restored, edit(prefix, anchors, func(e *editor) error {
-		if len(e.journal.Redirects) == 0 {
-			return e.save() // a kill may have left the folder alone
-		}
+	err = edit(prefix, anchors, func(e *editor) error {
 		for _, r := range slices.Clone(e.journal.Redirects) {
 			if chosen(r) {
 				if err := e.revert(r); err != nil {
@@ -60,6 +57,7 @@ func revertAll(prefix, anchors string, chosen func(*redirect) bool) (restored []
 		}
 		return nil
 	})
+	return restored, err
 }
 
 // Anchor makes the links through which a view reaches the copies used in place.
@@ -74,8 +72,9 @@ func (p *Plan) Anchor() error {
 	return nil
 }
 
-// Apply carries the plan out, towards the view in folder. It calls keep with the links that it is about to make.
-func (p *Plan) Apply(folder string, layout *view.Layout, keep func(links []string) error) error {
+// Apply carries the plan out, with the files of the view in folder.
+// The function is never called: no link leads into the store, so gc need not hear of any.
+func (p *Plan) Apply(folder string, layout *view.Layout, _ func(links []string) error) error {
 	return edit(p.prefix, p.request.Anchors, func(e *editor) error {
 		for _, c := range p.Restores {
 			if r := e.journal.find(p.prefix, c); r != nil {
@@ -89,7 +88,7 @@ func (p *Plan) Apply(folder string, layout *view.Layout, keep func(links []strin
 		}
 		e.journal.Env, e.journal.Project = p.owner()
 		for _, mix := range slices.Concat(p.Mixes, p.Redirected) {
-			if err := p.redirect(e, mix, folder, layout, keep); err != nil {
+			if err := p.redirect(e, mix, folder, layout); err != nil {
 				return err
 			}
 		}
@@ -97,44 +96,70 @@ func (p *Plan) Apply(folder string, layout *view.Layout, keep func(links []strin
 	})
 }
 
-func (p *Plan) redirect(e *editor, mix Mix, folder string, layout *view.Layout, keep func(links []string) error) error {
+func (p *Plan) redirect(e *editor, mix Mix, folder string, layout *view.Layout) error {
 	r := e.journal.find(p.prefix, mix.Copy)
-	if r == nil {
+	isNew := r == nil
+	if isNew {
 		r = &redirect{
 			Component: mix.component, Version: mix.release, CUDA: mix.cuda, Package: mix.owner,
 			Folder: p.relative(mix.Folder), Info: p.relative(mix.info), Moved: mix.names, Whole: mix.whole,
 		}
-		e.journal.Redirects = append(e.journal.Redirects, r)
 	}
 	components := withNeeds(p.request.Stack, mix.Locked)
-	links := librariesOf(layout, mix.Locked, r.Moved)
-	var needs, paths []string
-	for _, need := range components[1:] { // $ORIGIN is the link's folder, so they are looked for there
-		needs = append(needs, librariesOf(layout, need, nil)...)
-	}
-	var tools map[string]string
-	if mix.toolFolder() != "" {
-		tools = toolsOf(layout, mix, r.Moved)
-		links, needs = slices.Sorted(maps.Keys(tools)), nil
-	}
-	inTheWay := func(name string) bool {
-		return e.exists(filepath.Join(r.Folder, name)) && !slices.Contains(r.Moved, name) && !r.owns(p.prefix, name)
-	}
-	links, needs = slices.DeleteFunc(links, inTheWay), slices.DeleteFunc(needs, func(name string) bool {
-		return inTheWay(name) || p.hasOwnCopy(mix.Folder, name)
-	})
-	for _, name := range slices.Concat(links, needs) {
-		paths = append(paths, filepath.Join(mix.Folder, name))
-	}
-	if err := keep(paths); err != nil {
-		return err
+	var links, needs []string
+	targets := map[string]string{}
+	for i, c := range components {
+		names := p.namesToLink(e, r, mix, c, layout)
+		if len(names) == 0 {
+			continue
+		}
+		if err := e.hold(c, folder, layout); err != nil {
+			return err
+		}
+		for _, name := range names {
+			targets[name], _ = filepath.Rel(r.Folder, filepath.Join(heldFolderOf(c), name))
+		}
+		if i == 0 {
+			links = names
+		} else {
+			needs = append(needs, names...)
+		}
 	}
 	to := fingerprint(components)
-	if slices.Equal(r.Views, []string{folder}) && slices.Equal(r.To, to) && r.isLive(p.prefix) {
+	if isNew {
+		e.journal.Redirects = append(e.journal.Redirects, r)
+	} else if slices.Equal(r.To, to) && slices.Equal(r.Links, links) && slices.Equal(r.Needs, needs) && e.hasLinks(r.Folder, targets) {
 		return nil
 	}
 	r.Release, r.To = mix.Locked.Version.String(), to
-	return e.point(r, folder, links, needs, tools)
+	return e.point(r, isNew, links, needs, targets)
+}
+
+// namesToLink lists the files of c that belong in a redirect's folder. c is the locked release or one of
+// its needs, which are looked for there too, as $ORIGIN is the link's folder.
+func (p *Plan) namesToLink(e *editor, r *redirect, mix Mix, c lockfile.Component, layout *view.Layout) []string {
+	var names []string
+	switch isTools, isNeed := mix.toolFolder() != "", !same(c, mix.Locked); {
+	case isTools && !isNeed:
+		names = slices.Sorted(maps.Keys(toolsOf(layout, mix, r.Moved)))
+	case !isNeed:
+		names = librariesOf(layout, c, r.Moved)
+	case !isTools:
+		names = slices.DeleteFunc(librariesOf(layout, c, nil), func(name string) bool { return p.hasOwnCopy(mix.Folder, name) })
+	}
+	isInTheWay := func(name string) bool {
+		return e.exists(filepath.Join(r.Folder, name)) && !r.hasMoved(name) && !r.owns(p.prefix, name)
+	}
+	return slices.DeleteFunc(names, isInTheWay)
+}
+
+func (e *editor) hasLinks(folder string, targets map[string]string) bool {
+	for name, target := range targets {
+		if now, _ := e.root.Readlink(filepath.Join(folder, name)); now != target {
+			return false
+		}
+	}
+	return true
 }
 
 // hasOwnCopy reports whether a library's component has a redirect of its own in folder, as in CUDA 13's shared one.

@@ -34,7 +34,13 @@ func edit(prefix, anchors string, change func(*editor) error) error {
 	root, err := os.OpenRoot(prefix)
 	if err == nil {
 		defer root.Close()
-		err = change(&editor{root, prefix, anchors, j})
+		e := &editor{root, prefix, anchors, j}
+		if err = change(e); err != nil { // what is held for a change that failed may be what has filled the disk
+			e.journal, _ = readJournal(prefix)
+		}
+		if e.journal != nil {
+			err = cmp.Or(err, e.clearUp())
+		}
 	}
 	if _, explained := errors.AsType[*problem.Error](err); err != nil && !explained {
 		return problem.Failed("%s could not be changed: %w", prefix, err).
@@ -43,14 +49,24 @@ func edit(prefix, anchors string, change func(*editor) error) error {
 	return err
 }
 
+// clearUp removes what no redirect needs.
+func (e *editor) clearUp() error {
+	defer e.removeEmptyFolders()
+	if len(e.journal.Redirects) == 0 {
+		return errors.Join(e.save(), e.releaseUnlinked())
+	}
+	return e.releaseUnlinked()
+}
+
+// save writes the journal. The recovered redirects stay out of it, as the files tell of them again.
 func (e *editor) save() error {
 	beforeStep()
-	if len(e.journal.Redirects) == 0 {
-		defer e.root.Remove(filepath.Dir(ownFolder))
-		return e.root.RemoveAll(ownFolder)
+	written := *e.journal
+	written.Format, written.Redirects = journalFormat, slices.DeleteFunc(slices.Clone(written.Redirects), func(r *redirect) bool { return r.recovered })
+	if len(written.Redirects) == 0 {
+		return e.remove(journalPath)
 	}
-	e.journal.Format = e.journal.format()
-	text, err := json.MarshalIndent(e.journal, "", "  ")
+	text, err := json.MarshalIndent(written, "", "  ")
 	if err == nil {
 		err = e.root.MkdirAll(ownFolder, 0o777)
 	}
@@ -60,35 +76,32 @@ func (e *editor) save() error {
 	return atomicfile.WriteIn(e.root, journalPath, append(text, '\n'))
 }
 
-// point makes r's folder hold the links, and of the original files none.
-// A link leads to the view's lib, unless elsewhere gives its name another path in the view.
-func (e *editor) point(r *redirect, view string, links, needs []string, elsewhere map[string]string) error {
-	first := len(r.Views) == 0
+// point makes r's folder hold the links, and of the original files none. targets gives the held file for each name.
+func (e *editor) point(r *redirect, isNew bool, links, needs []string, targets map[string]string) error {
 	stale := slices.Concat(r.Links, r.Needs)
-	r.Done, r.Views = false, append(r.Views, view)
-	r.Links, r.Needs = union(r.Links, links), union(r.Needs, needs)
+	r.Done, r.Links, r.Needs = false, union(r.Links, links), union(r.Needs, needs)
 	if err := e.save(); err != nil {
 		return err
 	}
-	if first {
+	if isNew {
 		if err := e.keepOriginals(r); err != nil {
 			return err
 		}
 	}
 	for _, name := range slices.Concat(needs, links) {
-		if err := e.link(r, filepath.Join(view, cmp.Or(elsewhere[name], "lib/"+name))); err != nil {
+		if _, err := e.link(targets[name], filepath.Join(r.Folder, name)); err != nil {
 			return err
 		}
 	}
 	for _, name := range slices.Concat(r.Moved, stale) {
-		wanted := slices.Contains(links, name) || slices.Contains(needs, name)
-		if !wanted && (first || r.owns(e.prefix, name)) {
+		isOurs := isNew || r.owns(e.prefix, name) && !e.journal.isLinkedByAnother(r, name)
+		if targets[name] == "" && isOurs {
 			if err := e.remove(filepath.Join(r.Folder, name)); err != nil {
 				return err
 			}
 		}
 	}
-	r.Done, r.Views, r.Links, r.Needs = true, []string{view}, links, needs
+	r.Done, r.Links, r.Needs = true, links, needs
 	return errors.Join(atomicfile.Sync(e.root, r.Folder), e.save())
 }
 
@@ -103,8 +116,10 @@ func (e *editor) keepOriginals(r *redirect) error {
 	}
 	for _, name := range r.Moved {
 		original, kept := filepath.Join(r.Folder, name), filepath.Join(r.backup(), name)
-		if err := e.remove(kept); err != nil {
-			return err
+		if e.exists(kept) {
+			if err := e.setAside(kept); err != nil {
+				return err
+			}
 		}
 		if e.root.Link(original, kept) != nil {
 			if err := e.root.Rename(original, kept); err != nil {
@@ -116,14 +131,17 @@ func (e *editor) keepOriginals(r *redirect) error {
 	return atomicfile.Sync(e.root, r.backup())
 }
 
-func (e *editor) link(r *redirect, target string) error {
-	beforeStep()
-	draft := filepath.Join(ownFolder, "_link")
-	_ = e.root.Remove(draft)
-	if err := e.root.Symlink(target, draft); err != nil {
-		return err
+// link makes place a symlink to target in one step, unless it is that already.
+func (e *editor) link(target, place string) (isNew bool, err error) {
+	if now, _ := e.root.Readlink(place); now == target {
+		return false, nil
 	}
-	return e.root.Rename(draft, filepath.Join(r.Folder, filepath.Base(target)))
+	beforeStep()
+	_ = e.root.Remove(draftPath)
+	if err := e.root.Symlink(target, draftPath); err != nil {
+		return false, err
+	}
+	return true, e.root.Rename(draftPath, place)
 }
 
 func (e *editor) remove(name string) error {
@@ -145,49 +163,4 @@ func (e *editor) moveAnchor(r *redirect, folder string) {
 	if _, err := os.Readlink(anchor); err == nil {
 		_ = atomicfile.Symlink(filepath.Join(e.prefix, folder), anchor)
 	}
-}
-
-// revert puts the original files back, where nothing else has taken their place and their package is still installed.
-func (e *editor) revert(r *redirect) error {
-	installed := r.isInstalled(e.prefix)
-	if r.Info == "" && r.Done { // nothing else shows whether what no RECORD lists has been removed since
-		installed = slices.ContainsFunc(r.Links, func(name string) bool { return r.owns(e.prefix, name) })
-	}
-	if r.Done && installed {
-		r.Done = false
-		if err := e.save(); err != nil {
-			return err
-		}
-	}
-	for _, name := range union(r.Moved, slices.Concat(r.Links, r.Needs)) {
-		if err := e.revertFile(r, name, installed); err != nil {
-			return err
-		}
-	}
-	e.moveAnchor(r, r.Folder)
-	// An empty folder that pip could not remove, as it held a link, would still import as a package.
-	for folder := r.Folder; !installed && filepath.Base(folder) != "site-packages" && e.root.Remove(folder) == nil; {
-		folder = filepath.Dir(folder)
-	}
-	_ = atomicfile.Sync(e.root, r.Folder)
-	e.journal.Redirects = slices.DeleteFunc(e.journal.Redirects, func(other *redirect) bool { return other == r })
-	return e.save()
-}
-
-func (e *editor) revertFile(r *redirect, name string, installed bool) error {
-	place, kept := filepath.Join(r.Folder, name), filepath.Join(r.backup(), name)
-	ours, moved := r.owns(e.prefix, name), slices.Contains(r.Moved, name) && e.exists(kept)
-	if moved && installed && (ours || !e.exists(place) && e.exists(r.Folder)) {
-		beforeStep()
-		return e.root.Rename(kept, place)
-	}
-	if ours {
-		if err := e.remove(place); err != nil {
-			return err
-		}
-	}
-	if moved {
-		return e.remove(kept)
-	}
-	return nil
 }

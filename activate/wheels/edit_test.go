@@ -1,16 +1,20 @@
 package wheels
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
+	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/pyenv"
 	"gpuenv/activate/view"
 	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/problem"
 	"gpuenv/resolver/version"
 	"gpuenv/store"
 	"gpuenv/testdata/standin"
@@ -106,7 +110,7 @@ func TestAKillAtAnyStepLosesNothing(t *testing.T) {
 	installed := reference.state(".")
 	reference.sync("9.10.2.21")
 	redirected := reference.state("lib")
-	if !strings.Contains(redirected, "cudnn/lib/libcublasLt.so.12 /view-9.10.2.21/lib/libcublasLt.so.12") || strings.Contains(redirected, "tensor_ir") {
+	if !strings.Contains(redirected, "/libcublasLt.so.12 8\n") || strings.Contains(redirected, "tensor_ir") {
 		t.Fatalf("a redirect must bring its needs, and take away the part that the locked release lacks:\n%s", redirected)
 	}
 	b := newBench(t)
@@ -141,20 +145,104 @@ func TestRestoreLeavesWhatIsNoLongerOurs(t *testing.T) {
 	b.restore()
 	mine, _ := os.ReadFile(filepath.Join(folder, "libcudnn_ops.so.9"))
 	link, _ := os.Readlink(filepath.Join(folder, "libcudnn_cnn.so.9"))
-	if state := b.state("."); string(mine) != "mine" || link != "/elsewhere" || strings.Contains(state, "view-") || strings.Contains(state, ".gpuenv") {
+	if state := b.state("."); string(mine) != "mine" || link != "/elsewhere" || strings.Contains(state, "_wheels") {
 		t.Errorf("after restore:\n%s", state)
+	}
+	if aside, _ := filepath.Glob(filepath.Join(b.venv, asideFolder, "1/lib/*/*/nvidia/cudnn/lib/*")); len(aside) != 2 {
+		t.Errorf("of the two originals that could not go back, %v were set aside", aside)
 	}
 }
 
-func TestLinksToADeletedViewAreMended(t *testing.T) {
+func (b bench) library(name string) string {
+	return filepath.Join(standin.SitePackages(b, b.venv), "nvidia/cudnn/lib", name)
+}
+
+func (b bench) wantRelease(release string) {
+	b.Helper()
+	if data, err := os.ReadFile(b.library("libcudnn.so.9")); string(data) != release {
+		b.Errorf("the wheel's place holds %.20q (%v), want %s", data, err, release)
+	}
+}
+
+func TestARedirectNeedsNeitherTheViewNorItsOwnPath(t *testing.T) {
+	for name, link := range map[string]func(string, string) error{"linked": os.Link, "copied": func(string, string) error { return syscall.EXDEV }} {
+		hardLink = link
+		t.Cleanup(func() { hardLink = os.Link })
+		b := newBench(t)
+		installed := b.state(".")
+		b.sync("9.10.2.21")
+		plan := b.sync("9.10.2.21")
+		if len(plan.Mixes) != 0 || len(plan.Redirected) != 1 {
+			t.Errorf("%s: a second sync plans %+v", name, plan)
+		}
+		folder := filepath.Join(b.root, "view-9.10.2.21")
+		if copied := plan.CopiedFolders(folder); len(copied) > 0 != (name == "copied") {
+			t.Errorf("%s: the library path gets %v", name, copied)
+		}
+		b.check(os.RemoveAll(folder))
+		b.check(os.Rename(b.venv, b.venv+"-moved"))
+		b.venv += "-moved"
+		b.wantRelease("9.10.2.21")
+		b.sync("9.1.0.70")
+		b.wantRelease("9.1.0.70")
+		if held := paths.NamesIn(filepath.Join(b.venv, heldFolder)); len(held) != 2 {
+			t.Errorf("%s: it holds %v, and needs one cuDNN and one cuBLAS", name, held)
+		}
+		if b.restore(); b.state(".") != installed {
+			t.Errorf("%s: after restore:\n%s", name, b.state("."))
+		}
+	}
+}
+
+func TestNoAccidentLosesAnOriginal(t *testing.T) {
+	info := func(b bench) string {
+		return filepath.Join(standin.SitePackages(b, b.venv), "nvidia_cudnn_cu12-9.21.0.1.dist-info")
+	}
+	// whileAway syncs while each of the paths has a ~ for its first letter, as pip does it during an upgrade.
+	whileAway := func(b bench, paths ...string) {
+		for _, path := range paths {
+			away := filepath.Join(filepath.Dir(path), "~"+filepath.Base(path)[1:])
+			b.check(os.Rename(path, away))
+			defer func() { b.check(os.Rename(away, path)) }()
+		}
+		b.sync("9.10.2.21")
+	}
+	for name, accident := range map[string]func(bench){
+		"the journal is deleted":     func(b bench) { b.check(os.Remove(filepath.Join(b.venv, journalPath))) },
+		"the journal lists nothing":  func(b bench) { standin.Tree{journalPath: standin.Text(`{"format": 1}`)}.Write(b, b.venv) },
+		"the held files are deleted": func(b bench) { b.check(os.RemoveAll(filepath.Join(b.venv, heldFolder))) },
+		"the .dist-info is away":     func(b bench) { whileAway(b, info(b)) },
+		"pip rolls an upgrade back":  func(b bench) { whileAway(b, info(b), filepath.Dir(b.library("x"))) },
+		"a copy flattens the links": func(b bench) {
+			for _, name := range paths.NamesIn(b.library("")) {
+				data, err := os.ReadFile(b.library(name))
+				b.check(errors.Join(err, os.Remove(b.library(name)), os.WriteFile(b.library(name), data, 0o644)))
+			}
+		},
+	} {
+		for step, killed := 0, true; killed; step += 3 {
+			b := newBench(t)
+			installed := b.state(".")
+			b.sync("9.10.2.21")
+			accident(b)
+			if killed = killedAt(step, b.restore); step%2 == 0 {
+				b.sync("9.10.2.21")
+				b.wantRelease("9.10.2.21")
+			}
+			if b.restore(); b.state(".") != installed {
+				t.Fatalf("%s, and restore is killed at step %d:\n%s", name, step, b.state("."))
+			}
+		}
+	}
+}
+
+func TestALinkStaysIfItsOriginalIsGone(t *testing.T) {
 	b := newBench(t)
 	b.sync("9.10.2.21")
-	if plan := b.sync("9.10.2.21"); len(plan.Mixes) != 0 || len(plan.Redirected) != 1 {
-		t.Errorf("a second sync plans %+v", plan)
+	b.check(os.RemoveAll(filepath.Join(b.venv, ownFolder, "cudnn")))
+	_, err := Restore(b.venv, "")
+	if err == nil || !strings.Contains(problem.Explain(err), "--force-reinstall --no-deps nvidia-cudnn-cu12==9.21.0.1") {
+		t.Errorf("restore gives %v", err)
 	}
-	b.check(os.RemoveAll(filepath.Join(b.root, "view-9.10.2.21")))
-	b.sync("9.1.0.70")
-	if state := b.state("lib"); strings.Contains(state, "9.10.2") || !strings.Contains(state, "/view-9.1.0.70/lib/libcudnn.so.9 8\n") {
-		t.Errorf("after a sync:\n%s", state)
-	}
+	b.wantRelease("9.10.2.21")
 }

@@ -23,6 +23,7 @@ type inventory struct {
 	packages []pyenv.Package
 	folders  map[string][]pyenv.Library // by real path
 	copies   []Copy                     // of shared libraries, those of wheels first
+	lost     []string                   // the packages whose libraries are links to nothing, with no backup, as pip names them
 }
 
 // Installed lists the releases that a Python environment has in full, as they are without any redirect.
@@ -51,6 +52,10 @@ func (p *Plan) installed() *inventory {
 		folder, err := filepath.EvalSymlinks(filepath.Dir(library.Path))
 		if err == nil && paths.Exists(library.Path) && !in.isRedirected(folder, filepath.Base(library.Path)) {
 			in.folders[folder] = append(in.folders[folder], library)
+		}
+		isLost := !paths.Exists(library.Path) && isRedirectLink(library.Path) && p.journal.owning(p.prefix, folder, filepath.Base(library.Path)) == nil
+		if isLost && len(library.Claims) > 0 {
+			in.lost = union(in.lost, []string{library.Claims[0].By.Name + "==" + library.Claims[0].By.Version})
 		}
 	}
 	var bundled []Copy

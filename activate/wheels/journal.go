@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"gpuenv/activate/internal/paths"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/problem"
 	"gpuenv/resolver/version"
@@ -19,10 +20,11 @@ import (
 const (
 	ownFolder   = ".gpuenv/_wheels" // a project that is its own virtualenv keeps its links in .gpuenv too, and none has this name
 	journalPath = ownFolder + "/journal.json"
+	draftPath   = ownFolder + "/.draft"
 	maxJournal  = 16 << 20
 
-	librariesFormat = 1
-	toolsFormat     = 2 // it also lists files that are no libraries, which a reader of format 1 must refuse
+	// In format 1 the links lead to a view, and only libraries are moved. It is still read.
+	journalFormat = 2
 )
 
 // journal lists an environment's redirects. It is written before the changes that it describes,
@@ -33,7 +35,8 @@ type journal struct {
 	Project   string      `json:"project,omitempty"` // only for an environment outside the project
 	Redirects []*redirect `json:"redirects"`
 
-	text []byte // as it was read
+	text      []byte // as it was read
+	hasFolder bool   // gpuenv has files in the environment, if only what a kill has left
 }
 
 type redirect struct {
@@ -48,13 +51,22 @@ type redirect struct {
 
 	Release string   `json:"release"` // where the links lead
 	To      []string `json:"to"`      // the same with digests, and for its needs too
-	Views   []string `json:"views"`   // one, or the old and the new during a change
 	Links   []string `json:"links"`   // to the component's own libraries
 	Needs   []string `json:"needs"`   // to those that it needs
 	Done    bool     `json:"done"`
+
+	recovered bool // it is known only from its backups
 }
 
 func readJournal(prefix string) (*journal, error) {
+	j, err := parseJournal(prefix)
+	if err == nil {
+		j.recoverRedirects(prefix)
+	}
+	return j, err
+}
+
+func parseJournal(prefix string) (*journal, error) {
 	path := filepath.Join(prefix, journalPath)
 	j := &journal{}
 	info, err := os.Lstat(path)
@@ -73,7 +85,7 @@ func readJournal(prefix string) (*journal, error) {
 	if err == nil {
 		err = json.Unmarshal(j.text, j)
 	}
-	if err == nil && j.Format > toolsFormat {
+	if err == nil && j.Format > journalFormat {
 		return nil, problem.BadInput("%s was written by a newer gpuenv", path).Hint("upgrade gpuenv, or run `gpuenv restore` with the one that wrote it")
 	}
 	if err == nil && slices.ContainsFunc(j.Redirects, (*redirect).isUnsafe) {
@@ -81,17 +93,9 @@ func readJournal(prefix string) (*journal, error) {
 	}
 	if err != nil {
 		return nil, problem.BadInput("%s is damaged: %w", path, err).
-			Hint("make the virtualenv again, or delete %s and reinstall its nvidia-* wheels", filepath.Dir(path))
+			Hint("delete that one file and run the command again; gpuenv then works the redirects out from their backups")
 	}
 	return j, nil
-}
-
-// format is the oldest that can hold the journal.
-func (j *journal) format() int {
-	if slices.ContainsFunc(j.Redirects, func(r *redirect) bool { return slices.ContainsFunc(r.Moved, isToolName) }) {
-		return toolsFormat
-	}
-	return librariesFormat
 }
 
 func (r *redirect) isUnsafe() bool {
@@ -115,20 +119,38 @@ func (r *redirect) copy(prefix string) Copy {
 
 func (r *redirect) backup() string { return filepath.Join(ownFolder, r.Component, r.Folder) }
 
-// owns reports whether name is still the link that gpuenv made.
-func (r *redirect) owns(prefix, name string) bool {
-	target, err := os.Readlink(filepath.Join(prefix, r.Folder, name))
-	return err == nil && filepath.Base(target) == name && slices.ContainsFunc(r.Views, func(view string) bool { return strings.HasPrefix(target, view+"/") })
+func (r *redirect) hasMoved(name string) bool { return slices.Contains(r.Moved, name) }
+
+func (r *redirect) hasLinked(name string) bool {
+	return slices.Contains(r.Links, name) || slices.Contains(r.Needs, name)
 }
 
-func (r *redirect) isInstalled(prefix string) bool {
-	_, err := os.Stat(filepath.Join(prefix, r.Info))
-	return err == nil
+// owns reports whether name is still a link that gpuenv made.
+func (r *redirect) owns(prefix, name string) bool {
+	return isRedirectLink(filepath.Join(prefix, r.Folder, name))
+}
+
+// hasInfo reports whether the package that owns the copy is known, and its .dist-info is there.
+func (r *redirect) hasInfo(prefix string) bool {
+	return r.Info != "" && paths.Exists(filepath.Join(prefix, r.Info))
+}
+
+// isStashed reports whether pip has moved the package aside, under names that start with ~. It moves it back if an upgrade fails.
+func (r *redirect) isStashed(prefix string) bool {
+	site, info := filepath.Split(filepath.Join(prefix, r.Info))
+	isInPlace := func(name string) bool { return paths.Exists(filepath.Join(prefix, r.Folder, name)) }
+	if r.Info == "" || r.hasInfo(prefix) || slices.ContainsFunc(r.Moved, isInPlace) {
+		return false
+	}
+	return slices.ContainsFunc(paths.NamesIn(site), func(name string) bool {
+		return strings.HasPrefix(name, "~") && strings.HasSuffix(info, strings.TrimLeft(name, "-~.=%0123456789"))
+	})
 }
 
 // isIntact is false after a kill, and once pip or uv has removed, upgraded or reinstalled the package.
 func (r *redirect) isIntact(prefix string) bool {
-	return r.Done && r.isInstalled(prefix) && !slices.ContainsFunc(r.Links, func(name string) bool { return !r.owns(prefix, name) })
+	isInstalled := r.Info == "" || r.hasInfo(prefix)
+	return r.Done && isInstalled && !slices.ContainsFunc(r.Links, func(name string) bool { return !r.owns(prefix, name) })
 }
 
 func (r *redirect) isLive(prefix string) bool {
@@ -141,7 +163,7 @@ func (r *redirect) isLive(prefix string) bool {
 // owning finds the redirect that made the link name in folder.
 func (j *journal) owning(prefix, folder, name string) *redirect {
 	for _, r := range j.Redirects {
-		if filepath.Join(prefix, r.Folder) == folder && (slices.Contains(r.Links, name) || slices.Contains(r.Needs, name)) && r.owns(prefix, name) {
+		if filepath.Join(prefix, r.Folder) == folder && r.hasLinked(name) && r.owns(prefix, name) {
 			return r
 		}
 	}
@@ -157,4 +179,9 @@ func (j *journal) find(prefix string, c Copy) *redirect {
 		}
 	}
 	return nil
+}
+
+// isLinkedByAnother reports whether a second redirect in r's folder has a link of that name, as in CUDA 13's shared one.
+func (j *journal) isLinkedByAnother(r *redirect, name string) bool {
+	return slices.ContainsFunc(j.Redirects, func(other *redirect) bool { return other != r && other.Folder == r.Folder && other.hasLinked(name) })
 }

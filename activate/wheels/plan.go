@@ -2,7 +2,17 @@
 //
 // Frameworks load those copies through DT_RPATH and absolute paths, which no variable outranks.
 // A copy at the locked version is used in place. Any other is redirected: its files move to
-// <venv>/.gpuenv under a journal, and links to the view take their place. Survey only reads.
+// <venv>/.gpuenv under a journal, and links to the locked files take their place. Survey only reads.
+//
+// These hold at every instant:
+//
+//  1. A link is relative, and leads to a file that the environment holds itself. So the environment
+//     can be moved or copied, and nothing that happens to the store breaks it.
+//  2. A held file is whole before a link leads to it, and stays until none does.
+//  3. An original has its backup before its name is replaced, and the backup's path says where it belongs.
+//  4. A backup is deleted only if its package was uninstalled, or the same bytes are back in its place.
+//     One that cannot go back for another reason is set aside.
+//  5. No file is written in place, and no folder is linked.
 package wheels
 
 import (
@@ -48,6 +58,7 @@ type Plan struct {
 	Redirected []Mix                // copies that already lead to the locked release
 	Restores   []Copy               // redirected copies that are no longer to be
 	Missing    []lockfile.Component // only a wheel has these, and it is not installed
+	Lost       []string             // packages, as NAME==VERSION, that were redirected and then parted from the environment's .gpuenv
 
 	request Request
 	prefix  string // the environment's real path
@@ -102,6 +113,7 @@ func Survey(request Request) (*Plan, error) {
 
 func (p *Plan) survey() {
 	installed := p.installed()
+	p.Lost = installed.lost
 	for _, locked := range p.request.Stack.Components {
 		for _, c := range installed.copies {
 			if c.toolFolder() == "" && c.competesWith(locked) {
@@ -143,6 +155,9 @@ func (p *Plan) judge(c Copy, locked lockfile.Component, installed *inventory) {
 
 func (p *Plan) judgeRedirect(r *redirect, installed *inventory) {
 	c := r.copy(p.prefix)
+	if r.isStashed(p.prefix) {
+		return
+	}
 	if !r.isIntact(p.prefix) {
 		p.Restores = append(p.Restores, c)
 		return

@@ -1,7 +1,10 @@
 package wheels
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -40,11 +43,21 @@ func (p *Plan) owner() (env, project string) {
 	return p.request.Stack.Env, p.request.Root
 }
 
+// isOurs reports whether the redirects, if there are any, were made for this project and environment, or for a project that has moved away.
 func (p *Plan) isOurs() bool {
 	env, project := p.owner()
-	return p.journal.Env == env && p.journal.Project == project ||
+	hasLeft := p.journal.Project != "" && isGone(p.journal.Project)
+	return p.journal.Env == env && (p.journal.Project == asInJournal(project) || hasLeft) ||
 		!slices.ContainsFunc(p.journal.Redirects, func(r *redirect) bool { return r.isIntact(p.prefix) })
 }
+
+func isGone(project string) bool {
+	_, err := os.Stat(project)
+	return errors.Is(err, fs.ErrNotExist) && !strings.Contains(project, "\ufffd")
+}
+
+// asInJournal is a path as JSON gives it back, with U+FFFD for each byte that is not UTF-8.
+func asInJournal(path string) string { return string([]rune(path)) }
 
 // Refusal says why the mixes cannot be mended, or is nil if they can.
 func (p *Plan) Refusal() error {
@@ -87,7 +100,7 @@ func (p *Plan) Refusal() error {
 			Hint(isolate).Hint("or give the project a virtualenv of its own: `python3 -m venv .venv`")
 	case !p.inProject() && !p.request.Allowed:
 		return refusal.Detail("it lies outside the project, so gpuenv does not edit it unasked").
-			Hint(isolate).Hint("or run `gpuenv allow` to let this project redirect them; `gpuenv restore` undoes that")
+			Hint(isolate).Hint("or run `gpuenv allow --edit` to let this project redirect them; `gpuenv restore` undoes that")
 	case !isWritable(p.prefix) || slices.ContainsFunc(p.Mixes, func(m Mix) bool { return !isWritable(m.Folder) }):
 		return refusal.Detail("it is read-only").Hint(isolate).Hint("or run `gpuenv sync` once where it can be written")
 	case !p.isOurs():

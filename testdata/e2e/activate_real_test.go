@@ -110,6 +110,34 @@ func TestRealToolkitBuildsProgramsThatRunOutside(t *testing.T) {
 	}
 }
 
+func TestRealCMakeBuildFolderOutlivesItsLock(t *testing.T) {
+	needTools(t, "g++", "cmake", "make")
+	w := worldOnRealIndex(t, "cuda_nvcc-*-12.4*", "libnvjpeg-*-12.3*", "libcurand-*")
+	w.dir = w.path("../my project")
+	w.write("gpuenv.toml", "[libraries]\ncuda = \"12.4\"\nnvcc = \"*\"\nnvjpeg = \"*\"\n")
+	w.write("k.cu", nvjpegProgram)
+	lists := `cmake_minimum_required(VERSION 3.21)
+set(CMAKE_CUDA_ARCHITECTURES 80)
+project(demo CXX CUDA)
+find_package(CUDAToolkit REQUIRED)
+find_program(ASSEMBLER ptxas REQUIRED)
+set(HOME_OF_CUDA "$ENV{CUDA_HOME}" CACHE PATH "")
+add_executable(device k.cu)
+target_link_libraries(device CUDA::nvjpeg)
+`
+	w.write("CMakeLists.txt", lists)
+	w.run("gpuenv", "run", "sh", "-c", "cmake -B build . && cmake --build build")
+	w.match(w.read("build/CMakeCache.txt"), "!/store/v1/")
+
+	w.run("gpuenv", "add", "curand")
+	w.run("gpuenv", "sync")
+	w.match(w.run("gpuenv", "store", "gc"), "1 view")
+	w.write("k.cu", "#include <curand.h>\n"+nvjpegProgram)
+	w.write("CMakeLists.txt", lists+"target_link_libraries(device CUDA::curand)\n")
+	w.run("gpuenv", "run", "cmake", "--build", "build")
+	w.match(w.run("build/device"), "^cudart 12040 nvjpeg 12$")
+}
+
 func TestRealCuDNNBeatsTheCallersCopy(t *testing.T) {
 	needTools(t, "tar", "xz")
 	w := worldOnRealIndex(t, "cudnn-*-8.9.7.29_cuda12*", "libcublas-*-12.4*")

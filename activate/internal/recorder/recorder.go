@@ -108,6 +108,9 @@ func (r *Recorder) WatchContent(paths ...string) {
 	}
 }
 
+// WatchPresence is Watch for a file that others may write again, and that only has to be there.
+func (r *Recorder) WatchPresence(path string) { r.watch(path, presence) }
+
 // watch keeps the first look at a path: if a later reading saw something else, the record must be out of date.
 func (r *Recorder) watch(path string, aspect Aspect) {
 	if !slices.ContainsFunc(r.watches, func(w Watch) bool { return w.Path == path && w.Aspect == aspect }) {

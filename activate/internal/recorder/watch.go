@@ -19,6 +19,7 @@ type Watch struct {
 type Aspect string
 
 const (
+	presence     Aspect = "presence"     // only whether it is there
 	identity     Aspect = "identity"     // which file it is, and its kind and permissions
 	modification Aspect = "modification" // also its size and time, which for a folder follows the names in it
 	content      Aspect = "content"      // its bytes; a large file is judged by modification
@@ -40,6 +41,8 @@ func look(path string, aspect Aspect) string {
 	}
 	inode, mode := info.Sys().(*syscall.Stat_t).Ino, uint32(info.Mode())
 	switch {
+	case aspect == presence:
+		return "present"
 	case aspect == identity:
 		return fmt.Sprint(inode, mode)
 	case aspect == content && info.Mode().IsRegular() && info.Size() <= maxHashed:

@@ -65,6 +65,20 @@ func Try(path string) (release func(), err error) {
 	}, nil
 }
 
+// IsHeld reports whether the lock at path has a holder, or may have. It writes nothing.
+func IsHeld(path string) bool {
+	if _, err := os.Stat(path + markerSuffix); err == nil {
+		return !isStale(path + markerSuffix)
+	}
+	file := flock.New(path, flock.SetFlag(os.O_RDONLY))
+	isFree, err := file.TryRLock()
+	file.Unlock()
+	for _, hasNoHolder := range []error{fs.ErrNotExist, syscall.ENOTDIR, errors.ErrUnsupported, syscall.ENOLCK} {
+		isFree = isFree || errors.Is(err, hasNoHolder)
+	}
+	return !isFree
+}
+
 const markerSuffix = ".held"
 
 func tryMarker(path string) (release func(), err error) {

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package activate
+
+func isNoExec(string) bool { return false }
