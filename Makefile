@@ -2,12 +2,13 @@
 PACKAGES = ./... $(sort $(dir $(wildcard ./testdata/*/*.go ./.ci/*/*.go)))
 PREFIX ?= $(HOME)/.local
 PYTHON ?= python3
+FUZZTIME ?= 2s
 
 # .ci/run installs ruff and mypy in this folder. Without it, those on PATH serve.
 LINTERS = PATH="$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpuenv-ci/linters/bin:$$PATH"
 PYTHON_SOURCE = $(shell find * .ci -name '*.py' ! -name 'test_*' ! -path '*/.*/*' ! -path 'dist/*')
 
-.PHONY: build install demo test test-real test-gpu lint bench dist docs catalog facts
+.PHONY: build install demo test promises fuzz test-real test-gpu lint bench dist docs catalog facts
 
 build:
 	CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs -o bin/gpuenv .
@@ -22,6 +23,14 @@ demo: build
 # The end-to-end tests build the binary themselves, which the test cache cannot see.
 test:
 	go test -count=1 $(TESTFLAGS) $(PACKAGES)
+
+# `make test` runs these too, but skips them where the git history or a Go module is missing.
+promises:
+	GPUENV_TEST_PROMISES=1 go test -count=1 $(TESTFLAGS) ./testdata/e2e -run '^TestPromise'
+
+# FUZZTIME is the time for each target, and FUZZ is a pattern that picks some by name.
+fuzz:
+	.ci/fuzz "$(FUZZTIME)" "$(FUZZ)"
 
 # STACKS names some of those in testdata/e2e/stacks_test.go, and INSTALLERS is pip, uv or both.
 test-real:
