@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"errors"
-
 	"github.com/urfave/cli/v2"
 
 	"gpuenv/activate/project"
@@ -44,9 +42,12 @@ func runLock(c *call) error {
 	}
 	ctx, stop := interruptible()
 	defer stop()
-	p, err := project.Open(c.settings)
-	if errors.Is(err, project.ErrNone) && !check {
-		p, err = project.Init(ctx, project.ForNewProject(c.settings))
+	var p *project.Project
+	var err error
+	if check {
+		p, err = project.Open(c.settings)
+	} else {
+		p, err = project.OpenOrInit(ctx, c.settings)
 	}
 	if err != nil {
 		return err

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
 	"slices"
 	"strings"
 
@@ -21,13 +20,23 @@ import (
 func Add(ctx context.Context, s Settings, entries []manifest.Entry, from []string) error {
 	base := s
 	base.Env = manifest.DefaultEnv
-	p, err := Open(base)
-	if errors.Is(err, ErrNone) {
-		p, err = draft(ctx, ForNewProject(base))
-	}
+	p, err := openOrPlace(base)
 	if err != nil {
 		return err
 	}
+	base = p.Settings
+	return p.exclusively(ctx, func() error {
+		defer func() { p.Settings = base }() // the environment may be new, so another attempt starts from the default one
+		if p.Manifest == nil {
+			if err := p.draft(ctx); err != nil {
+				return err
+			}
+		}
+		return p.add(ctx, s, slices.Clone(entries), from)
+	})
+}
+
+func (p *Project) add(ctx context.Context, s Settings, entries []manifest.Entry, from []string) error {
 	if err := p.editFor(s.Env, p.text); err != nil {
 		return err
 	}
@@ -126,6 +135,10 @@ func (p *Project) library(name string) (manifest.Library, bool) {
 // Remove takes libraries and frameworks out of the selected environment, then locks.
 // One that it only inherits, or that a dependency file names, is set to false.
 func (p *Project) Remove(ctx context.Context, names []string) error {
+	return p.edit(ctx, func() error { return p.remove(ctx, names) })
+}
+
+func (p *Project) remove(ctx context.Context, names []string) error {
 	text := p.text
 	var disabled []manifest.Entry
 	for _, name := range names {
@@ -196,17 +209,17 @@ func (p *Project) rewrite(ctx context.Context, text []byte, entries []manifest.E
 	} else if err != nil {
 		return err
 	}
-	old, readErr := p.read(manifest.Name)
-	if err := p.write(manifest.Name, text); err != nil {
+	old := p.onDisk[manifest.Name]
+	if err := p.write(ctx, manifest.Name, text); err != nil {
 		return err
+	}
+	changed, err := p.writeLock(ctx, change.after)
+	if err != nil {
+		return errors.Join(err, p.restoreManifest(ctx, old))
 	}
 	for _, e := range entries {
 		p.Settings.Report.Info("Set %s in %s", e, manifest.Name)
 	}
-	if err = p.commit(change); err != nil && readErr == nil {
-		return errors.Join(err, p.write(manifest.Name, old))
-	} else if err != nil {
-		return errors.Join(err, os.Remove(p.path(manifest.Name)))
-	}
+	change.report(p.Settings.Report, changed)
 	return nil
 }

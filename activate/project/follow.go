@@ -20,23 +20,38 @@ type following struct {
 	differences []resolver.Difference
 }
 
-// follow holds a fresh lock against the Python environment. It returns nil if the lock stays as it is.
-// With locked it solves nothing, and refuses another build of a framework, which no redirect can mend.
-func (p *Project) follow(ctx context.Context, lock *lockfile.Lock, locked bool) (*following, error) {
+// comparison is a fresh lock held against the Python environment.
+type comparison struct {
+	stack       *lockfile.Stack
+	request     resolver.Request
+	differences []resolver.Difference
+	notes       []string
+}
+
+// compare solves nothing and says nothing.
+func (p *Project) compare(lock *lockfile.Lock) (comparison, error) {
 	stack, ok := lock.Stack(p.Env.Name, host.Platform())
 	if !ok || len(stack.Frameworks)+len(stack.Components) == 0 {
-		return nil, nil
+		return comparison{}, nil
 	}
 	in, notes := p.installationOf(p.Env, false).besideGPUBuilds(p.Env, stack)
-	for _, note := range notes {
-		p.Settings.Report.Warn("%s", note)
-	}
 	request, err := p.request(p.Env, stack.Platform, stack, in)
 	if err != nil {
-		return nil, err
+		return comparison{}, err
 	}
 	differences := resolver.Differences(request, stack)
-	if p.differs = len(differences) > 0; locked || !p.differs {
+	p.differs = len(differences) > 0
+	return comparison{stack, request, differences, notes}, nil
+}
+
+// follow solves again for the differences. It returns nil if the lock stays as it is.
+// With locked it solves nothing, and refuses another build of a framework, which no redirect can mend.
+func (p *Project) follow(ctx context.Context, installed comparison, locked bool) (*following, error) {
+	for _, note := range installed.notes {
+		p.Settings.Report.Warn("%s", note)
+	}
+	stack, request, differences := installed.stack, installed.request, installed.differences
+	if locked || len(differences) == 0 {
 		return nil, refuseOtherBuilds(request, differences)
 	}
 	// Only this stack follows. The others are fresh, and nothing was said of them.
@@ -86,8 +101,8 @@ func refuseOtherBuilds(request resolver.Request, differences []resolver.Differen
 }
 
 // commitFollowing writes the lock, and says so in one line.
-func (p *Project) commitFollowing(f *following) error {
-	if err := p.write(lockfile.Name, f.after.Encode()); err != nil {
+func (p *Project) commitFollowing(ctx context.Context, f *following) error {
+	if err := p.write(ctx, lockfile.Name, f.after.Encode()); err != nil {
 		return err
 	}
 	p.differs = false

@@ -3,6 +3,7 @@ package project
 import (
 	"cmp"
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,6 +11,7 @@ import (
 
 	"gpuenv/activate/host"
 	"gpuenv/activate/internal/paths"
+	"gpuenv/activate/internal/userfile"
 	"gpuenv/activate/pyenv"
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/manifest"
@@ -20,49 +22,83 @@ import (
 
 // Init writes a manifest in Settings.Dir from the dependency files, the virtualenv and this machine.
 func Init(ctx context.Context, s Settings) (*Project, error) {
+	exists := problem.BadInput("%s exists already in %s", manifest.Name, s.Dir).Hint("edit it or use `gpuenv add`; to start again, delete it first")
 	if _, err := os.Lstat(filepath.Join(s.Dir, manifest.Name)); err == nil {
-		return nil, problem.BadInput("%s exists already in %s", manifest.Name, s.Dir).Hint("edit it or use `gpuenv add`; to start again, delete it first")
+		userfile.Sweep(s.Dir) // the init that wrote it may have been killed
+		return nil, exists
 	}
-	p, err := draft(ctx, s)
+	p := &Project{Root: s.Dir, Settings: s}
+	return p.start(ctx, exists)
+}
+
+// OpenOrInit is Open that starts a project where there is none, in the folder that ForNewProject chooses.
+func OpenOrInit(ctx context.Context, s Settings) (*Project, error) {
+	p, err := openOrPlace(s)
+	if err != nil || p.Manifest != nil {
+		return p, err
+	}
+	return p.start(ctx, nil)
+}
+
+// openOrPlace opens the project or, where there is none, gives one that has a folder and no manifest.
+func openOrPlace(s Settings) (*Project, error) {
+	p, err := Open(s)
+	if errors.Is(err, ErrNone) {
+		s = ForNewProject(s)
+		return &Project{Root: s.Dir, Settings: s}, nil
+	}
+	return p, err
+}
+
+// start writes the first manifest. If another gpuenv has been quicker, the result is ifExists.
+func (p *Project) start(ctx context.Context, ifExists error) (*Project, error) {
+	err := p.exclusively(ctx, func() error {
+		if p.Manifest != nil {
+			return ifExists
+		}
+		if err := p.draft(ctx); err != nil {
+			return err
+		}
+		if err := p.write(ctx, manifest.Name, p.text); err != nil {
+			return err
+		}
+		p.Settings.Report.Info("Wrote %s", manifest.Name)
+		return nil
+	})
 	if err != nil {
 		return nil, err
 	}
-	if err := p.write(manifest.Name, p.text); err != nil {
-		return nil, err
-	}
-	s.Report.Info("Wrote %s", manifest.Name)
 	return p, nil
 }
 
-// draft makes a new project in memory, and says what it found.
-func draft(ctx context.Context, s Settings) (*Project, error) {
-	p := &Project{Root: s.Dir, Settings: s}
+// draft makes a new project's manifest in memory, and says what it found.
+func (p *Project) draft(ctx context.Context) error {
 	python, notes, err := pydeps.Discover(os.DirFS(p.Root))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	python.Venv, python.Discover = p.unusualVenv(), len(python.From) == 0
 	if len(python.From) > 0 {
-		s.Report.Info("Reading frameworks from %s", strings.Join(python.From, ", "))
+		p.Settings.Report.Info("Reading frameworks from %s", strings.Join(python.From, ", "))
 	}
 	for _, note := range notes {
-		s.Report.Info("note: %s", note)
+		p.Settings.Report.Info("note: %s", note)
 	}
 	if err := p.setText(manifest.Template(python, p.detectTarget(ctx))); err != nil {
-		return nil, err
+		return err
 	}
 	entries, err := p.installedAndUnnamed()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	text := p.text
 	for _, e := range entries {
-		s.Report.Info("Found %s %s", e, e.Comment)
+		p.Settings.Report.Info("Found %s %s", e, e.Comment)
 		if text, err = manifest.Set(text, manifest.DefaultEnv, e); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return p, p.setText(text)
+	return p.setText(text)
 }
 
 // unusualVenv names a virtualenv at the top of the project where there is no .venv, which needs no entry.

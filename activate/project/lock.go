@@ -5,32 +5,68 @@ import (
 	"context"
 
 	"gpuenv/activate/host"
-	"gpuenv/activate/internal/atomicfile"
-	"gpuenv/activate/internal/paths"
+	"gpuenv/activate/internal/userfile"
 	"gpuenv/resolver"
 	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/problem"
 )
 
 // Current returns a fresh lock. Unless locked is set, it locks first where that is needed,
 // or where the Python environment has other builds than the lock and the project allows them.
+// Only then does it wait for other commands.
 func (p *Project) Current(ctx context.Context, locked bool) (*lockfile.Lock, error) {
 	lock, err := p.Check()
-	if !locked && p.needsLock(lock, err) {
+	var installed comparison
+	if err == nil {
+		installed, err = p.compare(lock)
+		if err != nil {
+			return nil, err
+		}
+	}
+	if !locked && (p.needsLock(lock, err) || p.differs) {
+		err = p.edit(ctx, func() (err error) {
+			lock, err = p.refresh(ctx)
+			return err
+		})
+		return lock, err
+	} else if err != nil {
+		return nil, err
+	}
+	if _, err := p.follow(ctx, installed, locked); err != nil {
+		return nil, err
+	}
+	userfile.Sweep(p.Root) // the command that wrote this lock may have been killed
+	p.warnOfStack(lock)
+	return lock, nil
+}
+
+// refresh locks again if that is still needed: the command that this one waited for may have done it.
+func (p *Project) refresh(ctx context.Context) (*lockfile.Lock, error) {
+	lock, err := p.Check()
+	if p.needsLock(lock, err) {
 		return p.update(ctx, resolver.Upgrade{}, true)
 	} else if err != nil {
 		return nil, err
 	}
-	switch f, err := p.follow(ctx, lock, locked); {
+	installed, err := p.compare(lock)
+	if err != nil {
+		return nil, err
+	}
+	switch f, err := p.follow(ctx, installed, false); {
 	case err != nil:
 		return nil, err
 	case f != nil:
-		return f.after, p.commitFollowing(f)
+		return f.after, p.commitFollowing(ctx, f)
 	}
+	p.warnOfStack(lock)
+	return lock, nil
+}
+
+func (p *Project) warnOfStack(lock *lockfile.Lock) {
 	if stack, ok := lock.Stack(p.Env.Name, host.Platform()); ok {
 		p.warnOfConcerns(p.Env, stack, host.Quick().Architectures())
 	}
-	return lock, nil
 }
 
 // Preview is Current for a dry run: where a new lock is needed, it is solved and not written.
@@ -42,7 +78,11 @@ func (p *Project) Preview(ctx context.Context, locked bool) (lock *lockfile.Lock
 	} else if err != nil {
 		return nil, false, err
 	}
-	f, err := p.follow(ctx, lock, locked)
+	installed, err := p.compare(lock)
+	if err != nil {
+		return nil, false, err
+	}
+	f, err := p.follow(ctx, installed, locked)
 	if f != nil {
 		return f.after, true, nil
 	}
@@ -58,8 +98,12 @@ func (p *Project) needsLock(lock *lockfile.Lock, err error) bool {
 }
 
 // Lock solves every environment and writes the lock, keeping earlier choices but for those in upgrade.
-func (p *Project) Lock(ctx context.Context, upgrade resolver.Upgrade) (*lockfile.Lock, error) {
-	return p.update(ctx, upgrade, false)
+func (p *Project) Lock(ctx context.Context, upgrade resolver.Upgrade) (lock *lockfile.Lock, err error) {
+	err = p.edit(ctx, func() (err error) {
+		lock, err = p.update(ctx, upgrade, false)
+		return err
+	})
+	return lock, err
 }
 
 func (p *Project) update(ctx context.Context, upgrade resolver.Upgrade, keepIndex bool) (*lockfile.Lock, error) {
@@ -67,31 +111,19 @@ func (p *Project) update(ctx context.Context, upgrade resolver.Upgrade, keepInde
 	if err != nil {
 		return nil, err
 	}
-	return change.after, p.commit(change)
-}
-
-func (p *Project) commit(change lockChange) error {
-	text := change.after.Encode()
-	old, _ := p.read(lockfile.Name)
-	// Git may have turned the line ends into CRLF; that is no reason to write.
-	changed := !bytes.Equal(text, bytes.ReplaceAll(old, []byte("\r\n"), []byte("\n")))
-	if changed {
-		if err := p.write(lockfile.Name, text); err != nil {
-			return err
-		}
+	changed, err := p.writeLock(ctx, change.after)
+	if err != nil {
+		return nil, err
 	}
 	change.report(p.Settings.Report, changed)
-	return nil
+	return change.after, nil
 }
 
-// write replaces one of the project's files. It follows a link only within the project, as a clone may hold any link.
-func (p *Project) write(name string, data []byte) error {
-	path := p.path(name)
-	if real := paths.Real(path); paths.Inside(paths.Real(p.Root), real) {
-		path = real
+func (p *Project) writeLock(ctx context.Context, lock *lockfile.Lock) (changed bool, err error) {
+	text := lock.Encode()
+	// Git may have turned the line ends into CRLF; that is no reason to write.
+	if bytes.Equal(text, bytes.ReplaceAll(p.onDisk[lockfile.Name], []byte("\r\n"), []byte("\n"))) {
+		return false, p.checkUnchanged(manifest.Name, lockfile.Name)
 	}
-	if err := atomicfile.Write(path, data); err != nil {
-		return problem.Failed("cannot write %s: %w", name, err).Hint("check the free space and the permissions of %s; in a read-only project, use --locked", p.Root)
-	}
-	return nil
+	return true, p.write(ctx, lockfile.Name, text)
 }

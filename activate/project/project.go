@@ -33,6 +33,8 @@ type Project struct {
 	dependencies map[stackKey]pydeps.Project // what those files came to under this text of the manifest
 	adoptFrom    *pyenv.Env                  // the environment that `add --from` named, in the place of the project's own
 	differs      bool
+
+	onDisk map[string][]byte // the manifest and the lock, as the step that may write them found them
 }
 
 type stackKey struct {
@@ -68,13 +70,17 @@ func OpenUntrusted(s Settings) (*Project, error) {
 		return nil, err
 	}
 	p := &Project{Root: root, Settings: s}
+	return p, p.readManifest()
+}
+
+func (p *Project) readManifest() error {
 	text, err := p.read(manifest.Name)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, problem.BadInput("%s is a link to nothing", p.path(manifest.Name)).Hint("mend or remove the link")
+		return problem.BadInput("%s is a link to nothing", p.path(manifest.Name)).Hint("mend or remove the link")
 	} else if err != nil {
-		return nil, err
+		return err
 	}
-	return p, p.setText(text)
+	return p.setText(text)
 }
 
 func (p *Project) setText(text []byte) (err error) {

@@ -11,29 +11,32 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"gpuenv/activate/elffile"
+	"gpuenv/activate/internal/userfile"
 	"gpuenv/resolver/problem"
 )
 
 // Apply patches copies of the files, and renames them into place once all have passed a check.
 // So a failure changes nothing, and running programs and other hard links keep the old bytes.
 func Apply(ctx context.Context, edits []Edit) error {
-	copies := map[string]string{}
-	defer func() {
-		for _, patched := range copies {
-			_ = os.Remove(patched) // gone already, if it was renamed
-		}
-	}()
+	claims, copies := map[string]*userfile.Claim{}, map[string]string{}
 	for _, edit := range edits {
+		dir := filepath.Dir(edit.file.Path)
+		if claims[dir] == nil { // also for a file that is bound: the claim removes the copies of a killed run
+			claim, err := userfile.Scratch(ctx, dir)
+			if err != nil {
+				return err
+			}
+			defer claim.Release()
+			claims[dir] = claim
+		}
 		if edit.Done {
 			continue
 		}
-		patched, err := os.CreateTemp(filepath.Dir(edit.file.Path), ".gpuenv-rpath-*")
+		patched, err := claims[dir].Draft()
 		if err == nil {
-			copies[edit.file.Path] = patched.Name()
-			err = cmp.Or(edit.patch(ctx, patched), patched.Close())
+			copies[edit.file.Path], err = patched, edit.patch(ctx, patched)
 		}
 		if err != nil {
 			return cmp.Or(ctx.Err(), error(problem.Failed("%s could not be bound: %w", edit.Name, err).
@@ -48,12 +51,17 @@ func Apply(ctx context.Context, edits []Edit) error {
 	return nil
 }
 
-func (e Edit) patch(ctx context.Context, patched *os.File) error {
+func (e Edit) patch(ctx context.Context, path string) error {
 	original, err := os.Open(e.file.Path)
 	if err != nil {
 		return err
 	}
 	defer original.Close()
+	patched, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	defer patched.Close()
 	if _, err := io.Copy(patched, original); err != nil {
 		return err
 	}
@@ -70,10 +78,6 @@ func (e Edit) patch(ctx context.Context, patched *os.File) error {
 	if err != nil {
 		return err
 	}
-	owner := info.Sys().(*syscall.Stat_t)
-	mode := info.Mode()
-	if os.Chown(patched.Name(), int(owner.Uid), int(owner.Gid)) != nil {
-		mode = mode.Perm() // the copy is ours, and must not run as us
-	}
-	return cmp.Or(os.Chmod(patched.Name(), mode), patched.Sync())
+	userfile.Imitate(patched, info)
+	return patched.Sync()
 }

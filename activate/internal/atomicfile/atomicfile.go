@@ -1,16 +1,16 @@
-// Package atomicfile replaces small files so that a reader sees all of the old content or all of the new.
+// Package atomicfile replaces gpuenv's own small files so that a reader sees all of the old content or all of the new.
+// Files that people edit go through package userfile.
 package atomicfile
 
 import (
-	"crypto/rand"
 	"errors"
 	"os"
-	"path/filepath"
 )
 
 // Write replaces the file at path, and keeps its permissions. A link at path is replaced, not followed.
 func Write(path string, data []byte) error {
-	temporary := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+"."+rand.Text())
+	sweepBeside(path)
+	temporary := draftOf(path)
 	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
 		return err

@@ -1,19 +1,15 @@
 package atomicfile
 
 import (
-	"crypto/rand"
 	"errors"
 	"os"
 	"path/filepath"
 	"syscall"
 )
 
-func draftOf(name string) string {
-	return filepath.Join(filepath.Dir(name), ".draft-"+rand.Text())
-}
-
 // WriteIn is Write below a root, for a folder that is not trusted. The name, too, is on disk when it returns.
 func WriteIn(root *os.Root, name string, data []byte) error {
+	sweepBesideIn(root, name)
 	draft := draftOf(name)
 	file, err := root.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
@@ -51,6 +47,7 @@ func Symlink(target, name string) error {
 	if err := os.MkdirAll(filepath.Dir(name), 0o777); err != nil {
 		return err
 	}
+	sweepBeside(name)
 	draft := draftOf(name)
 	if err := os.Symlink(target, draft); err != nil {
 		return err
