@@ -3,10 +3,9 @@ package export
 import (
 	"cmp"
 	"context"
-	"io"
+	"errors"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -26,8 +25,14 @@ import (
 // imageView is the view's place in an image.
 const imageView = "/opt/gpuenv"
 
+// lastLayer is the title by which gpuenv knows its own images.
+const lastLayer = "links and configuration"
+
 func writeImage(ctx context.Context, r request) error {
 	if err := checkImageOptions(r.Options); err != nil {
+		return err
+	}
+	if _, err := r.imagePlace(); err != nil { // before anything is downloaded
 		return err
 	}
 	lock, stack, err := r.stack(ctx)
@@ -46,8 +51,10 @@ func writeImage(ctx context.Context, r request) error {
 	}
 	image.Layers, image.Env = layersOf(layout), imageEnv(image.Env, stack, layout)
 	tag := cmp.Or(r.Tag, "latest")
-	digest, err := saveImage(ctx, image, r.Output, tag)
-	if err != nil {
+	digest, err := r.saveImage(ctx, image, tag)
+	if _, isExplained := errors.AsType[*problem.Error](err); isExplained {
+		return err
+	} else if err != nil {
 		return cmp.Or(ctx.Err(), error(problem.Failed("%s could not be written: %w", r.Output, err).
 			Hint("check the free space; for a wrong sha256, run `gpuenv store verify --repair` or copy the base image again")))
 	}
@@ -79,16 +86,8 @@ func checkImageOptions(o Options) error {
 	if !sh.IsPlain(o.Tag) || strings.ContainsAny(o.Tag, "=,") {
 		return problem.BadInput("--tag: %q cannot name an image", o.Tag).Hint("use letters, digits and ._-")
 	}
-	info, missing := os.Stat(o.Output)
-	entries, _ := os.ReadDir(o.Output)
-	_, notLayout := os.Stat(filepath.Join(o.Output, "oci-layout"))
-	if missing == nil && !isArchive(o.Output) && notLayout != nil && (!info.IsDir() || len(entries) > 0) {
-		return problem.BadInput("%s exists, and is not an image layout", o.Output).Hint("name a new folder")
-	}
 	return nil
 }
-
-func isArchive(output string) bool { return strings.HasSuffix(output, ".tar") }
 
 // openBase reads DIR or DIR:TAG, with or without the oci: that skopeo wants before it.
 func openBase(base string, platform artifact.Platform) (*oci.Image, error) {
@@ -125,7 +124,7 @@ func layersOf(layout *view.Layout) []oci.Layer {
 	}
 	// NVIDIA's container runtime runs ldconfig, and so lists the view for programs that clear their environment.
 	conf := store.Entry{Path: "etc/ld.so.conf.d/00-gpuenv.conf", Text: imageView + "/lib\n"}
-	return append(layers, oci.Layer{Title: "links and configuration", Entries: append(inImage(common), conf)})
+	return append(layers, oci.Layer{Title: lastLayer, Entries: append(inImage(common), conf)})
 }
 
 func inImage(entries []store.Entry) []store.Entry {
@@ -144,27 +143,4 @@ func imageEnv(base []string, stack *lockfile.Stack, layout *view.Layout) []strin
 	env = env.With(activate.ViewChanges(stack, layout, imageView))
 	delete(env, "GPUENV_UNDO")
 	return env.Pairs()
-}
-
-// saveImage leaves nothing behind on failure, except unlisted blobs in a layout that was there before.
-func saveImage(ctx context.Context, image *oci.Image, output, tag string) (digest string, err error) {
-	if !isArchive(output) {
-		_, isNew := os.Stat(output)
-		if digest, err = image.Write(ctx, output, tag); err != nil && isNew != nil {
-			_ = os.RemoveAll(output)
-		}
-		return digest, err
-	}
-	err = replaceFile(output, func(archive io.Writer) error {
-		dir, err := os.MkdirTemp(filepath.Dir(output), ".gpuenv-export-*")
-		if err != nil {
-			return err
-		}
-		defer os.RemoveAll(dir)
-		if digest, err = image.Write(ctx, dir, tag); err != nil {
-			return err
-		}
-		return oci.Pack(archive, dir)
-	})
-	return digest, err
 }

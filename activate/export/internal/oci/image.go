@@ -8,12 +8,13 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+
+	"gpuenv/activate/internal/userfile"
 )
 
 // epoch is the time of every image, so that it depends on its content alone.
@@ -102,13 +103,10 @@ func (l layout) readJSON(d descriptor, value any) error {
 	return json.Unmarshal(data.Bytes(), value)
 }
 
-// Write adds the image to the layout in dir, which it makes if need be, and returns its digest.
-func (image *Image) Write(ctx context.Context, dir, tag string) (string, error) {
-	to := layout(dir)
-	if err := os.MkdirAll(to.blobs(), 0o755); err != nil {
-		return "", err
-	}
-	if err := os.WriteFile(filepath.Join(dir, "oci-layout"), []byte(`{"imageLayoutVersion":"1.0.0"}`), 0o644); err != nil {
+// Write adds the image to the layout in dir, and returns its digest. The claim is for dir, or for the folder that holds it.
+func (image *Image) Write(ctx context.Context, claim *userfile.Claim, dir, tag string) (string, error) {
+	to := writer{layout(dir), claim}
+	if err := to.start(); err != nil {
 		return "", err
 	}
 	layers, diffIDs, err := image.writeLayers(ctx, to)
@@ -128,7 +126,7 @@ func (image *Image) Write(ctx context.Context, dir, tag string) (string, error) 
 }
 
 // writeLayers returns all the layers, and the digests that the new ones have uncompressed.
-func (image *Image) writeLayers(ctx context.Context, to layout) ([]descriptor, []digest, error) {
+func (image *Image) writeLayers(ctx context.Context, to writer) ([]descriptor, []digest, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	copied, added := slices.Clone(image.baseLayers), make([]descriptor, len(image.Layers))

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpuenv/activate/internal/userfile"
 	"gpuenv/resolver/artifact"
 )
 
@@ -26,6 +27,9 @@ const (
 	tagKey       = "org.opencontainers.image.ref.name"
 	titleKey     = "org.opencontainers.image.title"
 )
+
+// Mark is the file that makes a folder a layout.
+const Mark = "oci-layout"
 
 // digest is written as sha256:HEX, and so is safe as a file name once it has been read.
 type digest artifact.Digest
@@ -95,39 +99,83 @@ func copyChecked(to io.Writer, path string, want artifact.Digest) error {
 	return nil
 }
 
+// writer adds to a layout, which the claim keeps other exports out of.
+type writer struct {
+	layout
+	claim *userfile.Claim
+}
+
 // addBlob stores what write produces.
-func (l layout) addBlob(mediaType string, write func(io.Writer) error) (descriptor, error) {
-	file, err := os.CreateTemp(l.blobs(), ".new-*")
+func (l writer) addBlob(mediaType string, write func(io.Writer) error) (descriptor, error) {
+	draft, err := l.claim.Draft()
 	if err != nil {
 		return descriptor{}, err
 	}
-	defer os.Remove(file.Name())
+	file, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return descriptor{}, err
+	}
 	sum := sha256.New()
 	buffer := bufio.NewWriterSize(io.MultiWriter(file, sum), 1<<20)
-	err = cmp.Or(write(buffer), buffer.Flush(), file.Chmod(0o644))
+	err = cmp.Or(write(buffer), buffer.Flush())
 	size, _ := file.Seek(0, io.SeekCurrent)
 	if err := cmp.Or(err, file.Close()); err != nil {
 		return descriptor{}, err
 	}
 	added := descriptor{MediaType: mediaType, Digest: digest(sum.Sum(nil)), Size: size}
-	return added, os.Rename(file.Name(), l.blob(added.Digest))
+	return added, os.Rename(draft, l.blob(added.Digest))
 }
 
-func (l layout) addJSON(mediaType string, value any) (descriptor, error) {
+func (l writer) addJSON(mediaType string, value any) (descriptor, error) {
 	return l.addBlob(mediaType, func(w io.Writer) error { return json.NewEncoder(w).Encode(value) })
 }
 
+func (l writer) writeJSON(name string, value any, end string) error {
+	return l.claim.Replace(filepath.Join(string(l.layout), name), func(w io.Writer) error {
+		text, err := json.Marshal(value)
+		if err == nil {
+			_, err = w.Write(append(text, end...))
+		}
+		return err
+	}, nil)
+}
+
+// start makes the folder a layout. Its mark comes first, so that a killed export leaves a layout or nothing.
+func (l writer) start() error {
+	if _, err := os.Lstat(filepath.Join(string(l.layout), Mark)); err != nil {
+		if err := l.writeJSON(Mark, map[string]string{"imageLayoutVersion": "1.0.0"}, ""); err != nil {
+			return err
+		}
+	}
+	blobs, _ := os.ReadDir(l.blobs())
+	for _, blob := range blobs {
+		if strings.HasPrefix(blob.Name(), ".new-") { // a draft of release 0.1.0
+			_ = os.Remove(filepath.Join(l.blobs(), blob.Name()))
+		}
+	}
+	return os.MkdirAll(l.blobs(), 0o777)
+}
+
 // tag lists an image in place of any other of that name. It comes last, so the index names only whole images.
-func (l layout) tag(name string, image descriptor) error {
-	index, err := l.index()
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
+// What other tools have put in the index stays, whether gpuenv knows those fields or not.
+func (l writer) tag(name string, image descriptor) error {
 	image.Annotations = map[string]string{tagKey: name}
-	others := slices.DeleteFunc(index.Manifests, func(d descriptor) bool { return d.Annotations[tagKey] == name })
-	written, err := l.addJSON(indexType, manifest{SchemaVersion: 2, MediaType: indexType, Manifests: append(others, image)})
-	if err != nil {
-		return err
+	data, err := os.ReadFile(filepath.Join(string(l.layout), "index.json"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return l.writeJSON("index.json", manifest{SchemaVersion: 2, MediaType: indexType, Manifests: []descriptor{image}}, "\n")
 	}
-	return os.Rename(l.blob(written.Digest), filepath.Join(string(l), "index.json"))
+	var index map[string]json.RawMessage
+	var listed struct{ Manifests []json.RawMessage }
+	if err := cmp.Or(err, json.Unmarshal(data, &index), json.Unmarshal(data, &listed)); err != nil {
+		return fmt.Errorf("index.json: %w", err)
+	} else if index == nil {
+		return errors.New("index.json holds no index")
+	}
+	others := slices.DeleteFunc(listed.Manifests, func(entry json.RawMessage) bool {
+		var other struct{ Annotations map[string]string }
+		return json.Unmarshal(entry, &other) == nil && other.Annotations[tagKey] == name
+	})
+	entry, _ := json.Marshal(image)
+	index["manifests"], _ = json.Marshal(append(others, entry))
+	return l.writeJSON("index.json", index, "\n")
 }
