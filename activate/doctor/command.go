@@ -83,7 +83,10 @@ func (e *exam) watch(argv []string, output io.Writer, trace string) (*outcome, e
 	cmd.WaitDelay = 2 * time.Second // for a child that outlives the command and keeps its output open
 	// Ctrl-C reaches the command through the terminal. It ends only that, so what had loaded is still reported.
 	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	signal.Notify(signals, syscall.SIGTERM)
+	if !signal.Ignored(os.Interrupt) { // as in a script's background job: the command inherits that
+		signal.Notify(signals, os.Interrupt)
+	}
 	defer signal.Stop(signals)
 	if err := cmd.Start(); err != nil {
 		return nil, problem.BadInput("%s cannot be started: %w", argv[0], err).Hint("check that it exists and is executable")

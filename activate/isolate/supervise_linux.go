@@ -12,8 +12,8 @@ import (
 // supervise starts gpuenv again, and stands for that child until it ends.
 func supervise(args, env []string, attributes *syscall.SysProcAttr) (status int, err error) {
 	signals := make(chan os.Signal, 16)
-	for _, s := range []os.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGABRT, unix.SIGXCPU} {
-		if !signal.Ignored(s) { // as under nohup: the child inherits that
+	for _, s := range []syscall.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGABRT, unix.SIGXCPU} {
+		if !isIgnored(s) { // as under nohup: the child inherits that
 			signal.Notify(signals, s)
 		}
 	}
@@ -41,6 +41,14 @@ func supervise(args, env []string, attributes *syscall.SysProcAttr) (status int,
 		return 128 + int(ending.Signal()), nil
 	}
 	return state.ExitCode(), nil
+}
+
+// isIgnored asks the kernel. signal.Ignored forgets once the signal has been caught for a while, as during a sync.
+func isIgnored(s syscall.Signal) bool {
+	const ignore = 1 // SIG_IGN
+	var action [4]uint64
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(s), 0, uintptr(unsafe.Pointer(&action)), 8, 0, 0)
+	return action[0] == ignore
 }
 
 // typedAtTerminal tells Ctrl-C and Ctrl-\, which the terminal has sent to the child already.
