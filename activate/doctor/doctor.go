@@ -64,6 +64,7 @@ type exam struct {
 
 	python    *pyenv.Env
 	installed []pyenv.Distribution
+	imported  map[string]pyenv.Distribution // the first of each name
 	held      []pyenv.Library
 	subjects  []*subject
 

@@ -47,6 +47,10 @@ func (e *exam) usePython(python *pyenv.Env) {
 	}
 	var err error
 	e.installed, _ = python.Distributions() // Libraries gives the same error
+	e.imported = map[string]pyenv.Distribution{}
+	for _, d := range slices.Backward(e.installed) {
+		e.imported[d.Name] = d
+	}
 	if e.held, err = python.Libraries(); err != nil {
 		e.reportUnreadable("", err, warning)
 	}
@@ -81,12 +85,7 @@ func (e *exam) bareOpenCV() []pyenv.Distribution {
 }
 
 // distribution returns the one of that name that Python imports, or the zero value.
-func (e *exam) distribution(name string) pyenv.Distribution {
-	if i := slices.IndexFunc(e.installed, func(d pyenv.Distribution) bool { return d.Name == name }); i >= 0 {
-		return e.installed[i]
-	}
-	return pyenv.Distribution{}
-}
+func (e *exam) distribution(name string) pyenv.Distribution { return e.imported[name] }
 
 func (e *exam) torch() *subject {
 	if i := slices.IndexFunc(e.subjects, func(s *subject) bool { return s.dist.Name == "torch" }); i >= 0 {

@@ -17,12 +17,16 @@ import (
 
 // checkInstalled judges the metadata of some of the environment's distributions.
 func (e *exam) checkInstalled(distributions []pyenv.Distribution) {
+	claimed := map[string][]string{} // the libraries of each .dist-info
+	for _, library := range e.held {
+		for _, claim := range library.Claims {
+			claimed[claim.By.Info] = append(claimed[claim.By.Info], library.Path)
+		}
+	}
 	for _, d := range distributions {
 		e.checkSharedModule(d)
-		for _, library := range e.held {
-			if slices.ContainsFunc(library.Claims, func(c pyenv.Claim) bool { return c.By.Info == d.Info }) {
-				e.reportOverwritten(library.Path)
-			}
+		for _, path := range claimed[d.Info] {
+			e.reportOverwritten(path)
 		}
 	}
 	for _, d := range distributions {
@@ -124,9 +128,12 @@ func (e *exam) preference(d pyenv.Distribution) int {
 // checkSharedModule finds two builds of one framework in one folder.
 func (e *exam) checkSharedModule(d pyenv.Distribution) {
 	h, _ := habitOf(d)
+	if h.module == "" { // as for nearly every package, so only a few are held against all the others
+		return
+	}
 	twins := slices.DeleteFunc(slices.Clone(e.installed), func(other pyenv.Distribution) bool {
 		otherHabit, _ := habitOf(other)
-		return h.module == "" || other.Site != d.Site || otherHabit.module != h.module
+		return other.Site != d.Site || otherHabit.module != h.module
 	})
 	if len(twins) < 2 || e.finding(wheelsOverwrite, h.module) != nil {
 		return
