@@ -2,6 +2,7 @@ package activate
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -26,31 +27,50 @@ func AtPrompt(settings project.Settings, env environ.Env) (environ.Env, bool) {
 	if active != nil && !slices.ContainsFunc(active, func(c environ.Change) bool { return c.Name == hookVariable }) {
 		return env, false
 	}
-	root, err := project.Find(settings)
-	if err != nil {
-		return env.Undone(), active != nil
-	}
-	a, err := forPrompt(settings, root, Options{})
-	if err != nil {
-		return switchTo(settings, env, failure("gpuenv did not activate "+root, err, hookVariable, nil))
-	}
-	a.Changes = append(a.Changes, set(hookVariable, "active"))
-	return switchTo(settings, env, a)
+	return keepingUp(env, func(env environ.Env) environ.Env {
+		root, err := project.Find(settings)
+		if err != nil {
+			return env.Undone()
+		}
+		a, err := forPrompt(settings, root, Options{})
+		if err != nil {
+			return switchTo(settings, env, failure("gpuenv did not activate "+root, err, hookVariable, nil))
+		}
+		a.Changes = append(a.Changes, set(hookVariable, "active"))
+		return switchTo(settings, env, a)
+	})
 }
 
 // Follow is AtPrompt for `gpuenv shell`, which stays with its project. It takes up what a sync has changed,
 // and warns where one is needed, as after pip has installed a wheel at another version than the lock's.
 func Follow(settings project.Settings, env environ.Env) (environ.Env, bool) {
 	active := slices.DeleteFunc(env.Changes(), func(c environ.Change) bool { return c.Name == staleVariable })
-	if len(active) == 0 || env[hookVariable] != "" || env[isolate.Variable] != "" {
+	if len(active) == 0 || env[hookVariable] != "" {
 		return env, false
 	}
-	settings.Dir, settings.Env = env[projectVariable], env[envVariable]
-	a, err := forPrompt(settings, settings.Dir, Options{entered: true})
-	if err != nil {
-		a = failure("this shell's libraries no longer suit the project", err, staleVariable, active)
+	return keepingUp(env, func(env environ.Env) environ.Env {
+		if env[isolate.Variable] != "" {
+			return env
+		}
+		settings.Dir, settings.Env = env[projectVariable], env[envVariable]
+		a, err := forPrompt(settings, settings.Dir, Options{entered: true})
+		if err != nil {
+			a = failure("this shell's libraries no longer suit the project", err, staleVariable, active)
+		}
+		return switchTo(settings, env, a)
+	})
+}
+
+// keepingUp mends what the last command has done to the activation, and then lets next change it.
+func keepingUp(env environ.Env, next func(environ.Env) environ.Env) (environ.Env, bool) {
+	now := env
+	// A view without an activation is that of a modulefile or a .env file, whose entries are not the hook's to remove.
+	if isExported := env[ViewVariable] != "" && !slices.Contains(env.Changes(), set(ViewVariable, env[ViewVariable])); !isExported {
+		now = env.Mended().Noted(env[ViewVariable])
 	}
-	return switchTo(settings, env, a)
+	now = next(now)
+	now = now.Noted(now[ViewVariable])
+	return now, !maps.Equal(env, now)
 }
 
 // failure is an activation that warns, and adds to changes only a variable with the digest of the warning.
@@ -60,14 +80,14 @@ func failure(verdict string, err error, variable string, changes []environ.Chang
 }
 
 // switchTo applies an activation and gives its warnings, unless it is the one in force.
-func switchTo(settings project.Settings, env environ.Env, a *Activation) (environ.Env, bool) {
+func switchTo(settings project.Settings, env environ.Env, a *Activation) environ.Env {
 	if slices.Equal(env.Changes(), a.Changes) {
-		return env, false
+		return env
 	}
 	for _, warning := range a.Warnings {
 		settings.Report.Warn("%s", warning)
 	}
-	return env.With(a.Changes), true
+	return env.With(a.Changes)
 }
 
 func forPrompt(settings project.Settings, root string, options Options) (*Activation, error) {
@@ -81,7 +101,7 @@ func forPrompt(settings project.Settings, root string, options Options) (*Activa
 		return nil, err
 	}
 	if !options.entered && !p.Allowed("") {
-		return nil, problem.Refused("it is not allowed").Hint("read its gpuenv.toml and, if you trust it, run `gpuenv allow`")
+		return nil, problem.Refused("it is not allowed").Hint("read its gpuenv.toml and, if you trust it, run `gpuenv allow --hook`")
 	}
 	if p.Env.Isolate {
 		return nil, problem.Refused("it asks for isolation, which a running shell cannot enter").Hint("run `gpuenv shell`")

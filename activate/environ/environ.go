@@ -93,6 +93,11 @@ func (e Env) Touched(next Env) []string {
 	for _, change := range slices.Concat(e.Changes(), next.Changes()) {
 		names = append(names, change.Name)
 	}
+	for _, former := range decode(e[SeenVariable]) {
+		if e.get(former.Name) != next.get(former.Name) {
+			names = append(names, former.Name)
+		}
+	}
 	if e[recordName]+next[recordName] != "" {
 		names = append(names, recordName)
 	}

@@ -32,8 +32,7 @@ func (s step) revert(now value) value {
 	var rest string
 	switch {
 	case now.isSet && s.Op == Prepend:
-		added := without(folders(s.Value), folders(s.before.text))
-		rest = strings.Join(without(strings.Split(now.text, ":"), added), ":")
+		rest = strings.Join(without(strings.Split(now.text, ":"), s.added()), ":")
 	case now.isSet && s.Op == Option:
 		left, right, _ := strings.Cut(now.text, s.Value)
 		rest = strings.TrimSpace(strings.TrimRight(left, " ") + right)
@@ -42,6 +41,9 @@ func (s step) revert(now value) value {
 	}
 	return value{rest, rest != "" || s.before.isSet}
 }
+
+// added lists the folders of a Prepend that the variable did not have before.
+func (s step) added() []string { return without(folders(s.Value), folders(s.before.text)) }
 
 // folders drops empty entries, which mean the current folder to the loader and to shells.
 func folders(list string) []string {

@@ -47,6 +47,13 @@ func (s Shell) Script(from, to environ.Env) string {
 			script.WriteString("set -e -g " + name + ";\n")
 		}
 	}
+	if seen := to[environ.SeenVariable]; seen != from[environ.SeenVariable] {
+		if s == Fish {
+			script.WriteString("set -gu _gpuenv_seen " + s.quote(seen) + ";\n")
+		} else {
+			script.WriteString("_gpuenv_seen=" + s.quote(seen) + ";\n")
+		}
+	}
 	return script.String()
 }
 

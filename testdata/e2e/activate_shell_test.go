@@ -211,3 +211,57 @@ func TestHookActivatesOnlyWhatIsAllowedAndSynced(t *testing.T) {
 		w.match(c.enter(askRuntime), "-> 12040")
 	})
 }
+
+// activateVenv is the command that runs a real virtualenv's script.
+func (shell shellCase) activateVenv(dir string) string {
+	if shell.name == "fish" {
+		return "source " + dir + "/bin/activate.fish"
+	}
+	return "source " + dir + "/bin/activate"
+}
+
+const oneView = `!/views/.*/views/`
+
+func TestShellMendsARestoredPath(t *testing.T) {
+	python := systemPython(t, "venv")
+	eachShell(t, func(w *world, shell shellCase) {
+		w.run(python, "-m", "venv", "--without-pip", "../tools")
+		w.setenv("VIRTUAL_ENV_DISABLE_PROMPT", "1")
+		c := w.console("gpuenv", "shell")
+		c.enter(`export PATH="/mine:$PATH" SAVED="$LD_LIBRARY_PATH"`)
+		w.match(c.enter("printenv PATH"), `/mine:[^:]*/views/`, "!:/mine")
+
+		c.enter(shell.activateVenv("../tools"))
+		c.enter("gpuenv add cuda@12.1 nvcc; gpuenv sync")
+		c.enter(`deactivate; export LD_LIBRARY_PATH="$SAVED"`)
+		w.match(c.enter("nvcc --version; "+askRuntime), `release 12\.1`, "-> 12010")
+		w.match(c.enter("printenv PATH LD_LIBRARY_PATH GPUENV_SEEN"), `/mine:[^:]*/views/`, "!:/mine", oneView, "!tools/bin", "!prepend")
+
+		// As after `module purge`, which knows only the lists from before the shell.
+		c.enter(`export LD_LIBRARY_PATH="$OTHER/lib"`)
+		w.match(c.enter("printenv LD_LIBRARY_PATH"), `/views/\w+/lib:[^:]*/other/lib$`, oneView)
+	})
+}
+
+func TestHookMendsARestoredPath(t *testing.T) {
+	python := systemPython(t, "venv")
+	eachShell(t, func(w *world, shell shellCase) {
+		w.write(filepath.Join(w.getenv("HOME"), shell.rcFile), shell.rc+shell.hook+"\n")
+		w.run(python, "-m", "venv", "--without-pip", "../tools")
+		w.setenv("VIRTUAL_ENV_DISABLE_PROMPT", "1")
+		for _, dir := range []string{".", "../second"} {
+			w.run("gpuenv", "-C", dir, "sync")
+			w.run("gpuenv", "-C", dir, "allow")
+		}
+		c := w.console(shell.name)
+		c.enter(shell.activateVenv("../tools"))
+		c.enter("cd ../second")
+		c.enter("deactivate")
+		w.match(c.enter("nvcc --version; printenv PATH"), `release 13\.0`, oneView, "!tools/bin")
+
+		c.enter(shell.activateVenv("../tools"))
+		c.enter("cd ..")
+		c.enter("deactivate")
+		w.match(c.enter("printenv PATH"), "/other/bin:", "!/views/", "!tools/bin")
+	})
+}

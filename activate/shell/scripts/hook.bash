@@ -1,6 +1,6 @@
 _gpuenv_hook() {
   local -i previous=$?
-  if [[ -d $PWD ]]; then eval "$(@GPUENV@ hook bash --prompt)"; fi
+  if [[ -d $PWD ]]; then eval "$(GPUENV_SEEN=${_gpuenv_seen-} @GPUENV@ hook bash --prompt)"; fi
   return $previous
 }
 if [[ ${PROMPT_COMMAND[*]-} != *_gpuenv_hook* ]]; then
