@@ -1,5 +1,5 @@
 // Package artifact holds the values that name a downloadable file: its
-// digest, size, path and platform. Packages fetch and store meet here.
+// address, digest, size, path and platform. Packages fetch and store meet here.
 package artifact
 
 import (

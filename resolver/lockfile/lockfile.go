@@ -78,7 +78,7 @@ type Component struct {
 	Toolkit  version.Version // the first CUDA release that held it; zero outside the toolkit
 	Provider Provider
 	Archive  artifact.Archive // zero for FromWheel; Size is 0 where an [[archive]] gives none
-	URL      string           // only for an [[archive]], whose Path is then "archives/<sha256>/<file name>"
+	URL      string           // only for an [[archive]], without its secrets; Path is then "archives/<sha256>/<file name>"
 
 	Static      bool              // the large static libraries are wanted too
 	JITOnly     bool              // nvcc is there for XLA or Numba: only ptxas, nvlink and nvvm are exposed

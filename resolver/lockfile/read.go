@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/BurntSushi/toml"
@@ -63,7 +64,7 @@ type storedComponent struct {
 	Overrides              []string
 }
 
-// Parse reads a lock. Every name, digest and path in the result is safe to make a file path from.
+// Parse reads a lock. Every name, digest and path in the result is safe to make a file path from, and no URL has a secret.
 func Parse(data []byte) (*Lock, error) {
 	if len(data) > maxSize {
 		return nil, damaged(errors.New("it is larger than 4 MiB"))
@@ -105,7 +106,7 @@ func (stored storedLock) check() (*Lock, error) {
 	if err := checkIndex(stored.Index); err != nil {
 		return nil, err
 	}
-	lock := &Lock{Index: stored.Index, IndexFromVariable: stored.IndexFromVariable}
+	lock := &Lock{Index: artifact.NewAddress(stored.Index).String(), IndexFromVariable: stored.IndexFromVariable}
 	for _, s := range stored.Stack {
 		stack, err := s.check()
 		if err != nil {
@@ -135,7 +136,7 @@ func checkIndex(index string) error {
 func (stored storedStack) check() (Stack, error) {
 	s := Stack{
 		Env: stored.Env, MinSM: nvidia.SM(stored.MinSM), MaxSM: nvidia.SM(stored.MaxSM),
-		Demands: stored.Demands, Warnings: stored.Warnings,
+		Demands: publicDemands(stored.Demands), Warnings: stored.Warnings,
 	}
 	err := cmp.Or(
 		manifest.CheckEnvName(stored.Env),
@@ -166,6 +167,21 @@ func (stored storedStack) check() (Stack, error) {
 		s.Components = append(s.Components, component)
 	}
 	return s, nil
+}
+
+// publicDemands takes out the query that release 0.1.0 wrote into the demand for an [[archive]]:
+// "archive NAME VERSION URL DIGEST size=N static=BOOL". The URL may have spaces.
+func publicDemands(demands []string) []string {
+	const wordsBefore, wordsAfter = 3, 3
+	demands = slices.Clone(demands)
+	for i, demand := range demands {
+		words := strings.Split(demand, " ")
+		if end := len(words) - wordsAfter; words[0] == "archive" && end > wordsBefore {
+			public := manifest.PublicURL(strings.Join(words[wordsBefore:end], " "))
+			demands[i] = strings.Join(slices.Replace(words, wordsBefore, end, public), " ")
+		}
+	}
+	return demands
 }
 
 func (stored storedFramework) check() (Framework, error) {
@@ -215,9 +231,10 @@ func (stored storedComponent) check() (c Component, err error) {
 	case c.Provider != FromArchive:
 		return c, fmt.Errorf("the provider %q is neither archive nor wheel", c.Provider)
 	case stored.URL != "":
-		if c.URL, err = manifest.CheckArchiveURL(stored.URL); err != nil {
+		if _, err = manifest.CheckArchiveURL(stored.URL); err != nil {
 			return c, err
 		}
+		c.URL = manifest.PublicURL(stored.URL)
 	}
 	c.Archive = artifact.Archive{Path: stored.Path, Size: stored.Size}
 	return c, cmp.Or(artifact.CheckPath(stored.Path), c.Archive.Digest.UnmarshalText([]byte(stored.SHA256)))

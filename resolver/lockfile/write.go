@@ -6,6 +6,8 @@ import (
 	"strings"
 	"unicode"
 
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/version"
 )
 
@@ -16,7 +18,7 @@ func (l *Lock) Encode() []byte {
 	var w writer
 	w.WriteString("# Written by `gpuenv lock`. Commit this file; do not edit it.\n")
 	w.number("version", formatVersion)
-	w.text("index", l.Index)
+	w.text("index", artifact.NewAddress(l.Index).String())
 	w.flag("index_from_variable", l.IndexFromVariable)
 	for _, s := range l.Stacks {
 		w.stack(s)
@@ -73,7 +75,7 @@ func (w *writer) component(c Component) {
 	w.version("toolkit", c.Toolkit)
 	w.text("provider", string(c.Provider))
 	if c.Provider == FromArchive {
-		w.text("url", c.URL)
+		w.text("url", manifest.PublicURL(c.URL))
 		w.text("path", c.Archive.Path)
 		w.text("sha256", c.Archive.Digest.String())
 		w.number("size", int64(c.Archive.Size))

@@ -45,7 +45,8 @@ func (r *reader) archive(table *node) Archive {
 		case "version":
 			a.Version, _ = parsed(r, n, version.Parse, `write numbers and dots, as in version = "10.3.0.26"`)
 		case "url":
-			a.URL, _ = parsed(r, n, CheckArchiveURL, "write the archive's plain address; credentials go in ~/.netrc")
+			text, _ := parsed(r, n, checkArchiveAddress, "write the address that the archive is downloaded from")
+			a.URL, a.Address = PublicURL(text), artifact.NewAddress(text)
 		case "sha256":
 			a.Digest, _ = parsed(r, n, artifact.ParseDigest, "`sha256sum FILE` prints it")
 		case "size":
@@ -82,14 +83,26 @@ func archiveName(text string) (string, error) {
 	return name, nil
 }
 
-// CheckArchiveURL accepts the address of an archive that gpuenv can unpack and may write into a lock.
+// PublicURL is an archive's URL as a lock holds it: as written, unless it has a secret to leave out.
+func PublicURL(text string) string {
+	if address := artifact.NewAddress(text); address.HasSecret() {
+		return address.String()
+	}
+	return text
+}
+
+// CheckArchiveURL accepts the URL of an archive that gpuenv can unpack, as a lock of any release may hold it.
 func CheckArchiveURL(text string) (string, error) {
-	u, err := url.Parse(text)
-	switch {
-	case err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https":
-		return "", errors.New("this is not an http or https URL")
-	case u.User != nil:
+	if u, err := url.Parse(text); err == nil && u.User != nil {
 		return "", errors.New("the URL holds credentials, which would be committed with the lock")
+	}
+	return checkArchiveAddress(text)
+}
+
+// checkArchiveAddress accepts a login too, which the manifest may hold.
+func checkArchiveAddress(text string) (string, error) {
+	if err := artifact.NewAddress(text).CheckURL(); err != nil {
+		return "", err
 	}
 	file := ArchiveFile(text)
 	endings := []string{".tar.xz", ".tar.gz", ".tgz", ".tar.zst", ".tar", ".zip"}
@@ -101,7 +114,7 @@ func CheckArchiveURL(text string) (string, error) {
 
 // ArchiveFile is the file name at the end of an archive's URL.
 func ArchiveFile(address string) string {
-	u, err := url.Parse(address)
+	u, err := url.Parse(PublicURL(address))
 	if err != nil {
 		return ""
 	}

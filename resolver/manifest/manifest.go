@@ -66,7 +66,8 @@ type Library struct {
 type Archive struct {
 	Name    string
 	Version version.Version
-	URL     string
+	URL     string           // as a lock holds it: without a login or a query
+	Address artifact.Address // the same with them
 	Digest  artifact.Digest
 	Size    artifact.Size // 0 if not given
 	Static  bool

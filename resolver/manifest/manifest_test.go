@@ -86,7 +86,7 @@ func TestMistakes(t *testing.T) {
 		"[source]\nindex = 'ftp://example.com'":               "not an http or https URL",
 		"[env.default.libraries]":                             "top-level tables are the default environment",
 		"[[archive]]\nurl = 'https://example.com/a.zip'":      "has no sha256",
-		"[[archive]]\nurl = 'https://u:p@example.com/a.zip'":  "holds credentials",
+		"[[archive]]\nurl = 'https://u:1/2@a.org/a.zip'":      "where this URL's login ends",
 		"[[archive]]\nurl = 'https://example.com/a.run'":      "does not end in",
 		"a = " + strings.Repeat("[", 100_000):                 "gpuenv.toml",
 		"a = [" + strings.Repeat("1,", 6000) + "]":            "more than 5000 entries",

@@ -1,10 +1,8 @@
 package manifest
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
 	"path"
 	"slices"
 	"strings"
@@ -72,11 +70,8 @@ func (m *Manifest) Env(name string) (Env, error) {
 }
 
 func checkIndex(index string) (string, error) {
-	if !strings.Contains(index, "://") || strings.HasPrefix(index, "file://") {
-		return index, nil
-	}
-	if u, err := url.Parse(index); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return "", errors.New("this is not an http or https URL")
+	if address := artifact.NewAddress(index); address.IsURL() {
+		return index, address.CheckURL()
 	}
 	return index, nil
 }

@@ -1,0 +1,141 @@
+package artifact
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"strings"
+	"unique"
+)
+
+// Address is a URL or a folder. A URL may hold secrets: its login, its query and its fragment.
+// Printing or encoding an Address leaves them out, in every format. The zero value is no address.
+type Address struct {
+	shown string
+	// fmt calls no method of a value in an unexported field, and prints what that value holds.
+	// A handle prints as a pointer, and still compares by its text. It is zero where there is no secret.
+	whole   unique.Handle[string]
+	trusted bool
+}
+
+// NewAddress takes a URL, even a malformed one, or a folder.
+func NewAddress(text string) Address {
+	if !isURL(text) {
+		return Address{shown: strings.TrimPrefix(text, "file://")}
+	}
+	parts := splitURL(text)
+	a := Address{shown: parts.scheme + "://" + parts.place}
+	if a.shown != text {
+		a.whole = unique.Make(text)
+	}
+	// Locks and permissions hold the form that net/url writes.
+	if u, err := url.Parse(a.shown); err == nil {
+		a.shown = u.String()
+	}
+	return a
+}
+
+// NewChannelAddress is NewAddress for a conda channel, whose path may hold a secret too: /t/TOKEN.
+// Elsewhere that is an ordinary path, which a lock must keep.
+func NewChannelAddress(text string) Address {
+	a := NewAddress(text)
+	scheme, place, _ := strings.Cut(a.shown, "://")
+	before, after, hasToken := strings.Cut(place, "/t/")
+	if hasToken {
+		_, channel, _ := strings.Cut(after, "/")
+		a.shown, a.whole = strings.TrimSuffix(scheme+"://"+before+"/"+channel, "/"), unique.Make(text)
+	}
+	return a
+}
+
+func isURL(text string) bool {
+	return strings.Contains(text, "://") && !strings.HasPrefix(text, "file://")
+}
+
+// String is the address without its secrets.
+func (a Address) String() string { return a.shown }
+
+// Format implements fmt.Formatter, so that no verb shows more than String does.
+func (a Address) Format(state fmt.State, verb rune) {
+	fmt.Fprintf(state, fmt.FormatString(state, verb), a.shown)
+}
+
+// MarshalText implements encoding.TextMarshaler, without the secrets.
+func (a Address) MarshalText() ([]byte, error) { return []byte(a.shown), nil }
+
+// IsZero reports whether there is no address.
+func (a Address) IsZero() bool { return a.shown == "" }
+
+// IsURL tells a URL from a folder or a file.
+func (a Address) IsURL() bool { return isURL(a.shown) }
+
+// HasSecret reports whether String leaves something out.
+func (a Address) HasSecret() bool { return a.whole != unique.Handle[string]{} }
+
+// Trusted marks an address as one that the user named or allowed, and not only a project's files.
+func (a Address) Trusted() Address {
+	a.trusted = true
+	return a
+}
+
+// IsTrusted reports whether the user's logins may go to the address over plain http.
+func (a Address) IsTrusted() bool { return a.trusted }
+
+// Join gives the address of a slash-separated path below a. It has a's secrets and trust.
+func (a Address) Join(path string) Address {
+	if !a.IsURL() {
+		a.shown = filepath.Join(a.shown, filepath.FromSlash(path))
+		return a
+	}
+	escaped := (&url.URL{Path: "/" + path}).EscapedPath()
+	a.shown = strings.TrimRight(a.shown, "/") + escaped
+	if a.HasSecret() {
+		parts := splitURL(a.whole.Value())
+		if parts.isAmbiguous {
+			return a // the longer text might pass for a URL that can be read in one way
+		}
+		a.whole = unique.Make(parts.scheme + "://" + parts.login + strings.TrimRight(parts.place, "/") + escaped + parts.tail)
+	}
+	return a
+}
+
+var (
+	errNotHTTP   = errors.New("this is not an http or https URL")
+	errAmbiguous = errors.New("it is unclear where this URL's login ends: in a password or a path, write @ as %40; in a password, write / as %2F, ? as %3F and # as %23")
+)
+
+// CheckURL says why no request can be made to the address. The error holds no secret.
+func (a Address) CheckURL() error {
+	_, err := a.Reveal()
+	return err
+}
+
+// Reveal gives the URL with its secrets. It is for making a request, and only the HTTP layer calls it.
+func (a Address) Reveal() (*url.URL, error) {
+	text := a.shown
+	if a.HasSecret() {
+		text = a.whole.Value()
+	}
+	parts := splitURL(text)
+	if parts.isAmbiguous {
+		return nil, errAmbiguous
+	}
+	u, err := url.Parse(parts.scheme + "://" + parts.place + parts.tail)
+	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		return nil, errNotHTTP // err quotes the URL
+	}
+	if parts.login != "" {
+		user, password, _ := strings.Cut(strings.TrimSuffix(parts.login, "@"), ":")
+		u.User = url.UserPassword(unescape(user), unescape(password))
+	}
+	return u, nil
+}
+
+// unescape takes a text that is not valid percent-encoding as it stands, as people paste passwords unencoded.
+func unescape(text string) string {
+	if plain, err := url.PathUnescape(text); err == nil {
+		return plain
+	}
+	return text
+}
