@@ -18,8 +18,9 @@ import (
 
 // Request asks for one archive.
 type Request struct {
-	Archive   artifact.Archive // its Size may be 0, for unknown
-	Locations []string         // places that should all hold the same bytes
+	Archive   artifact.Archive   // its Size may be 0, for unknown
+	Addresses []artifact.Address // places that should all hold the same bytes
+	Locations []string           // more of them as text, which are trusted and tried first
 	// Part is the file in which a download is gathered, and from which a later one resumes. The
 	// caller makes sure that nobody else writes it, and removes it when the content is safe.
 	Part string
@@ -32,10 +33,11 @@ type Request struct {
 // called again, from the start.
 func (c *Client) Download(ctx context.Context, request Request, consume func(io.Reader) error) error {
 	var missed misses
-	for i, location := range request.Locations {
-		last := i == len(request.Locations)-1
+	locations := append(trusted(request.Locations), request.Addresses...)
+	for i, location := range locations {
+		last := i == len(locations)-1
 		err := c.downloadFrom(ctx, request, location, last, consume)
-		if errors.Is(err, errWrongBytes) && isURL(location) {
+		if errors.Is(err, errWrongBytes) && location.IsURL() {
 			// The fault may lie in the resumed part, or in one transfer.
 			err = c.downloadFrom(ctx, request, location, last, consume)
 		}
@@ -48,7 +50,7 @@ func (c *Client) Download(ctx context.Context, request Request, consume func(io.
 		}
 		missed.add(location, miss.error)
 		if request.Missed != nil && !last {
-			request.Missed(Redact(location), miss.error)
+			request.Missed(location.String(), miss.error)
 		}
 	}
 	return missed.problem(path.Base(request.Archive.Path))
@@ -59,8 +61,8 @@ type sourceError struct{ error }
 
 func (e sourceError) Unwrap() error { return e.error }
 
-func (c *Client) downloadFrom(ctx context.Context, request Request, location string, last bool, consume func(io.Reader) error) error {
-	if !isURL(location) {
+func (c *Client) downloadFrom(ctx context.Context, request Request, location artifact.Address, last bool, consume func(io.Reader) error) error {
+	if !location.IsURL() {
 		file, err := openFile(location)
 		if err != nil {
 			return sourceError{err}
@@ -147,14 +149,14 @@ func (f folderFile) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (c *Client) noteIfDown(location string, err error) {
+func (c *Client) noteIfDown(location artifact.Address, err error) {
 	if cause, ok := errors.AsType[transient](err); ok && !cause.answered {
 		c.down.Store(hostOf(location), err)
 	}
 }
 
-func hostOf(location string) string {
-	if u, err := url.Parse(location); err == nil {
+func hostOf(location artifact.Address) string {
+	if u, err := url.Parse(location.String()); err == nil {
 		return u.Host
 	}
 	return ""

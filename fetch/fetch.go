@@ -11,18 +11,21 @@ import (
 	"io/fs"
 	"net/url"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"syscall"
 	"time"
 
+	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/problem"
 )
 
 // ErrNotFound is the cause where every source answered, and none has the file.
 var ErrNotFound = errors.New("not found")
+
+// ErrForbidden is the cause of an HTTP 403, which object stores also give for a file that they lack.
+var ErrForbidden = errors.New("HTTP 403 Forbidden")
 
 var errOffline = errors.New("gpuenv is offline")
 
@@ -37,6 +40,7 @@ type Client struct {
 	getter getter
 	pause  time.Duration // before the first retry
 	down   sync.Map      // hosts that gave no answer, and are skipped while there is another place to try
+	ailing sync.Map      // hosts that failed every retry of one page, so that the next pages get few
 }
 
 func (c *Client) prepare() {
@@ -46,10 +50,10 @@ func (c *Client) prepare() {
 	})
 }
 
-// Locate gives the location of a slash-separated path in a source.
+// Locate gives the location of a slash-separated path in a source, with the source's secrets. gpuenv uses Address.Join.
 func Locate(source, path string) string {
-	if !isURL(source) {
-		return filepath.Join(filePath(source), filepath.FromSlash(path))
+	if address := artifact.NewAddress(source); !address.IsURL() {
+		return address.Join(path).String()
 	}
 	base, query, hasQuery := strings.Cut(source, "?")
 	location := strings.TrimRight(base, "/") + (&url.URL{Path: "/" + path}).EscapedPath()
@@ -61,28 +65,24 @@ func Locate(source, path string) string {
 
 // Redact removes the user, the password and the query from a URL, even a malformed one.
 func Redact(location string) string {
-	if !isURL(location) {
-		return location
+	if address := artifact.NewAddress(location); address.IsURL() {
+		return address.String()
 	}
-	// A password with an unescaped "#" or "/" can pass for a port.
-	if u, err := url.Parse(location); err == nil && !strings.Contains(u.Fragment, "@") && !strings.HasSuffix(u.Host, ":") {
-		u.User, u.RawQuery, u.Fragment = nil, "", ""
-		return u.String()
-	}
-	scheme, rest, _ := strings.Cut(location, "://")
-	rest, _, _ = strings.Cut(rest[strings.LastIndex(rest, "@")+1:], "?")
-	return scheme + "://" + rest
+	return location
 }
 
-func isURL(location string) bool {
-	return strings.Contains(location, "://") && !strings.HasPrefix(location, "file://")
+// trusted takes locations that are given as text for ones that the user named.
+func trusted(locations []string) []artifact.Address {
+	var addresses []artifact.Address
+	for _, location := range locations {
+		addresses = append(addresses, artifact.NewAddress(location).Trusted())
+	}
+	return addresses
 }
-
-func filePath(location string) string { return strings.TrimPrefix(location, "file://") }
 
 // openFile opens a regular file. O_NONBLOCK keeps a named pipe in its place from hanging gpuenv.
-func openFile(location string) (*os.File, error) {
-	file, err := os.OpenFile(filePath(location), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+func openFile(location artifact.Address) (*os.File, error) {
+	file, err := os.OpenFile(location.String(), os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, folderError(err)
 	}
@@ -106,12 +106,12 @@ func folderError(err error) error {
 
 // misses records why each location failed.
 type misses struct {
-	locations []string
+	locations []artifact.Address
 	causes    []error
 }
 
-func (m *misses) add(location string, cause error) {
-	m.locations, m.causes = append(m.locations, Redact(location)), append(m.causes, cause)
+func (m *misses) add(location artifact.Address, cause error) {
+	m.locations, m.causes = append(m.locations, location), append(m.causes, cause)
 }
 
 func (m *misses) any(kind error) bool {
@@ -130,6 +130,8 @@ func (m *misses) Error() string {
 	switch {
 	case m.any(errWrongBytes):
 		return "its sha256 digest does not match"
+	case m.any(errBadPage):
+		return m.causes[slices.IndexFunc(m.causes, func(cause error) bool { return errors.Is(cause, errBadPage) })].Error()
 	case m.any(errOffline):
 		return errOffline.Error()
 	case m.Is(ErrNotFound):
@@ -144,13 +146,22 @@ func (m *misses) problem(name string) error {
 		err.Detail("%s: %v", location, m.causes[i])
 	}
 	switch {
+	case m.any(errBadPage):
+		err.Status = problem.StatusBadInput
+		return err.Hint("check that the address serves the index's own files, and not a login or error page")
 	case m.any(errWrongBytes):
 		return err.Hint("nothing of it was kept; try again later, or name another copy in GPUENV_MIRROR").
 			Hint("if the publisher really replaced the file, lock it again with `gpuenv lock --upgrade`")
 	case m.any(errOffline):
 		return err.Hint("drop --offline and GPUENV_OFFLINE, or name a folder made by `gpuenv mirror` in GPUENV_MIRROR")
+	case m.any(errUntrusted):
+		return err.Hint("your login goes over plain http only to a source that you named or allowed; if you trust this project's, run `gpuenv allow --sources`")
+	case m.any(errRedirected):
+		return err.Hint("no login follows a redirect to plain http; use an https address, or name the server that it leads to in GPUENV_MIRROR")
 	case m.any(errDenied):
 		return err.Hint("if the server needs a login, put `machine HOST login USER password SECRET` in ~/.netrc")
+	case m.any(errBadURL):
+		return err.Hint("correct the address, in its GPUENV_ variable or in gpuenv.toml")
 	case m.Is(ErrNotFound):
 		return err.Hint("check the addresses above, or name a source that has the file in GPUENV_MIRROR")
 	}

@@ -6,19 +6,31 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
+
+	"gpuenv/resolver/artifact"
 )
 
 // getter is all that gpuenv asks of an HTTP library: one request, from an offset, that
 // fails when the server is silent for too long. Retries and hashing are built on it.
 type getter interface {
-	get(ctx context.Context, location string, offset int64, stall time.Duration) (*response, error)
+	get(ctx context.Context, q query) (*response, error)
+}
+
+// query is one request.
+type query struct {
+	location artifact.Address
+	offset   int64
+	stall    time.Duration
+	header   http.Header
 }
 
 // response is a file from some offset on.
@@ -26,12 +38,15 @@ type response struct {
 	io.ReadCloser
 	offset int64 // never more than was asked for; 0 from a server that ignores ranges
 	total  int64 // the size of the whole file; -1 if unknown
+	header http.Header
 }
 
 var (
-	errDenied   = errors.New("access denied")
-	errPastEnd  = errors.New("the file is shorter than the part already downloaded")
-	errBadRange = errors.New("the server sent another range than was asked for")
+	errBadURL      = errors.New("bad address")
+	errNotModified = errors.New("HTTP 304 Not Modified")
+	errDenied      = errors.New("access denied")
+	errPastEnd     = errors.New("the file is shorter than the part already downloaded")
+	errBadRange    = errors.New("the server sent another range than was asked for")
 )
 
 // transient marks a failure that may heal.
@@ -60,17 +75,18 @@ func newHTTPGetter() *httpGetter {
 	}}
 }
 
-func (g *httpGetter) get(ctx context.Context, location string, offset int64, stall time.Duration) (*response, error) {
-	target, err := url.Parse(location)
-	if err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" {
-		return nil, errors.New("not a valid http or https URL")
+func (g *httpGetter) get(ctx context.Context, q query) (*response, error) {
+	target, err := q.location.Reveal()
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errBadURL, err)
 	}
-	signer := signer{g, *target}
+	signer := &signer{httpGetter: g, first: *target, isTrusted: q.location.IsTrusted()}
 	target.User = nil // left in, net/http would pass it on to subdomains and other ports
-	watch := newWatchdog(ctx, stall)
+	watch := newWatchdog(ctx, q.stall)
 	request := (&http.Request{Method: http.MethodGet, URL: target, Header: http.Header{"User-Agent": {"gpuenv"}}}).WithContext(watch.ctx)
-	if offset > 0 {
-		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
+	maps.Copy(request.Header, q.header)
+	if q.offset > 0 {
+		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", q.offset))
 	}
 	answer, err := (&http.Client{Transport: signer, CheckRedirect: checkRedirect}).Do(request)
 	if err != nil {
@@ -78,12 +94,15 @@ func (g *httpGetter) get(ctx context.Context, location string, offset int64, sta
 		return nil, watch.explain(err)
 	}
 	watch.body = answer.Body
-	file, err := interpret(answer, offset)
+	file, err := interpret(answer, q.offset)
+	if errors.Is(err, errDenied) && signer.withheld != nil {
+		err = fmt.Errorf("%w, and %w", err, signer.withheld)
+	}
 	if err != nil {
 		watch.Close()
 		return nil, err
 	}
-	file.ReadCloser = watch
+	file.ReadCloser, file.header = watch, answer.Header
 	return file, nil
 }
 
@@ -109,7 +128,11 @@ func interpret(answer *http.Response, offset int64) (*response, error) {
 		return nil, errPastEnd
 	case code == http.StatusNotFound || code == http.StatusGone:
 		return nil, fmt.Errorf("%w (HTTP %d)", ErrNotFound, code)
-	case code == http.StatusUnauthorized || code == http.StatusForbidden:
+	case code == http.StatusNotModified:
+		return nil, errNotModified
+	case code == http.StatusForbidden:
+		return nil, fmt.Errorf("%w (%w)", errDenied, ErrForbidden)
+	case code == http.StatusUnauthorized:
 		return nil, fmt.Errorf("%w (%s)", errDenied, status)
 	case code == http.StatusRequestTimeout || code == http.StatusTooManyRequests || code >= 500:
 		return nil, transient{error: errors.New(status), after: retryAfter(answer.Header.Get("Retry-After")), answered: true}
@@ -139,25 +162,6 @@ func checkRedirect(next *http.Request, via []*http.Request) error {
 	}
 	next.Header.Del("Referer") // its query may hold a token
 	return nil
-}
-
-// signer adds to each request, redirected ones too, only the login of that request's own host.
-type signer struct {
-	*httpGetter
-	first url.URL
-}
-
-func (s signer) RoundTrip(request *http.Request) (*http.Response, error) {
-	login := s.logins()[strings.ToLower(request.URL.Hostname())]
-	if s.first.User != nil && strings.EqualFold(s.first.Host, request.URL.Host) {
-		login = s.first.User
-	}
-	if login != nil {
-		request = request.Clone(request.Context())
-		password, _ := login.Password()
-		request.SetBasicAuth(login.Username(), password)
-	}
-	return s.transport.RoundTrip(request)
 }
 
 // watchdog cancels a request whose server stays silent, whether before the headers or in the body.
@@ -213,7 +217,17 @@ func (w *watchdog) explain(err error) error {
 	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
 		err = errCut
 	}
-	return transient{error: err, answered: w.body != nil}
+	return transient{error: withoutQuotedURLs(err), answered: w.body != nil}
+}
+
+var quotedURL = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"(?:[^"\\]|\\.)*[/?@](?:[^"\\]|\\.)*"`) })
+
+// withoutQuotedURLs guards against net/http's habit of quoting what it cannot parse, such as a redirect to a signed URL.
+func withoutQuotedURLs(err error) error {
+	if text := quotedURL().ReplaceAllString(err.Error(), `"..."`); text != err.Error() {
+		return errors.New(text)
+	}
+	return err
 }
 
 var errCut = errors.New("the connection was cut")

@@ -4,20 +4,25 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"regexp"
 	"slices"
 	"sync"
-	"time"
 
 	"gpuenv/resolver/artifact"
 )
 
-const (
-	smallStall   = 5 * time.Second
-	maxIndexPage = artifact.Size(8e6)
-)
+const maxIndexPage = artifact.Size(8e6)
+
+// ErrEmptyListing is the cause where a server gave a page that names no manifest: an empty folder, or a login page.
+// It is also ErrNotFound.
+var ErrEmptyListing error = emptyListing{}
+
+type emptyListing struct{}
+
+func (emptyListing) Error() string { return "not found: the page lists no manifest" }
+
+func (emptyListing) Unwrap() error { return ErrNotFound }
 
 var (
 	manifestName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^redistrib_[\w.+-]+\.json$`) })
@@ -26,29 +31,26 @@ var (
 	})
 )
 
-// ReadFile reads a small file from the first source that has it. It gives up on a silent host after 5 s.
-func (c *Client) ReadFile(ctx context.Context, sources []string, path string, limit artifact.Size) ([]byte, error) {
-	return firstOf(ctx, sources, path, func(location string) ([]byte, error) { return c.readSmall(ctx, location, limit) })
-}
-
-// Manifests lists the redistrib_*.json names in <product>/redist of the first source that has any, sorted as text.
+// Manifests is ListManifests for the first that has any, of sources that the user named.
 func (c *Client) Manifests(ctx context.Context, sources []string, product string) ([]string, error) {
-	return firstOf(ctx, sources, product+"/redist/", func(location string) ([]string, error) {
-		names, err := c.list(ctx, location)
-		names = slices.DeleteFunc(names, func(name string) bool { return !manifestName().MatchString(name) })
-		if err == nil && len(names) == 0 {
-			err = fmt.Errorf("%w: it lists no manifest", ErrNotFound)
-		}
-		slices.Sort(names)
-		return slices.Compact(names), err
+	return firstOf(ctx, trusted(sources), product+"/redist/", func(folder artifact.Address, last bool) ([]string, error) {
+		return c.manifestsIn(ctx, folder, last)
 	})
 }
 
-func firstOf[T any](ctx context.Context, sources []string, path string, read func(location string) (T, error)) (none T, _ error) {
+// ListManifests lists the redistrib_*.json names in <product>/redist of a source, sorted as text.
+// A busy server is waited for longer if it is the last source that the caller has.
+func (c *Client) ListManifests(ctx context.Context, source artifact.Address, product string, last bool) ([]string, error) {
+	return firstOf(ctx, []artifact.Address{source}, product+"/redist/", func(folder artifact.Address, _ bool) ([]string, error) {
+		return c.manifestsIn(ctx, folder, last)
+	})
+}
+
+func firstOf[T any](ctx context.Context, sources []artifact.Address, path string, read func(location artifact.Address, last bool) (T, error)) (none T, _ error) {
 	var missed misses
-	for _, source := range sources {
-		location := Locate(source, path)
-		value, err := read(location)
+	for i, source := range sources {
+		location := source.Join(path)
+		value, err := read(location, i == len(sources)-1)
 		if err == nil {
 			return value, nil
 		}
@@ -56,7 +58,7 @@ func firstOf[T any](ctx context.Context, sources []string, path string, read fun
 			return none, ctx.Err()
 		}
 		// A folder that is not there, such as an unmounted disk, says nothing about its files.
-		if _, absent := os.Stat(filePath(source)); !isURL(source) && absent != nil {
+		if _, absent := os.Stat(source.String()); !source.IsURL() && absent != nil {
 			location, err = source, errors.New("the folder does not exist or cannot be read")
 		}
 		missed.add(location, err)
@@ -64,60 +66,38 @@ func firstOf[T any](ctx context.Context, sources []string, path string, read fun
 	return none, missed.problem(path)
 }
 
-func (c *Client) list(ctx context.Context, folder string) (names []string, _ error) {
-	if !isURL(folder) {
-		entries, err := os.ReadDir(folder)
+func (c *Client) manifestsIn(ctx context.Context, folder artifact.Address, last bool) ([]string, error) {
+	names, err := c.list(ctx, folder, last)
+	names = slices.DeleteFunc(names, func(name string) bool { return !manifestName().MatchString(name) })
+	switch {
+	case err != nil:
+		return nil, err
+	case len(names) == 0 && folder.IsURL():
+		return nil, ErrEmptyListing
+	case len(names) == 0:
+		return nil, fmt.Errorf("%w: it lists no manifest", ErrNotFound)
+	}
+	slices.Sort(names)
+	return slices.Compact(names), nil
+}
+
+func (c *Client) list(ctx context.Context, folder artifact.Address, last bool) (names []string, _ error) {
+	if !folder.IsURL() {
+		entries, err := os.ReadDir(folder.String())
 		for _, entry := range entries {
 			names = append(names, entry.Name())
 		}
 		return names, folderError(err)
 	}
-	page, err := c.readSmall(ctx, folder, maxIndexPage)
+	page, err := c.readPage(ctx, folder, maxIndexPage, Page{}, last)
 	if errors.Is(err, ErrNotFound) || errors.Is(err, errDenied) { // object stores list no folders
-		page, err = c.readSmall(ctx, Locate(folder, "index.html"), maxIndexPage)
+		first := err
+		if page, err = c.readPage(ctx, folder.Join("index.html"), maxIndexPage, Page{}, last); errors.Is(err, ErrNotFound) {
+			err = first // a folder that is denied may well have files
+		}
 	}
-	for _, match := range linkedName().FindAllSubmatch(page, -1) {
+	for _, match := range linkedName().FindAllSubmatch(page.Data, -1) {
 		names = append(names, string(match[1]))
 	}
 	return names, err
-}
-
-func (c *Client) readSmall(ctx context.Context, location string, limit artifact.Size) ([]byte, error) {
-	if !isURL(location) {
-		file, err := openFile(location)
-		if err != nil {
-			return nil, err
-		}
-		return readAtMost(file, limit)
-	}
-	if c.Offline {
-		return nil, errOffline
-	}
-	c.prepare()
-	if cause, down := c.down.Load(hostOf(location)); down {
-		return nil, cause.(error)
-	}
-	patience := patience{left: 2, pause: c.pause, longest: smallStall}
-	for {
-		var data []byte
-		file, err := c.getter.get(ctx, location, 0, max(c.Stall, smallStall))
-		if err == nil {
-			if data, err = readAtMost(file, limit); err == nil {
-				return data, nil
-			}
-		}
-		if err := patience.retry(ctx, err); err != nil {
-			c.noteIfDown(location, err)
-			return nil, err
-		}
-	}
-}
-
-func readAtMost(file io.ReadCloser, limit artifact.Size) ([]byte, error) {
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
-	if len(data) > int(limit) {
-		return nil, fmt.Errorf("larger than the limit of %v", limit)
-	}
-	return data, err
 }

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"sync"
-	"time"
 
 	"gpuenv/resolver/artifact"
 )
@@ -89,12 +88,9 @@ func (p *part) close() int64 {
 }
 
 // fill completes the part from one URL, resuming after each failure that may heal.
-func (c *Client) fill(ctx context.Context, p *part, location string, last bool) error {
+func (c *Client) fill(ctx context.Context, p *part, location artifact.Address, last bool) error {
 	c.prepare()
-	fresh := patience{left: 3, pause: c.pause, longest: 5 * time.Second}
-	if last {
-		fresh.left, fresh.longest = 6, 2*time.Minute
-	}
+	fresh := c.patienceFor(last)
 	patience, ranges := fresh, true
 	for p.want == 0 || p.size < p.want {
 		before := p.size
@@ -118,12 +114,12 @@ func (c *Client) fill(ctx context.Context, p *part, location string, last bool) 
 }
 
 // extend makes one request. It sends no HEAD, which some servers refuse.
-func (c *Client) extend(ctx context.Context, p *part, location string, ranges bool) error {
+func (c *Client) extend(ctx context.Context, p *part, location artifact.Address, ranges bool) error {
 	var offset int64
 	if ranges {
 		offset = p.size
 	}
-	file, err := c.getter.get(ctx, location, offset, cmp.Or(c.Stall, defaultStall))
+	file, err := c.getter.get(ctx, query{location: location, offset: offset, stall: cmp.Or(c.Stall, defaultStall)})
 	if err != nil {
 		return err
 	}

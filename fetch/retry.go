@@ -14,6 +14,14 @@ type patience struct {
 	longest time.Duration // the longest Retry-After that is honoured
 }
 
+// patienceFor gives more to the last location, as nothing comes after it.
+func (c *Client) patienceFor(last bool) patience {
+	if last {
+		return patience{left: 6, pause: c.pause, longest: 2 * time.Minute}
+	}
+	return patience{left: 3, pause: c.pause, longest: 5 * time.Second}
+}
+
 // retry waits and returns nil if the failure is worth another try, and else the error to report.
 func (p *patience) retry(ctx context.Context, err error) error {
 	cause, heals := errors.AsType[transient](err)
