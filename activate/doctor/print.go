@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode"
 
 	"gpuenv/activate/report"
 )
@@ -70,7 +69,7 @@ func (r *Report) Print(w io.Writer, level report.Level) error {
 	var text strings.Builder
 	text.WriteString(r.Verdict + "\n")
 	for _, f := range r.Findings {
-		fmt.Fprintf(&text, "\n%s[%s]: %s\n", f.Severity, f.Kind, f.Summary)
+		fmt.Fprintf(&text, "\n%s[%s]: %s\n", f.Severity, f.Kind, report.Line(f.Summary))
 		writeTree(&text, f.Evidence)
 		fmt.Fprintf(&text, "  fix: %s\n", strings.ReplaceAll(f.Fix, "\n", "\n    "))
 	}
@@ -135,18 +134,12 @@ func writeTree(text *strings.Builder, lines []string) {
 		if last {
 			fork = "└─ "
 		}
-		text.WriteString("  " + trunk + fork + strings.TrimSpace(line) + "\n")
+		text.WriteString("  " + trunk + fork + report.Line(strings.TrimSpace(line)) + "\n")
 	}
 }
 
-// writePlain keeps a log's or a file name's control characters away from the terminal.
 func writePlain(w io.Writer, text string) error {
-	_, err := io.WriteString(w, strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) && r != '\n' {
-			return '?'
-		}
-		return r
-	}, text))
+	_, err := io.WriteString(report.Writer(w), text)
 	return err
 }
 
@@ -162,9 +155,9 @@ func (a *Answer) Print(w io.Writer) error {
 	var text strings.Builder
 	var lines []string
 	if a.Winner == nil {
-		text.WriteString(a.Name + " is not found\n")
+		text.WriteString(report.Line(a.Name) + " is not found\n")
 	} else {
-		fmt.Fprintln(&text, a.Winner)
+		fmt.Fprintln(&text, report.Line(a.Winner.String()))
 		lines = append(lines, "wins by "+a.Winner.Reason)
 	}
 	lines = append(lines, "asked for by "+cmp.Or(a.AskedBy, "a program with no run path"))
