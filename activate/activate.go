@@ -101,7 +101,7 @@ func Prepare(ctx context.Context, p *project.Project, options Options) (*Result,
 	}
 	messages{warnings: plan.pythonWarnings}.sayOnce(p.Settings.Report)
 	if len(plan.downloads) > 0 {
-		listings, err := download.NewPlan(p.Settings, s, p.Origin(lock), archives).Run(ctx)
+		listings, err := download.PlanFor(p, s, lock, archives).Run(ctx)
 		if err != nil {
 			return nil, err
 		}

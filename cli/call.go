@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"os"
 	"os/signal"
@@ -25,7 +26,8 @@ type call struct {
 	commandLine
 	options  *cli.Context
 	settings project.Settings
-	out      io.Writer // for data; everything else goes to settings.Report
+	out      io.Writer // stdout for people, made safe for a terminal; messages go to settings.Report
+	data     io.Writer // stdout for programs, exact
 }
 
 func newCall(options *cli.Context, line commandLine) (*call, error) {
@@ -49,7 +51,7 @@ func newCall(options *cli.Context, line commandLine) (*call, error) {
 	} else if options.Bool("verbose") {
 		settings.Report.Level = report.Verbose
 	}
-	return &call{commandLine: line, options: options, settings: settings, out: os.Stdout}, nil
+	return &call{commandLine: line, options: options, settings: settings, out: report.Writer(os.Stdout), data: os.Stdout}, nil
 }
 
 // selectedEnv is the named environment that a command acts on: that of -e, else the one that is active in the same project.
@@ -74,10 +76,16 @@ func interruptible() (context.Context, context.CancelFunc) {
 	return signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 }
 
+func (c *call) printLines(lines ...string) {
+	for _, line := range lines {
+		fmt.Fprintln(c.out, report.Line(line))
+	}
+}
+
 func (c *call) wantsJSON() bool { return c.options.Bool("json") }
 
 func (c *call) printJSON(value any) error {
-	encoder := json.NewEncoder(c.out)
+	encoder := json.NewEncoder(c.data)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"gpuenv/activate/report"
 	"gpuenv/resolver/problem"
 )
 
@@ -59,7 +60,7 @@ func Main(args []string) int {
 		fmt.Fprintln(os.Stderr, "gpuenv: interrupted; run the command again to finish")
 		return 130
 	}
-	fmt.Fprint(os.Stderr, "gpuenv: "+problem.Explain(err))
+	report.Failure(os.Stderr, err)
 	return int(problem.StatusOf(err))
 }
 

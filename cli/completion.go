@@ -49,7 +49,7 @@ func printCompletion(c *call) error {
 	}
 	script, err := completionScripts.ReadFile("completions/gpuenv." + string(name))
 	if err == nil {
-		_, err = c.out.Write(script)
+		_, err = c.data.Write(script)
 	}
 	return err
 }

@@ -68,7 +68,7 @@ func runDoctor(c *call) error {
 func doctorRequest(c *call) (doctor.Request, error) {
 	request := doctor.Request{
 		Settings: c.settings, Env: environ.Parse(os.Environ()),
-		Files: c.args, PID: c.options.Int("pid"), Command: c.rest, Output: c.out,
+		Files: c.args, PID: c.options.Int("pid"), Command: c.rest, Output: c.data,
 	}
 	if c.wantsJSON() {
 		request.Output = os.Stderr

@@ -46,7 +46,7 @@ func runEnv(c *call) error {
 		return err
 	}
 	if !asJSON {
-		_, err := io.WriteString(c.out, cmp.Or(syntax, shell.Bash).Script(now, next))
+		_, err := io.WriteString(c.data, cmp.Or(syntax, shell.Bash).Script(now, next))
 		return err
 	}
 	values := map[string]*string{}

@@ -69,7 +69,7 @@ func runExport(c *call) error {
 	}
 	ctx, stop := interruptible()
 	defer stop()
-	return format.Export(ctx, p, options, c.out)
+	return format.Export(ctx, p, options, c.data)
 }
 
 func chosenFormat(c *call) (export.Format, error) {

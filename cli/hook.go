@@ -42,13 +42,13 @@ func runHook(c *call) error {
 			atPrompt = activate.Follow
 		}
 		if next, changed := atPrompt(c.settings, now); changed {
-			_, err = io.WriteString(c.out, syntax.Script(now, next))
+			_, err = io.WriteString(c.data, syntax.Script(now, next))
 		}
 		return err
 	}
 	self, err := os.Executable()
 	if err == nil {
-		_, err = io.WriteString(c.out, syntax.Hook(self))
+		_, err = io.WriteString(c.data, syntax.Hook(self))
 	}
 	return err
 }

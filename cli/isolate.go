@@ -2,10 +2,10 @@ package cli
 
 import (
 	"cmp"
-	"fmt"
 	"os"
 
 	"gpuenv/activate/isolate"
+	"gpuenv/activate/report"
 	"gpuenv/resolver/problem"
 )
 
@@ -14,7 +14,7 @@ import (
 func init() {
 	if isolate.Resuming(os.Args) {
 		status, err := isolate.Resume(os.Args)
-		fmt.Fprint(os.Stderr, "gpuenv: "+problem.Explain(err))
+		report.Failure(os.Stderr, err)
 		os.Exit(cmp.Or(status, int(problem.StatusOf(err))))
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"gpuenv/activate/host"
 	"gpuenv/activate/project"
+	"gpuenv/activate/report"
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/nvidia"
@@ -87,7 +88,7 @@ func runList(c *call) error {
 	}
 	fmt.Fprintln(c.out, strings.TrimSuffix(fmt.Sprintf("%s on %s: %s", stack.Env, stack.Platform, stack.Machines()), ": "))
 	for _, f := range stack.Frameworks {
-		fmt.Fprintln(c.out, " ", f)
+		fmt.Fprintln(c.out, " ", report.Line(f.String()))
 	}
 	table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "\nLIBRARY\tVERSION\tCUDA\tDOWNLOAD\tNEEDED BY")
@@ -98,11 +99,12 @@ func runList(c *call) error {
 		} else if component.Archive.Size == 0 {
 			download = "unknown"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", component.Name, component.Version, majorText(component.CUDA), download, strings.Join(component.NeededBy, ", "))
+		users := report.Line(strings.Join(component.NeededBy, ", "))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", component.Name, component.Version, majorText(component.CUDA), download, users)
 	}
 	err = table.Flush()
 	for _, warning := range stack.Warnings {
-		c.settings.Report.Warn("%s", warning)
+		c.settings.Report.Warn("%s", report.Line(warning))
 	}
 	return err
 }

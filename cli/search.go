@@ -9,6 +9,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"gpuenv/activate/project"
+	"gpuenv/activate/report"
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/catalog"
 	"gpuenv/resolver/frameworks"
@@ -90,7 +91,7 @@ func printReleases(c *call, releases []foundRelease) error {
 			cuda = strings.Trim(fmt.Sprint(r.Toolkits), "[]")
 		}
 		if r.Unusable != "" {
-			download = "cannot be locked: " + r.Unusable
+			download = "cannot be locked: " + report.Line(r.Unusable)
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", r.Name, r.Version, cuda, download)
 	}

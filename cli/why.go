@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -64,16 +63,16 @@ func runWhy(c *call) error {
 	}
 	for _, use := range request.Found.Uses {
 		if framework >= 0 && use.Package == name {
-			fmt.Fprintf(c.out, "%s\n  %s: asks for %s %s\n", stack.Frameworks[framework], use.At, name, use.Asked)
+			c.printLines(stack.Frameworks[framework].String(), fmt.Sprintf("  %s: asks for %s %s", use.At, name, use.Asked))
 		}
 	}
 	for _, e := range explanations {
-		fmt.Fprint(c.out, e.text(stack))
+		c.printLines(e.lines(stack)...)
 	}
 	return nil
 }
 
-func (e explanation) text(stack *lockfile.Stack) string {
+func (e explanation) lines(stack *lockfile.Stack) []string {
 	head := e.Name + " " + e.Version.String()
 	if e.CUDA != "" {
 		head += " for CUDA " + e.CUDA
@@ -94,7 +93,7 @@ func (e explanation) text(stack *lockfile.Stack) string {
 	if len(e.Bounds) == 0 {
 		lines = append(lines, "  nothing bounds its version; `gpuenv lock --upgrade "+e.Name+"` chooses it anew")
 	}
-	return strings.Join(lines, "\n") + "\n"
+	return lines
 }
 
 // chainOf follows a user up to the framework or the file that starts the chain.

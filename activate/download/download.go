@@ -37,17 +37,23 @@ type Plan struct {
 
 	settings project.Settings
 	store    *store.Store
-	origin   string
+	from     project.Addresses
 	wanted   []lockfile.Component
 	again    bool // what the store seems to have is damaged
 }
 
-// NewPlan looks for the components' archives in s. Origin is the URL or folder of the lock's index, or "" if only
-// the mirrors are known. Components that come from wheels are passed over.
+// PlanFor looks in s for the archives of some of a lock's components. Those that come from wheels are passed over.
+func PlanFor(p *project.Project, s *store.Store, lock *lockfile.Lock, wanted []lockfile.Component) *Plan {
+	plan := &Plan{settings: p.Settings, store: s, from: p.Addresses(lock), wanted: wanted}
+	plan.survey()
+	return plan
+}
+
+// NewPlan is PlanFor without the lock. Origin is the URL or folder of its index, or "" if only the mirrors are known.
 func NewPlan(settings project.Settings, s *store.Store, origin string, wanted []lockfile.Component) *Plan {
-	p := &Plan{settings: settings, store: s, origin: origin, wanted: wanted}
-	p.survey()
-	return p
+	plan := &Plan{settings: settings, store: s, from: project.AddressesOf(settings, artifact.NewAddress(origin)), wanted: wanted}
+	plan.survey()
+	return plan
 }
 
 func (p *Plan) survey() []*store.Listing {
@@ -98,7 +104,7 @@ func (p *Plan) Run(ctx context.Context) ([]*store.Listing, error) {
 	if err := p.store.Keep(ctx, archives...); err != nil {
 		return nil, err
 	}
-	// Until Keep, a gc could take what NewPlan found.
+	// Until Keep, a gc could take what the plan found.
 	if listings := p.survey(); len(p.Missing) == 0 {
 		return listings, nil
 	}
@@ -113,7 +119,7 @@ func (p *Plan) Run(ctx context.Context) ([]*store.Listing, error) {
 }
 
 func (p *Plan) download(ctx context.Context) error {
-	batch, err := transfer.NewBatch(p.settings, p.origin, p.Missing)
+	batch, err := transfer.NewBatch(p.settings, p.from, p.Missing)
 	if err != nil {
 		return err
 	}
@@ -157,7 +163,8 @@ func (p *Plan) add(ctx context.Context, job *transfer.Job) error {
 		})
 	})
 	if err == nil {
-		return intake.Commit(ctx, store.Source{Origin: fetch.Redact(p.origin), URL: fetch.Redact(job.URL), Path: job.Archive.Path, Size: job.Archive.Size})
+		source := store.Source{Origin: p.from.Index.String(), URL: p.from.Archive(job.Component).String(), Path: job.Archive.Path, Size: job.Archive.Size}
+		return intake.Commit(ctx, source)
 	}
 	if problem.StatusOf(err) == problem.StatusBadInput {
 		os.Remove(claim.Part)

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"gpuenv/activate/project"
-	"gpuenv/fetch"
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/store"
@@ -18,11 +17,8 @@ func Repair(ctx context.Context, settings project.Settings, s *store.Store, verd
 		return 0, err
 	}
 	for _, listing := range verdict.Lost {
-		origin := listing.Source.Origin
-		if settings.Index != "" && fetch.Redact(settings.Index) == origin {
-			origin = settings.Index // with its credentials
-		}
-		plan := &Plan{Missing: []lockfile.Component{componentOf(listing)}, settings: settings, store: s, origin: origin, again: true}
+		from := project.AddressesOf(settings, artifact.NewAddress(listing.Source.Origin))
+		plan := &Plan{Missing: []lockfile.Component{componentOf(listing)}, settings: settings, store: s, from: from, again: true}
 		if err := plan.download(ctx); ctx.Err() != nil {
 			return 0, ctx.Err()
 		} else if err != nil {

@@ -10,7 +10,6 @@ import (
 	"unicode"
 
 	"gpuenv/activate/pyenv"
-	"gpuenv/fetch"
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/problem"
 )
@@ -59,12 +58,12 @@ func kernel(ctx context.Context, r request) ([]byte, error) {
 // settingsAsEnv repeats the GPUENV_ variables, less any credentials, as a hub starts kernels with almost none.
 func (r request) settingsAsEnv() map[string]string {
 	var mirrors []string
-	for _, mirror := range r.Settings.Mirrors {
-		mirrors = append(mirrors, fetch.Redact(mirror))
+	for _, mirror := range r.Settings.MirrorAddresses() {
+		mirrors = append(mirrors, mirror.String())
 	}
 	env := map[string]string{}
 	for name, value := range map[string]string{
-		"GPUENV_HOME": r.Settings.Home, "GPUENV_INDEX": fetch.Redact(r.Settings.Index),
+		"GPUENV_HOME": r.Settings.Home, "GPUENV_INDEX": r.Settings.IndexAddress().String(),
 		"GPUENV_MIRROR": strings.Join(mirrors, ","), "GPUENV_SHARED": strings.Join(r.Settings.Shared, ":"),
 	} {
 		if value != "" {

@@ -51,7 +51,6 @@ func Write(ctx context.Context, p *project.Project, lock *lockfile.Lock, options
 }
 
 func write(ctx context.Context, p *project.Project, lock *lockfile.Lock, options Options) (Result, error) {
-	origin := p.Origin(lock)
 	folder, err := claim(options.Folder)
 	if err != nil {
 		return Result{}, err
@@ -63,7 +62,7 @@ func write(ctx context.Context, p *project.Project, lock *lockfile.Lock, options
 	}
 	missing := slices.DeleteFunc(archivesOf(lock), w.findCopy)
 	if len(missing) > 0 {
-		err = w.fetch(ctx, p.Settings, origin, missing)
+		err = w.fetch(ctx, p.Settings, p.Addresses(lock), missing)
 	}
 	// What did arrive is listed even after a failure, so that the next run keeps it.
 	err = cmp.Or(err, w.index.save(w.copies))
@@ -130,8 +129,8 @@ func (w *writer) findCopy(c lockfile.Component) bool {
 	return true
 }
 
-func (w *writer) fetch(ctx context.Context, settings project.Settings, origin string, missing []lockfile.Component) error {
-	batch, err := transfer.NewBatch(settings, origin, missing)
+func (w *writer) fetch(ctx context.Context, settings project.Settings, from project.Addresses, missing []lockfile.Component) error {
+	batch, err := transfer.NewBatch(settings, from, missing)
 	if err != nil {
 		return err
 	}

@@ -108,7 +108,7 @@ func (p *Project) staleness(lock *lockfile.Lock, requests []resolver.Request) []
 			reasons = append(reasons, fmt.Sprintf("gone: environment %s on %s", stack.Env, stack.Platform))
 		}
 	}
-	if written := p.recorded(source{location: p.locate(p.Manifest.Index)}); !lock.IndexFromVariable && written != lock.Index {
+	if written := p.recorded(p.ownSource(p.Manifest.Index)); !lock.IndexFromVariable && written != lock.Index {
 		reasons = append(reasons, "changed: [source] index")
 	}
 	return reasons

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"gpuenv/activate/report"
+	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/problem"
 )
 
@@ -14,8 +15,8 @@ type Settings struct {
 	Dir     string   // where the command was started, after -C
 	Env     string   // the named environment
 	Home    string   // GPUENV_HOME
-	Index   string   // GPUENV_INDEX: a URL or a folder
-	Mirrors []string // GPUENV_MIRROR: URLs and folders
+	Index   string   // GPUENV_INDEX, with any secret: use IndexAddress
+	Mirrors []string // GPUENV_MIRROR, likewise: use MirrorAddresses
 	Shared  []string // GPUENV_SHARED
 	Offline bool
 	Report  *report.Reporter
@@ -36,8 +37,8 @@ func ReadSettings() (Settings, error) {
 		s.Home = filepath.Join(data, "gpuenv")
 	}
 	s.Home = location(s.Home)
-	s.Mirrors = locations(os.Getenv("GPUENV_MIRROR"), ",")
-	s.Shared = locations(os.Getenv("GPUENV_SHARED"), ":")
+	s.Mirrors = locations(artifact.SplitAddresses(os.Getenv("GPUENV_MIRROR"), isPresent))
+	s.Shared = locations(strings.Split(os.Getenv("GPUENV_SHARED"), ":"))
 	switch strings.ToLower(strings.TrimSpace(os.Getenv("GPUENV_OFFLINE"))) {
 	case "", "0", "false", "no", "off":
 	default:
@@ -46,9 +47,26 @@ func ReadSettings() (Settings, error) {
 	return s, nil
 }
 
-func locations(list, separator string) []string {
+// IndexAddress is the index that the user named, or the zero Address.
+func (s Settings) IndexAddress() artifact.Address { return artifact.NewAddress(s.Index).Trusted() }
+
+// MirrorAddresses are the mirrors that the user named.
+func (s Settings) MirrorAddresses() []artifact.Address {
+	var mirrors []artifact.Address
+	for _, mirror := range s.Mirrors {
+		mirrors = append(mirrors, artifact.NewAddress(mirror).Trusted())
+	}
+	return mirrors
+}
+
+func isPresent(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func locations(list []string) []string {
 	var all []string
-	for item := range strings.SplitSeq(list, separator) {
+	for _, item := range list {
 		if item = location(item); item != "" {
 			all = append(all, item)
 		}

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"gpuenv/activate/pyenv"
-	"gpuenv/fetch"
 	"gpuenv/resolver"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/manifest"
@@ -46,16 +45,16 @@ func (p *Project) solveSome(ctx context.Context, upgrade resolver.Upgrade, keepI
 		return stays
 	})
 	from := p.namedSource()
-	if keepIndex && from.location == "" && before.IndexFromVariable {
+	if keepIndex && from.address.IsZero() && before.IndexFromVariable {
 		if before.Index == lockfile.LocalIndex {
 			return lockChange{}, problem.BadInput("%s was made from an index folder outside the project, whose path it does not record", lockfile.Name).
 				Hint("name that folder again in GPUENV_INDEX, or run `gpuenv lock` to use NVIDIA's releases instead")
 		}
-		from = source{p.locate(before.Index), true}
+		from = source{p.ownSource(before.Index).address, true}
 	}
 	change := lockChange{before: before, after: &lockfile.Lock{Index: p.recorded(from)}}
 	// The variable may only add credentials to what the manifest says, and that must not change the lock.
-	change.after.IndexFromVariable = from.fromVariable && change.after.Index != p.recorded(source{location: p.locate(p.Manifest.Index)})
+	change.after.IndexFromVariable = from.fromVariable && change.after.Index != p.recorded(p.ownSource(p.Manifest.Index))
 	var components []string
 	for i, r := range requests {
 		requests[i].Upgrade = upgrade
@@ -64,7 +63,7 @@ func (p *Project) solveSome(ctx context.Context, upgrade resolver.Upgrade, keepI
 	if err := checkUpgrade(upgrade, requests, components); err != nil {
 		return change, err
 	}
-	known, err := openReleases(ctx, p.Settings, from, components, upgrade.Any())
+	known, err := openReleases(ctx, p.Settings, p.trustIfAllowed(from.address), components, upgrade.Any())
 	if err != nil {
 		return change, err
 	}
@@ -79,19 +78,19 @@ func (p *Project) solveSome(ctx context.Context, upgrade resolver.Upgrade, keepI
 // solveAll asks the index only for an upgrade, or for a demand that the catalog cannot meet.
 func (p *Project) solveAll(ctx context.Context, requests []resolver.Request, known *releases, components []string, change lockChange) ([]lockfile.Stack, error) {
 	attempt := func(askIndex bool) (stacks []lockfile.Stack, err error) {
-		if askIndex && !known.wasAsked() {
+		if askIndex && !known.wasAsked {
 			if !p.Settings.Offline {
-				p.Settings.Report.Info("Looking for newer releases in %s", fetch.Redact(known.reader.Sources[0]))
+				p.Settings.Report.Info("Looking for newer releases in %s", known.reader.Sources[0])
 			}
 			if err := known.readIndex(ctx, components); err != nil {
 				return nil, err
 			}
 		}
-		if !known.complete && change.before.Index == change.after.Index {
+		if !known.isComplete() && change.before.Index == change.after.Index {
 			known.remember(change.before)
 		}
 		for _, request := range requests {
-			request.MayAskIndex = !known.wasAsked() && !p.Settings.Offline
+			request.MayAskIndex = !known.wasAsked && !p.Settings.Offline
 			stack, err := resolver.Solve(request, known.Catalog)
 			if err != nil {
 				return nil, err
@@ -101,16 +100,19 @@ func (p *Project) solveAll(ctx context.Context, requests []resolver.Request, kno
 		return stacks, nil
 	}
 	stacks, err := attempt(requests[0].Upgrade.Any())
-	if errors.Is(err, resolver.ErrNotInCatalog) && !known.wasAsked() {
+	if errors.Is(err, resolver.ErrNotInCatalog) && !known.wasAsked {
 		stacks, err = attempt(true)
 	}
 	switch {
-	case known.missed == nil:
+	case known.missed() == nil:
 	case len(known.Names()) == 0:
-		return nil, known.missed
+		return nil, known.missed()
 	case errors.Is(err, resolver.ErrNotInCatalog):
 		return nil, p.unanswered(err, known)
 	default:
+		if refusal := known.checkGaps(requests, stacks); refusal != nil && !p.Settings.Offline {
+			return nil, refusal
+		}
 		known.warnIfMissed(p.Settings)
 	}
 	return stacks, err
@@ -139,11 +141,15 @@ func orPrevious(stack lockfile.Stack, previous *lockfile.Stack) lockfile.Stack {
 // unanswered adds to a conflict that the index might have ended it. If the network failed, that is the failure.
 func (p *Project) unanswered(conflict error, known *releases) error {
 	failure, _ := errors.AsType[*problem.Error](conflict)
-	failure.Detail("the index may have a release that fits, but could not be read: %v", known.missed)
+	failure.Detail("the index may have a release that fits, but could not be read: %v", known.missed())
 	if p.Settings.Offline {
 		return failure.Hint("to look for newer releases, lock again without --offline and GPUENV_OFFLINE")
 	}
 	failure.Status = problem.StatusFailed
+	if cause, ok := errors.AsType[*problem.Error](known.missed()); ok && !known.isBuiltin {
+		failure.Hints = append(failure.Hints, cause.Hints...)
+		return failure
+	}
 	return failure.Hint("to look for newer releases, check the network and HTTPS_PROXY, or name a mirror in GPUENV_MIRROR")
 }
 

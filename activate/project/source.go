@@ -1,7 +1,6 @@
 package project
 
 import (
-	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -21,16 +20,21 @@ import (
 
 // source is an index to lock against. The zero value is the built-in catalog with NVIDIA's server behind it.
 type source struct {
-	location     string // a URL, which may hold credentials, or an absolute folder
+	address      artifact.Address // a URL or an absolute folder
 	fromVariable bool
 }
 
 // namedSource is the index that GPUENV_INDEX or the manifest names.
 func (p *Project) namedSource() source {
-	if p.Settings.Index != "" {
-		return source{p.Settings.Index, true}
+	if named := p.Settings.IndexAddress(); !named.IsZero() {
+		return source{named, true}
 	}
-	return source{location: p.locate(p.Manifest.Index)}
+	return p.ownSource(p.Manifest.Index)
+}
+
+// ownSource is an index that the manifest or the lock names.
+func (p *Project) ownSource(index string) source {
+	return source{address: artifact.NewAddress(p.locate(index))}
 }
 
 // locate resolves a URL or a folder that one of the project's files gives.
@@ -44,10 +48,10 @@ func (p *Project) locate(index string) string {
 
 // recorded is how a lock names an index: with no credentials and no path of this machine.
 func (p *Project) recorded(s source) string {
-	if s.location == "" || isURL(s.location) {
-		return fetch.Redact(s.location)
+	if s.address.IsZero() || s.address.IsURL() {
+		return s.address.String()
 	}
-	relative, err := filepath.Rel(paths.Real(p.Root), paths.Real(s.location))
+	relative, err := filepath.Rel(paths.Real(p.Root), paths.Real(s.address.String()))
 	switch {
 	case relative == ".":
 		return "./"
@@ -57,12 +61,14 @@ func (p *Project) recorded(s source) string {
 	return "./" + relative
 }
 
-// Origin is the URL or folder that holds the lock's archives.
+// Origin is the URL or folder that holds the lock's archives, as text with any secret: use Addresses.
 // It is "" for a folder that the lock could not record; the store or a mirror may do without it.
 func (p *Project) Origin(lock *lockfile.Lock) string {
-	switch named := p.namedSource(); {
-	case named.location != "":
-		return named.location
+	switch {
+	case p.Settings.Index != "":
+		return p.Settings.Index
+	case p.Manifest.Index != "":
+		return p.locate(p.Manifest.Index)
 	case lock.Index == "":
 		return nvidia.Index
 	case lock.Index == lockfile.LocalIndex:
@@ -74,46 +80,59 @@ func (p *Project) Origin(lock *lockfile.Lock) string {
 // releases is a catalog with the index behind it.
 type releases struct {
 	*catalog.Catalog
-	reader   index.Reader
-	name     string // of the index, for messages
-	complete bool   // the index itself was read, and answered
-	missed   error  // why it did not
+	reader    index.Reader
+	isBuiltin bool // the catalog began as the built-in one
+	wasAsked  bool // the index was read, or that was tried
+	gaps      []index.Gap
 }
 
 // openReleases reads a named index, or takes the built-in catalog and leaves NVIDIA's index for when it is needed.
-func openReleases(ctx context.Context, settings Settings, from source, components []string, refresh bool) (*releases, error) {
-	origin := cmp.Or(from.location, nvidia.Index)
-	r := &releases{Catalog: &catalog.Catalog{}, name: fetch.Redact(origin)}
-	r.reader = index.Reader{Client: &fetch.Client{Offline: settings.Offline}, Sources: []string{origin}, Refresh: refresh}
-	if isURL(origin) {
-		r.reader.Cache = filepath.Join(settings.Home, "index", artifact.Sum([]byte(r.name)).String()[:16])
+func openReleases(ctx context.Context, settings Settings, named artifact.Address, components []string, refresh bool) (*releases, error) {
+	r := &releases{Catalog: &catalog.Catalog{}, isBuiltin: named.IsZero()}
+	origin := named
+	if r.isBuiltin {
+		origin = artifact.NewAddress(nvidia.Index)
 	}
-	if from.location == "" {
-		r.Catalog, r.reader.Sources = catalog.Builtin(), append(slices.Clone(settings.Mirrors), origin)
+	r.reader = index.Reader{
+		Client: &fetch.Client{Offline: settings.Offline}, Index: origin, Sources: []artifact.Address{origin}, Refresh: refresh, Report: settings.Report,
+	}
+	if origin.IsURL() {
+		r.reader.Cache = index.Cache(filepath.Join(settings.Home, "index", artifact.Sum([]byte(origin.String())).String()[:16]))
+	}
+	if r.isBuiltin {
+		r.Catalog, r.reader.Sources = catalog.Builtin(), append(settings.MirrorAddresses(), origin)
 		return r, nil
 	}
-	if isURL(origin) {
+	if origin.IsURL() {
 		// A mirror may hold only some of the releases, so it lists them only if the index cannot.
-		r.reader.Sources = append(r.reader.Sources, settings.Mirrors...)
-	} else if info, err := os.Stat(origin); err != nil || !info.IsDir() {
+		r.reader.Sources = append(r.reader.Sources, settings.MirrorAddresses()...)
+	} else if info, err := os.Stat(origin.String()); err != nil || !info.IsDir() {
 		return nil, problem.BadInput("the index %s is not a folder", origin).Hint("correct GPUENV_INDEX, or [source] index in %s", manifest.Name)
 	}
 	if err := r.readIndex(ctx, components); err != nil {
 		return nil, err
 	}
-	if len(r.Names()) == 0 && r.missed == nil {
-		return nil, problem.BadInput("the index %s lists no release", r.name).Hint("name the folder or URL that has cuda/redist/redistrib_*.json below it")
+	if len(r.Names()) == 0 && r.missed() == nil {
+		return nil, problem.BadInput("the index %s lists no release", origin).Hint("name the folder or URL that has cuda/redist/redistrib_*.json below it")
 	}
 	return r, nil
 }
 
 func (r *releases) readIndex(ctx context.Context, components []string) (err error) {
-	r.missed, err = r.reader.Extend(ctx, r.Catalog, catalog.Products(components...))
-	r.complete = r.missed == nil
+	r.gaps, err = r.reader.Extend(ctx, r.Catalog, catalog.Products(components...))
+	r.wasAsked = true
 	return err
 }
 
-func (r *releases) wasAsked() bool { return r.complete || r.missed != nil }
+// missed is the first reason why the index was not read whole.
+func (r *releases) missed() error {
+	if len(r.gaps) == 0 {
+		return nil
+	}
+	return r.gaps[0].Cause
+}
+
+func (r *releases) isComplete() bool { return r.wasAsked && len(r.gaps) == 0 }
 
 // remember adds what a lock holds, for a catalog that is not all of the index: a locked release stays usable offline.
 func (r *releases) remember(lock *lockfile.Lock) {
@@ -137,30 +156,30 @@ func (r *releases) remember(lock *lockfile.Lock) {
 // Catalog returns the releases that a lock could choose from here, inside a project or outside one.
 // It asks NVIDIA's index only if refresh is set.
 func Catalog(ctx context.Context, s Settings, refresh bool) (*catalog.Catalog, error) {
-	from := source{location: s.Index}
+	from := s.IndexAddress()
 	if _, err := Find(s); err == nil {
 		p, err := Open(s)
 		if err != nil {
 			return nil, err
 		}
-		from = p.namedSource()
+		from = p.trustIfAllowed(p.namedSource().address)
 	}
 	r, err := openReleases(ctx, s, from, nil, refresh)
-	if err == nil && refresh && !r.wasAsked() {
+	if err == nil && refresh && !r.wasAsked {
 		err = r.readIndex(ctx, nil)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if r.missed != nil && len(r.Names()) == 0 {
-		return nil, r.missed
+	if r.missed() != nil && len(r.Names()) == 0 {
+		return nil, r.missed()
 	}
 	r.warnIfMissed(s)
 	return r.Catalog, nil
 }
 
 func (r *releases) warnIfMissed(s Settings) {
-	if r.missed != nil {
-		s.Report.Warn("the index could not be read (%v); going on with the releases that gpuenv knows already", r.missed)
+	if missed := r.missed(); missed != nil {
+		s.Report.Warn("the index could not be read (%v); going on with the releases that gpuenv knows already", missed)
 	}
 }

@@ -45,7 +45,7 @@ func (c lockChange) report(r *report.Reporter, changed bool) {
 		r.Info("%s", text)
 	}
 	for _, warning := range unique(warnings) {
-		r.Warn("%s", warning)
+		r.Warn("%s", report.Line(warning))
 	}
 }
 

@@ -1,18 +1,12 @@
 package project
 
 import (
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"syscall"
 
-	"gpuenv/activate/internal/atomicfile"
 	"gpuenv/activate/internal/paths"
-	"gpuenv/fetch"
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/problem"
@@ -26,9 +20,12 @@ func GrantFile(s Settings, root string) string {
 // Sources lists where the project's archives come from, other than NVIDIA's server.
 func (p *Project) Sources() []string {
 	sources := []string{p.Manifest.Index}
+	if index := artifact.NewAddress(p.Manifest.Index); index.IsURL() {
+		sources[0] = index.String()
+	}
 	for _, env := range p.Manifest.Envs {
 		for _, a := range env.Archives {
-			sources = append(sources, a.URL)
+			sources = append(sources, a.Address.String())
 		}
 	}
 	// The variable is what the next lock will record, so that lock does not end the permission.
@@ -36,9 +33,6 @@ func (p *Project) Sources() []string {
 		sources = append(sources, p.recorded(p.namedSource()))
 	} else if lock, err := p.ReadLock(); err == nil && lock.IndexFromVariable {
 		sources = append(sources, lock.Index)
-	}
-	for i, source := range sources {
-		sources[i] = fetch.Redact(source)
 	}
 	slices.Sort(sources)
 	return slices.DeleteFunc(slices.Compact(sources), func(source string) bool { return source == "" })
@@ -58,42 +52,71 @@ func (p *Project) terms() string {
 	return terms + "\n"
 }
 
-func grantLine(kind, value string) string { return kind + " " + strconv.Quote(value) + "\n" }
+// Permissions selects among what `gpuenv allow` gives.
+type Permissions struct {
+	Hook    bool // the prompt hook may activate the project, and its manifest may be another user's
+	Edit    bool // wheels may be redirected in a Python environment outside the project
+	Sources bool // the user's logins may go over plain http to the sources that the project names
+}
 
-// Allow lets the project be activated by the hook and, if venv is not "", edit that Python environment.
-// Environments that were allowed before under the same terms stay so.
+// Allow gives every permission. If venv is "", none is given to edit.
 func (p *Project) Allow(venv string) error {
-	grant, ok := p.grant()
-	if !ok {
-		grant = p.terms()
-	}
-	if line := grantLine("may-edit", paths.Real(venv)); venv != "" && !strings.Contains(grant, "\n"+line) {
-		grant += line
-	}
-	file := GrantFile(p.Settings, p.Root)
-	if err := os.MkdirAll(filepath.Dir(file), 0o777); err != nil {
-		return err
-	}
-	return atomicfile.Write(file, []byte(grant))
+	return p.Permit(Permissions{Hook: true, Edit: true, Sources: true}, venv)
 }
 
-// Deny takes back what Allow gave. It works even where the manifest cannot be read.
-func Deny(s Settings, root string) error {
-	if err := os.Remove(GrantFile(s, root)); !errors.Is(err, fs.ErrNotExist) {
-		return err
+// Permit adds to what was allowed before under the same terms. Edit is for the Python environment venv, unless that is "".
+func (p *Project) Permit(more Permissions, venv string) error {
+	g := p.grant()
+	g.hook, g.sources = g.hook || more.Hook, g.sources || more.Sources
+	if more.Edit && venv != "" && !g.mayEdit(venv) {
+		g.edits += editLine(venv)
 	}
-	return nil
+	return g.write(GrantFile(p.Settings, p.Root))
 }
 
-// Allowed reports whether the project is allowed and, if venv is not "", may edit that Python environment.
+// Deny takes back all that was allowed. It works even where the manifest cannot be read.
+func Deny(s Settings, root string) error { return grant{}.write(GrantFile(s, root)) }
+
+// Revoke is Deny for some permissions. Edit is taken back for every Python environment.
+func Revoke(s Settings, root string, fewer Permissions) error {
+	if fewer.Hook && fewer.Edit && fewer.Sources {
+		return Deny(s, root) // even a grant that cannot be read
+	}
+	g, err := readGrant(GrantFile(s, root))
+	if err != nil {
+		return err
+	}
+	g.hook, g.sources = g.hook && !fewer.Hook, g.sources && !fewer.Sources
+	if fewer.Edit {
+		g.edits = ""
+	}
+	return g.write(GrantFile(s, root))
+}
+
+// Allowed reports whether the project has the Hook permission or, if venv is not "", may edit that Python environment.
 func (p *Project) Allowed(venv string) bool {
-	grant, ok := p.grant()
-	return ok && (venv == "" || strings.Contains(grant, "\n"+grantLine("may-edit", paths.Real(venv))))
+	if venv == "" {
+		return p.grant().hook
+	}
+	return p.grant().mayEdit(venv)
 }
 
-func (p *Project) grant() (string, bool) {
-	data, err := os.ReadFile(GrantFile(p.Settings, p.Root))
-	return string(data), err == nil && strings.HasPrefix(string(data), p.terms())
+// trustIfAllowed trusts an address that the project's files name, if it is among the sources that the user has allowed.
+func (p *Project) trustIfAllowed(address artifact.Address) artifact.Address {
+	isThis := func(source string) bool { return location(source) == location(address.String()) }
+	if address.IsURL() && !address.IsTrusted() && p.grant().sources && slices.ContainsFunc(p.Sources(), isThis) {
+		return address.Trusted()
+	}
+	return address
+}
+
+// grant is what holds under the project's present terms.
+func (p *Project) grant() grant {
+	g, _ := readGrant(GrantFile(p.Settings, p.Root)) // one that cannot be read allows nothing
+	if terms := p.terms(); g.terms != terms {
+		return grant{terms: terms}
+	}
+	return g
 }
 
 // checkOwner keeps a manifest that somebody left in /tmp from steering every command run below it.
@@ -108,5 +131,5 @@ func (p *Project) checkOwner() error {
 		return nil
 	}
 	return problem.Refused("%s belongs to another user (uid %d)", p.path(manifest.Name), owner).
-		Hint("read it and, if you trust it, run `gpuenv allow`; or start a project of your own here with `gpuenv init`")
+		Hint("read it and, if you trust it, run `gpuenv allow --hook`; or start a project of your own here with `gpuenv init`")
 }

@@ -2,20 +2,21 @@
 package index
 
 import (
-	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
-	"os"
-	"path/filepath"
+	"path"
+	"reflect"
 	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 
-	"gpuenv/activate/internal/atomicfile"
-	"gpuenv/activate/internal/paths"
+	"gpuenv/activate/report"
 	"gpuenv/fetch"
+	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/catalog"
+	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/problem"
 )
 
@@ -27,95 +28,130 @@ const (
 // Reader reads one index.
 type Reader struct {
 	Client  *fetch.Client
-	Sources []string // the index and its mirrors, in the order to try
-	Cache   string   // a folder for copies of its manifests; "" keeps none
-	Refresh bool     // read a manifest again even if there is a copy; NVIDIA has corrected some in place
+	Index   artifact.Address
+	Sources []artifact.Address // the index and its mirrors, in the order to try
+	Cache   Cache
+	Refresh bool // read each manifest whole, even if its server would call the copy current
+	Report  *report.Reporter
 }
 
-// Extend adds the products' manifests that the catalog does not have yet. Where the index
-// does not answer it adds the copies, and returns the first such failure as missed.
-func (r Reader) Extend(ctx context.Context, c *catalog.Catalog, products []string) (missed, err error) {
-	var ids []catalog.ManifestID
+// Gap is a listing or a manifest that could not be read. The catalog has the cache's copies in its place, if there are any.
+type Gap struct {
+	catalog.ManifestID // a listing has no Label
+	Cause              error
+}
+
+// Extend adds the products' manifests that the catalog does not have yet, and returns what it could not read.
+func (r Reader) Extend(ctx context.Context, c *catalog.Catalog, products []string) ([]Gap, error) {
+	var gaps []Gap
+	var manifests []*manifest
 	for _, product := range products {
-		files, err := r.list(ctx, product)
-		if err != nil {
-			missed, files = cmp.Or(missed, err), append(files, r.cachedFiles(product)...)
+		listed, err := r.list(ctx, product)
+		files := listed
+		if isOnlyRefusal := len(gaps) == 0 && errors.Is(err, fetch.ErrForbidden); isOnlyRefusal && !r.isKnownToHave(product) {
+			r.Report.Warn("%v refuses to list %s/redist; going on as if it had no such folder", r.Index, product)
+		} else if err != nil {
+			gaps = append(gaps, Gap{catalog.ManifestID{Product: product}, err})
+			files = slices.Concat(listed, r.Cache.files(product))
 		}
 		for _, id := range catalog.Manifests(product, files) {
 			if !c.Has(id) {
-				ids = append(ids, id)
+				manifests = append(manifests, &manifest{id: id, isListed: slices.Contains(listed, path.Base(id.Path()))})
 			}
 		}
 	}
-	texts, failures := make([][]byte, len(ids)), make([]error, len(ids))
 	var reads errgroup.Group
 	reads.SetLimit(parallelReads)
-	for i, id := range ids {
+	for _, m := range manifests {
 		reads.Go(func() error {
-			texts[i], failures[i] = r.read(ctx, id)
+			m.data, m.failure = r.read(ctx, m.id, m.isListed)
 			return nil
 		})
 	}
 	_ = reads.Wait() // the failures are kept one by one
-	for i, id := range ids {
-		missed = cmp.Or(missed, failures[i])
-		if texts[i] == nil {
-			continue
+	for _, m := range manifests {
+		if m.failure != nil {
+			if m.data == nil && problem.StatusOf(m.failure) == problem.StatusBadInput {
+				return gaps, m.failure
+			}
+			gaps = append(gaps, Gap{m.id, m.failure})
 		}
-		if err := c.AddManifest(id, texts[i]); err != nil {
-			r.forget(id)
-			return missed, problem.BadInput("%s: %w", fetch.Redact(r.Sources[0]), err).Hint("check that the index serves NVIDIA's manifests, and not a login or error page")
+		if m.data != nil {
+			if err := c.AddManifest(m.id, m.data); err != nil {
+				return gaps, err
+			}
 		}
 	}
-	return missed, ctx.Err()
+	return gaps, ctx.Err()
 }
 
-// list gives a product's manifests from the first source that has whole ones.
+// manifest is one to read, and what came of that.
+type manifest struct {
+	id       catalog.ManifestID
+	isListed bool // or else only the cache has it
+	data     []byte
+	failure  error
+}
+
+// isKnownToHave reports whether the index should have manifests of a product, so that a refusal or an empty page is a failure.
+func (r Reader) isKnownToHave(product string) bool {
+	return product == nvidia.Named("cudart").Product || len(r.Cache.files(product)) > 0
+}
+
+// list gives a product's manifests from the first source that has whole ones, or else says why the index gave none.
 // A folder that `gpuenv mirror` wrote has only excerpts, which must not hide newer releases.
 func (r Reader) list(ctx context.Context, product string) (files []string, missed error) {
-	for _, source := range r.Sources {
-		found, err := r.Client.Manifests(ctx, []string{source}, product)
+	for i, source := range r.Sources {
+		found, err := r.Client.ListManifests(ctx, source, product, source == r.Index || i == len(r.Sources)-1)
 		files = append(files, found...)
 		if slices.ContainsFunc(found, func(file string) bool { return !strings.HasSuffix(file, "-excerpt.json") }) {
+			if missed != nil && !r.Client.Offline {
+				r.Report.Warn("%v; going on with what the mirror %v lists", missed, source)
+			}
 			return files, nil
 		}
-		if !errors.Is(err, fetch.ErrNotFound) {
-			missed = cmp.Or(missed, err)
+		switch {
+		case source != r.Index:
+		case errors.Is(err, fetch.ErrEmptyListing) && r.isKnownToHave(product):
+			missed = problem.BadInput("the index %v lists no release in %s/redist", source, product).
+				Hint("check that the address serves that folder's listing, and not a login or error page")
+		case !errors.Is(err, fetch.ErrNotFound):
+			missed = err
 		}
 	}
 	return files, missed
 }
 
-// read may return a copy together with the reason why the index gave nothing newer.
-func (r Reader) read(ctx context.Context, id catalog.ManifestID) ([]byte, error) {
-	var cached []byte
-	if r.Cache != "" {
-		cached, _ = os.ReadFile(r.copyOf(id))
+// read may return a copy together with the reason why the index did not confirm it.
+func (r Reader) read(ctx context.Context, id catalog.ManifestID, isListed bool) ([]byte, error) {
+	old := r.Cache.read(id)
+	if !isListed {
+		return old.Data, nil
 	}
-	if len(cached) > 0 && !r.Refresh {
-		return cached, nil
+	request := fetch.PageRequest{Sources: r.Sources, Path: id.Path(), Limit: maxManifestSize}
+	request.Check = func(data []byte) error { return check(id, data) }
+	if !r.Refresh {
+		request.Copy = old
 	}
-	data, err := r.Client.ReadFile(ctx, r.Sources, id.Path(), maxManifestSize)
+	page, err := r.Client.ReadPage(ctx, request)
 	if err != nil {
-		return cached, err
+		return old.Data, err
 	}
-	if r.Cache != "" && os.MkdirAll(filepath.Dir(r.copyOf(id)), 0o777) == nil {
-		_ = atomicfile.Write(r.copyOf(id), data) // a read-only home only costs the next read
+	if !reflect.DeepEqual(page, old) {
+		r.Cache.write(id, page)
 	}
-	return data, nil
+	return page.Data, nil
 }
 
-func (r Reader) copyOf(id catalog.ManifestID) string { return filepath.Join(r.Cache, id.Path()) }
-
-func (r Reader) forget(id catalog.ManifestID) {
-	if r.Cache != "" {
-		_ = os.Remove(r.copyOf(id))
+// check refuses what is not a manifest. Some of NVIDIA's oldest yield no build, so an empty one passes, unless it reads like an error.
+func check(id catalog.ManifestID, data []byte) error {
+	var c catalog.Catalog
+	if err := c.AddManifest(id, data); err != nil {
+		return err
 	}
-}
-
-func (r Reader) cachedFiles(product string) []string {
-	if r.Cache == "" {
-		return nil
+	var complaint struct{ Error, Errors, Message, Detail json.RawMessage }
+	if len(c.Names()) == 0 && json.Unmarshal(data, &complaint) == nil && !reflect.ValueOf(complaint).IsZero() {
+		return errors.New("it is the server's error message, and no manifest")
 	}
-	return paths.NamesIn(filepath.Join(r.Cache, product, "redist"))
+	return nil
 }

@@ -119,7 +119,7 @@ func (p *progress) log() {
 func (p *progress) lines(width int) []string {
 	var lines []string
 	for _, b := range p.bars {
-		lines = append(lines, barLine(b.job.String(), artifact.Size(b.read.Load()), b.job.Archive.Size, width))
+		lines = append(lines, barLine(report.Line(b.job.String()), artifact.Size(b.read.Load()), b.job.Archive.Size, width))
 	}
 	if len(lines) > 0 {
 		lines = append(lines, barLine("total", p.sum(), p.total, width))

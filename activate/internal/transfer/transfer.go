@@ -30,7 +30,7 @@ const (
 // Batch is the archives that one command fetches.
 type Batch struct {
 	settings   project.Settings
-	origin     string
+	from       project.Addresses
 	components []lockfile.Component // largest first
 	client     fetch.Client
 	progress   *progress
@@ -38,9 +38,9 @@ type Batch struct {
 	warned     sync.Map
 }
 
-// NewBatch takes components with distinct archives. Origin is the URL or folder of the lock's index; it may be empty.
-func NewBatch(settings project.Settings, origin string, components []lockfile.Component) (*Batch, error) {
-	b := &Batch{settings: settings, origin: origin, components: slices.Clone(components), progress: &progress{report: settings.Report}}
+// NewBatch takes components with distinct archives.
+func NewBatch(settings project.Settings, from project.Addresses, components []lockfile.Component) (*Batch, error) {
+	b := &Batch{settings: settings, from: from, components: slices.Clone(components), progress: &progress{report: settings.Report}}
 	b.client.Offline = settings.Offline
 	if text := os.Getenv("GPUENV_HTTP_TIMEOUT"); text != "" {
 		var err error
@@ -97,14 +97,14 @@ func (b *Batch) Run(ctx context.Context, do func(*Job) error) error {
 }
 
 func (b *Batch) nameSources() {
-	for _, mirror := range b.settings.Mirrors {
-		b.Info("Trying the mirror %s first", fetch.Redact(mirror))
+	for _, mirror := range b.settings.MirrorAddresses() {
+		b.Info("Trying the mirror %s first", mirror)
 	}
 	named := map[string]bool{"": true, nvidia.Index: true}
 	for _, c := range b.components {
-		if source := cmp.Or(c.URL, b.origin); !named[source] {
+		if source := cmp.Or(b.from.Archive(c), b.from.Index).String(); !named[source] {
 			named[source] = true
-			b.Info("Using %s, a source other than NVIDIA's index", fetch.Redact(source))
+			b.Info("Using %s, a source other than NVIDIA's index", source)
 		}
 	}
 }
@@ -122,8 +122,8 @@ type Job struct {
 // Fetch is fetch.Client.Download from the mirrors and then the origin. The download starts at once; consume waits for a core.
 func (j *Job) Fetch(ctx context.Context, part string, consume func(io.Reader) error) error {
 	b := j.batch
-	request := fetch.Request{Archive: j.Archive, Locations: j.locations(), Part: part, Missed: j.missed}
-	if len(request.Locations) == 0 {
+	request := fetch.Request{Archive: j.Archive, Addresses: j.locations(), Part: part, Missed: j.missed}
+	if len(request.Addresses) == 0 {
 		return problem.BadInput("%v comes from an index folder that the lock does not name", j.Component).Hint("name that folder in GPUENV_INDEX")
 	}
 	return b.client.Download(ctx, request, func(stream io.Reader) error {
@@ -135,20 +135,21 @@ func (j *Job) Fetch(ctx context.Context, part string, consume func(io.Reader) er
 	})
 }
 
-func (j *Job) locations() []string {
-	var locations []string
-	for _, mirror := range j.batch.settings.Mirrors {
-		locations = append(locations, fetch.Locate(mirror, j.Archive.Path))
+func (j *Job) locations() []artifact.Address {
+	var locations []artifact.Address
+	for _, mirror := range j.batch.settings.MirrorAddresses() {
+		locations = append(locations, mirror.Join(j.Archive.Path))
 	}
+	index := j.batch.from.Index
 	if j.URL != "" {
 		// `gpuenv mirror` puts a copy in the index, for machines that cannot reach the URL.
-		if copied := fetch.Locate(j.batch.origin, j.Archive.Path); filepath.IsAbs(copied) && isFile(copied) {
+		if copied := index.Join(j.Archive.Path); filepath.IsAbs(copied.String()) && isFile(copied.String()) {
 			locations = append(locations, copied)
 		}
-		return append(locations, j.URL)
+		return append(locations, j.batch.from.Archive(j.Component))
 	}
-	if j.batch.origin != "" {
-		return append(locations, fetch.Locate(j.batch.origin, j.Archive.Path))
+	if !index.IsZero() {
+		return append(locations, index.Join(j.Archive.Path))
 	}
 	return locations
 }

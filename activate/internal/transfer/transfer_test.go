@@ -23,7 +23,7 @@ func batchOf(sizes []int, folder string) *Batch {
 		os.WriteFile(fmt.Sprint(folder, "/", size), data, 0o666)
 		components = append(components, lockfile.Component{Archive: artifact.Archive{Path: fmt.Sprint(size), Digest: artifact.Sum(data), Size: artifact.Size(size)}})
 	}
-	batch, _ := NewBatch(project.Settings{Offline: true}, folder, components)
+	batch, _ := NewBatch(project.Settings{Offline: true}, project.Addresses{Index: artifact.NewAddress(folder)}, components)
 	return batch
 }
 

@@ -9,7 +9,9 @@ import (
 	"path/filepath"
 
 	"gpuenv/activate/internal/index"
+	"gpuenv/activate/report"
 	"gpuenv/fetch"
+	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/catalog"
 )
 
@@ -26,12 +28,17 @@ func main() {
 
 func generate(source, folder string) error {
 	var c catalog.Catalog
-	reader := index.Reader{Client: &fetch.Client{}, Sources: []string{source}}
-	if err := errors.Join(reader.Extend(context.Background(), &c, catalog.Products())); err != nil {
+	address := artifact.NewAddress(source).Trusted()
+	reader := index.Reader{Client: &fetch.Client{}, Index: address, Sources: []artifact.Address{address}, Report: &report.Reporter{Out: os.Stderr}}
+	gaps, err := reader.Extend(context.Background(), &c, catalog.Products())
+	for _, gap := range gaps {
+		err = errors.Join(err, gap.Cause)
+	}
+	if err != nil {
 		return err
 	}
 	if len(c.Names()) == 0 {
-		return fmt.Errorf("%s has no manifests; name the folder that holds cuda/redist", source)
+		return fmt.Errorf("%s has no manifests; name the folder that holds cuda/redist", address)
 	}
 	builds, manifests := c.Encode()
 	return errors.Join(

@@ -1,0 +1,62 @@
+package index
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+
+	"gpuenv/activate/internal/atomicfile"
+	"gpuenv/activate/internal/paths"
+	"gpuenv/fetch"
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/catalog"
+)
+
+// Cache is a folder for copies of an index's manifests, each at its path in the index. "" keeps none.
+type Cache string
+
+const noteSuffix = ".note"
+
+// note lies beside a copy, and holds what its server needs to call it current.
+type note struct {
+	fetch.Page
+	// Release 0.1.0, or a second gpuenv, may replace the copy and leave the note.
+	Digest artifact.Digest `json:"sha256"`
+}
+
+func (c Cache) file(id catalog.ManifestID) string { return filepath.Join(string(c), id.Path()) }
+
+// read gives the zero Page if there is no copy. It drops one that is no manifest, as release 0.1.0 kept login pages.
+func (c Cache) read(id catalog.ManifestID) fetch.Page {
+	if c == "" {
+		return fetch.Page{}
+	}
+	data, err := os.ReadFile(c.file(id))
+	if err != nil || check(id, data) != nil {
+		_ = os.Remove(c.file(id))
+		return fetch.Page{}
+	}
+	var n note
+	if text, _ := os.ReadFile(c.file(id) + noteSuffix); json.Unmarshal(text, &n) != nil || n.Digest != artifact.Sum(data) {
+		return fetch.Page{Data: data}
+	}
+	n.Data = data
+	return n.Page
+}
+
+// write ignores failures: a read-only home only costs the next read.
+func (c Cache) write(id catalog.ManifestID, page fetch.Page) {
+	if c == "" || os.MkdirAll(filepath.Dir(c.file(id)), 0o777) != nil || atomicfile.Write(c.file(id), page.Data) != nil {
+		return
+	}
+	if text, err := json.Marshal(note{page, artifact.Sum(page.Data)}); err == nil {
+		_ = atomicfile.Write(c.file(id)+noteSuffix, text)
+	}
+}
+
+func (c Cache) files(product string) []string {
+	if c == "" {
+		return nil
+	}
+	return paths.NamesIn(filepath.Join(string(c), product, "redist"))
+}

@@ -1,0 +1,56 @@
+package project
+
+import (
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/lockfile"
+)
+
+// Addresses says where a lock's archives are, with the secrets and the trust that a lock does not hold.
+type Addresses struct {
+	Index artifact.Address // zero for a folder that the lock could not record
+
+	archives map[archiveKey]artifact.Address
+}
+
+// archiveKey has the digest, since two URLs may differ only in the query that a lock leaves out.
+type archiveKey struct {
+	url    string
+	digest artifact.Digest
+}
+
+// Archive is where an [[archive]] is downloaded from. It is zero for any other component.
+func (a Addresses) Archive(c lockfile.Component) artifact.Address {
+	if address, ok := a.archives[archiveKey{artifact.NewAddress(c.URL).String(), c.Archive.Digest}]; ok {
+		return address
+	}
+	return artifact.NewAddress(c.URL)
+}
+
+// Addresses completes a lock from the variables, the manifest and what the user has allowed.
+func (p *Project) Addresses(lock *lockfile.Lock) Addresses {
+	a := Addresses{Index: p.Settings.IndexAddress(), archives: map[archiveKey]artifact.Address{}}
+	if a.Index.IsZero() {
+		a.Index = p.trustIfAllowed(artifact.NewAddress(p.Origin(lock)))
+	}
+	for _, env := range p.Manifest.Envs {
+		for _, archive := range env.Archives {
+			a.archives[archiveKey{archive.Address.String(), archive.Digest}] = p.trustIfAllowed(archive.Address)
+		}
+	}
+	return a
+}
+
+// AddressesOf is Addresses where there is no lock, and only the index is known, as the store records it.
+// The variables, and the project around Settings.Dir if there is one, supply what they can.
+func AddressesOf(s Settings, index artifact.Address) Addresses {
+	var a Addresses
+	if p, err := Open(s); err == nil {
+		a, index = p.Addresses(&lockfile.Lock{}), p.trustIfAllowed(index)
+	} else {
+		a.Index = s.IndexAddress()
+	}
+	if index.HasSecret() || a.Index.String() != index.String() {
+		a.Index = index
+	}
+	return a
+}

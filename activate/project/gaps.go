@@ -1,0 +1,79 @@
+package project
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"gpuenv/activate/internal/index"
+	"gpuenv/resolver"
+	"gpuenv/resolver/catalog"
+	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/problem"
+	"gpuenv/resolver/version"
+)
+
+// checkGaps refuses stacks, one for each request, that might have been others had all of the index been read.
+func (r *releases) checkGaps(requests []resolver.Request, stacks []lockfile.Stack) error {
+	for i, stack := range stacks {
+		for _, c := range r.chosenFromIndex(requests[i], stack) {
+			for _, gap := range r.gaps {
+				if mayOffer(gap, c) && !isRuledOut(gap, requests[i], stack) {
+					return gapRefusal(gap, c)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// chosenFromIndex lists the components whose release was chosen just now, among what the index offers.
+func (r *releases) chosenFromIndex(request resolver.Request, stack lockfile.Stack) []lockfile.Component {
+	// Without an upgrade, NVIDIA's index is only asked for what the built-in catalog lacks. So a machine
+	// that cannot reach it may still lock what that catalog has, and the wheels that a framework brings.
+	var builtin *catalog.Catalog
+	if r.isBuiltin && !request.Upgrade.Any() {
+		builtin = catalog.Builtin()
+	}
+	return slices.DeleteFunc(slices.Clone(stack.Components), func(c lockfile.Component) bool {
+		wasLocked := request.Previous != nil && slices.ContainsFunc(request.Previous.Components, func(old lockfile.Component) bool {
+			return old.Name == c.Name && old.Version == c.Version && old.Archive == c.Archive
+		})
+		if wasLocked || c.Adopted || c.URL != "" {
+			return true
+		}
+		isSameArchive := func(b catalog.Build) bool { return b.Archive == c.Archive }
+		return builtin != nil && (c.Provider == lockfile.FromWheel || slices.ContainsFunc(builtin.Builds(c.Name), isSameArchive))
+	})
+}
+
+// mayOffer reports whether a gap could hide another choice for a component. The toolkit's releases bound every component.
+func mayOffer(gap index.Gap, c lockfile.Component) bool {
+	return gap.Product == manifest.Toolkit || gap.Product == c.Name || gap.Product == nvidia.Named(c.Name).Product
+}
+
+// isRuledOut reports whether a gap is a CUDA release that the manifest's `cuda` excludes for all of a stack.
+// That entry binds only its own major, and not the pins of a framework.
+func isRuledOut(gap index.Gap, request resolver.Request, stack lockfile.Stack) bool {
+	number, _, _ := strings.Cut(gap.Label, "-")
+	release, err := version.Parse(number)
+	if err != nil || gap.Product != manifest.Toolkit || len(request.Found.Uses)+len(request.Found.Pins) > 0 {
+		return false
+	}
+	if slices.ContainsFunc(stack.Components, func(c lockfile.Component) bool { return c.CUDA != 0 && c.CUDA != stack.Toolkit() }) {
+		return false
+	}
+	return slices.ContainsFunc(request.Env.Libraries, func(l manifest.Library) bool {
+		return l.Name == manifest.Toolkit && !slices.ContainsFunc(l.Ranges, func(wanted version.Range) bool { return wanted.Contains(release) })
+	})
+}
+
+func gapRefusal(gap index.Gap, c lockfile.Component) error {
+	refusal := problem.Failed("the index could not be read, and the choice of %s may depend on it", c.Name).Detail("%v", gap.Cause)
+	if cause, ok := errors.AsType[*problem.Error](gap.Cause); ok {
+		refusal.Details, refusal.Hints = append(refusal.Details, cause.Details...), slices.Clone(cause.Hints)
+	}
+	return refusal.Hint("to lock from the releases that gpuenv knows already, add --offline")
+}
