@@ -116,7 +116,7 @@ func TestSplitAddresses(t *testing.T) {
 		{"https://one.example", "relative", "/srv/a@b", "http://two:8080", "here@2"},
 		{"https://u:a,b,c@one.example", "relative", "https://u:12,x@two"},
 		{"https://one.example/?token=a,b", "here@2", "https://two/?token=c", "./new", ""},
-		{"http://nexus:8081", "/srv/a@b"},
+		{"http://nexus:8081", "/srv/a@b", "http://u:a@b,/@one.example?token=a,b"},
 	} {
 		if got := SplitAddresses(strings.Join(want, ","), func(folder string) bool { return folder == "here@2" }); !slices.Equal(got, want) {
 			t.Errorf("%q is split as %q", want, got)

@@ -115,7 +115,7 @@ func firstAddressLength(pieces []string, exists func(folder string) bool) int {
 		endsLogin := at >= 0 && !isFullHost(host) && (!passedFolder || isFullHost(nextHost))
 		continuesQuery := hasServer && parts.tail != "" && !passedFolder
 		if endsLogin || continuesQuery {
-			n = i + 1
+			n, passedFolder = i+1, false
 		}
 	}
 	return n
