@@ -91,6 +91,26 @@ func before(text, stops string) string {
 	return text
 }
 
+// MaskSecrets puts stars for the login and the query of each URL in a text, such as a faulty line that an error quotes.
+func MaskSecrets(text string) string {
+	words := strings.Split(text, " ")
+	for i, word := range words {
+		if !strings.Contains(word, "://") {
+			continue
+		}
+		bare := strings.TrimRight(word, `"',]}`)
+		parts := splitURL(bare)
+		if parts.login != "" {
+			parts.login = "***@"
+		}
+		if parts.tail != "" {
+			parts.tail = parts.tail[:1] + "***"
+		}
+		words[i] = parts.scheme + "://" + parts.login + parts.place + parts.tail + word[len(bare):]
+	}
+	return strings.Join(words, " ")
+}
+
 // SplitAddresses splits a list of URLs and folders at its commas, except those within a login or a query.
 // exists tells a relative folder from the rest of such a secret.
 func SplitAddresses(list string, exists func(folder string) bool) []string {

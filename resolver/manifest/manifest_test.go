@@ -87,6 +87,7 @@ func TestMistakes(t *testing.T) {
 		"[env.default.libraries]":                             "top-level tables are the default environment",
 		"[[archive]]\nurl = 'https://example.com/a.zip'":      "has no sha256",
 		"[[archive]]\nurl = 'https://u:1/2@a.org/a.zip'":      "where this URL's login ends",
+		"[source]\nindex = https://u:p/w@a.org/x?k=1":         "index = https://***@a.org/x?***\n",
 		"[[archive]]\nurl = 'https://example.com/a.run'":      "does not end in",
 		"a = " + strings.Repeat("[", 100_000):                 "gpuenv.toml",
 		"a = [" + strings.Repeat("1,", 6000) + "]":            "more than 5000 entries",

@@ -8,6 +8,7 @@ import (
 	"github.com/BurntSushi/toml"
 	"github.com/pelletier/go-toml/v2/unstable"
 
+	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/problem"
 	"gpuenv/resolver/tomlsafe"
 )
@@ -89,7 +90,7 @@ func syntaxError(text []byte, err error) error {
 	}
 	failure := problem.BadInput("%s is not valid TOML: %s", at, message)
 	if lines := bytes.Split(text, []byte("\n")); at.Line > 0 && at.Line <= len(lines) {
-		failure.Detail("%.200s", bytes.TrimSpace(lines[at.Line-1]))
+		failure.Detail("%.200s", artifact.MaskSecrets(string(bytes.TrimSpace(lines[at.Line-1]))))
 	}
 	return failure.Hint(`mend that line; a version or a name goes in straight quotes, as in cudnn = "8.9.7"`)
 }

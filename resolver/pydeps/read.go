@@ -301,20 +301,15 @@ func (r *reader) note(format string, args ...any) {
 }
 
 func badRequirement(at problem.Position, text string, cause error) error {
-	return problem.BadInput("%s: cannot read this requirement: %v", at, cause).Detail("%s", shown(text)).
+	return problem.BadInput("%s: cannot read this requirement: %s", at, artifact.MaskSecrets(fmt.Sprint(cause))).Detail("%s", shown(text)).
 		Hint("write one requirement a line, such as torch==2.5.1 or jax[cuda12]>=0.5; sys_platform == \"linux\"")
 }
 
-// shown is a faulty line as an error prints it: short, without the password of a URL, and with
+// shown is a faulty line as an error prints it: short, without the secrets of a URL, and with
 // what cannot be seen, such as a no-break space, spelt out.
 func shown(text string) string {
 	const most = 200
-	text = strings.TrimSpace(text)
-	if scheme, rest, ok := strings.Cut(text, "://"); ok {
-		if end := strings.LastIndex(rest[:strings.Index(rest+"/", "/")], "@"); end >= 0 {
-			text = scheme + "://***" + rest[end:]
-		}
-	}
+	text = artifact.MaskSecrets(strings.TrimSpace(text))
 	var line strings.Builder
 	for _, c := range text[:min(len(text), most)] {
 		if unicode.IsPrint(c) {

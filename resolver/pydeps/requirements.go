@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/problem"
 	"gpuenv/resolver/pypi"
@@ -141,7 +142,7 @@ func (in *install) readLine(l line, constraint bool) error {
 	text, optionText := cutOptions(l.text)
 	options, err := parseOptions(optionText)
 	if err != nil {
-		return problem.BadInput("%s: %v", l.at, err).Detail("%s", shown(l.text)).Hint("write the line as `pip install -r` takes it")
+		return problem.BadInput("%s: %s", l.at, artifact.MaskSecrets(err.Error())).Detail("%s", shown(l.text)).Hint("write the line as `pip install -r` takes it")
 	}
 	if text != "" {
 		if i := slices.IndexFunc(options, option.namesIndex); i >= 0 {
