@@ -40,8 +40,9 @@ func (a *Activation) Shell(settings project.Settings, program string) (status in
 	if err != nil {
 		return 0, err
 	}
+	giveBack := KeepHomeOwner(settings)
 	folder, err := state.Home(settings.Home).Make(state.Layer{Kind: string(kind), Texts: kind.StartupFiles(self)})
-	if err != nil {
+	if giveBack(); err != nil {
 		return 0, err
 	}
 	return a.exec(append([]string{program}, kind.Start(folder, env)...), env)

@@ -32,7 +32,8 @@ majors. Comments in gpuenv.toml are kept, and if the lock fails no file changes.
 			&cli.StringSliceFlag{Name: "from", Usage: "add what the binary or virtualenv at `PATH` needs", KeepSpace: true},
 			toggle("static", "keep the libraries' large static archives too"),
 		},
-		run: runAdd,
+		writesHome: true,
+		run:        runAdd,
 	}
 }
 

@@ -20,7 +20,8 @@ when the project's sources or its venv entry change.`,
 			toggle("edit", "let gpuenv redirect wheels in the Python environment that the project uses now, even outside it"),
 			toggle("sources", "send your logins to the sources that the project names, even over plain http"),
 		},
-		run: runAllow,
+		writesHome: true,
+		run:        runAllow,
 	}
 }
 
@@ -36,7 +37,8 @@ Redirects that were made already stay until you run restore.`,
 			toggle("edit", "redirect no wheels in any Python environment outside the project"),
 			toggle("sources", "send no login over plain http to the sources that the project names"),
 		},
-		run: runDeny,
+		writesHome: true,
+		run:        runDeny,
 	}
 }
 

@@ -73,6 +73,9 @@ func selectedEnv(options *cli.Context, line commandLine, dir string) string {
 
 // interruptible returns a context that Ctrl-C and SIGTERM cancel. It starts a thread, so a warm run avoids it.
 func interruptible() (context.Context, context.CancelFunc) {
+	if signal.Ignored(os.Interrupt) { // as for a script's background job
+		return signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	}
 	return signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 }
 

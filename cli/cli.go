@@ -11,6 +11,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"gpuenv/activate"
 	"gpuenv/activate/report"
 	"gpuenv/resolver/problem"
 )
@@ -20,16 +21,17 @@ var release = "0.1.0"
 
 // command describes one command. The help, the completions and the manual are all made from it.
 type command struct {
-	name     string
-	args     string // as in a usage line: "SPEC..."; empty if it takes none
-	summary  string
-	about    string   // paragraphs, wrapped by hand
-	examples []string // command lines
-	flags    []cli.Flag
-	json     bool // it has data to print as JSON
-	verbatim bool // everything from its first argument on belongs to another program
-	run      func(*call) error
-	children []command
+	name       string
+	args       string // as in a usage line: "SPEC..."; empty if it takes none
+	summary    string
+	about      string   // paragraphs, wrapped by hand
+	examples   []string // command lines
+	flags      []cli.Flag
+	json       bool // it has data to print as JSON
+	verbatim   bool // everything from its first argument on belongs to another program
+	writesHome bool // it may write to GPUENV_HOME otherwise than through an activation
+	run        func(*call) error
+	children   []command
 }
 
 // commands lists them in the order of the help: by what a project needs first.
@@ -120,6 +122,9 @@ func (c command) build(line commandLine) *cli.Command {
 		call, err := newCall(flags, line)
 		if err != nil {
 			return err
+		}
+		if c.writesHome && !flags.Bool("dry-run") {
+			defer activate.KeepHomeOwner(call.settings)()
 		}
 		return c.run(call)
 	}

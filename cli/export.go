@@ -37,7 +37,8 @@ func exportCommand() command {
 			&cli.StringFlag{Name: "tag", Usage: "oci: call the image `TAG`, and not latest"},
 			&cli.StringFlag{Name: "platform", Usage: "oci, cyclonedx, excludes: describe the stack of `PLATFORM`"},
 		},
-		run: runExport,
+		writesHome: true,
+		run:        runExport,
 	}
 }
 

@@ -24,8 +24,9 @@ demand that the catalog cannot meet.`,
 			toggle("check", "exit with 1 if the lock is out of date, and change nothing"),
 			toggle("upgrade", "forget earlier choices: those of each NAME, or all", "U"),
 		},
-		json: true,
-		run:  runLock,
+		json:       true,
+		writesHome: true,
+		run:        runLock,
 	}
 }
 

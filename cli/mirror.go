@@ -28,7 +28,8 @@ NVIDIA's licences do not allow a public mirror.`,
 			toggle("recompress", "write an index of zstd archives"),
 			toggle("locked", "fail if the lock is out of date, and do not lock"),
 		},
-		run: runMirror,
+		writesHome: true,
+		run:        runMirror,
 	}
 }
 

@@ -9,8 +9,9 @@ func removeCommand() command {
 		summary: "take libraries or frameworks out of gpuenv.toml, then lock",
 		about: `A framework that comes from a dependency file, and an entry that a named
 environment inherits, is set to false instead. If the lock fails no file changes.`,
-		examples: []string{"gpuenv remove nvjpeg", "gpuenv remove numba"},
-		run:      runRemove,
+		examples:   []string{"gpuenv remove nvjpeg", "gpuenv remove numba"},
+		writesHome: true,
+		run:        runRemove,
 	}
 }
 

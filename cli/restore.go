@@ -12,8 +12,9 @@ func restoreCommand() command {
 		about: `Puts back the wheels' own libraries wherever gpuenv's links still stand and the
 same wheel is still installed. The next sync, run or shell redirects them again,
 unless you use --isolate or set wheels = "keep".`,
-		examples: []string{"gpuenv restore"},
-		run:      runRestore,
+		examples:   []string{"gpuenv restore"},
+		writesHome: true,
+		run:        runRestore,
 	}
 }
 

@@ -25,10 +25,11 @@ func searchCommand() command {
 		summary: "show the libraries that can be locked, or the releases of one",
 		about: `Lists the built-in catalog, or the index that GPUENV_INDEX or the manifest names.
 NAME is a library, a framework, or a part of a library's name.`,
-		examples: []string{"gpuenv search", "gpuenv search cudnn", "gpuenv search cuda --refresh", "gpuenv search torch"},
-		flags:    []cli.Flag{platformFlag(), toggle("refresh", "read NVIDIA's index for newer releases too")},
-		json:     true,
-		run:      runSearch,
+		examples:   []string{"gpuenv search", "gpuenv search cudnn", "gpuenv search cuda --refresh", "gpuenv search torch"},
+		flags:      []cli.Flag{platformFlag(), toggle("refresh", "read NVIDIA's index for newer releases too")},
+		json:       true,
+		writesHome: true,
+		run:        runSearch,
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"gpuenv/activate/download"
 	"gpuenv/activate/project"
+	"gpuenv/activate/report"
 	"gpuenv/resolver/problem"
 	"gpuenv/store"
 )
@@ -22,22 +23,24 @@ func storeCommand() command {
 		about:    "The store, in GPUENV_HOME, holds every file once for all your projects.",
 		examples: []string{"gpuenv store info", "gpuenv store gc --dry-run"},
 		children: []command{{
-			name:     "info",
-			summary:  "show the store's size, savings and projects",
-			about:    "The saving is how much more the projects would take if each had a copy of its own.\nWith -v the archives are listed too.",
-			examples: []string{"gpuenv store info", "gpuenv store info --json"},
-			json:     true,
-			run:      storeInfo,
+			name:       "info",
+			summary:    "show the store's size, savings and projects",
+			about:      "The saving is how much more the projects would take if each had a copy of its own.\nWith -v the archives are listed too.",
+			examples:   []string{"gpuenv store info", "gpuenv store info --json"},
+			json:       true,
+			writesHome: true,
+			run:        storeInfo,
 		}, {
 			name:    "verify",
 			summary: "check every file against its sha256",
 			about: "Hashes every file, and compares every view with what it was built from. Exits with 1 on damage.\n\n" +
 				"--repair removes what is damaged, downloads it again and rebuilds the views in place.\n" +
 				"What cannot be downloaded now is left to each project's next sync.",
-			examples: []string{"gpuenv store verify", "gpuenv store verify --repair"},
-			flags:    []cli.Flag{toggle("repair", "replace what is damaged")},
-			json:     true,
-			run:      storeVerify,
+			examples:   []string{"gpuenv store verify", "gpuenv store verify --repair"},
+			flags:      []cli.Flag{toggle("repair", "replace what is damaged")},
+			json:       true,
+			writesHome: true,
+			run:        storeVerify,
 		}, {
 			name:    "gc",
 			summary: "remove what nothing uses",
@@ -50,8 +53,9 @@ func storeCommand() command {
 				toggle("drop-unreachable", "take projects that cannot be reached as deleted"),
 				&cli.StringFlag{Name: "release", Usage: "also remove what only the projects in and below `DIR` use"},
 			},
-			json: true,
-			run:  storeCollect,
+			json:       true,
+			writesHome: true,
+			run:        storeCollect,
 		}},
 	}
 }
@@ -78,7 +82,7 @@ func storeInfo(c *call) error {
 		fmt.Fprintln(table)
 	}
 	for _, user := range info.Users {
-		fmt.Fprintf(table, "%v\t%v", user, user.Size)
+		fmt.Fprintf(table, "%s\t%v", report.Line(user.String()), user.Size)
 		if user.State != store.Present {
 			fmt.Fprintf(table, "  %s: %s", user.State, user.Reason)
 		}
@@ -87,7 +91,7 @@ func storeInfo(c *call) error {
 	if c.options.Bool("verbose") {
 		fmt.Fprintln(table)
 		for _, archive := range info.Archives {
-			fmt.Fprintf(table, "%s\t%v\n", archive.Name, archive.Size)
+			fmt.Fprintf(table, "%s\t%v\n", report.Line(archive.Name), archive.Size)
 		}
 	}
 	return table.Flush()
@@ -170,7 +174,7 @@ func storeCollect(c *call) error {
 		return nil
 	}
 	for _, archive := range collection.Archives {
-		fmt.Fprintln(c.out, remove, archive)
+		fmt.Fprintln(c.out, remove, report.Line(archive))
 	}
 	_, err = fmt.Fprintf(c.out, "%s %v: %s and %s\n", free, collection.Freed, counted(collection.Files, "file"), counted(len(collection.Views), "view"))
 	if collection.Linked > 0 {

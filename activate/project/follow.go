@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gpuenv/activate/host"
+	"gpuenv/activate/report"
 	"gpuenv/resolver"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/manifest"
@@ -110,16 +111,16 @@ func (p *Project) commitFollowing(ctx context.Context, f *following) error {
 	if more := len(f.differences) - 1; more > 0 {
 		reason += fmt.Sprintf(" (and %d more)", more)
 	}
-	report := p.Settings.Report
-	report.Info("Locked again to follow the Python environment: %s", reason)
+	say := p.Settings.Report
+	say.Info("Locked again to follow the Python environment: %s", reason)
 	before, _ := f.before.Stack(p.Env.Name, host.Platform())
 	after, _ := f.after.Stack(p.Env.Name, host.Platform())
 	for _, line := range stackChanges(*before, *after, "") {
-		report.Debug(" %s", line)
+		say.Debug(" %s", line)
 	}
 	for _, warning := range after.Warnings {
 		if !slices.Contains(before.Warnings, warning) {
-			report.Warn("%s", warning)
+			say.Warn("%s", report.Line(warning))
 		}
 	}
 	return nil

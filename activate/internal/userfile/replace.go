@@ -35,6 +35,9 @@ func (c *Claim) Replace(path string, write func(io.Writer) error, check func() e
 	}
 	if err = write(file); hasOld {
 		Imitate(file, old)
+	} else if folder, err := os.Stat(c.dir); err == nil && os.Geteuid() == 0 {
+		owner := folder.Sys().(*syscall.Stat_t) // what root makes in a user's folder is that user's
+		_ = file.Chown(int(owner.Uid), -1)
 	}
 	if err := cmp.Or(err, file.Sync(), file.Close()); err != nil {
 		return err
