@@ -37,7 +37,7 @@ func linkProject(ctx context.Context, r *recorder.Recorder, s *store.Store, to *
 	record := s.ProjectRecord(path, p.stack.Env, p.stack.Platform)
 	r.WatchPresence(record) // once gc has forgotten the project, its next start must make it a root again
 	err := errors.Join(ignoreInGit(folder), atomicfile.Symlink(view, link))
-	s.Track(record, link)
+	s.Track(ctx, record, link)
 	if !errors.Is(err, fs.ErrPermission) && !errors.Is(err, syscall.EROFS) {
 		return err
 	}

@@ -27,7 +27,7 @@ func pythonWarnings(o observation) []string {
 		warnings = append(warnings, fmt.Sprintf(format, strings.Join(missing, ", ")))
 	}
 	if lost := o.python.wheels.Lost; len(lost) > 0 {
-		const format = "%s has lost its .gpuenv folder, which held the libraries of redirected wheels; run `pip install --force-reinstall --no-deps %s`"
+		const format = "%s has redirected wheels whose libraries are no longer in its .gpuenv folder; run `pip install --force-reinstall --no-deps %s`"
 		warnings = append(warnings, fmt.Sprintf(format, short(o.dir, o.python.env.Prefix), strings.Join(lost, " ")))
 	}
 	if venv := o.env.Python.Venv; venv != "" && o.python.env == nil {

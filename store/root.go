@@ -52,11 +52,14 @@ func trackerOf(record string) string { return strings.TrimSuffix(record, ".json"
 
 // Track lets gc tell a project that has moved from one that was deleted. It gives the symlink at link a second name beside
 // the project's record, so the count of its names says whether it still exists. Across file systems it can do nothing.
-func (s *Store) Track(record, link string) {
+func (s *Store) Track(ctx context.Context, record, link string) {
 	info, err := os.Lstat(link)
 	tracker, missing := os.Lstat(trackerOf(record))
 	if err != nil || missing == nil && os.SameFile(info, tracker) {
 		return
+	}
+	if missing == nil && linkCount(tracker) > 1 {
+		s.keepMoved(ctx, record, link)
 	}
 	os.Remove(trackerOf(record))
 	if linkCount(info) == 1 {
@@ -71,6 +74,17 @@ func (s *Store) Track(record, link string) {
 		if hardLink(trackerOf(record), draft) == nil {
 			_ = os.Rename(draft, link)
 		}
+	}
+}
+
+// keepMoved gives the project that has moved away from link a record of its own, as another has taken its place.
+func (s *Store) keepMoved(ctx context.Context, record, link string) {
+	target, _ := os.Readlink(trackerOf(record))
+	view, ok := viewOf(target)
+	folder := realPath(filepath.Dir(filepath.Dir(link)))
+	moved := s.own.record(folder, rand.Text())
+	if ok && s.addRoot(ctx, root{Folder: rawPath(folder), View: view, Env: filepath.Base(link)}, moved) == nil {
+		_ = os.Rename(trackerOf(record), trackerOf(moved))
 	}
 }
 

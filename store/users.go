@@ -72,8 +72,35 @@ func (s *Store) users() ([]User, error) {
 		user.record = record
 		users = append(users, user)
 	}
+	for i, user := range users {
+		if user.Reason == hasMoved {
+			users[i] = s.followMove(user, users)
+		}
+	}
 	slices.SortFunc(users, func(a, b User) int { return cmp.Or(cmp.Compare(a.Folder, b.Folder), cmp.Compare(a.Env, b.Env)) })
 	return users, nil
+}
+
+const hasMoved = "it has moved, and gpuenv has not run in its new place"
+
+// followMove looks for a moved environment's link in the projects that are known. One is, once any of its environments has been synced.
+func (s *Store) followMove(moved User, users []User) User {
+	tracker, _ := os.Lstat(trackerOf(moved.record))
+	for _, other := range users {
+		if other.State != Present { // its file system may hang
+			continue
+		}
+		link, err := os.Lstat(filepath.Join(other.Folder, ".gpuenv", moved.Env))
+		var r root
+		if err != nil || !os.SameFile(link, tracker) || readSealed(other.record, &r) != nil || r.Manifest == "" {
+			continue
+		}
+		r.Env, r.View = moved.Env, moved.View
+		found := s.visit(r, moved.record)
+		found.record = moved.record
+		return found
+	}
+	return moved
 }
 
 func damagedRecord(path string, cause error) error {
@@ -98,6 +125,9 @@ func (s *Store) visit(r root, record string) User {
 		case err != nil && !isAbsent(err):
 			return r.user(Unreachable, err.Error())
 		case err == nil && s.HasDropped != nil && s.HasDropped(manifest, r.Env):
+			if isElsewhere(record, user.link()) { // the manifest is that of another project, which has taken this place
+				return r.user(Unreachable, hasMoved)
+			}
 			return r.user(Gone, filepath.Base(manifest)+" no longer has this environment")
 		case err == nil:
 			user = r.user(Present, "")
@@ -115,10 +145,17 @@ func (s *Store) visit(r root, record string) User {
 	if user.State == Present {
 		return user
 	}
-	if tracker, err := os.Lstat(trackerOf(record)); err == nil && linkCount(tracker) > 1 {
-		return r.user(Unreachable, "it has moved, and gpuenv has not run in its new place")
+	if r.Env != "" && isElsewhere(record, user.link()) {
+		return r.user(Unreachable, hasMoved)
 	}
 	return r.user(r.explainAbsence())
+}
+
+// isElsewhere reports whether the link that a record tracks still exists, but not at this path.
+func isElsewhere(record, link string) bool {
+	tracker, err := os.Lstat(trackerOf(record))
+	here, _ := os.Lstat(link)
+	return err == nil && linkCount(tracker) > 1 && !os.SameFile(tracker, here)
 }
 
 // link is a project's .gpuenv/<env>.

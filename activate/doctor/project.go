@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"gpuenv/activate"
 	"gpuenv/activate/host"
@@ -65,6 +66,12 @@ func (e *exam) adopt(in *activate.Inspection, lockPath string) {
 	refusal := in.Wheels.Refusal()
 	if refusal != nil {
 		e.addProblem(refusal, failure, in.Wheels.Prefix())
+	}
+	if lost := in.Wheels.Lost; len(lost) > 0 {
+		e.add(Finding{
+			Kind: drift, Severity: failure, File: in.Wheels.Prefix(), Evidence: lost, Summary: "the libraries of some redirected wheels are links to nothing",
+			Fix: advice("install them again", "pip install --force-reinstall --no-deps "+strings.Join(lost, " ")),
+		})
 	}
 	if in.Obstacle != nil {
 		e.addProblem(in.Obstacle, failure, in.View).Kind = unreadable

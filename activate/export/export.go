@@ -69,6 +69,9 @@ func (f Format) Export(ctx context.Context, p *project.Project, options Options,
 		}
 	}
 	if path == "" || path == "-" {
+		if _, hasLines := f.style.(lines); hasLines {
+			endLastLine(out)
+		}
 		_, err := out.Write(f.style.seal(f.Name, text))
 		return err
 	}

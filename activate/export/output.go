@@ -78,6 +78,8 @@ func (f Format) explain(path string, err error) error {
 		}
 		return refusal.Hint("put that line back, and write your change as a line of its own below it; -o keeps such lines").
 			Hint("or export to another file, and compare the two")
+	case errors.Is(err, merge.ErrSeveral):
+		return problem.BadInput("%s is left as it is: %w", path, err).Hint("delete all but one of them, or give each a file of its own")
 	case errors.Is(err, errEditedJSON):
 		return problem.BadInput("%s is left as it is: %w", path, err).Hint("export to another file and carry your changes over, or remove this one")
 	case errors.Is(err, userfile.ErrChanged):
@@ -128,4 +130,13 @@ func writeStream(path string, write func(io.Writer) error) error {
 		return err
 	}
 	return cmp.Or(write(stream), stream.Close())
+}
+
+// endLastLine keeps `>> FILE` from joining an export to a last line that has no line end.
+func endLastLine(out io.Writer) {
+	if file, ok := out.(*os.File); ok {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
+			_, _ = file.WriteString("\n")
+		}
+	}
 }

@@ -128,6 +128,7 @@ func (p *Project) commitFollowing(ctx context.Context, f *following) error {
 
 // WarnOfFaults says what gpuenv has learnt against a fresh lock since it was made. It does not look at the machine.
 func (p *Project) WarnOfFaults(lock *lockfile.Lock) {
+	p.warnOfLockedSecret()
 	for _, env := range p.Manifest.Envs {
 		for _, platform := range env.Target.Platforms {
 			if stack, ok := lock.Stack(env.Name, platform); ok {

@@ -64,6 +64,7 @@ func (p *Project) refresh(ctx context.Context) (*lockfile.Lock, error) {
 }
 
 func (p *Project) warnOfStack(lock *lockfile.Lock) {
+	p.warnOfLockedSecret()
 	if stack, ok := lock.Stack(p.Env.Name, host.Platform()); ok {
 		p.warnOfConcerns(p.Env, stack, host.Quick().Architectures())
 	}

@@ -24,7 +24,7 @@ func (p *Plan) Edits() bool {
 
 // Tidy undoes the redirects that a kill, pip or uv has left in part. Survey again after it.
 func (p *Plan) Tidy() error {
-	_, err := revertAll(p.prefix, p.request.Anchors, func(r *redirect) bool { return !r.isIntact(p.prefix) && !r.isStashed(p.prefix) })
+	_, err := revertAll(p.prefix, p.request.Anchors, func(r *redirect) bool { return !r.isIntact(p.prefix) && !r.isAway(p.prefix) })
 	return err
 }
 

@@ -213,6 +213,8 @@ func TestNoAccidentLosesAnOriginal(t *testing.T) {
 		"the held files are deleted": func(b bench) { b.check(os.RemoveAll(filepath.Join(b.venv, heldFolder))) },
 		"the .dist-info is away":     func(b bench) { whileAway(b, info(b)) },
 		"pip rolls an upgrade back":  func(b bench) { whileAway(b, info(b), filepath.Dir(b.library("x"))) },
+		"the wheel's folder is away": func(b bench) { whileAway(b, filepath.Dir(b.library("x"))) },
+		"site-packages is away":      func(b bench) { whileAway(b, standin.SitePackages(b, b.venv)) },
 		"a copy flattens the links": func(b bench) {
 			for _, name := range paths.NamesIn(b.library("")) {
 				data, err := os.ReadFile(b.library(name))

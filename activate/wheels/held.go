@@ -104,7 +104,7 @@ func heldFiles(layout *view.Layout, c lockfile.Component) map[string]string {
 
 // holdFile makes place the file at source: by a hard link, which costs no disk, or else by a copy.
 func (e *editor) holdFile(source, place string) (isNew bool, err error) {
-	if paths.Inside(e.prefix, source) { // a wheel that is used in place, which moves with the environment
+	if paths.Inside(e.prefix, source) && !strings.Contains(source, "/store/v1/") { // a wheel that is used in place, which moves with the environment
 		target, _ := filepath.Rel(filepath.Join(e.prefix, filepath.Dir(place)), source)
 		return e.link(target, place)
 	}
@@ -153,7 +153,7 @@ func (e *editor) copyToDraft(source string, info fs.FileInfo) error {
 func (e *editor) releaseUnlinked() error {
 	var linked []string
 	for _, r := range e.journal.Redirects {
-		if r.isStashed(e.prefix) {
+		if r.isAway(e.prefix) {
 			return nil // its links are out of sight
 		}
 		for _, name := range slices.Concat(r.Moved, r.Links, r.Needs) {

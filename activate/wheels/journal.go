@@ -135,16 +135,27 @@ func (r *redirect) hasInfo(prefix string) bool {
 	return r.Info != "" && paths.Exists(filepath.Join(prefix, r.Info))
 }
 
-// isStashed reports whether pip has moved the package aside, under names that start with ~. It moves it back if an upgrade fails.
-func (r *redirect) isStashed(prefix string) bool {
-	site, info := filepath.Split(filepath.Join(prefix, r.Info))
-	isInPlace := func(name string) bool { return paths.Exists(filepath.Join(prefix, r.Folder, name)) }
-	if r.Info == "" || r.hasInfo(prefix) || slices.ContainsFunc(r.Moved, isInPlace) {
+// isAway reports whether the copy is out of sight with no sign of an uninstall, so that it may yet come back.
+// An installer leaves such a sign: the folder without the package's files, or another release of the package.
+func (r *redirect) isAway(prefix string) bool {
+	isInPlace := func(name string) bool {
+		_, err := os.Lstat(filepath.Join(prefix, r.Folder, name))
+		return err == nil
+	}
+	if slices.ContainsFunc(r.Moved, isInPlace) {
 		return false
 	}
-	return slices.ContainsFunc(paths.NamesIn(site), func(name string) bool {
-		return strings.HasPrefix(name, "~") && strings.HasSuffix(info, strings.TrimLeft(name, "-~.=%0123456789"))
-	})
+	site, info := filepath.Split(filepath.Join(prefix, r.Info))
+	project, _, _ := strings.Cut(info, "-")
+	isReplaced := false
+	for _, name := range paths.NamesIn(site) {
+		// During an upgrade pip keeps the old files under names that start with ~, and it moves them back if that fails.
+		if r.Info != "" && !r.hasInfo(prefix) && name[0] == '~' && strings.HasSuffix(info, strings.TrimLeft(name, "-~.=%0123456789")) {
+			return true
+		}
+		isReplaced = isReplaced || name != info && strings.HasPrefix(name, project+"-") && strings.HasSuffix(name, ".dist-info")
+	}
+	return !isReplaced && !paths.Exists(filepath.Join(prefix, r.Folder))
 }
 
 // isIntact is false after a kill, and once pip or uv has removed, upgraded or reinstalled the package.

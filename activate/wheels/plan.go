@@ -10,7 +10,7 @@
 //     can be moved or copied, and nothing that happens to the store breaks it.
 //  2. A held file is whole before a link leads to it, and stays until none does.
 //  3. An original has its backup before its name is replaced, and the backup's path says where it belongs.
-//  4. A backup is deleted only if its package was uninstalled, or the same bytes are back in its place.
+//  4. A backup is deleted only if its package was plainly uninstalled, or the same bytes are back in its place.
 //     One that cannot go back for another reason is set aside.
 //  5. No file is written in place, and no folder is linked.
 package wheels
@@ -155,7 +155,7 @@ func (p *Plan) judge(c Copy, locked lockfile.Component, installed *inventory) {
 
 func (p *Plan) judgeRedirect(r *redirect, installed *inventory) {
 	c := r.copy(p.prefix)
-	if r.isStashed(p.prefix) {
+	if r.isAway(p.prefix) {
 		return
 	}
 	if !r.isIntact(p.prefix) {

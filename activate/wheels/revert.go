@@ -28,6 +28,7 @@ func SetAside(prefix string) (folder string, ok bool) {
 // revert undoes a redirect. Each original goes back, is deleted because its package is gone or has been installed again, or is set aside.
 func (e *editor) revert(r *redirect) error {
 	installed := e.isStillInstalled(r)
+	isUninstalled := !installed && !r.recovered && !r.isAway(e.prefix)
 	if err := e.checkOriginals(r); err != nil {
 		return err
 	}
@@ -48,7 +49,7 @@ func (e *editor) revert(r *redirect) error {
 		}
 	}
 	for _, name := range append(first, last...) {
-		if err := e.revertFile(r, name, ours[name], installed); err != nil {
+		if err := e.revertFile(r, name, ours[name], installed, isUninstalled); err != nil {
 			return err
 		}
 	}
@@ -79,7 +80,7 @@ func (e *editor) checkOriginals(r *redirect) error {
 	return nil
 }
 
-func (e *editor) revertFile(r *redirect, name string, ours, installed bool) error {
+func (e *editor) revertFile(r *redirect, name string, ours, installed, isUninstalled bool) error {
 	place, kept := filepath.Join(r.Folder, name), filepath.Join(r.backup(), name)
 	if !r.hasMoved(name) || !e.exists(kept) {
 		if ours && !e.journal.isLinkedByAnother(r, name) {
@@ -87,7 +88,6 @@ func (e *editor) revertFile(r *redirect, name string, ours, installed bool) erro
 		}
 		return nil
 	}
-	isUninstalled := !installed && !r.recovered && !r.isStashed(e.prefix)
 	switch {
 	case ours, installed && !e.exists(place) && e.exists(r.Folder):
 		beforeStep()

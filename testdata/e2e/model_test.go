@@ -117,7 +117,7 @@ func (m *model) step() {
 	gc := func(p *modelProject) { m.gpuenv(p, "store", "gc") }
 	pick(m, []func(*modelProject){
 		sync, sync, sync, m.runOffline, m.runOffline, m.add, m.add, m.relock, m.install, m.install, m.install, m.uninstall,
-		m.move, m.copy, m.restore, gc, gc, m.release, m.kill, m.kill, m.kill, m.delete, m.loseJournal,
+		m.move, m.copy, m.restore, gc, gc, m.release, m.kill, m.kill, m.kill, m.delete, m.loseJournal, m.hide,
 		func(p *modelProject) { m.sync(p, m.fault, "nolink", "0") },
 	})(pick(m, m.projects))
 }
@@ -250,6 +250,18 @@ func (m *model) loseJournal(p *modelProject) {
 		m.checkProject(p)
 		pick(m, []func(*modelProject){m.restore, func(p *modelProject) { m.sync(p) }})(p)
 	}
+}
+
+// hide syncs while a part of the virtualenv is out of sight, as during a backup or an interrupted install.
+func (m *model) hide(p *modelProject) {
+	folder := pick(m, []string{p.site(), p.site() + "/nvidia"})
+	if os.Rename(folder, p.dir+"/away") != nil {
+		return
+	}
+	m.note(p, "hide", filepath.Base(folder))
+	m.gpuenv(p, "sync")
+	m.check(os.Rename(p.dir+"/away", folder))
+	p.venvAgrees, p.linkWorks, p.isRoot = false, false, false
 }
 
 func (m *model) restore(p *modelProject) {

@@ -82,6 +82,7 @@ func TestUnreadPartsThatCannotMatter(t *testing.T) {
 		answersAt(newestManifest, http.StatusNotFound, "", well),
 		answersAt("/cublas/redist/", http.StatusServiceUnavailable, "", well),
 		answersAt("/cublas/redist/", http.StatusForbidden, "", well),
+		answersAt("/cublas/redist/", http.StatusOK, "<html>Sign in</html>", well),
 	} {
 		s.become(handler)
 		w.match(w.syncAfresh(0), "^warning: ", `\+ cudart 12\.1`)

@@ -167,6 +167,7 @@ func TestArchiveKeepsItsSecretInTheManifest(t *testing.T) {
 	old := strings.ReplaceAll(clean, s.URL+"/extra-1.0.tar.gz", s.URL+"/extra-1.0.tar.gz?token=HIDDEN")
 	w.write("gpuenv.lock", old)
 	removeTree(w.getenv("GPUENV_HOME"))
+	w.match(w.exits(0, "gpuenv", "lock", "--check").stderr, "warning: gpuenv.lock holds a URL with its query")
 	saysNoSecret("lock --check", "sync --locked", "list --json", "export cyclonedx", "lock")
 	if got := w.read("gpuenv.lock"); got != clean || old == clean {
 		t.Errorf("the next lock is:\n%s", got)

@@ -115,6 +115,8 @@ func (r Reader) list(ctx context.Context, product string) (files []string, misse
 		case errors.Is(err, fetch.ErrEmptyListing) && r.isKnownToHave(product):
 			missed = problem.BadInput("the index %v lists no release in %s/redist", source, product).
 				Hint("check that the address serves that folder's listing, and not a login or error page")
+		case errors.Is(err, fetch.ErrEmptyListing):
+			r.Report.Warn("%v answers for %s/redist with a page that lists no release, perhaps a login page; going on as if that folder were empty", source, product)
 		case !errors.Is(err, fetch.ErrNotFound):
 			missed = err
 		}

@@ -23,6 +23,8 @@ import (
 	"syscall"
 	"time"
 
+	"gpuenv/activate/internal/owner"
+	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/internal/process"
 	"gpuenv/activate/report"
 )
@@ -74,7 +76,7 @@ func Scratch(ctx context.Context, dir string) (*Claim, error) {
 
 // try returns a held claim, or the rival that stands in the way, or neither if it should simply be called again.
 func try(dir, subject string) (_ *Claim, rival *claimName, err error) {
-	if err := os.MkdirAll(dir, 0o777); err != nil {
+	if err := makeFolder(dir); err != nil {
 		return nil, nil, err
 	}
 	// Looking first keeps those who wait from turning each other away.
@@ -158,4 +160,17 @@ func (c *Claim) Release() {
 	_ = c.file.Close() // first, as NFS keeps a removed file that is open under another name
 	_ = os.Remove(c.path())
 	c.file = nil
+}
+
+// makeFolder is os.MkdirAll. What root makes below a user's folder is that user's, as ~/.local must be under `sudo -E`.
+func makeFolder(dir string) error {
+	existing, top := dir, ""
+	for !paths.Exists(existing) && existing != filepath.Dir(existing) {
+		existing, top = filepath.Dir(existing), existing
+	}
+	err := os.MkdirAll(dir, 0o777)
+	if top != "" {
+		owner.GiveBack(top, existing)
+	}
+	return err
 }

@@ -23,6 +23,9 @@ type Syntax struct {
 // ErrForeign means that the file holds no export of this format.
 var ErrForeign = errors.New("gpuenv did not write it")
 
+// ErrSeveral means that the file holds more than one, which may be of different environments.
+var ErrSeveral = errors.New("it holds several exports, and gpuenv cannot tell which to replace")
+
 // EditedError means that one of gpuenv's own statements is no longer as it was written.
 type EditedError struct {
 	Before int    // it stood above this line
@@ -101,7 +104,7 @@ type Result struct {
 	SetAside []string // the starts of statements that may be the user's, and were made comments
 }
 
-// Merge replaces each export in a file with one that is not sealed yet.
+// Merge replaces the export in a file with one that is not sealed yet.
 func (s Syntax) Merge(file, export string) (Result, error) {
 	var result Result
 	lines, found := split(file), false
@@ -123,6 +126,9 @@ func (s Syntax) Merge(file, export string) (Result, error) {
 		}
 		if err != nil {
 			return Result{}, err
+		}
+		if found {
+			return Result{}, ErrSeveral
 		}
 		found = true
 		result.Text += s.rewrite(part, own, export)

@@ -60,7 +60,6 @@ func TestMergeCases(t *testing.T) {
 		"a line stays below the one that it extends": {withLine(old), withLine(next)},
 		"an equal line above is the user's":          {"A=1\n" + sealed(old), "A=1\n" + sealed(next)},
 		"no line end at the end":                     {sealed(old) + "C=3", sealed(next) + "C=3"},
-		"appended twice":                             {sealed(old) + "C=3\n" + sealed(old), sealed(next) + "C=3\n" + sealed(next)},
 		"Windows line ends":                          {crlf(sealed(old)), crlf(sealed(next))},
 	} {
 		if result, err := dotenv.Merge(c[0], next); err != nil || result.Text != c[1] {
@@ -70,6 +69,9 @@ func TestMergeCases(t *testing.T) {
 	_, err := dotenv.Merge(strings.Replace(sealed(old), "A=1", "A=mine", 1), old)
 	if edited, ok := errors.AsType[*EditedError](err); !ok || *edited != (EditedError{3, "A=1"}) {
 		t.Errorf("an edited line gave %#v", err)
+	}
+	if _, err := dotenv.Merge(sealed(old)+"C=3\n"+sealed(old), next); err != ErrSeveral {
+		t.Errorf("two exports in one file gave %v", err)
 	}
 	if _, err := dotenv.Merge("# see gpuenv export dotenv\nA=1\n", next); err != ErrForeign {
 		t.Errorf("a file that only mentions the command gave %v", err)

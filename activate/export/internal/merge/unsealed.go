@@ -50,7 +50,9 @@ func (s Syntax) ownByShape(part []line, export string) ([]owned, error) {
 		lastOf[kind], keys[l.key()] = i, true
 		free := words(strings.Join(shapes[kind].pattern.FindStringSubmatch(l.text)[1:], " "))
 		isDoubtful := slices.ContainsFunc(free, func(word string) bool { return !isOwnFolder(word) && !slices.Contains(freshWords, word) })
-		own = append(own, owned{i, isDoubtful})
+		hasSuccessor := slices.ContainsFunc(s.statements(export), func(fresh line) bool { return fresh.key() == l.key() })
+		isSurelyOwn := len(free) == 0 || isOwnFolder(l.text) || strings.Contains(l.text, "/.gpuenv/")
+		own = append(own, owned{i, isDoubtful || !hasSuccessor && !isSurelyOwn})
 	}
 	for kind, sh := range shapes {
 		if _, found := lastOf[kind]; !found && sh.required != "" {
