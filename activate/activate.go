@@ -94,7 +94,7 @@ func Prepare(ctx context.Context, p *project.Project, options Options) (*Result,
 		}
 	}
 	archives := seen.archives()
-	if err := keepArchives(ctx, s, archives); err != nil {
+	if err := download.Keep(ctx, s, archives); err != nil {
 		return nil, err
 	}
 

@@ -7,8 +7,6 @@ import (
 	"gpuenv/activate/internal/recorder"
 	"gpuenv/activate/report"
 	"gpuenv/activate/wheels"
-	"gpuenv/resolver/artifact"
-	"gpuenv/resolver/lockfile"
 	"gpuenv/store"
 )
 
@@ -28,15 +26,6 @@ func lockPython(ctx context.Context, s *store.Store, python pythonFacts) (_ pyth
 	}
 	python, err = python.withSurvey()
 	return python, release, err
-}
-
-// keepArchives has gc leave the archives alone until the store is closed.
-func keepArchives(ctx context.Context, s *store.Store, archives []lockfile.Component) error {
-	var digests []artifact.Digest
-	for _, c := range archives {
-		digests = append(digests, c.Archive.Digest)
-	}
-	return s.Keep(ctx, digests...)
 }
 
 // apply carries out a plan whose downloads are done. It adds what it has made to r, so that the loss of any of it is noticed.

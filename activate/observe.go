@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"gpuenv/activate/download"
 	"gpuenv/activate/host"
 	"gpuenv/activate/internal/gcc"
 	"gpuenv/activate/internal/recorder"
@@ -174,7 +175,7 @@ func readListings(s *store.Store, archives []lockfile.Component) []*store.Listin
 	listings := make([]*store.Listing, len(archives))
 	var readers sync.WaitGroup
 	for i, c := range archives {
-		readers.Go(func() { listings[i], _ = s.Listing(c.Archive.Digest, c.Static) })
+		readers.Go(func() { listings[i] = download.Stored(s, c) })
 	}
 	readers.Wait()
 	return listings

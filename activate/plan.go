@@ -113,10 +113,7 @@ func (o observation) archives() []lockfile.Component {
 	return slices.DeleteFunc(slices.Clone(o.stack.Components), func(c lockfile.Component) bool { return !o.needsArchive(c) })
 }
 
-func (o observation) needsArchive(c lockfile.Component) bool {
-	use, inPlace := o.python.wheels.Use(c)
-	return c.Provider == lockfile.FromArchive && (!inPlace || use.AndArchive)
-}
+func (o observation) needsArchive(c lockfile.Component) bool { return o.python.wheels.NeedsStore(c) }
 
 func (o observation) missingArchives() []lockfile.Component {
 	var missing []lockfile.Component
@@ -136,7 +133,7 @@ func (o observation) sources() []view.Source {
 		use, _ := o.python.wheels.Use(c)
 		source := view.Source{Component: c, InPlace: use.Files, Runtime: use.Runtime}
 		if o.needsArchive(c) {
-			source.Files, listings = listings[0].Files, listings[1:]
+			source.Kind, source.Files, listings = listings[0].Source.Kind, listings[0].Files, listings[1:]
 		}
 		sources = append(sources, source)
 	}

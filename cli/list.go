@@ -93,13 +93,7 @@ func runList(c *call) error {
 	table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "\nLIBRARY\tVERSION\tCUDA\tDOWNLOAD\tNEEDED BY")
 	for _, component := range stack.Components {
-		download := component.Archive.Size.String()
-		if component.Provider == lockfile.FromWheel {
-			download = "wheel only"
-		} else if component.Archive.Size == 0 {
-			download = "unknown"
-		}
-		users := report.Line(strings.Join(component.NeededBy, ", "))
+		download, users := describeDownload(component), report.Line(strings.Join(component.NeededBy, ", "))
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", component.Name, component.Version, majorText(component.CUDA), download, users)
 	}
 	err = table.Flush()
@@ -107,6 +101,21 @@ func runList(c *call) error {
 		c.settings.Report.Warn("%s", report.Line(warning))
 	}
 	return err
+}
+
+func describeDownload(c lockfile.Component) string {
+	if !c.IsDownloadable() {
+		return "wheel only"
+	}
+	first := c.Artifacts()[0]
+	size := first.Size.String()
+	if first.Size == 0 {
+		size = "unknown"
+	}
+	if first.Kind == artifact.KindArchive {
+		return size
+	}
+	return size + " (" + string(first.Kind) + ")"
 }
 
 func majorText(cuda nvidia.Major) string {
@@ -146,6 +155,14 @@ type listedComponent struct {
 	NeededBy  []string          `json:"needed_by"`
 	Overrides []string          `json:"overrides,omitempty"`
 	Left      []version.Version `json:"left,omitempty"`
+	Artifacts []listedArtifact  `json:"artifacts"`
+}
+
+type listedArtifact struct {
+	Kind   artifact.Kind   `json:"kind"`
+	File   string          `json:"file"`
+	SHA256 artifact.Digest `json:"sha256"`
+	Size   artifact.Size   `json:"size"`
 }
 
 func listingOf(lock *lockfile.Lock, stack *lockfile.Stack) listing {
@@ -166,6 +183,10 @@ func listed(lock *lockfile.Lock, c lockfile.Component) listedComponent {
 	l := listedComponent{
 		Name: c.Name, Version: c.Version, CUDA: majorText(c.CUDA), Provider: c.Provider, URL: lock.URL(c),
 		Size: c.Archive.Size, NeededBy: append([]string{}, c.NeededBy...), Overrides: c.Overrides, Left: c.Left,
+	}
+	l.Artifacts = []listedArtifact{}
+	for _, a := range c.Artifacts() {
+		l.Artifacts = append(l.Artifacts, listedArtifact{a.Kind, a.File(), a.Digest, a.Size})
 	}
 	if c.Provider == lockfile.FromArchive {
 		l.SHA256 = c.Archive.Digest.String()

@@ -24,6 +24,8 @@ type Request struct {
 	// Part is the file in which a download is gathered, and from which a later one resumes. The
 	// caller makes sure that nobody else writes it, and removes it when the content is safe.
 	Part string
+	// HasFallback says that another file will do as well, so that no location is waited for as the last one is.
+	HasFallback bool
 	// Missed, if set, hears of each location that failed while another is left to try.
 	Missed func(location string, cause error)
 }
@@ -36,10 +38,11 @@ func (c *Client) Download(ctx context.Context, request Request, consume func(io.
 	locations := append(trusted(request.Locations), request.Addresses...)
 	for i, location := range locations {
 		last := i == len(locations)-1
-		err := c.downloadFrom(ctx, request, location, last, consume)
+		isLastHope := last && !request.HasFallback
+		err := c.downloadFrom(ctx, request, location, isLastHope, consume)
 		if errors.Is(err, errWrongBytes) && location.IsURL() {
 			// The fault may lie in the resumed part, or in one transfer.
-			err = c.downloadFrom(ctx, request, location, last, consume)
+			err = c.downloadFrom(ctx, request, location, isLastHope, consume)
 		}
 		if ctx.Err() != nil {
 			return ctx.Err()

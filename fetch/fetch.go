@@ -27,6 +27,9 @@ var ErrNotFound = errors.New("not found")
 // ErrForbidden is the cause of an HTTP 403, which object stores also give for a file that they lack.
 var ErrForbidden = errors.New("HTTP 403 Forbidden")
 
+// ErrUnavailable is a cause wherever no source gave a file, for any reason. The failure of a local disk is not.
+var ErrUnavailable = errors.New("unavailable")
+
 var errOffline = errors.New("gpuenv is offline")
 
 const defaultStall = 20 * time.Second
@@ -120,6 +123,9 @@ func (m *misses) any(kind error) bool {
 
 // Is finds any of the causes, but ErrNotFound only if that is all of them.
 func (m *misses) Is(kind error) bool {
+	if kind == ErrUnavailable {
+		return true
+	}
 	if kind == ErrNotFound {
 		return !slices.ContainsFunc(m.causes, func(cause error) bool { return !errors.Is(cause, ErrNotFound) })
 	}

@@ -36,9 +36,10 @@ type query struct {
 // response is a file from some offset on.
 type response struct {
 	io.ReadCloser
-	offset int64 // never more than was asked for; 0 from a server that ignores ranges
-	total  int64 // the size of the whole file; -1 if unknown
-	header http.Header
+	offset  int64 // never more than was asked for; 0 from a server that ignores ranges
+	total   int64 // the size of the whole file; -1 if unknown
+	header  http.Header
+	movedTo string // where redirects led, without a login or a query; "" if there was none
 }
 
 var (
@@ -103,6 +104,9 @@ func (g *httpGetter) get(ctx context.Context, q query) (*response, error) {
 		return nil, err
 	}
 	file.ReadCloser, file.header = watch, answer.Header
+	if answer.Request.Response != nil {
+		file.movedTo = artifact.NewAddress(answer.Request.URL.String()).String()
+	}
 	return file, nil
 }
 

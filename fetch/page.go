@@ -23,7 +23,8 @@ var errBadPage = errors.New("wrong page")
 // Page is a small file, such as a manifest, with what lets its server say later that it has not changed.
 type Page struct {
 	Data     []byte `json:"-"`
-	From     string `json:"from"` // the location, without its secrets
+	From     string `json:"from"`               // the location, without its secrets
+	MovedTo  string `json:"moved_to,omitempty"` // where a redirect led, which its links start from
 	ETag     string `json:"etag,omitempty"`
 	Modified string `json:"last_modified,omitempty"`
 }
@@ -118,7 +119,7 @@ func (c *Client) requestPage(ctx context.Context, location artifact.Address, lim
 	if err != nil {
 		return Page{}, err
 	}
-	return Page{Data: data, From: location.String(), ETag: file.header.Get("ETag"), Modified: settledDate(file.header)}, nil
+	return Page{Data: data, From: location.String(), MovedTo: file.movedTo, ETag: file.header.Get("ETag"), Modified: settledDate(file.header)}, nil
 }
 
 // settledDate is Last-Modified, unless the file is so new that it could change again and keep that date (RFC 9110, 8.8.2.2).

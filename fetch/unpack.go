@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bufio"
 	"bytes"
+	"compress/bzip2"
 	"errors"
 	"fmt"
 	"io"
@@ -29,8 +30,8 @@ const (
 // Visitor is given each entry of an archive. Names and links are as the archive has them: unchecked.
 type Visitor func(header *tar.Header, content io.Reader) error
 
-// Unpack reads a .tar, .tar.xz, .tar.zst, .tar.gz or .zip, told by its first bytes. A zip can only be read
-// from its end, so it is first copied to a file in the folder scratch.
+// Unpack reads a .tar, .tar.xz, .tar.zst, .tar.gz, .tar.bz2 or .zip, told by its first bytes. A .conda gives the entries of
+// the two tar files in it. A zip can only be read from its end, so it is first copied to a file in the folder scratch.
 func Unpack(stream io.Reader, archive artifact.Archive, scratch string, visit Visitor) error {
 	u := &unpacker{name: path.Base(archive.Path), limit: maxUnpacked, visit: visit}
 	if archive.Size > 0 {
@@ -41,7 +42,12 @@ func Unpack(stream io.Reader, archive artifact.Archive, scratch string, visit Vi
 	if bytes.HasPrefix(magic, []byte("PK\x03\x04")) {
 		return u.unzip(buffered, scratch)
 	}
-	plain, err := decompress(buffered, magic)
+	return u.unpackTar(buffered)
+}
+
+func (u *unpacker) unpackTar(stream *bufio.Reader) error {
+	magic, _ := stream.Peek(6)
+	plain, err := decompress(stream, magic)
 	if err != nil {
 		return u.damaged(err)
 	}
@@ -61,6 +67,8 @@ func decompress(stream *bufio.Reader, magic []byte) (io.ReadCloser, error) {
 		return plain.IOReadCloser(), nil
 	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
 		return gzip.NewReader(stream)
+	case len(magic) == 6 && bytes.HasPrefix(magic, []byte("BZh")) && string(magic[4:]) == "1A":
+		return io.NopCloser(bzip2.NewReader(stream)), nil
 	}
 	return io.NopCloser(stream), nil
 }
@@ -132,7 +140,7 @@ func (r entryReader) Read(p []byte) (int, error) {
 
 func (u *unpacker) damaged(cause error) error {
 	return problem.BadInput("%s cannot be unpacked: %v", u.name, cause).
-		Hint("gpuenv reads .tar.xz, .tar.zst, .tar.gz, .tar and .zip; lock another release, or tell the archive's publisher")
+		Hint("gpuenv reads .tar.xz, .tar.zst, .tar.gz, .tar.bz2, .tar, .zip and .conda; lock another release, or tell the archive's publisher")
 }
 
 func (u *unpacker) tooLarge(format string, args ...any) error {

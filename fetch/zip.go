@@ -3,10 +3,12 @@ package fetch
 import (
 	"archive/tar"
 	"archive/zip"
+	"bufio"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
+	"strings"
 )
 
 const maxLinkLength = 4096
@@ -44,6 +46,12 @@ func (u *unpacker) zipEntry(file *zip.File) error {
 		return u.damaged(err)
 	}
 	defer content.Close()
+	if strings.HasSuffix(u.name, ".conda") {
+		if !strings.HasSuffix(file.Name, ".tar.zst") {
+			return nil
+		}
+		return u.unpackTar(bufio.NewReaderSize(content, 64<<10))
+	}
 	header := &tar.Header{Name: file.Name, Mode: int64(file.Mode().Perm())}
 	switch file.Mode().Type() {
 	case 0:

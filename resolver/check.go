@@ -186,7 +186,7 @@ func unasked(r Request, stack *lockfile.Stack) []string {
 		isNamed := slices.ContainsFunc(r.archives(), func(a manifest.Archive) bool {
 			return a.Name == c.Name && a.URL == c.URL && a.Digest == c.Archive.Digest
 		})
-		if c.URL != "" && !isNamed {
+		if c.IsCustom() && !isNamed {
 			reasons = append(reasons, fmt.Sprintf("the lock takes %s from an address of its own, which no [[archive]] of %s names", c, manifest.Name))
 		}
 	}
@@ -196,7 +196,7 @@ func unasked(r Request, stack *lockfile.Stack) []string {
 // contradictions finds a component that another lock has brought: one for a newer driver than the stack's, or with another release's archive.
 func contradictions(stack *lockfile.Stack) []string {
 	var reasons []string
-	for _, c := range filter(stack.Components, func(c lockfile.Component) bool { return c.URL == "" }) {
+	for _, c := range filter(stack.Components, func(c lockfile.Component) bool { return !c.IsCustom() }) {
 		if floor := nvidia.DriverFloor(version.New(int(c.CUDA))); !stack.MinDriver.IsZero() && stack.MinDriver.Major() < floor.Major() {
 			reasons = append(reasons, fmt.Sprintf("%s needs driver %d or newer, and the lock is for %s", c, floor.Major(), stack.MinDriver))
 		}
@@ -211,7 +211,7 @@ func contradictions(stack *lockfile.Stack) []string {
 func unmetDependencies(stack *lockfile.Stack) []string {
 	var reasons []string
 	for _, c := range stack.Components {
-		if c.URL != "" || c.Provider == lockfile.FromWheel {
+		if c.IsCustom() || c.Provider == lockfile.FromWheel {
 			continue
 		}
 		for _, d := range nvidia.Named(c.Name).Dependencies(c.CUDA) {

@@ -195,7 +195,7 @@ func (c *choice) addToolkitOptions(s *shelf) {
 		return int(cuda) == c.wanted.Floor().Major()
 	})
 	for _, cuda := range majors {
-		matched := slices.ContainsFunc(s.archives(nvidia.Named("cudart"), cuda), func(a candidate) bool { return a.inToolkit(c.wanted) })
+		matched := slices.ContainsFunc(s.releases(nvidia.Named("cudart"), cuda), func(a candidate) bool { return a.inToolkit(c.wanted) })
 		c.addOptions(option{cuda: cuda, matched: matched}, c.libraryDemand("cudart", cuda, version.Range{}), s)
 	}
 }

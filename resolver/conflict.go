@@ -73,7 +73,7 @@ func (c *conflict) write() {
 func (p *plan) describeShelf(s *slot) []line {
 	var lines []line
 	add := func(format string, args ...any) { lines = append(lines, line{text: fmt.Sprintf(format, args...)}) }
-	if all := p.shelf.archives(s.component, s.cuda); len(all) == 0 {
+	if all := p.shelf.releases(s.component, s.cuda); len(all) == 0 {
 		add("there is no archive of %s for CUDA %s on %s", s.component.Title, s.cuda, p.Platform)
 	} else if first, last := all[0], all[len(all)-1]; s.component.Name == "cudart" {
 		add("the archives for %s are of CUDA %s", p.Platform, between(first.toolkits[0], last.toolkits[len(last.toolkits)-1]))
@@ -118,7 +118,7 @@ func (c *conflict) mayBeInIndex() bool {
 		return false
 	}
 	// NVIDIA adds new releases, not old ones.
-	floor, known := version.New(0), c.plan.shelf.archives(s.component, s.cuda)
+	floor, known := version.New(0), c.plan.shelf.releases(s.component, s.cuda)
 	if len(known) > 0 {
 		floor = known[0].version
 	} else if s.component.ToolkitVersion {

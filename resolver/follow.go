@@ -96,13 +96,13 @@ func unneeded(r Request, stack *lockfile.Stack, b frameworks.Build) []string {
 // whyYield says why a locked component should become the release that is installed, or "" if the lock wins.
 func whyYield(r Request, stack *lockfile.Stack, c lockfile.Component) string {
 	installed, ok := copyOf(r.Copies, c)
-	if !ok || c.URL != "" || installed.is(c.Version, c.CUDA) {
+	if !ok || c.IsCustom() || installed.is(c.Version, c.CUDA) {
 		return ""
 	}
 	if hazard := hazardOf(r, stack, c); hazard != "" {
 		return hazard
 	}
-	if c.Provisional || c.Provider == lockfile.FromWheel {
+	if c.Provisional || !c.IsDownloadable() {
 		return fmt.Sprintf("%s %s is installed, and the lock has %s", c.Name, installed.Version, c.Version)
 	}
 	return ""
@@ -122,7 +122,7 @@ func Hazards(r Request, stack *lockfile.Stack) []string {
 
 func hazardOf(r Request, stack *lockfile.Stack, c lockfile.Component) string {
 	installed, ok := copyOf(r.Copies, c)
-	if !ok || c.URL != "" || installed.is(c.Version, c.CUDA) {
+	if !ok || c.IsCustom() || installed.is(c.Version, c.CUDA) {
 		return ""
 	}
 	for _, declared := range declaredFor(r.Declared, installed) {
@@ -182,7 +182,7 @@ func (r Request) gpus() []nvidia.SM {
 func Concerns(r Request, stack *lockfile.Stack) []string {
 	around := frameworks.Around{GPUs: r.gpus()}
 	for _, c := range stack.Components {
-		if c.URL == "" {
+		if !c.IsCustom() {
 			around.Stack = append(around.Stack, frameworks.Release{Component: c.Name, Version: c.Version, Toolkit: c.Toolkit})
 		}
 	}

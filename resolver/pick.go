@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/version"
 )
@@ -55,7 +54,7 @@ func (p *plan) best(s *slot, from []candidate, anchor version.Version) candidate
 }
 
 func (p *plan) preferred(s *slot, from []candidate, anchor version.Version) candidate {
-	from = prefer(from, func(c candidate) bool { return !c.wheel || c.unpinned && s.copy == nil })
+	from = prefer(from, func(c candidate) bool { return !c.mustBeInstalled || c.unpinned && s.copy == nil })
 	for _, r := range s.rules {
 		from = prefer(from, r.admits)
 	}
@@ -64,7 +63,7 @@ func (p *plan) preferred(s *slot, from []candidate, anchor version.Version) cand
 	case pinned && !p.wholeToolchain(s):
 		from = nearestMinor(from, pin.Pin, func(c candidate) version.Version { return c.version })
 	case s.floats() && !s.isInstalled && !p.wholeToolchain(s):
-	case s.component.InToolkit() && !anchor.IsZero() && !from[0].wheel:
+	case s.component.InToolkit() && !anchor.IsZero() && !from[0].mustBeInstalled:
 		from = prefer(from, func(c candidate) bool { return slices.Contains(c.toolkits, anchor) })
 		from = nearestMinor(from, anchor, func(c candidate) version.Version { return c.toolkits[len(c.toolkits)-1] })
 		// A patch between toolkits is taken only where it is asked for.
@@ -192,7 +191,7 @@ func (p *plan) anchor(cuda nvidia.Major) version.Version {
 func (p *plan) releasesOf(cuda nvidia.Major, slots []*slot) []version.Version {
 	var releases []version.Version
 	for _, s := range slots {
-		for _, c := range p.shelf.archives(s.component, cuda) {
+		for _, c := range p.shelf.releases(s.component, cuda) {
 			releases = append(releases, filter(c.toolkits, func(release version.Version) bool { return release.Len() > 2 })...)
 		}
 	}
@@ -214,11 +213,4 @@ func (p *plan) builtWith(cuda nvidia.Major) version.Version {
 // isBelow compares a target's driver with a minimum on as many parts as the target gives. No driver is below nothing.
 func isBelow(driver, minimum version.Version) bool {
 	return !driver.IsZero() && driver.Less(minimum.Prefix(driver.Len()))
-}
-
-func (c candidate) provider() lockfile.Provider {
-	if c.wheel {
-		return lockfile.FromWheel
-	}
-	return lockfile.FromArchive
 }

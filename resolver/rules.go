@@ -36,15 +36,30 @@ func (p *plan) rulesFor(s *slot) []rule {
 			rules = append(rules, pinRule(s, d))
 		}
 	}
-	if whole || s.any(func(d demand) bool { return d.static }) {
+	if p.needsArchive(s) {
 		rules = append(rules, rule{
-			admits: func(c candidate) bool { return !c.wheel },
+			admits: candidate.hasArchive,
 			says: func() line {
-				return line{text: "compilers and static libraries come only from archives, not from wheels"}
+				return line{text: "static libraries, and compilers before CUDA 13, come only from NVIDIA's archives"}
+			},
+		})
+	} else if whole {
+		rules = append(rules, rule{
+			admits: func(c candidate) bool { return !c.mustBeInstalled },
+			says: func() line {
+				return line{text: "a compiler comes from the store, so gpuenv must know a file to download"}
 			},
 		})
 	}
 	return slices.Concat(rules, p.toolkitRules(s), p.gpuRules(s), p.faultRules(s), p.declaredRules(s))
+}
+
+// firstCompilerInWheels is the first CUDA major whose wheels hold all of nvcc, and the runtime's static libraries.
+const firstCompilerInWheels nvidia.Major = 13
+
+// needsArchive reports whether the slot is wanted with files that no package has.
+func (p *plan) needsArchive(s *slot) bool {
+	return s.any(func(d demand) bool { return d.static }) || s.cuda < firstCompilerInWheels && p.wholeToolchain(s)
 }
 
 // wholeToolchain reports whether the slot is a whole nvcc, or a part of one.
@@ -210,7 +225,7 @@ func (s *slot) release(c candidate) frameworks.Release {
 func couplingRule(s *slot, d demand) (r rule, coupled bool) {
 	return rule{
 		admits: func(user candidate) bool {
-			return user.wheel && !user.unpinned || slices.ContainsFunc(s.admitted, func(c candidate) bool { return d.inOrder(user, c) })
+			return user.mustBeInstalled && !user.unpinned || slices.ContainsFunc(s.admitted, func(c candidate) bool { return d.inOrder(user, c) })
 		},
 		says: func() line {
 			relation := "of its own CUDA minor"

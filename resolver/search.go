@@ -145,7 +145,7 @@ func (s *solver) kept() []lockfile.Component {
 	if s.Previous == nil {
 		return nil
 	}
-	return filter(s.Previous.Components, func(c lockfile.Component) bool { return c.URL == "" && !s.Upgrade.covers(c.Name) })
+	return filter(s.Previous.Components, func(c lockfile.Component) bool { return !c.IsCustom() && !s.Upgrade.covers(c.Name) })
 }
 
 func (s *solver) keptBuild(b frameworks.Build) bool {

@@ -1,10 +1,12 @@
 package resolver
 
 import (
+	"cmp"
 	"slices"
 
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/catalog"
+	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/version"
 )
@@ -14,10 +16,12 @@ type candidate struct {
 	version  version.Version
 	cuda     nvidia.Major
 	slot     string
-	archive  artifact.Archive
-	wheel    bool              // no archive has it
-	unpinned bool              // nor does anybody pin that wheel, so no installer vouches for its partners
-	toolkits []version.Version // the CUDA releases that hold it, oldest first; a guess for a wheel
+	archive  artifact.Archive // zero if only packages have it
+	packages []artifact.Artifact
+
+	mustBeInstalled bool              // no artifact is known, so an installer must bring its wheel
+	unpinned        bool              // nor does anybody pin that wheel, so no installer vouches for its partners
+	toolkits        []version.Version // the CUDA releases that hold it, oldest first; a guess for a wheel
 }
 
 // builtWith is the CUDA major.minor that the candidate first came with, or the zero version.
@@ -58,30 +62,65 @@ type shelfKey struct {
 	cuda nvidia.Major
 }
 
-// archives lists the usable archives of a component for a CUDA major, oldest first. Callers must not change the list.
-func (s *shelf) archives(c nvidia.Component, cuda nvidia.Major) []candidate {
+// releases lists what can be downloaded of a component for a CUDA major, oldest first. Callers must not change the list.
+func (s *shelf) releases(c nvidia.Component, cuda nvidia.Major) []candidate {
 	key := shelfKey{c.Name, cuda}
 	if known, ok := s.cache[key]; ok {
 		return known
 	}
-	var all []candidate
-	for _, b := range s.catalog.Builds(c.Name) {
+	builds := filter(s.catalog.Builds(c.Name), func(b catalog.Build) bool {
 		wrongCUDA := slices.ContainsFunc(c.Limits(b.Version), func(l nvidia.Limit) bool { return !l.AllowsCUDA(cuda) })
-		if b.Platform != s.platform || b.CUDA != cuda && b.CUDA != 0 || b.Unusable != "" || wrongCUDA {
-			continue
+		return b.Platform == s.platform && (b.CUDA == cuda || b.CUDA == 0) && b.Unusable == "" && !wrongCUDA
+	})
+	var all []candidate
+	for _, kind := range []artifact.Kind{artifact.KindArchive, artifact.KindWheel, artifact.KindConda} {
+		for _, b := range builds {
+			if cmp.Or(b.Kind, artifact.KindArchive) == kind {
+				all = withBuild(all, c, cuda, b)
+			}
 		}
-		toolkits := b.Toolkits
-		if len(toolkits) == 0 && c.InToolkit() {
-			// A patch between toolkits is numbered after the toolkit that it mends.
-			toolkits = []version.Version{b.Version.Prefix(2)}
-		}
-		all = append(all, candidate{version: b.Version, cuda: cuda, slot: slotOf(c, cuda, b.Version), archive: b.Archive, toolkits: toolkits})
 	}
+	slices.SortStableFunc(all, func(a, b candidate) int { return a.version.Compare(b.version) })
 	if s.cache == nil {
 		s.cache = map[shelfKey][]candidate{}
 	}
 	s.cache[key] = slices.Clip(all)
 	return s.cache[key]
+}
+
+// withBuild adds a build as a release of its own, or a wheel to the release that it repeats.
+// conda-forge alters binaries, so its package counts only where NVIDIA has no artifact.
+func withBuild(all []candidate, c nvidia.Component, cuda nvidia.Major, b catalog.Build) []candidate {
+	release := candidate{version: b.Version, cuda: cuda, slot: slotOf(c, cuda, b.Version), archive: b.Archive, toolkits: b.Toolkits}
+	if len(release.toolkits) == 0 && c.InToolkit() {
+		// A patch between toolkits is numbered after the toolkit that it mends.
+		release.toolkits = []version.Version{b.Version.Prefix(2)}
+	}
+	if !b.IsPackage() {
+		return append(all, release)
+	}
+	release.archive, release.packages = artifact.Archive{}, []artifact.Artifact{{Kind: b.Kind, Archive: b.Archive}}
+	twin := slices.IndexFunc(all, func(other candidate) bool { return other.version.Twin(b.Version) })
+	switch {
+	case twin < 0 || all[twin].provider() == lockfile.FromConda:
+		return append(all, release)
+	case b.Kind == artifact.KindWheel:
+		all[twin].packages = slices.Concat(all[twin].packages, release.packages)
+		all[twin].toolkits = slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(all[twin].toolkits, b.Toolkits)), version.Version.Compare))
+	}
+	return all
+}
+
+func (c candidate) hasArchive() bool { return c.archive.Path != "" }
+
+func (c candidate) provider() lockfile.Provider {
+	switch {
+	case c.hasArchive():
+		return lockfile.FromArchive
+	case len(c.packages) > 0 && c.packages[0].Kind == artifact.KindConda:
+		return lockfile.FromConda
+	}
+	return lockfile.FromWheel
 }
 
 // majors lists the CUDA majors worth trying, newest first.
@@ -100,7 +139,7 @@ func (s *shelf) majors() []nvidia.Major {
 // slotsFor lists the slots that releases in r can fill, newest first, and whether the catalog has any such release.
 // If it has none, the one slot is where such a release would go.
 func (s *shelf) slotsFor(c nvidia.Component, cuda nvidia.Major, r version.Range) (slots []string, matched bool) {
-	for _, a := range slices.Backward(s.archives(c, cuda)) {
+	for _, a := range slices.Backward(s.releases(c, cuda)) {
 		if r.Contains(a.version) && !slices.Contains(slots, a.slot) {
 			slots = append(slots, a.slot)
 		}

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"gpuenv/resolver/frameworks"
-	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/version"
@@ -44,10 +43,10 @@ func (s *slot) isCompiler() bool {
 	return s.component.Name == "nvcc" && s.any(func(d demand) bool { return !d.JITOnly })
 }
 
-// comesFromArchive is false for a slot that its highest pin's wheel will fill, and for an empty one.
-func (s *slot) comesFromArchive() bool {
+// isDownloaded is false for a slot that its highest pin's wheel will fill, and for an empty one.
+func (s *slot) isDownloaded() bool {
 	pin, _ := s.topPin()
-	return len(s.admitted) > 0 && !slices.ContainsFunc(s.admitted, func(c candidate) bool { return c.wheel && c.version == pin.Pin })
+	return len(s.admitted) > 0 && !slices.ContainsFunc(s.admitted, func(c candidate) bool { return c.mustBeInstalled && c.version == pin.Pin })
 }
 
 func (p *plan) fillSlots() *conflict {
@@ -73,7 +72,7 @@ func (p *plan) fillSlots() *conflict {
 			p.slots = filter(p.slots, func(other *slot) bool { return other != s })
 		case s.component.WheelFirst && !s.any(func(d demand) bool { return !d.Pin.IsZero() || d.by == manifest.Name && !d.projectPin }):
 			p.omit(s)
-		case !s.any(func(d demand) bool { return d.by != "" && (d.user == nil || d.user.comesFromArchive()) }):
+		case !s.any(func(d demand) bool { return d.by != "" && (d.user == nil || d.user.isDownloaded()) }):
 			p.omit(s) // only wheels need it, and pip installs what they need
 		case !p.MayAskIndex && s.isOnlyTheInstallers():
 			p.omit(s)
@@ -121,7 +120,7 @@ func (p *plan) gatherSlots() {
 // exists reports whether an archive or a wheel could meet a demand.
 func (p *plan) exists(d demand) bool {
 	_, isInstalled := copyFor(p.Copies, d.Component, d.slot, d.CUDA)
-	return !d.Pin.IsZero() || isInstalled || len(p.shelf.archives(d.component, d.CUDA)) > 0 ||
+	return !d.Pin.IsZero() || isInstalled || len(p.shelf.releases(d.component, d.CUDA)) > 0 ||
 		slices.ContainsFunc(p.Found.Pins, func(pin frameworks.Pin) bool { return pin.Component == d.Component && !pin.Version.IsZero() })
 }
 
@@ -208,7 +207,7 @@ func (p *plan) offers(s *slot) []candidate {
 	}
 	var offered []candidate
 	for _, cuda := range majors {
-		offered = append(offered, filter(p.shelf.archives(s.component, cuda), func(c candidate) bool { return c.slot == s.name })...)
+		offered = append(offered, filter(p.shelf.releases(s.component, cuda), func(c candidate) bool { return c.slot == s.name })...)
 	}
 	mended := p.mendingWheel(s, offered)
 	addWheel := func(v version.Version, cuda nvidia.Major, builtWith version.Version, isPin bool) {
@@ -216,7 +215,7 @@ func (p *plan) offers(s *slot) []candidate {
 		if v.IsZero() || known || !slices.Contains(majors, cuda) {
 			return
 		}
-		wheel := candidate{version: v, cuda: cuda, slot: s.name, wheel: true, unpinned: !isPin}
+		wheel := candidate{version: v, cuda: cuda, slot: s.name, mustBeInstalled: true, unpinned: !isPin}
 		if s.component.ToolkitVersion {
 			wheel.toolkits = []version.Version{v.Prefix(2)}
 		} else if s.component.InToolkit() && builtWith.Len() > 1 {
@@ -232,7 +231,7 @@ func (p *plan) offers(s *slot) []candidate {
 		addWheel(c.Version, cuda, p.toolkitNear(s.component, cuda, c.Version), false)
 	}
 	for _, old := range p.kept() {
-		if s.held(old) && old.Provider == lockfile.FromWheel && s.isUnpinnedWheel() && !s.isInstalled {
+		if s.held(old) && !old.IsDownloadable() && s.isUnpinnedWheel() && !s.isInstalled {
 			addWheel(old.Version, old.CUDA, p.toolkitNear(s.component, old.CUDA, old.Version), false)
 		}
 	}
@@ -245,7 +244,7 @@ func (p *plan) offers(s *slot) []candidate {
 // minor, else that of the installed runtime, else that of the newest older archive.
 func (p *plan) toolkitNear(component nvidia.Component, cuda nvidia.Major, v version.Version) version.Version {
 	var older candidate
-	for _, c := range p.shelf.archives(component, cuda) {
+	for _, c := range p.shelf.releases(component, cuda) {
 		if c.version.HasPrefix(v.Prefix(2)) || c.version.Less(v) {
 			older = c
 		}

@@ -102,7 +102,10 @@ func (p *plan) component(s *slot) lockfile.Component {
 		Unversioned: p.unversionedOwner(s.component.Name) == s, Provisional: p.isProvisional(s),
 		Adopted: s.copy != nil && s.copy.is(s.chosen.version, s.cuda), Left: p.leftBeside(s),
 	}
-	if len(s.chosen.toolkits) > 0 && !s.chosen.wheel {
+	if !p.needsArchive(s) {
+		c.Packages = s.chosen.packages
+	}
+	if len(s.chosen.toolkits) > 0 && !s.chosen.mustBeInstalled {
 		c.Toolkit = s.chosen.toolkits[0]
 	}
 	var overridden []version.Version

@@ -17,6 +17,7 @@ type Listing struct {
 
 // Source says where an archive came from, so that a repair can fetch it again. It holds no credential.
 type Source struct {
+	Kind   artifact.Kind `json:"kind,omitempty"`   // "" for an archive
 	Origin string        `json:"origin,omitempty"` // the index
 	URL    string        `json:"url,omitempty"`    // instead, for an archive outside any index
 	Path   string        `json:"path"`

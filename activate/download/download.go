@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -42,7 +41,7 @@ type Plan struct {
 	again    bool // what the store seems to have is damaged
 }
 
-// PlanFor looks in s for the archives of some of a lock's components. Those that come from wheels are passed over.
+// PlanFor looks in s for the archives of some of a lock's components. Those that cannot be downloaded are passed over.
 func PlanFor(p *project.Project, s *store.Store, lock *lockfile.Lock, wanted []lockfile.Component) *Plan {
 	plan := &Plan{settings: p.Settings, store: s, from: p.Addresses(lock), wanted: wanted}
 	plan.survey()
@@ -56,17 +55,39 @@ func NewPlan(settings project.Settings, s *store.Store, origin string, wanted []
 	return plan
 }
 
+// Stored gives the listing of the best of a component's artifacts that the store has, or nil.
+func Stored(s *store.Store, c lockfile.Component) *store.Listing {
+	for _, a := range c.Artifacts() {
+		if listing, ok := s.Listing(a.Digest, c.Static); ok {
+			listing.Source.Kind = a.Kind // the same bytes may have come as an [[archive]]
+			return listing
+		}
+	}
+	return nil
+}
+
+// Keep has gc leave the components' artifacts alone until the store is closed.
+func Keep(ctx context.Context, s *store.Store, components []lockfile.Component) error {
+	var digests []artifact.Digest
+	for _, c := range components {
+		for _, a := range c.Artifacts() {
+			digests = append(digests, a.Digest)
+		}
+	}
+	return s.Keep(ctx, digests...)
+}
+
 func (p *Plan) survey() []*store.Listing {
 	listings := make([]*store.Listing, len(p.wanted))
 	p.Missing = nil
 	for i, c := range p.wanted {
-		if c.Provider == lockfile.FromWheel {
+		if !c.IsDownloadable() {
 			continue
 		}
-		if listings[i], _ = p.store.Listing(c.Archive.Digest, c.Static); listings[i] != nil {
+		if listings[i] = Stored(p.store, c); listings[i] != nil {
 			continue
 		}
-		if twin := slices.IndexFunc(p.Missing, func(m lockfile.Component) bool { return m.Archive.Digest == c.Archive.Digest }); twin >= 0 {
+		if twin := slices.IndexFunc(p.Missing, func(m lockfile.Component) bool { return m.Artifacts()[0].Digest == c.Artifacts()[0].Digest }); twin >= 0 {
 			p.Missing[twin].Static = p.Missing[twin].Static || c.Static
 		} else {
 			p.Missing = append(p.Missing, c)
@@ -82,26 +103,30 @@ func (p *Plan) String() string {
 	}
 	lines := []string{"Would download " + transfer.Describe(p.Missing)}
 	for _, c := range p.Missing {
-		lines = append(lines, "  "+describe(c))
+		lines = append(lines, "  "+describe(c, c.Artifacts()[0]))
 	}
 	return strings.Join(lines, "\n")
 }
 
-func describe(c lockfile.Component) string {
-	if c.Archive.Size == 0 {
-		return c.String()
+// describe names a conda package by its file, as that may hold several components.
+func describe(c lockfile.Component, a artifact.Artifact) string {
+	name := c.String()
+	switch a.Kind {
+	case artifact.KindConda:
+		name = a.File()
+	case artifact.KindWheel:
+		name += ", as a wheel"
 	}
-	return fmt.Sprintf("%v (%v)", c, c.Archive.Size)
+	if a.Size == 0 {
+		return name
+	}
+	return fmt.Sprintf("%s (%v)", name, a.Size)
 }
 
 // Run downloads what is missing. It returns a listing for each wanted component, in their order, with nil
-// for a wheel. gc leaves them alone until the store is closed.
+// for one that cannot be downloaded. gc leaves them alone until the store is closed.
 func (p *Plan) Run(ctx context.Context) ([]*store.Listing, error) {
-	var archives []artifact.Digest
-	for _, c := range p.wanted {
-		archives = append(archives, c.Archive.Digest)
-	}
-	if err := p.store.Keep(ctx, archives...); err != nil {
+	if err := Keep(ctx, p.store, p.wanted); err != nil {
 		return nil, err
 	}
 	// Until Keep, a gc could take what the plan found.
@@ -132,29 +157,31 @@ func (p *Plan) download(ctx context.Context) error {
 	defer func() { p.store.Waiting = plain }()
 	p.store.Waiting = func(what, holder string) { batch.Info(waitingFormat, what, holder) }
 	return batch.Run(ctx, func(job *transfer.Job) error {
-		if err := p.add(ctx, job); err != nil {
-			return p.store.Explain(err)
-		}
-		batch.Info("  + %s", describe(job.Component))
-		return nil
+		return job.Try(ctx, func(attempt *transfer.Attempt) error {
+			if err := p.add(ctx, job, attempt); err != nil {
+				return p.store.Explain(err)
+			}
+			batch.Info("  + %s", describe(job.Component, attempt.Artifact))
+			return nil
+		})
 	})
 }
 
-func (p *Plan) add(ctx context.Context, job *transfer.Job) error {
-	claim, err := p.store.Claim(ctx, job.Archive.Digest, path.Base(job.Archive.Path), job.PassTurn)
+func (p *Plan) add(ctx context.Context, job *transfer.Job, attempt *transfer.Attempt) error {
+	claim, err := p.store.Claim(ctx, attempt.Digest, attempt.File(), job.PassTurn)
 	if err != nil {
 		return err
 	}
 	defer claim.Release()
-	if _, ok := p.store.Listing(job.Archive.Digest, job.Static); ok && !p.again { // finished elsewhere meanwhile
+	if _, ok := p.store.Listing(attempt.Digest, job.Static); ok && !p.again { // finished elsewhere meanwhile
 		return nil
 	}
 	intake := claim.Begin()
 	defer func() { intake.Discard() }()
-	err = job.Fetch(ctx, claim.Part, func(stream io.Reader) error {
+	err = attempt.Fetch(ctx, claim.Part, func(stream io.Reader) error {
 		intake.Discard() // of an earlier try
 		intake = claim.Begin()
-		return fetch.Unpack(stream, job.Archive, claim.Scratch, func(header *tar.Header, content io.Reader) error {
+		return fetch.Unpack(stream, attempt.Archive, claim.Scratch, func(header *tar.Header, content io.Reader) error {
 			optional := transfer.IsOptional(header)
 			if optional && !job.Static {
 				content = nil
@@ -163,7 +190,10 @@ func (p *Plan) add(ctx context.Context, job *transfer.Job) error {
 		})
 	})
 	if err == nil {
-		source := store.Source{Origin: p.from.Index.String(), URL: p.from.Archive(job.Component).String(), Path: job.Archive.Path, Size: job.Archive.Size}
+		source := store.Source{Kind: attempt.Kind, Origin: attempt.From.String(), Path: attempt.Path, Size: attempt.Size}
+		if attempt.Kind == artifact.KindArchive {
+			source.Kind, source.Origin, source.URL = "", p.from.Index.String(), p.from.Archive(job.Component).String()
+		}
 		return intake.Commit(ctx, source)
 	}
 	if problem.StatusOf(err) == problem.StatusBadInput {
@@ -177,7 +207,7 @@ func (p *Plan) add(ctx context.Context, job *transfer.Job) error {
 func (p *Plan) checkSpace() error {
 	var least artifact.Size
 	for _, c := range p.Missing {
-		least += max(c.Archive.Size-p.store.Downloaded(c.Archive.Digest), 0)
+		least += max(transfer.Size(c)-p.store.Downloaded(c.Artifacts()[0].Digest), 0)
 	}
 	switch free, known := p.store.FreeSpace(); {
 	case known && free < least:

@@ -17,7 +17,7 @@ func Repair(ctx context.Context, settings project.Settings, s *store.Store, verd
 		return 0, err
 	}
 	for _, listing := range verdict.Lost {
-		from := project.AddressesOf(settings, artifact.NewAddress(listing.Source.Origin))
+		from := sourcesOf(settings, listing.Source)
 		plan := &Plan{Missing: []lockfile.Component{componentOf(listing)}, settings: settings, store: s, from: from, again: true}
 		if err := plan.download(ctx); ctx.Err() != nil {
 			return 0, ctx.Err()
@@ -28,11 +28,31 @@ func Repair(ctx context.Context, settings project.Settings, s *store.Store, verd
 	return s.Rebuild(ctx, verdict)
 }
 
-func componentOf(listing *store.Listing) lockfile.Component {
-	return lockfile.Component{
-		Name:    listing.Name,
-		Archive: artifact.Archive{Path: listing.Source.Path, Digest: listing.Archive, Size: listing.Source.Size},
-		URL:     listing.Source.URL,
-		Static:  slices.ContainsFunc(listing.Files, func(f store.File) bool { return f.Static && !f.Digest.IsZero() }),
+// sourcesOf joins the source that the store has recorded to today's, which have the logins.
+func sourcesOf(settings project.Settings, source store.Source) project.Addresses {
+	origin := artifact.NewAddress(source.Origin)
+	if source.Kind == "" {
+		return project.AddressesOf(settings, origin)
 	}
+	from := project.AddressesOf(settings, artifact.Address{})
+	indexes := from.PyPI()
+	if !origin.IsZero() && !slices.ContainsFunc(indexes, func(index artifact.Address) bool { return index.String() == source.Origin }) {
+		from.PyPI = func() []artifact.Address { return append([]artifact.Address{origin}, indexes...) }
+	}
+	if !origin.IsZero() && (from.Conda.IsZero() || project.IsDefaultSource(from.Conda)) {
+		from.Conda = origin
+	}
+	return from
+}
+
+func componentOf(listing *store.Listing) lockfile.Component {
+	source := listing.Source
+	file := artifact.Archive{Path: source.Path, Digest: listing.Archive, Size: source.Size}
+	c := lockfile.Component{Name: listing.Name, Static: slices.ContainsFunc(listing.Files, func(f store.File) bool { return f.Static && !f.Digest.IsZero() })}
+	if source.Kind == "" {
+		c.Provider, c.Archive, c.URL = lockfile.FromArchive, file, source.URL
+	} else {
+		c.Provider, c.Packages = lockfile.Provider(source.Kind), []artifact.Artifact{{Kind: source.Kind, Archive: file}}
+	}
+	return c
 }

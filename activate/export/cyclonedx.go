@@ -101,7 +101,7 @@ func describe(lock *lockfile.Lock, c lockfile.Component) bomComponent {
 	described := bomComponent{Type: "library", Ref: refOf(c), Name: c.Name, Version: c.Version.String()}
 	described.Properties = []bomProperty{{"gpuenv:provider", string(c.Provider)}}
 	namespace, known := "", nvidia.Named(c.Name)
-	if c.URL == "" { // of an [[archive]] neither the maker nor the licence is known
+	if !c.IsCustom() { // of an [[archive]] neither the maker nor the licence is known
 		namespace, described.Publisher, described.Description = "nvidia/", "NVIDIA", known.Title
 		described.Licences = []bomLicence{licenceOf(known)}
 		described.Properties = append(described.Properties, bomProperty{"gpuenv:cuda", c.CUDA.String()})

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/nvidia"
 )
 
@@ -17,7 +16,7 @@ func excludes(ctx context.Context, r request) ([]byte, error) {
 	}
 	var wheels []string
 	for _, c := range stack.Components {
-		if wheel := nvidia.Named(c.Name).Wheel(c.CUDA); wheel != "" && c.Provider == lockfile.FromArchive && c.URL == "" {
+		if wheel := nvidia.Named(c.Name).Wheel(c.CUDA); wheel != "" && c.IsDownloadable() && !c.IsCustom() {
 			wheels = append(wheels, wheel+"\n")
 		}
 	}

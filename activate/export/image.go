@@ -71,9 +71,9 @@ func (r request) layOut(ctx context.Context, files *store.Store, lock *lockfile.
 	var sources []view.Source
 	for i, c := range stack.Components {
 		if listings[i] == nil {
-			r.Settings.Report.Warn("%v has no archive, so the image lacks it; install %s there", c, nvidia.Named(c.Name).Wheel(c.CUDA))
+			r.Settings.Report.Warn("the lock names no file of %v, so the image lacks it; install %s there", c, nvidia.Named(c.Name).Wheel(c.CUDA))
 		} else {
-			sources = append(sources, view.Source{Component: c, Files: listings[i].Files})
+			sources = append(sources, view.Source{Component: c, Kind: listings[i].Source.Kind, Files: listings[i].Files})
 		}
 	}
 	return view.Lay(stack.Toolkit(), sources), nil

@@ -88,13 +88,15 @@ func claim(path string) (*os.File, error) {
 	return folder, err
 }
 
+// archivesOf lists what the lock can download, each file once.
 func archivesOf(lock *lockfile.Lock) []lockfile.Component {
 	var all []lockfile.Component
 	for _, stack := range lock.Stacks {
-		for _, c := range stack.Components {
-			if twin := slices.IndexFunc(all, func(other lockfile.Component) bool { return other.Archive == c.Archive }); twin >= 0 {
+		for _, c := range stack.Downloads() {
+			isTwin := func(other lockfile.Component) bool { return preferred(other).Archive == preferred(c).Archive }
+			if twin := slices.IndexFunc(all, isTwin); twin >= 0 {
 				all[twin].Static = all[twin].Static || c.Static
-			} else if c.Provider == lockfile.FromArchive {
+			} else {
 				all = append(all, c)
 			}
 		}
@@ -102,17 +104,28 @@ func archivesOf(lock *lockfile.Lock) []lockfile.Component {
 	return all
 }
 
-// repacks is false for an [[archive]], whose digest the manifest fixes.
-func (w *writer) repacks(c lockfile.Component) bool { return w.Recompress && c.URL == "" }
+// preferred is the artifact that a mirror takes if it can. An archive also serves `static`, an index, and older releases of gpuenv.
+func preferred(c lockfile.Component) artifact.Artifact {
+	return asPreferred([]lockfile.Component{c})[0].Artifacts()[0]
+}
+
+// repacks is true only for NVIDIA's archives: the manifest fixes an [[archive]]'s digest, and a package is found by its own.
+func (w *writer) repacks(a artifact.Artifact) bool {
+	return w.Recompress && a.Kind == artifact.KindArchive && a.URL == ""
+}
 
 func (w *writer) path(relative string) string {
 	return filepath.Join(w.Folder, filepath.FromSlash(relative))
 }
 
-// findCopy reports whether the folder has the archive already, and whole.
+// findCopy reports whether the folder has one of the component's artifacts already, and whole.
 func (w *writer) findCopy(c lockfile.Component) bool {
-	copied, ok := entry{path: c.Archive.Path, Digest: c.Archive.Digest}, true
-	if w.repacks(c) {
+	return w.has(c, preferred(c)) || slices.ContainsFunc(c.Packages, func(a artifact.Artifact) bool { return w.has(c, a) })
+}
+
+func (w *writer) has(c lockfile.Component, a artifact.Artifact) bool {
+	copied, ok := entry{path: a.MirrorPath(), Digest: a.Digest}, true
+	if w.repacks(a) {
 		copied, ok = w.index.repacked(c)
 	}
 	file, err := os.Open(w.path(copied.path))
@@ -125,7 +138,7 @@ func (w *writer) findCopy(c lockfile.Component) bool {
 		return false
 	}
 	copied.Size = sum.size
-	w.copies[c.Archive] = copied
+	w.copies[a.Archive] = copied
 	return true
 }
 
@@ -137,24 +150,38 @@ func (w *writer) fetch(ctx context.Context, settings project.Settings, from proj
 	if err := w.checkSpace(missing); err != nil {
 		return err
 	}
-	batch.Info("Downloading %s", transfer.Describe(missing))
+	batch.ArchivesFirst = true
+	batch.Info("Downloading %s", transfer.Describe(asPreferred(missing)))
 	return batch.Run(ctx, func(job *transfer.Job) error {
-		copied, err := w.add(ctx, job)
-		if err != nil {
-			return err
-		}
-		batch.Info("  + %s (%v)", filepath.Base(copied.path), copied.Size)
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.copies[job.Archive] = copied
-		return nil
+		return job.Try(ctx, func(attempt *transfer.Attempt) error {
+			copied, err := w.add(ctx, job.Component, attempt)
+			if err != nil {
+				return err
+			}
+			batch.Info("  + %s (%v)", filepath.Base(copied.path), copied.Size)
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.copies[attempt.Archive] = copied
+			return nil
+		})
 	})
+}
+
+// asPreferred leaves each component only its preferred artifact.
+func asPreferred(components []lockfile.Component) []lockfile.Component {
+	all := slices.Clone(components)
+	for i, c := range all {
+		if c.Provider == lockfile.FromArchive {
+			all[i].Packages = nil
+		}
+	}
+	return all
 }
 
 func (w *writer) checkSpace(missing []lockfile.Component) error {
 	var least artifact.Size
 	for _, c := range missing {
-		least += c.Archive.Size
+		least += preferred(c).Size
 	}
 	if w.Recompress {
 		least /= 2 // static libraries can be half
@@ -170,10 +197,10 @@ func (w *writer) checkSpace(missing []lockfile.Component) error {
 }
 
 // add gives the copy its name only after the download's digest has matched.
-func (w *writer) add(ctx context.Context, job *transfer.Job) (entry, error) {
-	copied := entry{path: job.Archive.Path}
-	if w.repacks(job.Component) {
-		copied = entry{path: repackedPath(job.Component), Source: job.Archive.Digest, Static: job.Static}
+func (w *writer) add(ctx context.Context, c lockfile.Component, attempt *transfer.Attempt) (entry, error) {
+	copied := entry{path: attempt.MirrorPath()}
+	if w.repacks(attempt.Artifact) {
+		copied = entry{path: repackedPath(c), Source: c.Archive.Digest, Static: c.Static}
 	}
 	target := w.path(copied.path)
 	part, draft := target+".part", target+".draft"
@@ -181,15 +208,15 @@ func (w *writer) add(ctx context.Context, job *transfer.Job) (entry, error) {
 		return copied, err
 	}
 	defer os.Remove(draft)
-	err := job.Fetch(ctx, part, func(stream io.Reader) error {
+	err := attempt.Fetch(ctx, part, func(stream io.Reader) error {
 		file, err := os.Create(draft)
 		if err != nil {
 			return err
 		}
 		defer file.Close()
 		var sum summer
-		if w.repacks(job.Component) {
-			err = sum.of(file, func(out io.Writer) error { return repack(out, stream, job.Component, filepath.Dir(target)) })
+		if w.repacks(attempt.Artifact) {
+			err = sum.of(file, func(out io.Writer) error { return repack(out, stream, c, filepath.Dir(target)) })
 		} else {
 			err = sum.copy(file, stream)
 		}

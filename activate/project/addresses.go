@@ -3,11 +3,14 @@ package project
 import (
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/manifest"
 )
 
 // Addresses says where a lock's archives are, with the secrets and the trust that a lock does not hold.
 type Addresses struct {
-	Index artifact.Address // zero for a folder that the lock could not record
+	Index artifact.Address          // zero for a folder that the lock could not record
+	PyPI  func() []artifact.Address // the indexes of wheels, in order; it may read pip's and uv's settings
+	Conda artifact.Address          // zero where no channel may be read
 
 	archives map[archiveKey]artifact.Address
 }
@@ -32,6 +35,7 @@ func (p *Project) Addresses(lock *lockfile.Lock) Addresses {
 	if a.Index.IsZero() {
 		a.Index = p.trustIfAllowed(artifact.NewAddress(p.Origin(lock)))
 	}
+	a.PyPI, a.Conda = p.packageSources(p.replacesIndex(lock))
 	for _, env := range p.Manifest.Envs {
 		for _, archive := range env.Archives {
 			a.archives[archiveKey{archive.Address.String(), archive.Digest}] = p.trustIfAllowed(archive.Address)
@@ -48,6 +52,7 @@ func AddressesOf(s Settings, index artifact.Address) Addresses {
 		a, index = p.Addresses(&lockfile.Lock{}), p.trustIfAllowed(index)
 	} else {
 		a.Index = s.IndexAddress()
+		a.PyPI, a.Conda = (&Project{Settings: s, Manifest: &manifest.Manifest{}}).packageSources(!a.Index.IsZero())
 	}
 	if index.HasSecret() || a.Index.String() != index.String() {
 		a.Index = index

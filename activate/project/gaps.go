@@ -41,7 +41,7 @@ func (r *releases) chosenFromIndex(request resolver.Request, stack lockfile.Stac
 		wasLocked := request.Previous != nil && slices.ContainsFunc(request.Previous.Components, func(old lockfile.Component) bool {
 			return old.Name == c.Name && old.Version == c.Version && old.Archive == c.Archive
 		})
-		if wasLocked || c.Adopted || c.URL != "" {
+		if wasLocked || c.Adopted || c.IsCustom() {
 			return true
 		}
 		isSameArchive := func(b catalog.Build) bool { return b.Archive == c.Archive }

@@ -12,12 +12,14 @@ import (
 
 // Settings is what the environment and the common flags say. Folders in it are absolute.
 type Settings struct {
-	Dir     string   // where the command was started, after -C
-	Env     string   // the named environment
-	Home    string   // GPUENV_HOME
-	Index   string   // GPUENV_INDEX, with any secret: use IndexAddress
-	Mirrors []string // GPUENV_MIRROR, likewise: use MirrorAddresses
-	Shared  []string // GPUENV_SHARED
+	Dir     string           // where the command was started, after -C
+	Env     string           // the named environment
+	Home    string           // GPUENV_HOME
+	Index   string           // GPUENV_INDEX, with any secret: use IndexAddress
+	Mirrors []string         // GPUENV_MIRROR, likewise: use MirrorAddresses
+	PyPI    artifact.Address // GPUENV_PYPI
+	Conda   artifact.Address // GPUENV_CONDA
+	Shared  []string         // GPUENV_SHARED
 	Offline bool
 	Report  *report.Reporter
 }
@@ -38,6 +40,8 @@ func ReadSettings() (Settings, error) {
 	}
 	s.Home = location(s.Home)
 	s.Mirrors = locations(artifact.SplitAddresses(os.Getenv("GPUENV_MIRROR"), isPresent))
+	s.PyPI = artifact.NewAddress(location(os.Getenv("GPUENV_PYPI"))).Trusted()
+	s.Conda = artifact.NewChannelAddress(location(os.Getenv("GPUENV_CONDA"))).Trusted()
 	s.Shared = locations(strings.Split(os.Getenv("GPUENV_SHARED"), ":"))
 	switch strings.ToLower(strings.TrimSpace(os.Getenv("GPUENV_OFFLINE"))) {
 	case "", "0", "false", "no", "off":

@@ -138,17 +138,22 @@ func (r *releases) isComplete() bool { return r.wasAsked && len(r.gaps) == 0 }
 func (r *releases) remember(lock *lockfile.Lock) {
 	for _, stack := range lock.Stacks {
 		for _, c := range stack.Components {
-			known := slices.ContainsFunc(r.Builds(c.Name), func(b catalog.Build) bool {
-				return b.Archive.Path == c.Archive.Path || b.Version == c.Version && b.CUDA == c.CUDA && b.Platform == stack.Platform
-			})
-			if known || c.Provider != lockfile.FromArchive || c.URL != "" {
-				continue
+			for _, a := range c.Artifacts() {
+				b := catalog.Build{Name: c.Name, Version: c.Version, CUDA: c.CUDA, Platform: stack.Platform, Archive: a.Archive}
+				if a.Kind != artifact.KindArchive {
+					b.Kind = a.Kind
+				}
+				if !c.Toolkit.IsZero() {
+					b.Toolkits = append(b.Toolkits, c.Toolkit)
+				}
+				isKnown := func(other catalog.Build) bool {
+					isSameRelease := other.Kind == b.Kind && other.Version.Twin(b.Version) && other.CUDA == b.CUDA
+					return other.Platform == b.Platform && (other.Archive.Path == a.Path || isSameRelease)
+				}
+				if !c.IsCustom() && !slices.ContainsFunc(r.Builds(c.Name), isKnown) {
+					r.Add(b)
+				}
 			}
-			b := catalog.Build{Name: c.Name, Version: c.Version, CUDA: c.CUDA, Platform: stack.Platform, Archive: c.Archive}
-			if !c.Toolkit.IsZero() {
-				b.Toolkits = append(b.Toolkits, c.Toolkit)
-			}
-			r.Add(b)
 		}
 	}
 }

@@ -23,6 +23,7 @@ func (p *Project) Sources() []string {
 	if index := artifact.NewAddress(p.Manifest.Index); index.IsURL() {
 		sources[0] = index.String()
 	}
+	sources = append(sources, artifact.NewAddress(p.Manifest.PyPI).String(), artifact.NewChannelAddress(p.Manifest.Conda).String())
 	for _, env := range p.Manifest.Envs {
 		for _, a := range env.Archives {
 			sources = append(sources, a.Address.String())

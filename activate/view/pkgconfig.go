@@ -39,7 +39,7 @@ func (l *Layout) addPkgConfig(linkNames map[string]string, shapes []shape) {
 	}
 	for i, files := range shapes {
 		for name, entry := range files {
-			if isPkgConfig(name) && !l.describe(strings.TrimSuffix(path.Base(name), ".pc"), l.Shares[i].Component.Version) && l.Shares[i].Component.URL != "" {
+			if isPkgConfig(name) && !l.describe(strings.TrimSuffix(path.Base(name), ".pc"), l.Shares[i].Component.Version) && l.Shares[i].Component.IsCustom() {
 				l.add(i, entry)
 			}
 		}

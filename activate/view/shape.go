@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/version"
 	"gpuenv/store"
@@ -17,6 +18,12 @@ import (
 type shape map[string]store.Entry
 
 func shapeOf(source Source, toolkit nvidia.Major) shape {
+	switch source.Kind {
+	case artifact.KindWheel:
+		source.Files = fromWheel(source.Files)
+	case artifact.KindConda:
+		source.Files = fromConda(source.Component, source.Files)
+	}
 	m := newMover(source, cmp.Or(source.CUDA, toolkit))
 	files := shape{}
 	for i, file := range source.Files {
@@ -131,10 +138,10 @@ func (m mover) move(name string) string {
 	if strings.Contains(name, "/") || slices.Contains([]string{"bin", "include", "lib"}, name) {
 		return name
 	}
-	switch upper := strings.ToUpper(name); {
+	switch {
 	case isLibrary("lib/" + name):
 		return "lib/" + name
-	case strings.Contains(upper, "LICEN") || strings.Contains(upper, "EULA") || strings.Contains(upper, "NOTICE") || strings.Contains(upper, "SLA"):
+	case isLicence(name):
 		return path.Join("licenses", m.label, name)
 	}
 	return path.Join("share", m.label, name)
@@ -153,4 +160,8 @@ func moveFolder(name, from, to string) string {
 		return name
 	}
 	return path.Join(to, path.Join(parts[depth:]...))
+}
+
+func isLicence(name string) bool {
+	return slices.ContainsFunc([]string{"LICEN", "EULA", "NOTICE", "SLA"}, func(mark string) bool { return strings.Contains(strings.ToUpper(name), mark) })
 }

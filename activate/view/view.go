@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/version"
@@ -25,7 +26,8 @@ import (
 // Source is where one component's files come from.
 type Source struct {
 	lockfile.Component
-	Files []store.File // of its archive
+	Kind  artifact.Kind // of the artifact that Files are of; "" for an archive
+	Files []store.File
 	// InPlace maps paths such as lib/libcudnn.so.9 to files of a Python environment. They replace the archive's.
 	InPlace map[string]string
 	// Runtime does the same for libraries of others that those files link. They get no further name, so no linker finds them.

@@ -185,7 +185,7 @@ func librariesOf(layout *view.Layout, c lockfile.Component, also []string) []str
 			}
 			_, isListed := nvidia.OfLibrary(name)
 			isSoname := slices.Contains(sonames, name) || competes(name, sonames) && nvidia.Soname(name).Version() == suffix
-			if isSoname || !isListed && c.URL == "" || slices.Contains(also, name) {
+			if isSoname || !isListed && !c.IsCustom() || slices.Contains(also, name) {
 				names = append(names, name)
 			}
 		}

@@ -129,7 +129,7 @@ func (p *Plan) survey() {
 	}
 	for _, locked := range p.request.Stack.Components {
 		// A whole nvcc comes from the store, and so does all that it compiles with.
-		if use, ok := installed.toolsInPlace(locked); ok && (locked.Provider == lockfile.FromWheel || !p.needsArchive(use)) {
+		if use, ok := installed.toolsInPlace(locked); ok && (!locked.IsDownloadable() || !p.needsArchive(use)) {
 			p.InPlace = append(p.InPlace, use)
 		}
 	}
@@ -148,7 +148,7 @@ func (p *Plan) judge(c Copy, locked lockfile.Component, installed *inventory) {
 	case !used && c.whole:
 		anchor := c.anchor(p.request.Anchors)
 		use := Use{Copy: c, of: locked, Files: installed.filesOf(c, anchor), Runtime: c.runtime(p.request.LibraryPath), anchors: map[string]string{anchor: c.Folder}}
-		use.AndArchive = locked.Provider == lockfile.FromArchive && p.needsArchive(use)
+		use.AndArchive = locked.IsDownloadable() && p.needsArchive(use)
 		p.InPlace = append(p.InPlace, use)
 	}
 }
@@ -187,7 +187,7 @@ func (p *Plan) findMissing() {
 	for _, locked := range p.request.Stack.Components {
 		_, used := p.Use(locked)
 		mixed := slices.ContainsFunc(p.Mixes, func(m Mix) bool { return same(m.Locked, locked) })
-		if locked.Provider == lockfile.FromWheel && !used && !mixed && !p.isBundled(locked) {
+		if !locked.IsDownloadable() && !used && !mixed && !p.isBundled(locked) {
 			p.Missing = append(p.Missing, locked)
 		}
 	}
@@ -208,6 +208,17 @@ func (p *Plan) Hazards() []string {
 		return nil
 	}
 	return p.hazards
+}
+
+// NeedsStore reports whether a component's files must come from the store, as the environment does not have them all.
+func (p *Plan) NeedsStore(locked lockfile.Component) bool {
+	if use, inPlace := p.Use(locked); inPlace {
+		return use.AndArchive
+	}
+	isMixed := slices.ContainsFunc(slices.Concat(p.Mixes, p.Redirected), func(m Mix) bool { return same(m.Locked, locked) })
+	_, compiles := p.request.Stack.Compiler()
+	isOnlyBundled := locked.Provider != lockfile.FromArchive && p.isBundled(locked) && !isMixed && !compiles
+	return locked.IsDownloadable() && !isOnlyBundled
 }
 
 // Use finds the copy that serves a component in place.
@@ -250,7 +261,11 @@ func withNeeds(stack *lockfile.Stack, first lockfile.Component) []lockfile.Compo
 func fingerprint(components []lockfile.Component) []string {
 	var all []string
 	for _, c := range components {
-		all = append(all, c.String()+" "+c.Archive.Digest.String())
+		digest := c.Archive.Digest
+		if digest.IsZero() && len(c.Packages) > 0 {
+			digest = c.Packages[0].Digest
+		}
+		all = append(all, c.String()+" "+digest.String())
 	}
 	return all
 }

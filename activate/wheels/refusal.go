@@ -68,7 +68,7 @@ func (p *Plan) Refusal() error {
 	var installs []string
 	for _, mix := range p.Mixes {
 		refusal.Detail("%v", mix)
-		if _, isElsewhere := p.Use(mix.Locked); mix.Locked.Provider == lockfile.FromWheel && !isElsewhere {
+		if _, isElsewhere := p.Use(mix.Locked); !mix.Locked.IsDownloadable() && !isElsewhere {
 			installs = append(installs, requirement(mix.Locked))
 		}
 	}
@@ -90,7 +90,7 @@ func (p *Plan) Refusal() error {
 		return refusal.Hint("lock what is installed with `gpuenv add --from %s`", p.request.Python.Prefix).
 			Hint("or, for a framework that you do not use on the GPU, write NAME = false under [frameworks]")
 	case len(installs) > 0:
-		refusal.Detail("NVIDIA has no archive of %s to put in its place", strings.Join(installs, " or "))
+		refusal.Detail("the lock names no file of %s to put in its place", strings.Join(installs, " or "))
 		return refusal.Hint("run `pip install --force-reinstall --no-deps %s`", strings.Join(installs, " ")).
 			Hint("or lock what is installed, where the project allows it: `gpuenv lock`")
 	case p.request.Keep:

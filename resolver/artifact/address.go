@@ -139,3 +139,40 @@ func unescape(text string) string {
 	}
 	return text
 }
+
+// Follow gives the address of a link on the page at a, without its fragment, or false if it cannot be followed.
+// Only a link to a's own server gets a's secrets and trust. A link on a server never leads to a folder, nor from https to http.
+func (a Address) Follow(link string) (Address, bool) {
+	reference, err := url.Parse(link)
+	if err != nil {
+		return Address{}, false
+	}
+	reference.Fragment, reference.RawFragment = "", ""
+	if !a.IsURL() {
+		if reference.Scheme == "" || reference.Scheme == "file" {
+			return NewAddress((&url.URL{Path: a.shown}).ResolveReference(&url.URL{Path: reference.Path}).Path), true
+		}
+		return NewAddress(reference.String()), true
+	}
+	page, err := a.Reveal()
+	if err != nil {
+		return Address{}, false
+	}
+	target := page.ResolveReference(reference)
+	if target.Scheme != "https" && (target.Scheme != "http" || page.Scheme == "https") {
+		return Address{}, false
+	}
+	if target.Host != page.Host || target.Scheme != page.Scheme {
+		target.User = reference.User
+		return NewAddress(target.String()), true
+	}
+	if target.User == nil {
+		target.User = page.User
+	}
+	if target.RawQuery == "" {
+		target.RawQuery = page.RawQuery
+	}
+	followed := NewAddress(target.String())
+	followed.trusted = a.trusted
+	return followed, true
+}

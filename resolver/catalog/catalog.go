@@ -12,16 +12,20 @@ import (
 	"gpuenv/resolver/version"
 )
 
-// Build is one archive: a release of a component for one platform and CUDA major.
+// Build is one artifact: a release of a component for one platform and CUDA major.
 type Build struct {
 	Name     string
 	Version  version.Version
 	CUDA     nvidia.Major // 0 if the manifest names none
 	Platform artifact.Platform
+	Kind     artifact.Kind // "" for an archive of NVIDIA's index
 	Archive  artifact.Archive
 	Toolkits []version.Version // the CUDA releases that hold it, oldest first
 	Unusable string            // why it must not be locked, if so
 }
+
+// IsPackage reports whether the build is a wheel or a conda package.
+func (b Build) IsPackage() bool { return b.Kind != "" && b.Kind != artifact.KindArchive }
 
 // Catalog is a set of builds. The zero value is empty and ready to use.
 type Catalog struct {

@@ -2,7 +2,8 @@
 //
 // A lock is TOML with one stack for each environment and platform. It is sorted
 // and holds no time, user or local path, so equal inputs give equal bytes.
-// Every later gpuenv reads format 1; keys that it does not know are ignored.
+// Every later gpuenv reads every format; keys that it does not know are ignored. A lock
+// has format 1 wherever release 0.1.0 can serve it, and else format 2, which that release refuses.
 package lockfile
 
 import (
@@ -67,7 +68,8 @@ type Provider string
 
 const (
 	FromArchive Provider = "archive"
-	FromWheel   Provider = "wheel" // no archive has this version; the virtualenv must
+	FromWheel   Provider = "wheel" // no archive has this version. Without Packages, the Python environment must
+	FromConda   Provider = "conda" // nor does a wheel
 )
 
 // Component is one locked release.
@@ -77,8 +79,9 @@ type Component struct {
 	CUDA     nvidia.Major    // 0 for an [[archive]] of the manifest
 	Toolkit  version.Version // the first CUDA release that held it; zero outside the toolkit
 	Provider Provider
-	Archive  artifact.Archive // zero for FromWheel; Size is 0 where an [[archive]] gives none
-	URL      string           // only for an [[archive]], without its secrets; Path is then "archives/<sha256>/<file name>"
+	Archive  artifact.Archive    // only for FromArchive; Size is 0 where an [[archive]] gives none
+	URL      string              // only for an [[archive]], without its secrets; Path is then "archives/<sha256>/<file name>"
+	Packages []artifact.Artifact // the wheels or conda packages that can supply it, each alone, the best first
 
 	Static      bool              // the large static libraries are wanted too
 	JITOnly     bool              // nvcc is there for XLA or Numba: only ptxas, nvlink and nvvm are exposed
@@ -101,10 +104,10 @@ func (l *Lock) Stack(env string, platform artifact.Platform) (*Stack, bool) {
 	return nil, false
 }
 
-// URL says where a component's archive is, for people and for exports. It is "" for a wheel.
+// URL says where a component's archive is, for people and for exports. It is "" for a release that has none.
 func (l *Lock) URL(c Component) string {
 	switch {
-	case c.Provider == FromWheel || c.URL != "":
+	case c.Provider != FromArchive || c.IsCustom():
 		return c.URL
 	case l.Index == "":
 		return nvidia.Index + "/" + c.Archive.Path

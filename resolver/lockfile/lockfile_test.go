@@ -43,7 +43,7 @@ func TestDamagedLocks(t *testing.T) {
 		{`"nvcc"`, `"../nvcc"`, "not safe in a path"},
 		{`"10.3"`, `10.30`, "damaged"},
 		{`"cuda/redist/a`, `"cuda/%2e%2e/a`, "has a character"},
-		{`"wheel"`, `"conda"`, "neither archive nor wheel"},
+		{`"wheel"`, `"rpm"`, "none of archive, wheel and conda"},
 		{`"https://example.com/a.tar.gz"`, `"file:///etc/a.tar.gz"`, "not an http"},
 		{"version = 1\n", "", "no format version"},
 		{"name = \"nccl\"\nversion = \"2.19.3\"", "name = \"nvcc\"\nversion = \"11.7.99\"", "as after a merge"},

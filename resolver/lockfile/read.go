@@ -56,6 +56,7 @@ type storedComponent struct {
 	Provider               Provider
 	URL, Path, SHA256      string
 	Size                   artifact.Size
+	Packages               []storedPackage
 	Static, Unversioned    bool
 	Adopted, Provisional   bool
 	Left                   []string
@@ -80,7 +81,7 @@ func Parse(data []byte) (*Lock, error) {
 		return nil, damaged(err)
 	}
 	if head.Version > formatVersion {
-		return nil, problem.BadInput("%s has format version %d: a newer gpuenv wrote it, and this one reads version %d", Name, head.Version, formatVersion).
+		return nil, problem.BadInput("%s has format version %d: a newer gpuenv wrote it, and this one reads up to version %d", Name, head.Version, formatVersion).
 			Hint("upgrade gpuenv")
 	}
 	if head.Version < 1 {
@@ -223,13 +224,22 @@ func (stored storedComponent) check() (c Component, err error) {
 	if err := c.Toolkit.UnmarshalText([]byte(stored.Toolkit)); err != nil {
 		return c, err
 	}
+	for _, p := range stored.Packages {
+		a, err := p.check()
+		if err != nil {
+			return c, err
+		}
+		c.Packages = append(c.Packages, a)
+	}
 	switch {
 	case c.CUDA < 0 || stored.Size < 0:
 		return c, errors.New("its cuda or size is negative")
-	case c.Provider == FromWheel:
+	case c.Provider == FromConda && len(c.Packages) == 0:
+		return c, errors.New("it names no conda package")
+	case c.Provider == FromWheel || c.Provider == FromConda:
 		return c, nil
 	case c.Provider != FromArchive:
-		return c, fmt.Errorf("the provider %q is neither archive nor wheel", c.Provider)
+		return c, fmt.Errorf("the provider %q is none of archive, wheel and conda", c.Provider)
 	case stored.URL != "":
 		if _, err = manifest.CheckArchiveURL(stored.URL); err != nil {
 			return c, err

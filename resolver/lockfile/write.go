@@ -3,6 +3,7 @@ package lockfile
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -11,13 +12,18 @@ import (
 	"gpuenv/resolver/version"
 )
 
-const formatVersion = 1
+// formatVersion is the newest that this gpuenv reads.
+const formatVersion = 2
 
 // Encode gives the lock's text. It is written by hand so that every list has one item a line, which merges and reviews well.
 func (l *Lock) Encode() []byte {
 	var w writer
 	w.WriteString("# Written by `gpuenv lock`. Commit this file; do not edit it.\n")
-	w.number("version", formatVersion)
+	if slices.ContainsFunc(l.Stacks, Stack.needsFormat2) {
+		w.number("version", 2)
+	} else {
+		w.number("version", 1)
+	}
 	w.text("index", artifact.NewAddress(l.Index).String())
 	w.flag("index_from_variable", l.IndexFromVariable)
 	for _, s := range l.Stacks {
@@ -80,6 +86,7 @@ func (w *writer) component(c Component) {
 		w.text("sha256", c.Archive.Digest.String())
 		w.number("size", int64(c.Archive.Size))
 	}
+	w.packages(c.Packages)
 	w.flag("static", c.Static)
 	w.flag("jit_only", c.JITOnly)
 	w.flag("unversioned", c.Unversioned)

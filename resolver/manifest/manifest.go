@@ -20,6 +20,8 @@ const DefaultEnv = "default"
 // Manifest is the content of gpuenv.toml.
 type Manifest struct {
 	Index string // [source] index, as written: a URL, or a folder relative to the project
+	PyPI  string // [source] pypi, likewise
+	Conda string // [source] conda, likewise
 	Envs  []Env  // the default one first, then by name
 }
 

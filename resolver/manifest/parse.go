@@ -27,8 +27,9 @@ func Parse(data []byte) (*Manifest, error) {
 	r.entries(d.root, append(envKeys(), "source", "env")...)
 	base := Env{Name: DefaultEnv, Target: Target{Platforms: []artifact.Platform{artifact.X86_64}}}
 	m := &Manifest{Envs: []Env{r.layOver(base, d.root)}}
-	for _, n := range r.entries(d.root.child("source"), "index") {
-		m.Index, _ = parsed(&r, n, checkIndex, `write a URL or a folder, as in index = "https://mirror.example/compute"`)
+	for _, n := range r.entries(d.root.child("source"), "index", "pypi", "conda") {
+		source := map[string]*string{"index": &m.Index, "pypi": &m.PyPI, "conda": &m.Conda}[n.key]
+		*source, _ = parsed(&r, n, checkIndex, "write a URL or a folder, as in "+n.key+` = "https://mirror.example/`+n.key+`"`)
 	}
 	for _, n := range r.entries(d.root.child("env")) {
 		if err := CheckEnvName(n.key); err != nil {

@@ -132,6 +132,9 @@ func (c Component) WritesPTX() bool { return slices.Contains(c.traits, "writes-p
 // IsLinker reports whether the component links what the others write. It rejects the PTX of a later CUDA minor than its own.
 func (c Component) IsLinker() bool { return slices.Contains(c.traits, "links-ptx") }
 
+// HasDriverStub reports whether the component's archive has a library to link against in the driver's place. Its wheel lacks that.
+func (c Component) HasDriverStub() bool { return slices.Contains(c.traits, "driver-stub") }
+
 // How is the way in which one component needs another. "link" and "dlopen" need no special care, and have no constant.
 type How string
 

@@ -55,7 +55,7 @@ func (p *progress) follow(job *Job, stream io.Reader) io.Reader {
 func (p *progress) finish(job *Job) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.bars, p.done = p.without(job), p.done+job.Archive.Size
+	p.bars, p.done = p.without(job), p.done+Size(job.Component)
 }
 
 func (p *progress) without(job *Job) []*bar {
@@ -75,7 +75,7 @@ func (p *progress) animate(components []lockfile.Component) (stop func()) {
 		return func() {}
 	}
 	for _, c := range components {
-		p.total += c.Archive.Size
+		p.total += Size(c)
 	}
 	period, frame := logEvery, p.log
 	if p.report.Terminal && os.Getenv("TERM") != "dumb" {
@@ -119,7 +119,7 @@ func (p *progress) log() {
 func (p *progress) lines(width int) []string {
 	var lines []string
 	for _, b := range p.bars {
-		lines = append(lines, barLine(report.Line(b.job.String()), artifact.Size(b.read.Load()), b.job.Archive.Size, width))
+		lines = append(lines, barLine(report.Line(b.job.String()), artifact.Size(b.read.Load()), Size(b.job.Component), width))
 	}
 	if len(lines) > 0 {
 		lines = append(lines, barLine("total", p.sum(), p.total, width))

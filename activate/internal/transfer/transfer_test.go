@@ -21,7 +21,7 @@ func batchOf(sizes []int, folder string) *Batch {
 	for _, size := range sizes {
 		data := make([]byte, size)
 		os.WriteFile(fmt.Sprint(folder, "/", size), data, 0o666)
-		components = append(components, lockfile.Component{Archive: artifact.Archive{Path: fmt.Sprint(size), Digest: artifact.Sum(data), Size: artifact.Size(size)}})
+		components = append(components, lockfile.Component{Provider: lockfile.FromArchive, Archive: artifact.Archive{Path: fmt.Sprint(size), Digest: artifact.Sum(data), Size: artifact.Size(size)}})
 	}
 	batch, _ := NewBatch(project.Settings{Offline: true}, project.Addresses{Index: artifact.NewAddress(folder)}, components)
 	return batch
@@ -32,9 +32,11 @@ func TestLargestIsUnpackedFirst(t *testing.T) {
 	batch.unpackers = make(chan struct{}, 1)
 	var order []artifact.Size
 	err := batch.Run(t.Context(), func(job *Job) error {
-		return job.Fetch(t.Context(), "", func(io.Reader) error {
-			order = append(order, job.Archive.Size)
-			return nil
+		return job.Try(t.Context(), func(attempt *Attempt) error {
+			return attempt.Fetch(t.Context(), "", func(io.Reader) error {
+				order = append(order, job.Archive.Size)
+				return nil
+			})
 		})
 	})
 	if err != nil || !slices.Equal(order, []artifact.Size{9, 8, 7, 5, 3, 1}) {
@@ -57,7 +59,7 @@ func TestFailureStartsNoMore(t *testing.T) {
 func TestBarsGiveWayToLines(t *testing.T) {
 	var screen strings.Builder
 	p := &progress{report: &report.Reporter{Out: &screen}, total: 4000}
-	job := &Job{Component: lockfile.Component{Name: "cudnn", Archive: artifact.Archive{Size: 2000}}}
+	job := &Job{Component: lockfile.Component{Name: "cudnn", Provider: lockfile.FromArchive, Archive: artifact.Archive{Size: 2000}}}
 	p.follow(job, strings.NewReader(strings.Repeat("x", 2000))).Read(make([]byte, 1000))
 	p.draw(p.lines(61))
 	p.between(func() { p.report.Info("a line") })
