@@ -31,9 +31,10 @@ const (
 type Visitor func(header *tar.Header, content io.Reader) error
 
 // Unpack reads a .tar, .tar.xz, .tar.zst, .tar.gz, .tar.bz2 or .zip, told by its first bytes. A .conda gives the entries of
-// the two tar files in it. A zip can only be read from its end, so it is first copied to a file in the folder scratch.
+// the two tar files in it. Much of a zip can only be read from its end, which takes a file in the folder scratch.
 func Unpack(stream io.Reader, archive artifact.Archive, scratch string, visit Visitor) error {
 	u := &unpacker{name: path.Base(archive.Path), limit: maxUnpacked, visit: visit}
+	u.isWheel = artifact.Artifact{Kind: artifact.KindWheel, Archive: archive}.Check() == nil
 	if archive.Size > 0 {
 		u.limit = min(maxUnpacked, max(smallUnpacked, maxRatio*min(archive.Size, maxUnpacked)))
 	}
@@ -75,6 +76,7 @@ func decompress(stream *bufio.Reader, magic []byte) (io.ReadCloser, error) {
 
 type unpacker struct {
 	name        string
+	isWheel     bool // of an index; an [[archive]] may be any zip, whatever its name
 	visit       Visitor
 	entries     int
 	size, limit artifact.Size

@@ -5,15 +5,30 @@ import (
 	"archive/zip"
 	"bufio"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"strings"
+
+	"github.com/klauspost/compress/flate"
 )
 
 const maxLinkLength = 4096
 
-func (u *unpacker) unzip(stream io.Reader, scratch string) error {
+func (u *unpacker) isConda() bool { return strings.HasSuffix(u.name, ".conda") }
+
+// unzip unpacks a wheel or a .conda while it arrives, as neither needs the modes and links that only a zip's directory tells:
+// a wheel has no links, and its programs lie in bin.
+// What is left, and all of any other zip, is first copied to a file.
+func (u *unpacker) unzip(stream *bufio.Reader, scratch string) (err error) {
+	var streamed streamedPart
+	if u.isConda() || u.isWheel {
+		if streamed, err = u.streamZip(stream); err != nil {
+			return err
+		}
+	}
 	spool, err := os.CreateTemp(scratch, "zip-")
 	if err != nil {
 		return err
@@ -24,17 +39,29 @@ func (u *unpacker) unzip(stream io.Reader, scratch string) error {
 	if err != nil {
 		return err
 	}
-	archive, err := zip.NewReader(spool, size)
+	archive, err := zip.NewReader(withoutStart{spool, streamed.length}, streamed.length+size)
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) {
 		return u.damaged(err)
 	}
 	if len(archive.File) > maxEntries {
 		return u.tooLarge("has more than %d entries", maxEntries)
 	}
+	archive.RegisterDecompressor(zip.Deflate, func(packed io.Reader) io.ReadCloser { return flate.NewReader(bufio.NewReaderSize(packed, 64<<10)) })
 	for _, file := range archive.File {
-		if err := u.zipEntry(file); err != nil {
+		if id := (zipIdentity{file.Name, file.CRC32, file.UncompressedSize64}); streamed.entries[id] > 0 {
+			streamed.entries[id]--
+		} else if err := u.zipEntry(file); err != nil {
 			return err
 		}
+	}
+	// A scanner that reads only the directory would never have seen such an entry.
+	for id, unlisted := range streamed.entries {
+		if unlisted > 0 {
+			return u.damaged(fmt.Errorf("it holds %q, which its directory does not list", id.name))
+		}
+	}
+	if u.entries == 0 {
+		return u.damaged(errors.New("it is empty"))
 	}
 	return nil
 }
@@ -43,15 +70,9 @@ func (u *unpacker) unzip(stream io.Reader, scratch string) error {
 func (u *unpacker) zipEntry(file *zip.File) error {
 	content, err := file.Open()
 	if err != nil {
-		return u.damaged(err)
+		return u.damaged(fmt.Errorf("%q: %w", file.Name, err))
 	}
 	defer content.Close()
-	if strings.HasSuffix(u.name, ".conda") {
-		if !strings.HasSuffix(file.Name, ".tar.zst") {
-			return nil
-		}
-		return u.unpackTar(bufio.NewReaderSize(content, 64<<10))
-	}
 	header := &tar.Header{Name: file.Name, Mode: int64(file.Mode().Perm())}
 	switch file.Mode().Type() {
 	case 0:
@@ -67,5 +88,18 @@ func (u *unpacker) zipEntry(file *zip.File) error {
 	default:
 		header.Typeflag = tar.TypeChar
 	}
-	return u.entry(header, content)
+	return u.zipMember(header, content)
+}
+
+func (u *unpacker) zipMember(header *tar.Header, content io.Reader) error {
+	if u.isWheel && path.Base(path.Dir(header.Name)) == "bin" && path.Ext(header.Name) == "" {
+		header.Mode |= 0o111
+	}
+	switch {
+	case !u.isConda():
+		return u.entry(header, content)
+	case strings.HasSuffix(header.Name, ".tar.zst"):
+		return u.unpackTar(bufio.NewReaderSize(content, 64<<10))
+	}
+	return nil
 }

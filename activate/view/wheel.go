@@ -15,8 +15,6 @@ func fromWheel(files []store.File) []store.File {
 		if file.Path = pathInWheel(file.Path); file.Path == "" {
 			continue
 		}
-		// A zip need not have modes.
-		file.Executable = file.Executable || path.Base(path.Dir(file.Path)) == "bin" && path.Ext(file.Path) == ""
 		moved = append(moved, file)
 		// CUDA 13's wheel has NVVM in lib, and compilers look for it below CUDA_HOME.
 		if name := path.Base(file.Path); isLibrary(file.Path) && stemOf(name) == "libnvvm" {
