@@ -6,6 +6,7 @@ import (
 	_ "embed"
 	"fmt"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 
@@ -106,16 +107,31 @@ func describe(lock *lockfile.Lock, c lockfile.Component) bomComponent {
 		described.Licences = []bomLicence{licenceOf(known)}
 		described.Properties = append(described.Properties, bomProperty{"gpuenv:cuda", c.CUDA.String()})
 	}
-	if c.Provider == lockfile.FromWheel {
-		if wheel := known.Wheel(c.CUDA); wheel != "" {
-			described.PackageURL = "pkg:pypi/" + wheel + "@" + described.Version
-		}
-		return described
+	// Any of the packages may be what a machine has taken, so an audit needs them all.
+	for _, a := range c.Packages {
+		described.Properties = append(described.Properties, bomProperty{"gpuenv:package", packageURL(a)})
 	}
-	described.Hashes = []bomHash{{"SHA-256", c.Archive.Digest}}
-	described.PackageURL = fmt.Sprintf("pkg:generic/%s%s@%s?checksum=sha256:%s", namespace, url.PathEscape(c.Name), c.Version, c.Archive.Digest)
-	described.References = []bomReference{{"distribution", strings.ReplaceAll(lock.URL(c), " ", "%20")}}
+	switch {
+	case c.Provider == lockfile.FromArchive:
+		described.Hashes = []bomHash{{"SHA-256", c.Archive.Digest}}
+		described.PackageURL = fmt.Sprintf("pkg:generic/%s%s@%s?checksum=sha256:%s", namespace, url.PathEscape(c.Name), c.Version, c.Archive.Digest)
+		described.References = []bomReference{{"distribution", strings.ReplaceAll(lock.URL(c), " ", "%20")}}
+	case len(c.Packages) > 0:
+		described.Hashes, described.PackageURL = []bomHash{{"SHA-256", c.Packages[0].Digest}}, packageURL(c.Packages[0])
+	case known.Wheel(c.CUDA) != "":
+		described.PackageURL = "pkg:pypi/" + known.Wheel(c.CUDA) + "@" + described.Version
+	}
 	return described
+}
+
+// packageURL names one file of a wheel or a conda package. The qualifiers are in the order of their names, as the purl standard wants.
+func packageURL(a artifact.Artifact) string {
+	if wheel, err := artifact.ParseWheelName(a.File()); err == nil {
+		return fmt.Sprintf("pkg:pypi/%s@%s?checksum=sha256:%s&file_name=%s", wheel.Project, url.QueryEscape(wheel.Version), a.Digest, url.QueryEscape(a.File()))
+	}
+	conda, _ := artifact.ParseCondaName(a.File())
+	return fmt.Sprintf("pkg:conda/%s@%s?build=%s&channel=conda-forge&checksum=sha256:%s&subdir=%s&type=%s",
+		url.QueryEscape(conda.Name), url.QueryEscape(conda.Version), url.QueryEscape(conda.Build), a.Digest, path.Dir(a.Path), conda.Format)
 }
 
 //go:embed data/licences.tsv

@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"gpuenv/activate/internal/sh"
+	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/problem"
 )
 
@@ -27,6 +28,11 @@ func dockerfile(ctx context.Context, r request) ([]byte, error) {
 	inputs := r.Inputs()
 	if strings.HasPrefix(lock.Index, "./") {
 		inputs = append(inputs, filepath.Join(r.Root, lock.Index))
+	}
+	for _, source := range []string{r.Manifest.PyPI, r.Manifest.Conda} {
+		if !artifact.NewAddress(source).IsURL() && filepath.IsLocal(source) {
+			inputs = append(inputs, filepath.Join(r.Root, source))
+		}
 	}
 	copies, err := r.copyLines(inputs)
 	if err != nil {
@@ -46,6 +52,8 @@ WORKDIR /app
 
 ARG GPUENV_INDEX
 ARG GPUENV_MIRROR
+ARG GPUENV_PYPI
+ARG GPUENV_CONDA
 RUN %s
 # Copy the project's code here, but not its .gpuenv or .venv.
 

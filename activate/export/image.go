@@ -62,7 +62,7 @@ func writeImage(ctx context.Context, r request) error {
 	return nil
 }
 
-// layOut makes a view from archives alone: an image has no use for this machine's wheels.
+// layOut makes a view from the store alone: an image has no use for this machine's wheels.
 func (r request) layOut(ctx context.Context, files *store.Store, lock *lockfile.Lock, stack *lockfile.Stack) (*view.Layout, error) {
 	listings, err := download.PlanFor(r.Project, files, lock, stack.Components).Run(ctx)
 	if err != nil {

@@ -64,6 +64,7 @@ func (r request) settingsAsEnv() map[string]string {
 	env := map[string]string{}
 	for name, value := range map[string]string{
 		"GPUENV_HOME": r.Settings.Home, "GPUENV_INDEX": r.Settings.IndexAddress().String(),
+		"GPUENV_PYPI": r.Settings.PyPI.String(), "GPUENV_CONDA": r.Settings.Conda.String(),
 		"GPUENV_MIRROR": strings.Join(mirrors, ","), "GPUENV_SHARED": strings.Join(r.Settings.Shared, ":"),
 	} {
 		if value != "" {

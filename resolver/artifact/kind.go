@@ -51,7 +51,7 @@ func (a Artifact) Check() error {
 		}
 		return nil
 	case KindConda:
-		if folders != 1 || !strings.HasSuffix(a.Path, ".conda") && !strings.HasSuffix(a.Path, ".tar.bz2") {
+		if _, err := ParseCondaName(a.File()); err != nil || folders != 1 {
 			return fmt.Errorf("%q is not a conda package's SUBDIR/FILE", a.Path)
 		}
 		return nil
@@ -75,4 +75,22 @@ func ParseWheelName(file string) (WheelName, error) {
 	}
 	words := strings.FieldsFunc(strings.ToLower(parts[0]), func(r rune) bool { return r == '_' || r == '.' })
 	return WheelName{strings.Join(words, "-"), parts[1], strings.Split(parts[len(parts)-1], ".")}, nil
+}
+
+// CondaName is what a conda package's file name tells.
+type CondaName struct {
+	Name, Version, Build string
+	Format               string // "conda" or "tar.bz2"
+}
+
+// ParseCondaName reads NAME-VERSION-BUILD.conda or NAME-VERSION-BUILD.tar.bz2. Only the name may hold a hyphen.
+func ParseCondaName(file string) (CondaName, error) {
+	for _, format := range []string{"conda", "tar.bz2"} {
+		stem, hasFormat := strings.CutSuffix(file, "."+format)
+		parts := strings.Split(stem, "-")
+		if n := len(parts); hasFormat && n >= 3 {
+			return CondaName{strings.Join(parts[:n-2], "-"), parts[n-2], parts[n-1], format}, nil
+		}
+	}
+	return CondaName{}, fmt.Errorf("%q is not the file name of a conda package", file)
 }
