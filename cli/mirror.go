@@ -16,7 +16,8 @@ func mirrorCommand() command {
 		args:    "DIR",
 		summary: "copy the lock's archives to a folder, for an air gap or a team",
 		about: `Copies the archives of every environment and platform in the lock, and keeps what DIR holds
-already. A machine with GPUENV_MIRROR=DIR then syncs from that folder alone.
+already. A library that has no archive is copied as its wheel or conda package. A machine with
+GPUENV_MIRROR=DIR then syncs from that folder alone.
 
 --recompress writes an index instead: zstd archives, which unpack several times faster, without
 the static libraries that the lock does not ask for. They have digests of their own, so name
@@ -58,9 +59,19 @@ func runMirror(c *call) error {
 		return err
 	}
 	say := c.settings.Report
-	say.Info("%s has the lock's %s (%v), %d of them new", folder, counted(result.Archives, "archive"), result.Size, result.Added)
+	noun := "archive"
+	if result.Wheels+result.CondaPackages > 0 {
+		noun = "file"
+	}
+	say.Info("%s has the lock's %s (%v), %d of them new", folder, counted(result.Archives, noun), result.Size, result.Added)
 	if options.Recompress {
 		say.Info("To use it, name this folder or its URL as [source] index in gpuenv.toml, then run `gpuenv lock`")
+		if result.Wheels > 0 {
+			say.Info("Name its folder wheels as [source] pypi too")
+		}
+		if result.CondaPackages > 0 {
+			say.Info("Name its folder conda as [source] conda too")
+		}
 	} else {
 		say.Info("To use it, set GPUENV_MIRROR to this folder or its URL")
 	}

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -31,6 +32,8 @@ type Options struct {
 type Result struct {
 	Archives, Added int
 	Size            artifact.Size
+	// Wheels and CondaPackages count those of them that lie in the folders wheels and conda.
+	Wheels, CondaPackages int
 }
 
 type writer struct {
@@ -65,10 +68,16 @@ func write(ctx context.Context, p *project.Project, lock *lockfile.Lock, options
 		err = w.fetch(ctx, p.Settings, p.Addresses(lock), missing)
 	}
 	// What did arrive is listed even after a failure, so that the next run keeps it.
-	err = cmp.Or(err, w.index.save(w.copies))
+	err = cmp.Or(err, w.index.save(w.copies), w.listWheels())
 	result := Result{Archives: len(w.copies), Added: len(missing)}
 	for _, copied := range w.copies {
 		result.Size += copied.Size
+		switch folder, _, _ := strings.Cut(copied.path, "/"); folder {
+		case "wheels":
+			result.Wheels++
+		case "conda":
+			result.CondaPackages++
+		}
 	}
 	return result, err
 }
