@@ -24,10 +24,11 @@ import (
 
 // bench is one run's folders and programs.
 type bench struct {
-	cache, work  string
-	index        string // blocks of 24 MiB
-	gpuenv, pixi string
-	table        *tabwriter.Writer
+	cache, work string
+	index       string // blocks of 24 MiB
+	gpuenv      string
+	pixi, uv    string // "" where no wanted row needs it
+	table       *tabwriter.Writer
 }
 
 func main() {
@@ -47,16 +48,18 @@ func main() {
 	check(os.RemoveAll(b.work))
 	check(os.MkdirAll(b.work, 0o777))
 	defer os.RemoveAll(b.work)
-	b.setUp(*builder)
+	wanted := func(names ...string) bool {
+		return slices.ContainsFunc(strings.Split(*rows, ","), func(row string) bool { return slices.Contains(names, row) })
+	}
+	b.setUp(*builder, wanted)
 	if *setupOnly {
 		return
 	}
 
 	b.table = tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(b.table, "measure\tgpuenv\tpeer\t\tratio\ttarget\t")
-	wanted := func(row string) bool { return slices.Contains(strings.Split(*rows, ","), row) }
 	load := strings.Fields(string(must(os.ReadFile("/proc/loadavg"))))[0]
-	if wanted("zstd") || wanted("second") || wanted("warm") {
+	if wanted("warm", "second", "zstd") {
 		b.againstConda(wanted)
 	}
 	if wanted("wheels") {
@@ -66,7 +69,13 @@ func main() {
 		b.againstTar("24 MiB blocks", b.index)
 		b.againstTar("one block", b.cached("one-block"))
 	}
-	fmt.Printf("%d cores, load %s at the start; pixi %s, micromamba %s, xz %s\n\n", runtime.NumCPU(), load, versionOf(b.pixi), versionOf("micromamba"), versionOf("xz"))
+	fmt.Printf("%d cores, load %s at the start\n", runtime.NumCPU(), load)
+	for _, peer := range []string{b.pixi, b.uv, "micromamba", "xz"} {
+		if peer != "" {
+			fmt.Println(filepath.Base(peer), versionOf(peer))
+		}
+	}
+	fmt.Println()
 	check(b.table.Flush())
 }
 

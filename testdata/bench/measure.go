@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -141,6 +142,5 @@ func diskUse(folders ...string) (bytes int64) {
 }
 
 func versionOf(program string) string {
-	words := strings.Fields(command(program, "--version").run().output)
-	return words[len(words)-1]
+	return regexp.MustCompile(`\d+(\.\d+)+`).FindString(command(program, "--version").run().output)
 }

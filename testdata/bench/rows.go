@@ -43,7 +43,7 @@ func (b *bench) peers() (pixi, micromamba tool) {
 	return pixi, tool{env: env, argv: []string{"micromamba"}}
 }
 
-func (b *bench) againstConda(wanted func(row string) bool) {
+func (b *bench) againstConda(wanted func(rows ...string) bool) {
 	preload(b.cached("recompressed"))
 	gpuenv := b.project("zstd", serve(b.cached("recompressed")))
 	pixi, micromamba := b.peers()

@@ -42,7 +42,28 @@ func (l library) path() string {
 	return fmt.Sprintf("%s/redist/%s/linux-x86_64/%[2]s-linux-x86_64-%s%s-archive.tar.xz", product, l.key, l.version, variant)
 }
 
-func (b *bench) setUp(builder string) {
+// setUp prepares only what the wanted rows need.
+func (b *bench) setUp(builder string, wanted func(rows ...string) bool) {
+	b.gpuenv = filepath.Join(b.work, "gpuenv")
+	tool{env: []string{"CGO_ENABLED=0"}, argv: []string{"go", "build", "-trimpath", "-tags", "urfave_cli_no_docs", "-o", b.gpuenv, "gpuenv"}}.run()
+	if wanted("wheels") {
+		b.step("wheels", makeWheelIndex)
+		b.uv = b.step("uv", func(dir string) { condaCreate(dir, "uv").run() }) + "/bin/uv"
+	}
+	if wanted("warm", "second", "zstd", "xz") {
+		b.findIndex(builder)
+	}
+	if wanted("warm", "second", "zstd") {
+		b.pixi = b.step("tools", func(dir string) { condaCreate(dir, "pixi").run() }) + "/bin/pixi"
+		b.step("channel", b.makeChannel)
+		b.step("recompressed", func(dir string) { b.project("recompress", b.index).with("mirror", dir, "--recompress").run() })
+	}
+	if wanted("xz") {
+		b.step("one-block", b.makeOneBlockIndex)
+	}
+}
+
+func (b *bench) findIndex(builder string) {
 	if b.index = os.Getenv("GPUENV_TEST_INDEX"); b.index == "" {
 		b.index = b.step("index", func(dir string) { command(builder, dir, "12.4.1", "8.9.7.29_cuda12").run() })
 	}
@@ -52,13 +73,6 @@ func (b *bench) setUp(builder string) {
 			panic(fmt.Errorf("%w; unset GPUENV_TEST_INDEX to have a whole index built", err))
 		}
 	}
-	b.pixi = b.step("tools", func(dir string) { condaCreate(dir, "pixi").run() }) + "/bin/pixi"
-	b.step("channel", b.makeChannel)
-	b.step("one-block", b.makeOneBlockIndex)
-
-	b.gpuenv = filepath.Join(b.work, "gpuenv")
-	tool{env: []string{"CGO_ENABLED=0"}, argv: []string{"go", "build", "-trimpath", "-tags", "urfave_cli_no_docs", "-o", b.gpuenv, "gpuenv"}}.run()
-	b.step("recompressed", func(dir string) { b.project("recompress", b.index).with("mirror", dir, "--recompress").run() })
 }
 
 // step makes a folder of the cache, unless an earlier run finished it.

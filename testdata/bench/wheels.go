@@ -32,8 +32,7 @@ func makeWheelIndex(dir string) {
 }
 
 func (b *bench) againstUV() {
-	folder := b.step("wheels", makeWheelIndex)
-	program := b.step("uv", func(dir string) { condaCreate(dir, "uv").run() }) + "/bin/uv"
+	folder := b.cached("wheels")
 	preload(folder)
 	index := serve(folder)
 
@@ -51,13 +50,13 @@ func (b *bench) againstUV() {
 	gpuenv.with("lock").run()
 
 	// gpuenv has every file on the disk before it returns, so uv's must get there too.
-	install := command("sh", "-ec", `"$0" pip install --quiet --no-config --no-deps --python python3 "$@"; sync`, program).
+	install := command("sh", "-ec", `"$0" pip install --quiet --no-config --no-deps --python python3 "$@"; sync`, b.uv).
 		with("--default-index", index, "--cache-dir", b.scratch("uv/cache"), "--target", b.scratch("uv/site")).with(strings.Fields(requirements)...)
 	install.env = []string{"no_proxy=127.0.0.1"}
 	everything := []string{b.scratch("home"), b.scratch("wheels/.gpuenv"), b.scratch("uv")}
 	cold := medians(3,
 		func(int) sample { return gpuenv.with("sync", "--locked").cold("gpuenv", everything...) },
 		func(int) sample { return install.cold("uv", everything...) })
-	b.compare("cold sync, wheels", cold[0], "uv "+strings.Fields(command(program, "--version").run().output)[1], cold[1], 1)
+	b.compare("cold sync, wheels", cold[0], "uv", cold[1], 1)
 	b.bound("  memory", cold[0].memory, 200e6)
 }
