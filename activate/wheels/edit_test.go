@@ -238,6 +238,23 @@ func TestNoAccidentLosesAnOriginal(t *testing.T) {
 	}
 }
 
+func TestNoLinkIsLeftInAnUpgradedWheelThatWasAway(t *testing.T) {
+	b := newBench(t)
+	b.sync("9.10.2.21")
+	folder, site := b.library(""), standin.SitePackages(b, b.venv)
+	for file := range standin.Wheels(t, "cudnn=9.21.0.1@12")[0].Files {
+		os.Remove(filepath.Join(site, file)) // a part that the locked release lacks is not there
+	}
+	b.check(os.RemoveAll(filepath.Join(site, "nvidia_cudnn_cu12-9.21.0.1.dist-info")))
+	standin.Wheels(t, "cudnn=9.10.2.21@12")[0].Install(t, b.venv)
+	b.check(os.Rename(folder, b.root+"/away"))
+	b.sync("9.10.2.21")
+	b.check(os.Rename(b.root+"/away", folder))
+	if b.restore(); strings.Contains(b.state("."), "libcublas") {
+		t.Errorf("after restore:\n%s", b.state("."))
+	}
+}
+
 func TestALinkStaysIfItsOriginalIsGone(t *testing.T) {
 	b := newBench(t)
 	b.sync("9.10.2.21")

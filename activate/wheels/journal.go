@@ -155,7 +155,9 @@ func (r *redirect) isAway(prefix string) bool {
 		}
 		isReplaced = isReplaced || name != info && strings.HasPrefix(name, project+"-") && strings.HasSuffix(name, ".dist-info")
 	}
-	return !isReplaced && !paths.Exists(filepath.Join(prefix, r.Folder))
+	// No installer removes a folder that still holds links which its package did not bring.
+	hasAddedLinks := slices.ContainsFunc(slices.Concat(r.Links, r.Needs), func(name string) bool { return !r.hasMoved(name) })
+	return (!isReplaced || hasAddedLinks) && !paths.Exists(filepath.Join(prefix, r.Folder))
 }
 
 // isIntact is false after a kill, and once pip or uv has removed, upgraded or reinstalled the package.
