@@ -22,7 +22,11 @@ var (
 )
 
 // Builtin returns a new copy of the catalog that is built into gpuenv.
-func Builtin() *Catalog { return decode(buildTable, manifestTable) }
+func Builtin() *Catalog {
+	c := decode(buildTable, manifestTable)
+	c.addWheelTable(wheelTable)
+	return c
+}
 
 func decode(builds, manifests string) *Catalog {
 	c := &Catalog{builds: map[string][]Build{}}
@@ -38,19 +42,30 @@ func decode(builds, manifests string) *Catalog {
 	return c
 }
 
-func decodeBuild(row table.Row) Build {
+// decodeRelease reads the columns that the tables of archives and of wheels share.
+func decodeRelease(row table.Row) Build {
 	cuda, _ := strconv.Atoi(row.Text("cuda"))
 	size, _ := strconv.ParseInt(row.Text("size"), 10, 64)
 	digest, _ := artifact.ParseDigest(row.Text("sha256"))
 	b := Build{
 		Name: row.Text("name"), Version: version.MustParse(row.Text("version")), CUDA: nvidia.Major(cuda),
-		Platform: artifact.Platform("linux-" + row.Text("platform")), Unusable: row.Text("unusable"),
-		Archive: artifact.Archive{Path: row.Text("path"), Digest: digest, Size: artifact.Size(size)},
+		Platform: artifact.Platform("linux-" + row.Text("platform")),
+		Archive:  artifact.Archive{Digest: digest, Size: artifact.Size(size)},
 	}
 	for _, release := range row.Words("toolkits") {
 		b.Toolkits = append(b.Toolkits, version.MustParse(release))
 	}
-	if b.Archive.Path == "" {
+	return b
+}
+
+func encodeRelease(b Build) string {
+	return fmt.Sprintf("%s\t%s\t%d\t%s\t%s\t%d\t%s", b.Name, b.Version, b.CUDA, strings.TrimPrefix(string(b.Platform), "linux-"),
+		cell(strings.Trim(fmt.Sprint(b.Toolkits), "[]")), b.Archive.Size, b.Archive.Digest)
+}
+
+func decodeBuild(row table.Row) Build {
+	b := decodeRelease(row)
+	if b.Archive.Path, b.Unusable = row.Text("path"), row.Text("unusable"); b.Archive.Path == "" {
 		b.Archive.Path = usualPath(b)
 	}
 	return b
@@ -69,7 +84,7 @@ func usualPath(b Build) string {
 	return c.Product + "/redist/" + key + "/" + platform + "/" + key + "-" + platform + "-" + b.Version.String() + variant + "-archive.tar.xz"
 }
 
-// Encode gives the two tables from which Builtin reads a catalog.
+// Encode gives the two tables from which Builtin reads the archives.
 func (c *Catalog) Encode() (builds, manifests string) {
 	const generated = "# Generated from NVIDIA's manifests by `make catalog`. Do not edit.\n"
 	var text strings.Builder
@@ -80,8 +95,9 @@ func (c *Catalog) Encode() (builds, manifests string) {
 			if path == usualPath(b) {
 				path = ""
 			}
-			fmt.Fprintf(&text, "%s\t%s\t%d\t%s\t%s\t%d\t%s\t%s\t%s\n", name, b.Version, b.CUDA, strings.TrimPrefix(string(b.Platform), "linux-"),
-				cell(strings.Trim(fmt.Sprint(b.Toolkits), "[]")), b.Archive.Size, b.Archive.Digest, cell(path), cell(b.Unusable))
+			if !b.IsPackage() {
+				fmt.Fprintf(&text, "%s\t%s\t%s\n", encodeRelease(b), cell(path), cell(b.Unusable))
+			}
 		}
 	}
 	labels := map[string][]string{}

@@ -1,5 +1,5 @@
-// Package catalog lists the archives that can be locked: those built into
-// gpuenv, and those in the manifests of any index shaped like NVIDIA's.
+// Package catalog lists the files that can be locked: those built into gpuenv, the archives in
+// the manifests of any index shaped like NVIDIA's, and the wheels that a Python package index lists.
 package catalog
 
 import (
@@ -45,9 +45,6 @@ func (c *Catalog) Has(id ManifestID) bool { return c.manifests[id] }
 // Add puts in a build, or joins it to the same archive of another release.
 // Two digests for one path make both unusable, since at most one can be right.
 func (c *Catalog) Add(b Build) {
-	if c.builds == nil {
-		c.builds = map[string][]Build{}
-	}
 	builds := c.builds[b.Name]
 	for i := range builds {
 		if other := &builds[i]; other.Archive.Path == b.Archive.Path && other.Archive != b.Archive {
@@ -55,6 +52,14 @@ func (c *Catalog) Add(b Build) {
 			other.Unusable = b.Unusable
 		}
 	}
+	c.join(b)
+}
+
+func (c *Catalog) join(b Build) {
+	if c.builds == nil {
+		c.builds = map[string][]Build{}
+	}
+	builds := c.builds[b.Name]
 	at, found := slices.BinarySearchFunc(builds, b, compareBuilds)
 	if !found {
 		c.builds[b.Name] = slices.Insert(builds, at, b)

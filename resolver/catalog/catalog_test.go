@@ -86,6 +86,9 @@ func TestBuiltinMatchesNVIDIA(t *testing.T) {
 	c := Builtin()
 	for _, name := range c.Names() {
 		for _, b := range c.Builds(name) {
+			if b.IsPackage() {
+				continue
+			}
 			line := fmt.Sprint(b.Archive.Path, " ", b.Archive.Digest, " ", int64(b.Archive.Size))
 			if !listed[line] {
 				t.Errorf("NVIDIA does not list %s", line)
