@@ -10,6 +10,7 @@ import (
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/problem"
+	"gpuenv/resolver/pypi"
 	"gpuenv/resolver/version"
 )
 
@@ -21,7 +22,9 @@ func addCommand() command {
 		about: `A SPEC is a name, alone or with a version: cudnn, cudnn@8.9, 'cudnn>=8.9,<9' or
 torch==2.5.1+cu124. A name alone keeps the version that the project asks for
 already, and 'cudnn@*' allows any. A library named twice is locked in both
-majors. Comments in gpuenv.toml are kept, and if the lock fails no file changes.`,
+majors. Comments in gpuenv.toml are kept, and if the lock fails no file changes.
+tensorrt is the Python package, unless [libraries] has it already; libnvinfer
+names TensorRT's libraries.`,
 		examples: []string{
 			"gpuenv add cuda@12.4 cudnn nvcc",
 			"gpuenv add cudnn@8 cudnn@9",
@@ -83,7 +86,7 @@ func parseSpec(spec string) (manifest.Entry, error) {
 	if name != spec {
 		e.Versions = []string{wanted}
 	}
-	if e.Framework = !manifest.IsLibrary(name) && frameworks.Knows(e.Name); e.Framework {
+	if e.Framework = frameworks.Knows(pypi.Normalize(name)); e.Framework {
 		return e, nil
 	}
 	if !manifest.IsLibrary(name) {

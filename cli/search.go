@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/problem"
+	"gpuenv/resolver/pypi"
 	"gpuenv/resolver/version"
 )
 
@@ -23,10 +25,11 @@ func searchCommand() command {
 		name:    "search",
 		args:    "[NAME]",
 		summary: "show the libraries that can be locked, or the releases of one",
-		about: `Lists the built-in catalog, or the index that GPUENV_INDEX or the manifest names.
-NAME is a library, a framework, or a part of a library's name.`,
+		about: `Lists the built-in catalog, or the indexes that GPUENV_INDEX, GPUENV_PYPI or the
+manifest name. NAME is a library, a framework, or a part of a library's name.
+tensorrt is the framework, and libnvinfer its libraries, which need --refresh.`,
 		examples:   []string{"gpuenv search", "gpuenv search cudnn", "gpuenv search cuda --refresh", "gpuenv search torch"},
-		flags:      []cli.Flag{platformFlag(), toggle("refresh", "read NVIDIA's index for newer releases too")},
+		flags:      []cli.Flag{platformFlag(), toggle("refresh", "read NVIDIA's index and the package index for newer releases too")},
 		json:       true,
 		writesHome: true,
 		run:        runSearch,
@@ -40,6 +43,51 @@ type foundRelease struct {
 	Toolkits []version.Version `json:"toolkits,omitempty"`
 	Size     artifact.Size     `json:"size"`
 	Unusable string            `json:"unusable,omitempty"`
+	Kinds    []artifact.Kind   `json:"kinds"` // of the files that can supply it; Size is the first one's
+}
+
+// releasesOf joins the builds of one release, oldest first.
+func releasesOf(builds []catalog.Build, platform artifact.Platform) []foundRelease {
+	var releases []foundRelease
+	for _, kind := range []artifact.Kind{artifact.KindArchive, artifact.KindWheel, artifact.KindConda} {
+		for _, b := range builds {
+			if b.Platform != platform || cmp.Or(b.Kind, artifact.KindArchive) != kind {
+				continue
+			}
+			i := slices.IndexFunc(releases, func(r foundRelease) bool {
+				return r.Version.Twin(b.Version) && r.CUDA == majorText(b.CUDA) && b.IsPackage()
+			})
+			switch release := (foundRelease{b.Name, b.Version, majorText(b.CUDA), b.Toolkits, b.Archive.Size, b.Unusable, []artifact.Kind{kind}}); {
+			case i < 0:
+				releases = append(releases, release)
+			case releases[i].Unusable != "":
+				releases[i] = release
+			case kind == artifact.KindWheel: // a conda package counts only where NVIDIA has no file
+				releases[i].Kinds = slices.Compact(append(releases[i].Kinds, kind))
+				releases[i].Toolkits = catalog.JoinToolkits(releases[i].Toolkits, b.Toolkits)
+			}
+		}
+	}
+	slices.SortStableFunc(releases, func(a, b foundRelease) int { return cmp.Or(a.Version.Compare(b.Version), cmp.Compare(a.CUDA, b.CUDA)) })
+	return releases
+}
+
+// download gives the size of the first file, and the kinds of file unless there is only an archive.
+func (r foundRelease) download() string {
+	size := r.Size.String()
+	switch {
+	case r.Unusable != "":
+		return "cannot be locked: " + report.Line(r.Unusable)
+	case r.Size == 0:
+		size = "unknown"
+	}
+	switch {
+	case r.Kinds[0] != artifact.KindArchive:
+		return fmt.Sprintf("%s (%s)", size, r.Kinds[0])
+	case len(r.Kinds) > 1:
+		return fmt.Sprintf("%s, or a %s", size, r.Kinds[1])
+	}
+	return size
 }
 
 func runSearch(c *call) error {
@@ -51,7 +99,7 @@ func runSearch(c *call) error {
 	if err != nil {
 		return err
 	}
-	if !manifest.IsLibrary(name) && frameworks.Knows(name) {
+	if frameworks.Knows(pypi.Normalize(strings.Join(c.args, ""))) {
 		return searchFramework(c, name, platform)
 	}
 	ctx, stop := interruptible()
@@ -66,10 +114,8 @@ func runSearch(c *call) error {
 	exact := len(known.Builds(name)) > 0
 	var releases []foundRelease
 	for _, other := range known.Names() {
-		for _, b := range known.Builds(other) {
-			if b.Platform == platform && (other == name || !exact && strings.Contains(other, name)) {
-				releases = append(releases, foundRelease{b.Name, b.Version, majorText(b.CUDA), b.Toolkits, b.Archive.Size, b.Unusable})
-			}
+		if other == name || !exact && strings.Contains(other, name) {
+			releases = append(releases, releasesOf(known.Builds(other), platform)...)
 		}
 	}
 	switch {
@@ -87,14 +133,11 @@ func printReleases(c *call, releases []foundRelease) error {
 	table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "LIBRARY\tVERSION\tCUDA\tDOWNLOAD")
 	for _, r := range slices.Backward(releases) {
-		cuda, download := r.CUDA, r.Size.String()
+		cuda := r.CUDA
 		if len(r.Toolkits) > 0 {
 			cuda = strings.Trim(fmt.Sprint(r.Toolkits), "[]")
 		}
-		if r.Unusable != "" {
-			download = "cannot be locked: " + report.Line(r.Unusable)
-		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", r.Name, r.Version, cuda, download)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", r.Name, r.Version, cuda, r.download())
 	}
 	return table.Flush()
 }
@@ -140,7 +183,7 @@ func nothingFound(name string, platform artifact.Platform, known *catalog.Catalo
 		return problem.Refused("%s cannot be locked: %s", name, reason).Hint("`gpuenv search` lists what can")
 	}
 	failure := problem.Refused("no library named %q has an archive for %s", name, platform)
-	if nearest, ok := problem.Nearest(name, append(known.Names(), frameworks.Names()...)); ok && nearest != name {
+	if nearest, ok := problem.Nearest(name, append(known.Names(), frameworks.Names()...)); ok && nearest != name && !manifest.IsLibrary(name) {
 		return failure.Hint("did you mean %q?", nearest)
 	}
 	return failure.Hint("`gpuenv search` lists them all, and --refresh looks for newer ones")

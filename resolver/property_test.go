@@ -37,7 +37,7 @@ func sampleBuilds() []catalog.Build {
 				return slices.Contains([]string{"11.7.1", "11.8.0", "12.1.1", "12.4.1", "12.8.1", "13.0.2"}, v.String())
 			})
 			isSample := slices.Contains([]string{"8.7.0", "8.9.7", "9.1.0", "9.10.2", "9.14.0"}, b.Version.Prefix(3).String())
-			if b.Platform == artifact.X86_64 && b.CUDA >= 11 && (len(b.Toolkits) > 0 || name == "cudnn" && isSample) {
+			if b.Platform == artifact.X86_64 && !b.IsPackage() && b.CUDA >= 11 && (len(b.Toolkits) > 0 || name == "cudnn" && isSample) {
 				all = append(all, b)
 			}
 		}

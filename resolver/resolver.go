@@ -58,6 +58,9 @@ type Upgrade struct {
 // Any reports whether anything is to be upgraded.
 func (u Upgrade) Any() bool { return u.All || len(u.Names) > 0 }
 
+// Covers reports whether a library or a framework is to be upgraded.
+func (u Upgrade) Covers(name string) bool { return u.covers(name) }
+
 func (u Upgrade) covers(name string) bool {
 	return u.All || slices.Contains(u.Names, name) || slices.Contains(u.Names, manifest.Toolkit) && nvidia.Named(name).InToolkit()
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"gpuenv/resolver/catalog"
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/version"
@@ -51,7 +52,22 @@ func (p *plan) rulesFor(s *slot) []rule {
 			},
 		})
 	}
-	return slices.Concat(rules, p.toolkitRules(s), p.gpuRules(s), p.faultRules(s), p.declaredRules(s))
+	return slices.Concat(rules, p.toolkitRules(s), p.gpuRules(s), p.faultRules(s), p.declaredRules(s), p.bindingRules(s))
+}
+
+// bindingRules hold a library to the release of its own Python package, as TensorRT's loads no other.
+func (p *plan) bindingRules(s *slot) []rule {
+	var rules []rule
+	for _, o := range p.made {
+		if o.build == nil {
+			continue
+		}
+		if libs, _ := catalog.ProjectNamed(o.build.Package + "-libs"); libs.Component == s.component.Name || o.build.Package == s.component.Name {
+			need := frameworks.Need{Range: version.Within(version.Leading(o.build.Version).Prefix(3)), Why: "it is the Python package of that release"}
+			rules = append(rules, rangeRule(s, demand{Need: need, who: o.build.String(), at: o.choice.at}))
+		}
+	}
+	return rules
 }
 
 // firstCompilerInWheels is the first CUDA major whose wheels hold all of nvcc, and the runtime's static libraries.

@@ -106,7 +106,7 @@ func withBuild(all []candidate, c nvidia.Component, cuda nvidia.Major, b catalog
 		return append(all, release)
 	case b.Kind == artifact.KindWheel:
 		all[twin].packages = slices.Concat(all[twin].packages, release.packages)
-		all[twin].toolkits = slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(all[twin].toolkits, b.Toolkits)), version.Version.Compare))
+		all[twin].toolkits = catalog.JoinToolkits(all[twin].toolkits, b.Toolkits)
 	}
 	return all
 }

@@ -2,8 +2,10 @@ package project
 
 import (
 	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/catalog"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/manifest"
+	"slices"
 )
 
 // Addresses says where a lock's archives are, with the secrets and the trust that a lock does not hold.
@@ -12,7 +14,19 @@ type Addresses struct {
 	PyPI  func() []artifact.Address // the indexes of wheels, in order; it may read pip's and uv's settings
 	Conda artifact.Address          // zero where no channel may be read
 
-	archives map[archiveKey]artifact.Address
+	isPyPINamed bool
+	archives    map[archiveKey]artifact.Address
+}
+
+// IndexesOf lists the indexes in which to look for a wheel, in order.
+func (a Addresses) IndexesOf(wheel string) []artifact.Address {
+	if project, _ := catalog.ProjectNamed(projectOf(wheel)); project.OffPyPI {
+		// PyPI itself would only answer that it has no such file.
+		return slices.DeleteFunc(slices.Clone(withNVIDIAs(a.PyPI(), a.isPyPINamed)), func(index artifact.Address) bool {
+			return index.String() == publicPyPI && !a.isPyPINamed
+		})
+	}
+	return a.PyPI()
 }
 
 // archiveKey has the digest, since two URLs may differ only in the query that a lock leaves out.
@@ -36,6 +50,7 @@ func (p *Project) Addresses(lock *lockfile.Lock) Addresses {
 		a.Index = p.trustIfAllowed(artifact.NewAddress(p.Origin(lock)))
 	}
 	a.PyPI, a.Conda = p.packageSources(p.replacesIndex(lock))
+	a.isPyPINamed = !p.namedPyPI().IsZero()
 	for _, env := range p.Manifest.Envs {
 		for _, archive := range env.Archives {
 			a.archives[archiveKey{archive.Address.String(), archive.Digest}] = p.trustIfAllowed(archive.Address)
@@ -51,7 +66,7 @@ func AddressesOf(s Settings, index artifact.Address) Addresses {
 	if p, err := Open(s); err == nil {
 		a, index = p.Addresses(&lockfile.Lock{}), p.trustIfAllowed(index)
 	} else {
-		a.Index = s.IndexAddress()
+		a.Index, a.isPyPINamed = s.IndexAddress(), !s.PyPI.IsZero()
 		a.PyPI, a.Conda = (&Project{Settings: s, Manifest: &manifest.Manifest{}}).packageSources(!a.Index.IsZero())
 	}
 	if index.HasSecret() || a.Index.String() != index.String() {

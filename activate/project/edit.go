@@ -49,6 +49,7 @@ func (p *Project) add(ctx context.Context, s Settings, entries []manifest.Entry,
 	}
 	var written []manifest.Entry
 	for _, asked := range entries {
+		asked.Framework = asked.Framework && !p.hasLibrary(asked.Name)
 		e, isChange, err := p.complete(s.Env, asked)
 		if err != nil {
 			return err
@@ -132,6 +133,12 @@ func (p *Project) library(name string) (manifest.Library, bool) {
 	return p.Env.Libraries[i], true
 }
 
+// hasLibrary tells what is meant by tensorrt, the name of both a library and a framework.
+func (p *Project) hasLibrary(name string) bool {
+	_, found := p.library(name)
+	return found && manifest.IsLibrary(name)
+}
+
 // Remove takes libraries and frameworks out of the selected environment, then locks.
 // One that it only inherits, or that a dependency file names, is set to false.
 func (p *Project) Remove(ctx context.Context, names []string) error {
@@ -142,7 +149,7 @@ func (p *Project) remove(ctx context.Context, names []string) error {
 	text := p.text
 	var disabled []manifest.Entry
 	for _, name := range names {
-		e := manifest.Entry{Name: name, Framework: !manifest.IsLibrary(name) && frameworks.Knows(name)}
+		e := manifest.Entry{Name: name, Framework: frameworks.Knows(name) && !p.hasLibrary(name)}
 		next, removed, err := manifest.Remove(text, p.Env.Name, e)
 		if err != nil {
 			return err

@@ -15,37 +15,62 @@ import (
 	"gpuenv/resolver/version"
 )
 
-// checkGaps refuses stacks, one for each request, that might have been others had all of the index been read.
+// checkGaps refuses stacks, one for each request, that might have been others had all of the indexes been read.
 func (r *releases) checkGaps(requests []resolver.Request, stacks []lockfile.Stack) error {
 	for i, stack := range stacks {
-		for _, c := range r.chosenFromIndex(requests[i], stack) {
+		request := requests[i]
+		for _, c := range chosenFromIndex(request, stack, !r.isBuiltin) {
 			for _, gap := range r.gaps {
-				if mayOffer(gap, c) && !isRuledOut(gap, requests[i], stack) {
+				if mayOffer(gap, c) && !isRuledOut(gap, request, stack) {
 					return gapRefusal(gap, c)
 				}
+			}
+		}
+		for _, c := range chosenFromIndex(request, stack, r.wheels.isNamed) {
+			for _, gap := range r.wheels.gaps {
+				if mayOffer(gap, c) {
+					return gapRefusal(gap, c)
+				}
+			}
+		}
+		for _, c := range stack.Components {
+			if gap, found := r.wheels.gapOf(c); found && !wasLocked(request, c) {
+				return gapRefusal(gap, c)
 			}
 		}
 	}
 	return nil
 }
 
-// chosenFromIndex lists the components whose release was chosen just now, among what the index offers.
-func (r *releases) chosenFromIndex(request resolver.Request, stack lockfile.Stack) []lockfile.Component {
-	// Without an upgrade, NVIDIA's index is only asked for what the built-in catalog lacks. So a machine
-	// that cannot reach it may still lock what that catalog has, and the wheels that a framework brings.
+// gapOf finds a page that was not read of a component whose wheel another index gave, or the cache.
+func (w *wheelIndexes) gapOf(c lockfile.Component) (index.Gap, bool) {
+	i := slices.IndexFunc(w.gaps, func(gap index.Gap) bool { return mayOffer(gap, c) })
+	if i < 0 || c.Adopted || len(c.Packages) == 0 || w.digests.isKnownOffline(c.Packages[0].Path) {
+		return index.Gap{}, false
+	}
+	return w.gaps[i], true
+}
+
+// chosenFromIndex lists the components whose release was chosen just now, among what an index offers.
+func chosenFromIndex(request resolver.Request, stack lockfile.Stack, isNamed bool) []lockfile.Component {
+	// Without an upgrade, an index that nobody named is only asked for what the built-in catalog lacks. So a machine
+	// that cannot reach it may still lock what that catalog has, and what only a wheel supplies.
 	var builtin *catalog.Catalog
-	if r.isBuiltin && !request.Upgrade.Any() {
+	if !isNamed && !request.Upgrade.Any() {
 		builtin = catalog.Builtin()
 	}
 	return slices.DeleteFunc(slices.Clone(stack.Components), func(c lockfile.Component) bool {
-		wasLocked := request.Previous != nil && slices.ContainsFunc(request.Previous.Components, func(old lockfile.Component) bool {
-			return old.Name == c.Name && old.Version == c.Version && old.Archive == c.Archive
-		})
-		if wasLocked || c.Adopted || c.IsCustom() {
+		if wasLocked(request, c) || c.Adopted || c.IsCustom() {
 			return true
 		}
 		isSameArchive := func(b catalog.Build) bool { return b.Archive == c.Archive }
-		return builtin != nil && (c.Provider == lockfile.FromWheel || slices.ContainsFunc(builtin.Builds(c.Name), isSameArchive))
+		return builtin != nil && (c.Provider != lockfile.FromArchive || slices.ContainsFunc(builtin.Builds(c.Name), isSameArchive))
+	})
+}
+
+func wasLocked(request resolver.Request, c lockfile.Component) bool {
+	return request.Previous != nil && slices.ContainsFunc(request.Previous.Components, func(old lockfile.Component) bool {
+		return old.Name == c.Name && old.Version == c.Version && old.Archive == c.Archive
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"gpuenv/activate/internal/installers"
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/nvidia"
@@ -11,6 +12,7 @@ import (
 
 const (
 	publicPyPI = "https://pypi.org/simple"
+	nvidiaPyPI = "https://pypi.nvidia.com"
 	condaForge = "https://conda.anaconda.org/conda-forge"
 )
 
@@ -48,11 +50,20 @@ func (p *Project) packageSources(isIndexReplaced bool) (pypi func() []artifact.A
 		case isIndexReplaced:
 			return nil
 		}
-		return []artifact.Address{artifact.NewAddress(publicPyPI)}
+		return installers.Indexes(publicPyPI)
 	}), conda
 }
 
-// IsDefaultSource reports whether an address is NVIDIA's index, PyPI or conda-forge. Any other is named before its first download.
+// withNVIDIAs adds NVIDIA's own package index to those of pip and uv, for the wheels that PyPI lacks.
+func withNVIDIAs(indexes []artifact.Address, isNamed bool) []artifact.Address {
+	isNVIDIAs := func(a artifact.Address) bool { return a.String() == nvidiaPyPI }
+	if isNamed || len(indexes) == 0 || slices.ContainsFunc(indexes, isNVIDIAs) {
+		return indexes
+	}
+	return append(slices.Clip(indexes), artifact.NewAddress(nvidiaPyPI))
+}
+
+// IsDefaultSource reports whether an address is one of NVIDIA's indexes, PyPI or conda-forge. Any other is named before its first download.
 func IsDefaultSource(a artifact.Address) bool {
-	return slices.Contains([]string{nvidia.Index, publicPyPI, condaForge}, a.String())
+	return slices.Contains([]string{nvidia.Index, nvidiaPyPI, publicPyPI, condaForge}, a.String())
 }

@@ -1,6 +1,7 @@
 package project
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -8,6 +9,7 @@ import (
 
 	"gpuenv/activate/pyenv"
 	"gpuenv/resolver"
+	"gpuenv/resolver/catalog"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/problem"
@@ -63,7 +65,7 @@ func (p *Project) solveSome(ctx context.Context, upgrade resolver.Upgrade, keepI
 	if err := checkUpgrade(upgrade, requests, components); err != nil {
 		return change, err
 	}
-	known, err := openReleases(ctx, p.Settings, p.trustIfAllowed(from.address), components, upgrade.Any())
+	known, err := p.openReleases(ctx, p.trustIfAllowed(from.address), components, upgrade.Any())
 	if err != nil {
 		return change, err
 	}
@@ -75,34 +77,10 @@ func (p *Project) solveSome(ctx context.Context, upgrade resolver.Upgrade, keepI
 	return change, err
 }
 
-// solveAll asks the index only for an upgrade, or for a demand that the catalog cannot meet.
+// solveAll gives a stack for each request.
 func (p *Project) solveAll(ctx context.Context, requests []resolver.Request, known *releases, components []string, change lockChange) ([]lockfile.Stack, error) {
-	attempt := func(askIndex bool) (stacks []lockfile.Stack, err error) {
-		if askIndex && !known.wasAsked {
-			if !p.Settings.Offline {
-				p.Settings.Report.Info("Looking for newer releases in %s", known.reader.Sources[0])
-			}
-			if err := known.readIndex(ctx, components); err != nil {
-				return nil, err
-			}
-		}
-		if !known.isComplete() && change.before.Index == change.after.Index {
-			known.remember(change.before)
-		}
-		for _, request := range requests {
-			request.MayAskIndex = !known.wasAsked && !p.Settings.Offline
-			stack, err := resolver.Solve(request, known.Catalog)
-			if err != nil {
-				return nil, err
-			}
-			stacks = append(stacks, orPrevious(stack, request.Previous))
-		}
-		return stacks, nil
-	}
-	stacks, err := attempt(requests[0].Upgrade.Any())
-	if errors.Is(err, resolver.ErrNotInCatalog) && !known.wasAsked {
-		stacks, err = attempt(true)
-	}
+	p.takeDigests(known, requests, change.before)
+	stacks, err := p.solveAsking(ctx, requests, known, components, change)
 	switch {
 	case known.missed() == nil:
 	case len(known.Names()) == 0:
@@ -115,7 +93,96 @@ func (p *Project) solveAll(ctx context.Context, requests []resolver.Request, kno
 		}
 		known.warnIfMissed(p.Settings)
 	}
+	if err == nil {
+		err = known.wheels.hash(ctx, stacks)
+	}
+	if err != nil {
+		return nil, known.withWheelHint(err, requests)
+	}
+	p.warnOfDigests(known.wheels.digests, requests, stacks)
+	for i, request := range requests {
+		stacks[i] = orPrevious(stacks[i], request.Previous)
+	}
+	return stacks, nil
+}
+
+// solveAsking asks an index that nobody named only for an upgrade, or for a demand that the catalog cannot meet.
+func (p *Project) solveAsking(ctx context.Context, requests []resolver.Request, known *releases, components []string, change lockChange) ([]lockfile.Stack, error) {
+	upgrade := requests[0].Upgrade
+	attempt := func(askIndex, askWheels bool) (stacks []lockfile.Stack, err error) {
+		if askIndex && !known.wasAsked {
+			if !p.Settings.Offline {
+				p.Settings.Report.Info("Looking for newer releases in %s", known.reader.Sources[0])
+			}
+			if err := known.readIndex(ctx, components); err != nil {
+				return nil, err
+			}
+		}
+		if askWheels || known.wheels.isNamed {
+			if err := known.wheels.read(ctx, known.Catalog, components); err != nil {
+				return nil, err
+			}
+		}
+		if !known.isComplete() && change.before.Index == change.after.Index {
+			known.remember(change.before)
+		}
+		known.wheels.remember(known.Catalog, change.before, upgrade)
+		for _, request := range requests {
+			request.MayAskIndex = !known.wasAsked && !p.Settings.Offline
+			stack, err := known.solve(request)
+			if err != nil {
+				return nil, err
+			}
+			stacks = append(stacks, stack)
+		}
+		return stacks, nil
+	}
+	// A machine with a mirror may reach nothing else, so there the indexes of wheels are the last resort.
+	hasMirror := len(p.Settings.Mirrors) > 0
+	stacks, err := attempt(upgrade.Any(), upgrade.Any() && !hasMirror)
+	if errors.Is(err, resolver.ErrNotInCatalog) && !known.wasAsked {
+		stacks, err = attempt(true, !hasMirror)
+	}
+	needsWheels := errors.Is(err, resolver.ErrNotInCatalog)
+	for i, stack := range stacks {
+		needsWheels = needsWheels || p.lacksFileName(requests[i], stack)
+	}
+	if needsWheels && known.wheels.mayRead && !known.wheels.wasAsked {
+		return attempt(false, true)
+	}
 	return stacks, err
+}
+
+// withWheelHint says where to get a library that a replaced index lacks altogether, if wheels have it.
+func (r *releases) withWheelHint(err error, requests []resolver.Request) error {
+	failure, ok := errors.AsType[*problem.Error](err)
+	if !ok || r.wheels.mayRead || !errors.Is(err, resolver.ErrNotInCatalog) {
+		return err
+	}
+	for _, request := range requests {
+		for _, l := range request.Env.Libraries {
+			isUsable := func(b catalog.Build) bool { return b.Unusable == "" }
+			if len(catalog.Projects(l.Name)) > 0 && !slices.ContainsFunc(r.Builds(l.Name), isUsable) {
+				return failure.Hint("NVIDIA has wheels of %s; beside an index of your own, they count only from a package index that GPUENV_PYPI or [source] pypi names", l.Name)
+			}
+		}
+	}
+	return err
+}
+
+// solve leaves a stack without wheels as it is, where only the built-in wheels would change it. Release 0.1.0 made such stacks, and can still serve them.
+func (r *releases) solve(request resolver.Request) (lockfile.Stack, error) {
+	old := request.Previous
+	if old != nil && len(wheelsOf([]lockfile.Stack{*old})) == 0 && r.isBuiltin && !r.wheels.wasAsked && !request.Upgrade.Any() {
+		if stack, err := resolver.Solve(request, r.WithoutWheels()); err == nil && isSameStack(orPrevious(stack, old), *old) {
+			return *old, nil
+		}
+	}
+	return resolver.Solve(request, r.Catalog)
+}
+
+func isSameStack(a, b lockfile.Stack) bool {
+	return bytes.Equal((&lockfile.Lock{Stacks: []lockfile.Stack{a}}).Encode(), (&lockfile.Lock{Stacks: []lockfile.Stack{b}}).Encode())
 }
 
 // orPrevious keeps a stack that does not say how it came about, as those of release 0.1.0 do not, where nothing else would change.
@@ -131,8 +198,7 @@ func orPrevious(stack lockfile.Stack, previous *lockfile.Stack) lockfile.Stack {
 	for i := range bare.Components {
 		bare.Components[i].Adopted, bare.Components[i].Provisional = false, false
 	}
-	encode := func(s lockfile.Stack) string { return string((&lockfile.Lock{Stacks: []lockfile.Stack{s}}).Encode()) }
-	if encode(bare) == encode(*previous) {
+	if isSameStack(bare, *previous) {
 		return *previous
 	}
 	return stack
@@ -146,7 +212,7 @@ func (p *Project) unanswered(conflict error, known *releases) error {
 		return failure.Hint("to look for newer releases, lock again without --offline and GPUENV_OFFLINE")
 	}
 	failure.Status = problem.StatusFailed
-	if cause, ok := errors.AsType[*problem.Error](known.missed()); ok && !known.isBuiltin {
+	if cause, ok := errors.AsType[*problem.Error](known.missed()); ok && (!known.isBuiltin || len(known.gaps) == 0) {
 		failure.Hints = append(failure.Hints, cause.Hints...)
 		return failure
 	}

@@ -84,20 +84,20 @@ type releases struct {
 	isBuiltin bool // the catalog began as the built-in one
 	wasAsked  bool // the index was read, or that was tried
 	gaps      []index.Gap
+	wheels    *wheelIndexes
 }
 
-// openReleases reads a named index, or takes the built-in catalog and leaves NVIDIA's index for when it is needed.
-func openReleases(ctx context.Context, settings Settings, named artifact.Address, components []string, refresh bool) (*releases, error) {
-	r := &releases{Catalog: &catalog.Catalog{}, isBuiltin: named.IsZero()}
+// openReleases reads a named index, or takes the built-in catalog and leaves NVIDIA's index for when it is needed. It reads no index of wheels.
+func (p *Project) openReleases(ctx context.Context, named artifact.Address, components []string, refresh bool) (*releases, error) {
+	settings := p.Settings
+	r := &releases{Catalog: &catalog.Catalog{}, isBuiltin: named.IsZero(), wheels: p.wheelIndexes(!named.IsZero())}
 	origin := named
 	if r.isBuiltin {
 		origin = artifact.NewAddress(nvidia.Index)
 	}
 	r.reader = index.Reader{
 		Client: &fetch.Client{Offline: settings.Offline}, Index: origin, Sources: []artifact.Address{origin}, Refresh: refresh, Report: settings.Report,
-	}
-	if origin.IsURL() {
-		r.reader.Cache = index.Cache(filepath.Join(settings.Home, "index", artifact.Sum([]byte(origin.String())).String()[:16]))
+		Cache: index.CacheIn(settings.Home, origin),
 	}
 	if r.isBuiltin {
 		r.Catalog, r.reader.Sources = catalog.Builtin(), append(settings.MirrorAddresses(), origin)
@@ -112,7 +112,7 @@ func openReleases(ctx context.Context, settings Settings, named artifact.Address
 	if err := r.readIndex(ctx, components); err != nil {
 		return nil, err
 	}
-	if len(r.Names()) == 0 && r.missed() == nil {
+	if len(r.Names()) == 0 && r.missed() == nil && !r.wheels.isNamed {
 		return nil, problem.BadInput("the index %s lists no release", origin).Hint("name the folder or URL that has cuda/redist/redistrib_*.json below it")
 	}
 	return r, nil
@@ -124,18 +124,22 @@ func (r *releases) readIndex(ctx context.Context, components []string) (err erro
 	return err
 }
 
-// missed is the first reason why the index was not read whole.
+// missed is the first reason why an index was not read whole.
 func (r *releases) missed() error {
-	if len(r.gaps) == 0 {
-		return nil
+	if gaps := slices.Concat(r.gaps, r.wheels.gaps); len(gaps) > 0 {
+		return gaps[0].Cause
 	}
-	return r.gaps[0].Cause
+	return nil
 }
 
 func (r *releases) isComplete() bool { return r.wasAsked && len(r.gaps) == 0 }
 
 // remember adds what a lock holds, for a catalog that is not all of the index: a locked release stays usable offline.
 func (r *releases) remember(lock *lockfile.Lock) {
+	rememberIn(r.Catalog, lock, func(_ lockfile.Component, a artifact.Artifact) bool { return a.Kind != artifact.KindWheel })
+}
+
+func rememberIn(known *catalog.Catalog, lock *lockfile.Lock, isWanted func(lockfile.Component, artifact.Artifact) bool) {
 	for _, stack := range lock.Stacks {
 		for _, c := range stack.Components {
 			for _, a := range c.Artifacts() {
@@ -150,8 +154,8 @@ func (r *releases) remember(lock *lockfile.Lock) {
 					isSameRelease := other.Kind == b.Kind && other.Version.Twin(b.Version) && other.CUDA == b.CUDA
 					return other.Platform == b.Platform && (other.Archive.Path == a.Path || isSameRelease)
 				}
-				if !c.IsCustom() && !slices.ContainsFunc(r.Builds(c.Name), isKnown) {
-					r.Add(b)
+				if !c.IsCustom() && isWanted(c, a) && !slices.ContainsFunc(known.Builds(c.Name), isKnown) {
+					known.Add(b)
 				}
 			}
 		}
@@ -159,19 +163,20 @@ func (r *releases) remember(lock *lockfile.Lock) {
 }
 
 // Catalog returns the releases that a lock could choose from here, inside a project or outside one.
-// It asks NVIDIA's index only if refresh is set.
+// It asks NVIDIA's index, and those of pip and uv, only if refresh is set.
 func Catalog(ctx context.Context, s Settings, refresh bool) (*catalog.Catalog, error) {
-	from := s.IndexAddress()
+	p := &Project{Settings: s, Manifest: &manifest.Manifest{}}
 	if _, err := Find(s); err == nil {
-		p, err := Open(s)
-		if err != nil {
+		if p, err = Open(s); err != nil {
 			return nil, err
 		}
-		from = p.trustIfAllowed(p.namedSource().address)
 	}
-	r, err := openReleases(ctx, s, from, nil, refresh)
+	r, err := p.openReleases(ctx, p.trustIfAllowed(p.namedSource().address), nil, refresh)
 	if err == nil && refresh && !r.wasAsked {
 		err = r.readIndex(ctx, nil)
+	}
+	if err == nil && (r.wheels.isNamed || refresh && len(s.Mirrors) == 0) {
+		err = r.wheels.read(ctx, r.Catalog, nil)
 	}
 	if err != nil {
 		return nil, err

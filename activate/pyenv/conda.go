@@ -62,7 +62,7 @@ func condaComponent(name string) (nvidia.Component, bool) {
 		c, ok = nvidia.Lookup(strings.TrimPrefix(name, "cuda-"))
 	}
 	// Other makers' packages are called gdb or thrust too.
-	return c, ok && (strings.HasPrefix(name, "cuda-") || strings.HasPrefix(name, "lib") || name == c.Name)
+	return c, ok && c.Product != "" && (strings.HasPrefix(name, "cuda-") || strings.HasPrefix(name, "lib") || name == c.Name)
 }
 
 // cuda is the release that the environment is held to, or zero.

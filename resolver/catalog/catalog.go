@@ -65,9 +65,7 @@ func (c *Catalog) join(b Build) {
 		c.builds[b.Name] = slices.Insert(builds, at, b)
 		return
 	}
-	toolkits := slices.Concat(builds[at].Toolkits, b.Toolkits)
-	slices.SortFunc(toolkits, version.Version.Compare)
-	builds[at].Toolkits = slices.Compact(toolkits)
+	builds[at].Toolkits = JoinToolkits(builds[at].Toolkits, b.Toolkits)
 }
 
 func compareBuilds(a, b Build) int {

@@ -33,7 +33,7 @@ func Products(names ...string) []string {
 	// cuBLAS also has a folder of its own, for patches between toolkits.
 	products := []string{"cublas"}
 	for _, c := range nvidia.Components() {
-		if !c.InToolkit() && (len(names) == 0 || slices.Contains(names, c.Name)) {
+		if !c.InToolkit() && c.Product != "" && (len(names) == 0 || slices.Contains(names, c.Name)) {
 			products = append(products, c.Product)
 		}
 	}

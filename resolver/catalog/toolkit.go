@@ -57,6 +57,17 @@ func (c *Catalog) HasWheelsOf(release version.Version) bool {
 	return slices.ContainsFunc(c.builds["cudart"], func(b Build) bool { return b.IsPackage() && slices.Contains(b.Toolkits, release.Prefix(3)) })
 }
 
+// JoinToolkits gives the CUDA releases that hold either of two builds, oldest first. A guessed minor gives way to a known release.
+func JoinToolkits(a, b []version.Version) []version.Version {
+	all := slices.Concat(a, b)
+	isGuess := func(v version.Version) bool { return v.Len() < 3 }
+	if known := slices.DeleteFunc(slices.Clone(all), isGuess); len(known) > 0 {
+		all = known
+	}
+	slices.SortFunc(all, version.Version.Compare)
+	return slices.Compact(all)
+}
+
 // isInRelease is false for a build that came out between toolkits. Such a one has only a CUDA minor.
 func (b Build) isInRelease() bool { return len(b.Toolkits) > 0 && b.Toolkits[0].Len() > 2 }
 

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/version"
 )
 
 // IsCustom reports whether the component is an [[archive]] of the manifest. No table describes such a one.
@@ -33,22 +35,36 @@ func (c Component) Artifacts() []artifact.Artifact {
 }
 
 // needsFormat2 reports whether release 0.1.0 would miss something of the stack. It downloads only archives,
-// and leaves the rest to a framework's installer.
+// and takes it for granted that an installer brings the rest.
 func (s Stack) needsFormat2() bool {
 	return slices.ContainsFunc(s.Components, func(c Component) bool {
-		return c.Provider == FromConda || c.Provider == FromWheel && c.IsDownloadable() && !s.isLeftToInstaller(c, len(s.Components))
+		return c.Provider == FromConda || c.Provider == FromWheel && c.IsDownloadable() && !s.isLeftToInstaller(c)
 	})
 }
 
-// isLeftToInstaller reports whether a framework or a dependency file asks for c, or for a component that needs it.
-func (s Stack) isLeftToInstaller(c Component, depth int) bool {
-	return c.Adopted || depth > 0 && slices.ContainsFunc(c.NeededBy, func(by string) bool {
-		i := slices.IndexFunc(s.Components, func(user Component) bool { return user.Name == by })
-		if i < 0 {
-			return by != manifest.Name
+// isLeftToInstaller reports whether installing the project brings this very release, and nothing more of it is needed.
+// A compiler needs more: it works only from a toolkit-shaped tree.
+func (s Stack) isLeftToInstaller(c Component) bool {
+	nvcc, hasCompiler := s.Compiler()
+	isCompilerPart := hasCompiler && (c.Name == nvcc.Name || slices.Contains(c.NeededBy, nvcc.Name))
+	return !isCompilerPart && (c.Adopted || s.isPinnedByFramework(c) || s.isPinnedByProject(c))
+}
+
+func (s Stack) isPinnedByFramework(c Component) bool {
+	return slices.ContainsFunc(s.Frameworks, func(f Framework) bool {
+		return slices.ContainsFunc(f.Needs, func(n Need) bool { return n.Component == c.Name && n.Pin.Twin(c.Version) })
+	})
+}
+
+// isPinnedByProject looks for a demand such as "pin nvidia-nccl-cu12 2.27.3".
+func (s Stack) isPinnedByProject(c Component) bool {
+	return slices.ContainsFunc(s.Demands, func(demand string) bool {
+		words := strings.Fields(demand)
+		if len(words) != 3 || words[0] != "pin" && words[0] != "wheel" {
+			return false
 		}
-		return s.isLeftToInstaller(s.Components[i], depth-1)
-	}) && len(c.Overrides) == 0
+		return nvidia.Named(words[1]).Name == c.Name && version.Leading(words[2]).Twin(c.Version)
+	})
 }
 
 type storedPackage struct {

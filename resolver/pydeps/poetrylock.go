@@ -44,6 +44,7 @@ func (r *reader) readPoetryLock(root value) error {
 	}
 	p.walk(p.follow)
 	r.Packages = append(r.Packages, p.packages(describePoetry)...)
+	r.readHashes(p.graph)
 	if err != nil {
 		return err
 	}

@@ -28,5 +28,6 @@ func (r *reader) readPylock(root value) error {
 		}
 		return true
 	})...)
+	r.readHashes(g)
 	return root.err()
 }

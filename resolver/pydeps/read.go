@@ -35,6 +35,7 @@ const (
 // Project is what a project's dependency files install on one platform.
 type Project struct {
 	Packages []frameworks.Package
+	Hashes   []Hash
 	Files    []string // those that were read, sorted
 	Absent   []string // those that would have been read if they were there, sorted
 	Choice   *Choice  // nil unless the files were discovered

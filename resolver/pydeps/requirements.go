@@ -148,7 +148,14 @@ func (in *install) readLine(l line, constraint bool) error {
 		if i := slices.IndexFunc(options, option.namesIndex); i >= 0 {
 			in.note("%s: pip ignores %s beside a requirement, and so did gpuenv; put it on a line of its own to make it count", l.at, options[i].name)
 		}
-		return in.require(text, l.at, constraint)
+		before := len(in.packages)
+		err := in.require(text, l.at, constraint)
+		for _, o := range options {
+			if o.name == "--hash" && len(in.packages) == before+1 {
+				in.addHash(in.packages[before], o.value, artifact.Archive{})
+			}
+		}
+		return err
 	}
 	for _, o := range options {
 		if err := in.apply(o, l.at, constraint); err != nil {

@@ -56,6 +56,7 @@ func (r *reader) readUVLock(root value) error {
 	})
 	u.noteOtherMembers()
 	r.Packages = append(r.Packages, u.packages(u.describe)...)
+	r.readHashes(u.graph)
 	return root.err()
 }
 

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
@@ -22,6 +23,9 @@ import (
 
 const maxPage = artifact.Size(16e6)
 
+// ErrNoFiles is the cause where a page links no package at all. It may be an empty listing, or a login page.
+var ErrNoFiles = errors.New("the page lists no file")
+
 // Wheel is one file that an index lists.
 type Wheel struct {
 	artifact.WheelName
@@ -31,19 +35,37 @@ type Wheel struct {
 	Yanked  bool
 }
 
+// Index is one index. It may be used from several goroutines.
+type Index struct {
+	Client  *fetch.Client
+	Address artifact.Address
+
+	readTop sync.Once
+	top     []Wheel // what the top page links, where the index is a plain folder on a server
+	topErr  error
+}
+
 // Wheels lists a project's wheels. The error is fetch.ErrNotFound where the index has no such project.
-func Wheels(ctx context.Context, client *fetch.Client, index artifact.Address, project string) ([]Wheel, error) {
-	if !index.IsURL() {
-		return inFolder(ctx, client, index, project)
+func (x *Index) Wheels(ctx context.Context, project string) ([]Wheel, error) {
+	if !x.Address.IsURL() {
+		return x.inFolder(ctx, project)
 	}
-	wheels, err := onPage(ctx, client, index, project+"/", project)
+	wheels, err := x.onPage(ctx, project+"/")
 	// The top page of a real index lists every project, and no file.
-	if errors.Is(err, fetch.ErrNotFound) && !strings.HasSuffix(index.String(), "simple") {
-		if flat, _ := onPage(ctx, client, index, "", project); len(flat) > 0 {
+	if errors.Is(err, fetch.ErrNotFound) && !strings.HasSuffix(x.Address.String(), "simple") {
+		x.readTop.Do(func() { x.top, x.topErr = x.onPage(ctx, "") })
+		if flat := ofProject(x.top, project); len(flat) > 0 {
 			return flat, nil
 		}
+		if x.topErr != nil && !errors.Is(x.topErr, fetch.ErrForbidden) && !errors.Is(x.topErr, ErrNoFiles) {
+			return nil, x.topErr
+		}
 	}
-	return wheels, err
+	return ofProject(wheels, project), err
+}
+
+func ofProject(wheels []Wheel, project string) []Wheel {
+	return slices.DeleteFunc(slices.Clone(wheels), func(w Wheel) bool { return w.Project != project })
 }
 
 // Find gives the address of the wheel with that file name.
@@ -52,13 +74,13 @@ func Find(ctx context.Context, client *fetch.Client, index artifact.Address, fil
 	if err != nil {
 		return artifact.Address{}, err
 	}
-	wheels, err := Wheels(ctx, client, index, name.Project)
+	wheels, err := (&Index{Client: client, Address: index}).Wheels(ctx, name.Project)
 	for _, wheel := range wheels {
 		if wheel.File == file {
 			return wheel.Address, nil
 		}
 	}
-	if err == nil || errors.Is(err, fetch.ErrNotFound) {
+	if err == nil || errors.Is(err, fetch.ErrNotFound) || errors.Is(err, ErrNoFiles) {
 		err = problem.Failed("%v does not list %s: %w", index, file, fetch.ErrNotFound).
 			Hint("name an index that has it in GPUENV_PYPI, or a folder that `gpuenv mirror` wrote in GPUENV_MIRROR").
 			Hint("if it was withdrawn, `gpuenv lock --upgrade` chooses another release")
@@ -66,9 +88,11 @@ func Find(ctx context.Context, client *fetch.Client, index artifact.Address, fil
 	return artifact.Address{}, err
 }
 
-func inFolder(ctx context.Context, client *fetch.Client, index artifact.Address, project string) ([]Wheel, error) {
+func (x *Index) inFolder(ctx context.Context, project string) ([]Wheel, error) {
+	index := x.Address
 	if paths.Exists(index.Join(project + "/index.html").String()) {
-		return onPage(ctx, client, index, project+"/index.html", project)
+		wheels, err := x.onPage(ctx, project+"/index.html")
+		return ofProject(wheels, project), err
 	}
 	if _, err := os.ReadDir(index.String()); err != nil {
 		return nil, problem.Failed("the folder of wheels cannot be read: %w", err).Hint("correct GPUENV_PYPI, or [source] pypi")
@@ -87,16 +111,21 @@ func inFolder(ctx context.Context, client *fetch.Client, index artifact.Address,
 	return wheels, nil
 }
 
-func onPage(ctx context.Context, client *fetch.Client, index artifact.Address, page, project string) ([]Wheel, error) {
-	got, err := client.ReadPage(ctx, fetch.PageRequest{Sources: []artifact.Address{index}, Path: page, Limit: maxPage})
+func (x *Index) onPage(ctx context.Context, page string) ([]Wheel, error) {
+	got, err := x.Client.ReadPage(ctx, fetch.PageRequest{Sources: []artifact.Address{x.Address}, Path: page, Limit: maxPage})
 	if err != nil {
 		return nil, err
 	}
-	base := index.Join(page)
+	base := x.Address.Join(page)
 	if moved, ok := base.Follow(got.MovedTo); ok && got.MovedTo != "" {
 		base = moved
 	}
-	return parse(string(got.Data), base, project), nil
+	text := string(got.Data)
+	// A page may rightly link no wheel: PyPI has only sdists of TensorRT's libraries.
+	if !strings.Contains(text, ".whl") && !strings.Contains(text, ".tar.gz") {
+		return nil, problem.Failed("%v: %w", base, ErrNoFiles).Hint("check that the address serves a package index, and not a login or error page")
+	}
+	return parse(text, base), nil
 }
 
 var (
@@ -105,8 +134,8 @@ var (
 	attribute = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`([\w-]+)(?:\s*=\s*("[^"]*"|'[^']*'|\S+))?`) })
 )
 
-// parse passes over every link that is not a wheel of the project.
-func parse(page string, base artifact.Address, project string) []Wheel {
+// parse passes over every link that is not a wheel.
+func parse(page string, base artifact.Address) []Wheel {
 	var wheels []Wheel
 	for _, match := range tag().FindAllStringSubmatch(page, -1) {
 		attributes := map[string]string{}
@@ -123,7 +152,7 @@ func parse(page string, base artifact.Address, project string) []Wheel {
 			continue
 		}
 		wheel := Wheel{File: path.Base(link.Path), Address: address}
-		if wheel.WheelName, err = artifact.ParseWheelName(wheel.File); err != nil || wheel.Project != project || artifact.CheckPath(wheel.File) != nil {
+		if wheel.WheelName, err = artifact.ParseWheelName(wheel.File); err != nil || artifact.CheckPath(wheel.File) != nil {
 			continue
 		}
 		if digest, ok := strings.CutPrefix(link.Fragment, "sha256="); ok {

@@ -96,7 +96,7 @@ func (j *Job) sourcesOf(a artifact.Artifact) []artifact.Address {
 	case a.Kind == artifact.KindConda:
 		sources[0] = from.Conda
 	case a.Kind == artifact.KindWheel:
-		return from.PyPI()
+		return from.IndexesOf(a.Path)
 	}
 	return slices.DeleteFunc(sources, artifact.Address.IsZero)
 }

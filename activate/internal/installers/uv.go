@@ -1,0 +1,118 @@
+package installers
+
+import (
+	"cmp"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+
+	"gpuenv/activate/host"
+)
+
+// uvOptions are the keys that a uv.toml may have both at its top and under [pip].
+type uvOptions struct {
+	IndexURL      string   `toml:"index-url"`
+	ExtraIndexURL []string `toml:"extra-index-url"`
+	FindLinks     []string `toml:"find-links"`
+	NoIndex       bool     `toml:"no-index"`
+}
+
+type uvIndex struct {
+	Name, URL         string
+	Default, Explicit bool
+}
+
+// readUV follows docs.astral.sh/uv/concepts/configuration-files: the variables come first, then the user's file, then the system's, and their lists are joined.
+func readUV() setup {
+	var s setup
+	s.addUVIndex(parseUVIndex(os.Getenv("UV_DEFAULT_INDEX"), true), "")
+	for text := range strings.FieldsSeq(os.Getenv("UV_INDEX")) {
+		s.addUVIndex(parseUVIndex(text, false), "")
+	}
+	s.addUVOptions(uvOptions{
+		IndexURL: os.Getenv("UV_INDEX_URL"), ExtraIndexURL: strings.Fields(os.Getenv("UV_EXTRA_INDEX_URL")),
+		FindLinks: strings.Split(os.Getenv("UV_FIND_LINKS"), ","),
+	}, "")
+	for _, path := range uvFiles() {
+		var file struct {
+			uvOptions
+			Index []uvIndex
+			Pip   uvOptions
+		}
+		if _, err := toml.Decode(readFile(path), &file); err != nil {
+			continue // uv itself will complain of it
+		}
+		for _, index := range file.Index {
+			s.addUVIndex(index, filepath.Dir(path))
+		}
+		s.addUVOptions(file.uvOptions, filepath.Dir(path))
+		s.addUVOptions(file.Pip, filepath.Dir(path))
+	}
+	return s
+}
+
+func uvFiles() []string {
+	if named := os.Getenv("UV_CONFIG_FILE"); named != "" {
+		return []string{named}
+	}
+	if isTrue(os.Getenv("UV_NO_CONFIG")) {
+		return nil
+	}
+	files, system := []string{userFile("uv/uv.toml")}, append(systemFiles("uv/uv.toml"), host.Path("/etc/uv/uv.toml"))
+	if first := slices.IndexFunc(system, isFile); first >= 0 && !isTrue(os.Getenv("UV_NO_SYSTEM_CONFIG")) {
+		files = append(files, system[first])
+	}
+	return files
+}
+
+// parseUVIndex reads URL or NAME=URL.
+func parseUVIndex(text string, isDefault bool) uvIndex {
+	if name, address, ok := strings.Cut(text, "="); ok && !strings.ContainsAny(name, ":/") {
+		return uvIndex{Name: name, URL: address, Default: isDefault}
+	}
+	return uvIndex{URL: text, Default: isDefault}
+}
+
+func (s *setup) addUVIndex(index uvIndex, folder string) {
+	switch address := from(folder, index.withLogin()); {
+	case index.Explicit: // it serves only the packages that a project assigns to it
+	case index.Default:
+		s.main = cmp.Or(s.main, address)
+	default:
+		s.extra = append(s.extra, address)
+	}
+}
+
+func (s *setup) addUVOptions(options uvOptions, folder string) {
+	s.main, s.noIndex = cmp.Or(s.main, from(folder, options.IndexURL)), s.noIndex || options.NoIndex
+	for _, address := range options.ExtraIndexURL {
+		s.extra = append(s.extra, from(folder, address))
+	}
+	for _, address := range options.FindLinks {
+		s.links = append(s.links, from(folder, address))
+	}
+}
+
+// withLogin gives the index's URL with what UV_INDEX_NAME_USERNAME and UV_INDEX_NAME_PASSWORD hold.
+func (index uvIndex) withLogin() string {
+	prefix := "UV_INDEX_" + strings.NewReplacer("-", "_", ".", "_").Replace(strings.ToUpper(index.Name))
+	user, password := os.Getenv(prefix+"_USERNAME"), os.Getenv(prefix+"_PASSWORD")
+	address, err := url.Parse(index.URL)
+	if index.Name == "" || user+password == "" || err != nil || address.Host == "" {
+		return index.URL
+	}
+	address.User = url.UserPassword(user, password)
+	return address.String()
+}
+
+// from resolves a path in a file that lies in folder.
+func from(folder, location string) string {
+	if location = strings.TrimSpace(location); location == "" || strings.Contains(location, "://") || filepath.IsAbs(location) {
+		return location
+	}
+	return filepath.Join(folder, location)
+}
