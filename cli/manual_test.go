@@ -101,7 +101,9 @@ var exitStatuses = []row{
 
 var settingVariables = []row{
 	{"GPUENV_HOME", "the store and caches; by default $XDG_DATA_HOME/gpuenv"},
-	{"GPUENV_INDEX", "a URL or folder shaped like NVIDIA's /compute, whose manifests replace the built-in list of releases"},
+	{"GPUENV_INDEX", "a URL or folder shaped like NVIDIA's /compute, whose manifests replace the built-in list of releases; with it, wheels and conda packages come only from a source that is named too"},
+	{"GPUENV_PYPI", "the package index, a URL or folder, that NVIDIA's wheels come from; by default the ones that pip and uv are set up with, else PyPI"},
+	{"GPUENV_CONDA", "the conda channel, a URL or folder, that conda packages come from; by default conda-forge"},
 	{"GPUENV_MIRROR", "URLs or folders, with commas, that serve the same bytes at the same paths and are tried first"},
 	{"GPUENV_SHARED", "other GPUENV_HOME folders, with colons, that are read before anything is downloaded"},
 	{"GPUENV_OFFLINE", "if 1, use no network; folders still work"},

@@ -102,7 +102,9 @@ func whyYield(r Request, stack *lockfile.Stack, c lockfile.Component) string {
 	if hazard := hazardOf(r, stack, c); hazard != "" {
 		return hazard
 	}
-	if c.Provisional || !c.IsDownloadable() {
+	// People install a newer NCCL than their framework pins to mend a hang, and a redirect would undo that.
+	isUsersUpgrade := nvidia.Named(c.Name).WheelFirst && c.Provider == lockfile.FromWheel && c.Version.Less(installed.Version) && !slices.Contains(c.NeededBy, manifest.Name)
+	if c.Provisional || !c.IsDownloadable() || isUsersUpgrade {
 		return fmt.Sprintf("%s %s is installed, and the lock has %s", c.Name, installed.Version, c.Version)
 	}
 	return ""

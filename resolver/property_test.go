@@ -291,6 +291,11 @@ func TestSolverAgreesWithBruteForce(t *testing.T) {
 	for _, seed := range seeds {
 		r := rand.New(rand.NewPCG(seed, 1))
 		w := randomWorld(r, samples)
+		for i := range w.builds {
+			if seed < worlds && r.IntN(3) == 0 {
+				w.builds[i].Kind = artifact.KindWheel // a wheel serves as well as an archive
+			}
+		}
 		scenarios := w.scenarios()
 		exists := slices.ContainsFunc(scenarios, func(s scenario) bool { return w.admits(s, func(catalog.Build) bool { return true }, -1) })
 		stack, err := w.solve(w.request)
@@ -306,7 +311,11 @@ func TestSolverAgreesWithBruteForce(t *testing.T) {
 		solved++
 		locked := func(b catalog.Build) bool {
 			return holds(&stack, b.Name, func(c lockfile.Component) bool {
-				return c.Version == b.Version && c.CUDA == b.CUDA && c.Archive == b.Archive
+				file := c.Archive
+				if len(c.Packages) > 0 {
+					file = c.Packages[0].Archive
+				}
+				return c.Version == b.Version && c.CUDA == b.CUDA && file == b.Archive
 			})
 		}
 		if !slices.ContainsFunc(scenarios, func(s scenario) bool {

@@ -127,6 +127,9 @@ func (p *Project) binaryEntries(n binaryNeeds, comment string) []manifest.Entry 
 		}
 	}
 	builtin := catalog.Builtin()
+	if !p.wheelIndexes(!p.namedSource().address.IsZero()).mayRead {
+		builtin = builtin.WithoutWheels()
+	}
 	slices.Sort(n.sonames)
 	for _, soname := range slices.Compact(n.sonames) {
 		switch c, _ := nvidia.OfLibrary(soname); {

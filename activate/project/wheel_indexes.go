@@ -158,7 +158,7 @@ func (w *wheelIndexes) hash(ctx context.Context, stacks []lockfile.Stack) error 
 		if _, isDone := measured[wheel.Path]; !isDone {
 			address := w.unhashed[wheel.Path]
 			if address.IsURL() {
-				w.settings.Report.Info("Downloading %s to hash it, as the index gives no sha256", wheel.Path)
+				w.settings.Report.Info("Downloading %s to hash it, as the index gives no sha256", address)
 			}
 			file, err := w.client.Measure(ctx, address, 0, nil)
 			if err != nil {

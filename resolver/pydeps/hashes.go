@@ -25,12 +25,16 @@ type Hash struct {
 	At problem.Position
 }
 
+func isNVIDIAs(project string) bool {
+	_, ok := catalog.ProjectNamed(project)
+	return ok
+}
+
 // addHash passes over what is not the sha256 of an exact release of NVIDIA's. The installer is the judge of the rest.
 func (r *reader) addHash(p frameworks.Package, digest string, file artifact.Archive) {
 	exact, isExact := p.Specifier.Exact()
-	_, isNVIDIAs := catalog.ProjectNamed(p.Name)
 	var err error
-	if file.Digest, err = artifact.ParseDigest(strings.TrimPrefix(digest, "sha256:")); err == nil && isExact && isNVIDIAs {
+	if file.Digest, err = artifact.ParseDigest(strings.TrimPrefix(digest, "sha256:")); err == nil && isExact && isNVIDIAs(p.Name) {
 		r.Hashes = append(r.Hashes, Hash{p.Name, version.Leading(exact.String()), file, p.At})
 	}
 }
@@ -38,7 +42,7 @@ func (r *reader) addHash(p frameworks.Package, digest string, file artifact.Arch
 // readHashes reads the files of a lockfile's packages, as uv, Poetry and PEP 751 list them.
 func (r *reader) readHashes(g *graph) {
 	for _, l := range g.all {
-		if _, isNVIDIAs := catalog.ProjectNamed(l.Name); !l.reached || !isNVIDIAs {
+		if !l.reached || !isNVIDIAs(l.Name) {
 			continue
 		}
 		for _, list := range []value{l.entry.get("wheels"), l.entry.get("files")} {

@@ -10,6 +10,7 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 
 	"gpuenv/resolver/problem"
+	"gpuenv/resolver/pypi"
 	"gpuenv/resolver/tomlsafe"
 )
 
@@ -115,8 +116,9 @@ func (d *document) define(table *node, expression *unstable.Node, kind unstable.
 
 func (d *document) setPair(table *node, pair *unstable.Node) {
 	n := d.define(table, pair, kindOf(pair.Value()))
-	// Most of a lockfile is its lists of files, which say nothing about the GPU.
-	if table.key != "package" && table.key != "packages" || n.key != "wheels" && n.key != "files" {
+	// Most of a lockfile is its lists of files, and only those of NVIDIA's wheels matter.
+	isFileList := (table.key == "package" || table.key == "packages") && (n.key == "wheels" || n.key == "files")
+	if name := table.child("name"); !isFileList || name != nil && isNVIDIAs(pypi.Normalize(name.text)) {
 		d.fill(n, pair.Value())
 	}
 }

@@ -81,7 +81,7 @@ func Wheels(t T, specs ...string) []Distribution {
 	components := parseSpecs(t, specs...)
 	for i, tree := range buildAll(t, components) {
 		if c := components[i]; c.Wheel(c.cuda()) != "" {
-			wheels = append(wheels, Distribution{Name: c.Wheel(c.cuda()), Version: c.version.String(), Files: asInWheel(tree).Under(c.wheelFolder())})
+			wheels = append(wheels, Distribution{Name: c.Wheel(c.cuda()), Version: c.version.String(), Files: asInWheel(tree, c.cuda() >= 13).Under(c.wheelFolder())})
 		}
 	}
 	return wheels
@@ -94,7 +94,8 @@ func (c component) wheelFolder() string {
 	return "nvidia/" + c.Folder
 }
 
-func asInWheel(archive Tree) Tree {
+// asInWheel keeps what a wheel has of an archive. Only from CUDA 13 is that the whole compiler.
+func asInWheel(archive Tree, hasCompiler bool) Tree {
 	files := Tree{}
 	for name, file := range archive {
 		switch dir := path.Dir(name); {
@@ -104,6 +105,8 @@ func asInWheel(archive Tree) Tree {
 				files[soname] = archive[path.Join(dir, archive[soname].Link)]
 			}
 		case strings.HasPrefix(name, "include/"), name == "bin/ptxas", dir == "nvvm/libdevice":
+			files[name] = file
+		case hasCompiler && (dir == "bin" || dir == "nvvm/bin"):
 			files[name] = file
 		}
 	}
