@@ -28,7 +28,7 @@ func (c Component) Artifacts() []artifact.Artifact {
 	}
 	archive := []artifact.Artifact{{Kind: artifact.KindArchive, Archive: c.Archive, URL: c.URL}}
 	mayBeLinked := slices.Contains(c.NeededBy, "nvcc") || slices.Contains(c.NeededBy, manifest.Name)
-	if mayBeLinked && nvidia.Named(c.Name).HasDriverStub() {
+	if facts := nvidia.Named(c.Name); mayBeLinked && (facts.HasDriverStub() || facts.HasCMakePackage()) {
 		return append(archive, c.Packages...)
 	}
 	return slices.Concat(c.Packages, archive)

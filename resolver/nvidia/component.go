@@ -135,6 +135,9 @@ func (c Component) IsLinker() bool { return slices.Contains(c.traits, "links-ptx
 // HasDriverStub reports whether the component's archive has a library to link against in the driver's place. Its wheel lacks that.
 func (c Component) HasDriverStub() bool { return slices.Contains(c.traits, "driver-stub") }
 
+// HasCMakePackage reports whether the component's archive has files for CMake's find_package that its wheel lacks.
+func (c Component) HasCMakePackage() bool { return slices.Contains(c.traits, "cmake-package") }
+
 // How is the way in which one component needs another. "link" and "dlopen" need no special care, and have no constant.
 type How string
 
