@@ -37,7 +37,7 @@ func sampleBuilds() []catalog.Build {
 				return slices.Contains([]string{"11.7.1", "11.8.0", "12.1.1", "12.4.1", "12.8.1", "13.0.2"}, v.String())
 			})
 			isSample := slices.Contains([]string{"8.7.0", "8.9.7", "9.1.0", "9.10.2", "9.14.0"}, b.Version.Prefix(3).String())
-			if b.Platform == artifact.X86_64 && b.CUDA >= 11 && (len(b.Toolkits) > 0 || name == "cudnn" && isSample) {
+			if b.Platform == artifact.X86_64 && !b.IsPackage() && b.CUDA >= 11 && (len(b.Toolkits) > 0 || name == "cudnn" && isSample) {
 				all = append(all, b)
 			}
 		}
@@ -291,6 +291,11 @@ func TestSolverAgreesWithBruteForce(t *testing.T) {
 	for _, seed := range seeds {
 		r := rand.New(rand.NewPCG(seed, 1))
 		w := randomWorld(r, samples)
+		for i := range w.builds {
+			if seed < worlds && r.IntN(3) == 0 {
+				w.builds[i].Kind = artifact.KindWheel // a wheel serves as well as an archive
+			}
+		}
 		scenarios := w.scenarios()
 		exists := slices.ContainsFunc(scenarios, func(s scenario) bool { return w.admits(s, func(catalog.Build) bool { return true }, -1) })
 		stack, err := w.solve(w.request)
@@ -306,7 +311,11 @@ func TestSolverAgreesWithBruteForce(t *testing.T) {
 		solved++
 		locked := func(b catalog.Build) bool {
 			return holds(&stack, b.Name, func(c lockfile.Component) bool {
-				return c.Version == b.Version && c.CUDA == b.CUDA && c.Archive == b.Archive
+				file := c.Archive
+				if len(c.Packages) > 0 {
+					file = c.Packages[0].Archive
+				}
+				return c.Version == b.Version && c.CUDA == b.CUDA && file == b.Archive
 			})
 		}
 		if !slices.ContainsFunc(scenarios, func(s scenario) bool {
