@@ -90,7 +90,9 @@ func unmetLibraries(r Request, stack *lockfile.Stack) []string {
 		for _, wanted := range library.Ranges {
 			met := holds(stack, library.Name, func(c lockfile.Component) bool { return wanted.Contains(c.Version) })
 			if library.Name == manifest.Toolkit {
-				met = holds(stack, "cudart", func(c lockfile.Component) bool { return mayBeInToolkit(c.Version, wanted) })
+				met = holds(stack, "cudart", func(c lockfile.Component) bool {
+					return mayBeInToolkit(c.Version, wanted) || hasMovedToCompiler(stack, c, wanted)
+				})
 			}
 			if !met {
 				reasons = append(reasons, fmt.Sprintf("%s asks for %s %s, which the lock lacks", library.At, library.Name, wanted))
@@ -268,7 +270,9 @@ func shortfall(stack *lockfile.Stack, who string, need frameworks.Need) []string
 }
 
 func serving(stack *lockfile.Stack, need frameworks.Need) []lockfile.Component {
-	return filter(stack.Components, func(c lockfile.Component) bool { return c.Name == need.Component && serves(c, need) })
+	return filter(stack.Components, func(c lockfile.Component) bool {
+		return c.Name == need.Component && serves(c, need) || standsInForNVCC(c, need)
+	})
 }
 
 // meetsPin reports whether a component is at a pin or above it. The parts of a whole nvcc follow the runtime instead.

@@ -22,6 +22,7 @@ type demand struct {
 	at  problem.Position
 
 	builtWith  version.Version // the CUDA release of the build that pins
+	minor      version.Version // before CUDA 11, the one minor that serves
 	basis      frameworks.Basis
 	isPick     bool // the pin is what a resolver picked from a range: it is preferred, and nothing more
 	softPin    bool // the pin is second-hand: it is tried, but it is no floor
@@ -45,10 +46,13 @@ type choice struct {
 type option struct {
 	choice  *choice
 	build   *frameworks.Build
-	cuda    nvidia.Major // 0 for a build that uses no CUDA library
+	cuda    nvidia.Major    // 0 for a build that uses no CUDA library
+	minor   version.Version // set only before CUDA 11, where each minor has options of its own
 	demands []demand
 	follows bool // its major must be one that [libraries] cuda or a framework brings
 	matched bool // the catalog has a release in each of its ranges
+
+	compiler version.Version // for an entry `cuda` whose releases have no nvcc: the nearest minor that has one
 }
 
 func (c *choice) isToolkit() bool { return c.library != nil && c.library.Name == manifest.Toolkit }
@@ -138,7 +142,8 @@ func frameworkChoice(use *frameworks.Use, s *shelf) *choice {
 			var demands []demand
 			for _, need := range build.Needs {
 				need.CUDA = cmp.Or(need.CUDA, cuda)
-				demands = append(demands, demand{Need: need, by: build.Package, who: build.String(), at: use.At, builtWith: build.CUDA, basis: build.Basis, softPin: build.Unverified})
+				d := demand{Need: need, by: build.Package, who: build.String(), at: use.At, builtWith: build.CUDA, basis: build.Basis, softPin: build.Unverified}
+				demands = append(demands, s.withJIT(d))
 			}
 			c.addOptions(option{build: build, cuda: cuda, follows: follows, matched: true}, demands, s)
 		}
@@ -181,7 +186,10 @@ func (c *choice) addLibraryOptions(s *shelf, toolkitDeclared bool) {
 }
 
 func (c *choice) addToolkitOptions(s *shelf) {
-	majors := append(s.majors(), lastWithoutArchives)
+	majors := s.majors()
+	if lastEarly := nvidia.Major(10); !slices.Contains(majors, lastEarly) {
+		majors = append(majors, lastEarly) // so that `cuda = "<11"` is told why it cannot be had
+	}
 	if named := nvidia.Major(c.wanted.Floor().Major()); named != 0 && !slices.Contains(majors, named) {
 		majors = append(majors, named)
 	}
@@ -196,19 +204,26 @@ func (c *choice) addToolkitOptions(s *shelf) {
 	})
 	for _, cuda := range majors {
 		matched := slices.ContainsFunc(s.releases(nvidia.Named("cudart"), cuda), func(a candidate) bool { return a.inToolkit(c.wanted) })
-		c.addOptions(option{cuda: cuda, matched: matched}, c.libraryDemand("cudart", cuda, version.Range{}), s)
+		o := option{cuda: cuda, matched: matched, compiler: s.nearestCompiler(cuda, c.wanted)}
+		c.addOptions(o, c.libraryDemand("cudart", cuda, version.Range{}), s)
 	}
 }
 
 // addOptions adds one option for each way to place the demands in slots; "cudnn = *" fits two.
 func (c *choice) addOptions(o option, demands []demand, s *shelf) {
+	if o.cuda.IsPerMinor() && o.minor.IsZero() {
+		for _, o.minor = range c.minorsFor(o, s) {
+			c.addOptions(o, demands, s)
+		}
+		return
+	}
 	if len(demands) == 0 {
 		o.choice = c
 		c.options = append(c.options, &o)
 		return
 	}
 	d := demands[0]
-	d.component = nvidia.Named(d.Component)
+	d.component, d.minor = nvidia.Named(d.Component), o.minor
 	slots, matched := slotsOf(d, o.demands, demands, s)
 	o.matched = o.matched && (matched || o.build != nil && !o.follows)
 	placed := slices.Clip(o.demands)
@@ -232,9 +247,9 @@ func slotsOf(d demand, placed, pending []demand, s *shelf) (slots []string, matc
 			hard = hard.And(other.Range)
 		}
 	}
-	if slots, matched = s.slotsFor(d.component, d.CUDA, all); matched {
+	if slots, matched = s.slotsForDemand(d, all); matched {
 		return slots, true
 	}
-	slots, _ = s.slotsFor(d.component, d.CUDA, hard)
+	slots, _ = s.slotsForDemand(d, hard)
 	return slots, false
 }

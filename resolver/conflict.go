@@ -11,9 +11,6 @@ import (
 	"gpuenv/resolver/version"
 )
 
-// firstArchives is the first CUDA release that NVIDIA split into archives.
-const firstArchives = "11.4.2"
-
 // line is one step of an explanation, with the place in the project that it comes from, if any.
 type line struct {
 	at   problem.Position
@@ -73,26 +70,50 @@ func (c *conflict) write() {
 func (p *plan) describeShelf(s *slot) []line {
 	var lines []line
 	add := func(format string, args ...any) { lines = append(lines, line{text: fmt.Sprintf(format, args...)}) }
-	if all := p.shelf.releases(s.component, s.cuda); len(all) == 0 {
+	all := p.shelf.releases(s.component, s.cuda)
+	archives, packages := filter(all, isNVIDIAs), filter(all, candidate.isConda)
+	switch {
+	case len(all) == 0:
 		add("there is no archive of %s for CUDA %s on %s", s.component.Title, s.cuda, p.Platform)
-	} else if first, last := all[0], all[len(all)-1]; s.component.Name == "cudart" {
-		add("the archives for %s are of CUDA %s", p.Platform, between(first.toolkits[0], last.toolkits[len(last.toolkits)-1]))
-	} else {
-		add("the archives for CUDA %s on %s are of %s %s", s.cuda, p.Platform, s.component.Title, between(first.version, last.version))
+	case len(archives) == 0:
+	case s.component.Name == "cudart":
+		add("the archives for %s are of CUDA %s", p.Platform, between(archives[0].toolkits[0], slices.MaxFunc(archives[len(archives)-1].toolkits, version.Version.Compare)))
+	default:
+		add("the archives for CUDA %s on %s are of %s %s", s.cuda, p.Platform, s.component.Title, between(archives[0].version, archives[len(archives)-1].version))
+	}
+	if len(packages) > 0 && (p.predatesArchives(s) || len(archives) == 0 || s.wantsOlderThan(archives[0].version)) {
+		add("conda-forge has %s %s", s.component.Title, describePackages(packages, s.component))
 	}
 	for _, reason := range p.shelf.unusable(s.component.Name) {
 		add("%s %s", s.component.Title, reason)
 	}
-	if s.component.WheelFirst {
+	if s.component.WheelFirst && !s.cuda.IsPerMinor() {
 		add(`its wheel can be locked instead, by exact version: %s = { version = "X.Y.Z", wheel = true }`, s.component.Name)
 	}
-	if p.predatesArchives(s) {
-		add("NVIDIA has no per-library archives before CUDA %s", firstArchives)
+	if why := p.shelf.whyNoEarly(); why != "" && p.predatesArchives(s) {
+		add("%s", why)
 	}
 	if p.Platform == artifact.Jetson && s.cuda >= 13 {
 		add("from CUDA 13, Jetson uses the %s archives", artifact.SBSA)
 	}
 	return lines
+}
+
+func (s *slot) wantsOlderThan(v version.Version) bool {
+	return s.any(func(d demand) bool { return !d.Range.IsAny() && d.Range.Floor().Less(v) })
+}
+
+// describePackages lists conda packages, each with its CUDA minor where its version does not tell that.
+func describePackages(packages []candidate, c nvidia.Component) string {
+	var all []string
+	for _, release := range packages {
+		if minor := release.builtWith(); minor.IsZero() || c.ToolkitVersion {
+			all = append(all, release.version.String())
+		} else {
+			all = append(all, fmt.Sprintf("%s for CUDA %s", release.version, minor))
+		}
+	}
+	return joinNames(all)
 }
 
 func between(first, last version.Version) string {
@@ -104,10 +125,9 @@ func between(first, last version.Version) string {
 
 // predatesArchives reports whether the slot is held to a CUDA release from before the archives.
 func (p *plan) predatesArchives(s *slot) bool {
-	first := version.MustParse(firstArchives)
-	return s.cuda <= lastWithoutArchives || slices.ContainsFunc(p.made, func(o *option) bool {
-		floor := o.choice.wanted.Floor()
-		return o.choice.isToolkit() && o.cuda == s.cuda && !o.matched && floor.Len() > 1 && floor.Prefix(2).Less(first.Prefix(2))
+	isOnlyEarly := len(filter(s.offered, isNVIDIAs)) == 0 && s.any(func(d demand) bool { return isEarly(d.builtWith) })
+	return s.cuda.IsPerMinor() || isOnlyEarly || slices.ContainsFunc(p.made, func(o *option) bool {
+		return o.choice.isToolkit() && o.cuda == s.cuda && !o.matched && isEarly(o.choice.wanted.Floor())
 	})
 }
 
@@ -172,8 +192,11 @@ func (s *solver) explain() error {
 			lines = append(lines, line{text: fmt.Sprintf("none of the %d known builds of %s fits", len(use.Builds), o.choice)})
 		}
 	}
-	if driver := s.Env.Target.Driver; worst.kind == unfitForTarget && nvidia.ToolkitOfDriver(driver).Major() == int(lastWithoutArchives) {
-		lines = append(lines, line{text: fmt.Sprintf("driver %s runs CUDA %s at most, and NVIDIA has no per-library archives before CUDA %s", driver, nvidia.ToolkitOfDriver(driver), firstArchives)})
+	if level := nvidia.ToolkitOfDriver(s.Env.Target.Driver); worst.kind == unfitForTarget && nvidia.Major(level.Major()).IsPerMinor() {
+		lines = append(lines, line{text: fmt.Sprintf("driver %s runs CUDA %s at most", s.Env.Target.Driver, level)})
+		if why := s.shelf.whyNoEarly(); why != "" {
+			lines = append(lines, line{text: why})
+		}
 	}
 	for _, use := range s.Found.Uses {
 		if len(use.Builds) == 1 {
@@ -209,8 +232,9 @@ func (s *solver) firstDeadEnd() (worst *conflict, attempt []*option, lacking boo
 			if !o.matched && failure.kind != otherMajor && (failure.kind == noRelease || len(options) > 1) {
 				failure.kind = nothingInRange
 			}
-			// Of the majors that a machine is too old for, the oldest says the most.
+			// Of the majors that a machine is too old for, the oldest says the most, unless that is too old for the GPUs.
 			nearer := worst != nil && failure.kind == unfitForTarget && worst.kind == unfitForTarget && !o.leads() && o.cuda < attempt[len(made)].cuda
+			nearer = nearer && (!o.cuda.IsPerMinor() || s.drivesGPUs(o))
 			if lacking = lacking || failure.mayBeInIndex(); worst == nil || failure.kind > worst.kind || nearer {
 				worst, attempt = failure, tried
 			}

@@ -58,6 +58,7 @@ func (p *plan) preferred(s *slot, from []candidate, anchor version.Version) cand
 	for _, r := range s.rules {
 		from = prefer(from, r.admits)
 	}
+	from = p.preferSource(s, from, anchor)
 	pin, pinned := s.topPin()
 	switch {
 	case pinned && !p.wholeToolchain(s):
@@ -161,7 +162,7 @@ func (p *plan) anchor(cuda nvidia.Major) version.Version {
 	}
 	for _, o := range p.made {
 		if o.choice.isToolkit() && o.cuda == cuda {
-			releases = prefer(releases, o.choice.wanted.Contains)
+			releases = prefer(releases, p.toolkitWanted(o).Contains)
 		}
 	}
 	// A runtime that is pinned or locked decides; else what all components can share; then the others' pins.
@@ -176,6 +177,7 @@ func (p *plan) anchor(cuda nvidia.Major) version.Version {
 			releases = prefer(releases, holding(c))
 		}
 	}
+	releases = prefer(releases, func(release version.Version) bool { return !p.shelf.isOnlyInConda(release) })
 	for _, gpu := range p.Env.Target.GPUs {
 		first, _ := gpu.SM.Toolkits()
 		releases = prefer(releases, func(release version.Version) bool { return !release.Less(first) })

@@ -51,7 +51,7 @@ func (p *plan) rulesFor(s *slot) []rule {
 			},
 		})
 	}
-	return slices.Concat(rules, p.toolkitRules(s), p.gpuRules(s), p.faultRules(s), p.declaredRules(s))
+	return slices.Concat(rules, p.earlyRules(s), p.toolkitRules(s), p.gpuRules(s), p.faultRules(s), p.declaredRules(s))
 }
 
 // firstCompilerInWheels is the first CUDA major whose wheels hold all of nvcc, and the runtime's static libraries.
@@ -114,7 +114,7 @@ func (p *plan) toolkitRules(s *slot) []rule {
 		r := rule{says: o.line, admits: func(c candidate) bool {
 			// A framework's pins are not always of one release; only the runtime says which toolkit it is.
 			pinned := s.component.Name != "cudart" && s.any(func(d demand) bool { return !d.Pin.IsZero() && c.version.Twin(d.Pin) })
-			return c.cuda != o.cuda || pinned || p.partial && s.component.Name != "cudart" || c.inToolkit(o.choice.wanted)
+			return c.cuda != o.cuda || pinned || p.partial && s.component.Name != "cudart" || c.inToolkit(o.choice.wanted) || p.movesToCompiler(o, s, c)
 		}}
 		if s.component.ToolkitVersion {
 			r.floor = o.choice.wanted.Floor()

@@ -77,7 +77,7 @@ func (s *solver) allows(made []*option, o *option) bool {
 // try makes the plan for some options. While choices are open it fails only if no way to make them could help.
 func (s *solver) try(made []*option) (*plan, *conflict) {
 	p := &plan{solver: s, made: made, partial: len(made) < len(s.choices)}
-	for _, step := range []func() *conflict{p.checkMajors, p.checkCompanions, p.checkTarget, p.fillSlots} {
+	for _, step := range []func() *conflict{p.checkMajors, p.checkCompanions, p.checkTarget, p.checkCompiler, p.fillSlots} {
 		if failure := step(); failure != nil {
 			return nil, failure
 		}
@@ -94,7 +94,7 @@ func (s *solver) ranked(made []*option, c *choice) []*option {
 	ranks := map[*option][]bool{}
 	for _, o := range c.options {
 		sameMajor := func(test func(*option) bool) bool {
-			return slices.ContainsFunc(made, func(m *option) bool { return m.cuda == o.cuda && test(m) })
+			return slices.ContainsFunc(made, func(m *option) bool { return m.sharesCUDA(o) && test(m) })
 		}
 		ranks[o] = []bool{
 			o.build != nil && o.build.Basis == frameworks.FromFiles && !s.Upgrade.covers(o.build.Package),

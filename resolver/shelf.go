@@ -6,6 +6,7 @@ import (
 
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/catalog"
+	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/version"
@@ -48,8 +49,6 @@ func slotOf(c nvidia.Component, cuda nvidia.Major, v version.Version) string {
 	return c.Name
 }
 
-const lastWithoutArchives nvidia.Major = 10
-
 // shelf is the catalog as one platform sees it.
 type shelf struct {
 	catalog  *catalog.Catalog
@@ -70,7 +69,9 @@ func (s *shelf) releases(c nvidia.Component, cuda nvidia.Major) []candidate {
 	}
 	builds := filter(s.catalog.Builds(c.Name), func(b catalog.Build) bool {
 		wrongCUDA := slices.ContainsFunc(c.Limits(b.Version), func(l nvidia.Limit) bool { return !l.AllowsCUDA(cuda) })
-		return b.Platform == s.platform && (b.CUDA == cuda || b.CUDA == 0) && b.Unusable == "" && !wrongCUDA
+		// A build that names no major is for CUDA 11 or later.
+		isForMajor := b.CUDA == cuda || b.CUDA == 0 && !cuda.IsPerMinor()
+		return b.Platform == s.platform && isForMajor && b.Unusable == "" && !wrongCUDA
 	})
 	var all []candidate
 	for _, kind := range []artifact.Kind{artifact.KindArchive, artifact.KindWheel, artifact.KindConda} {
@@ -95,6 +96,9 @@ func withBuild(all []candidate, c nvidia.Component, cuda nvidia.Major, b catalog
 	if len(release.toolkits) == 0 && c.InToolkit() {
 		// A patch between toolkits is numbered after the toolkit that it mends.
 		release.toolkits = []version.Version{b.Version.Prefix(2)}
+	} else if len(release.toolkits) == 0 && cuda.IsPerMinor() {
+		// NVIDIA's archives of cuDNN for CUDA 10 came after its last minor, and are built for that.
+		release.toolkits = []version.Version{lastMinor(cuda)}
 	}
 	if !b.IsPackage() {
 		return append(all, release)
@@ -123,15 +127,17 @@ func (c candidate) provider() lockfile.Provider {
 	return lockfile.FromWheel
 }
 
-// majors lists the CUDA majors worth trying, newest first.
+// majors lists the CUDA majors worth trying, newest first. Those before 11 count only where they can be had.
 func (s *shelf) majors() []nvidia.Major {
 	newest := nvidia.NewestMajor()
 	for _, b := range s.catalog.Builds("cudart") {
 		newest = max(newest, b.CUDA)
 	}
 	var all []nvidia.Major
-	for cuda := newest; cuda > lastWithoutArchives; cuda-- {
-		all = append(all, cuda)
+	for cuda := newest; cuda > 0; cuda-- {
+		if !cuda.IsPerMinor() || len(s.releases(nvidia.Named("cudart"), cuda)) > 0 {
+			all = append(all, cuda)
+		}
 	}
 	return all
 }
@@ -139,15 +145,7 @@ func (s *shelf) majors() []nvidia.Major {
 // slotsFor lists the slots that releases in r can fill, newest first, and whether the catalog has any such release.
 // If it has none, the one slot is where such a release would go.
 func (s *shelf) slotsFor(c nvidia.Component, cuda nvidia.Major, r version.Range) (slots []string, matched bool) {
-	for _, a := range slices.Backward(s.releases(c, cuda)) {
-		if r.Contains(a.version) && !slices.Contains(slots, a.slot) {
-			slots = append(slots, a.slot)
-		}
-	}
-	if len(slots) == 0 {
-		return []string{slotOf(c, cuda, r.Floor())}, false
-	}
-	return slots, true
+	return s.slotsForDemand(demand{Need: frameworks.Need{CUDA: cuda}, component: c}, r)
 }
 
 // unusable lists why archives of a component cannot be locked.

@@ -156,10 +156,9 @@ func (p *plan) dependencies() []demand {
 			}
 			d := demand{
 				Need:      frameworks.Need{Component: dependency.Name, CUDA: s.cuda, Unversioned: dependency.How == nvidia.Unversioned},
-				component: nvidia.Named(dependency.Name), by: s.component.Name, who: s.component.Title, order: dependency, user: s,
+				component: nvidia.Named(dependency.Name), by: s.component.Name, who: s.component.Title, order: dependency, user: s, minor: s.minor(),
 			}
-			slots, _ := p.shelf.slotsFor(d.component, d.CUDA, version.Range{})
-			d.slot = prefer(slots, func(name string) bool {
+			d.slot = prefer(p.slotsForDependency(d), func(name string) bool {
 				return slices.ContainsFunc(p.slots, func(other *slot) bool { return other.name == name })
 			})[0]
 			all = append(all, d)
@@ -209,6 +208,7 @@ func (p *plan) offers(s *slot) []candidate {
 	for _, cuda := range majors {
 		offered = append(offered, filter(p.shelf.releases(s.component, cuda), func(c candidate) bool { return c.slot == s.name })...)
 	}
+	offered = s.withoutNeedlessConda(offered, pins)
 	mended := p.mendingWheel(s, offered)
 	addWheel := func(v version.Version, cuda nvidia.Major, builtWith version.Version, isPin bool) {
 		known := slices.ContainsFunc(offered, func(c candidate) bool { return c.cuda == cuda && c.version.Twin(v) })

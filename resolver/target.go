@@ -23,11 +23,14 @@ func (o *option) subject() string {
 	if o.build != nil {
 		return o.build.String()
 	}
-	return "CUDA " + o.cuda.String()
+	return "CUDA " + o.cudaName()
 }
 
 // release is the option's CUDA version, as precisely as is known.
 func (o *option) release() version.Version {
+	if !o.minor.IsZero() {
+		return o.minor
+	}
 	if o.build != nil && !o.build.CUDA.IsZero() {
 		return o.build.CUDA
 	}
@@ -62,6 +65,11 @@ func (s *solver) misfits(o *option) []misfit {
 // doubts lists the misfits that rest on unverified facts, which warn and never refuse.
 func (s *solver) doubts(o *option) []misfit {
 	return filter(s.misfits(o), func(m misfit) bool { return !m.verified })
+}
+
+// drivesGPUs reports whether the option's CUDA can drive every GPU of the target.
+func (s *solver) drivesGPUs(o *option) bool {
+	return !slices.ContainsFunc(s.Env.Target.GPUs, func(gpu manifest.GPU) bool { return o.toolkitMisfit(gpu.SM) != "" })
 }
 
 // toolkitMisfit says why the option's CUDA major cannot drive a GPU, or "".
@@ -162,8 +170,8 @@ func (p *plan) checkMajors() *conflict {
 		}
 	}
 	for _, o := range p.made {
-		if o.follows && !slices.ContainsFunc(leaders, func(leader *option) bool { return leader.cuda == o.cuda }) {
-			verdict := fmt.Sprintf("%s needs CUDA %s, and the project uses CUDA %s", o.choice, o.cuda, leaders[0].cuda)
+		if o.follows && !slices.ContainsFunc(leaders, func(leader *option) bool { return leader.sharesCUDA(o) }) {
+			verdict := fmt.Sprintf("%s needs CUDA %s, and the project uses CUDA %s", o.choice, o.cudaName(), leaders[0].cudaName())
 			return &conflict{kind: otherMajor, verdict: verdict, lines: []line{o.line(), leaders[0].line()}}
 		}
 	}

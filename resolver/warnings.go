@@ -13,7 +13,7 @@ import (
 
 // Warnings go into the lock, so none of them names a line.
 func (p *plan) warnings(stack lockfile.Stack) []string {
-	all := slices.Concat(p.Found.Warnings, p.driverWarnings(stack), p.majorWarnings(stack), p.faultWarnings())
+	all := slices.Concat(p.Found.Warnings, p.driverWarnings(stack), p.majorWarnings(stack), p.faultWarnings(), p.earlyWarnings())
 	for _, o := range p.made {
 		all = append(all, p.optionWarnings(o)...)
 	}

@@ -91,10 +91,16 @@ func (n *binaryNeeds) read(path string) error {
 // toolkit is the range of CUDA releases that the files can run on, if they tell.
 func (n *binaryNeeds) toolkit() (version.Range, bool) {
 	if cv := n.opencv; cv != nil && !cv.CUDA.IsZero() {
+		if nvidia.Major(cv.CUDA.Major()).IsPerMinor() {
+			return version.Within(cv.CUDA.Prefix(2)), true
+		}
 		return fromMinor(cv.CUDA), true
 	}
+	if minor := nvidia.MinorOfAll(n.sonames); !minor.IsZero() {
+		return version.Within(minor), true
+	}
 	common := nvidia.MajorsOfAll(n.sonames)
-	// CUDA 10 has no archives, so it counts only where nothing else does.
+	// Where CUDA 10 and 11 share every soname, the later one serves.
 	if len(common) == 2 && common[0] == 10 {
 		common = common[1:]
 	}
@@ -127,6 +133,7 @@ func (p *Project) binaryEntries(n binaryNeeds, comment string) []manifest.Entry 
 		}
 	}
 	builtin := catalog.Builtin()
+	builtin.AddConda()
 	slices.Sort(n.sonames)
 	for _, soname := range slices.Compact(n.sonames) {
 		switch c, _ := nvidia.OfLibrary(soname); {

@@ -45,7 +45,7 @@ func (r *releases) chosenFromIndex(request resolver.Request, stack lockfile.Stac
 			return true
 		}
 		isSameArchive := func(b catalog.Build) bool { return b.Archive == c.Archive }
-		return builtin != nil && (c.Provider == lockfile.FromWheel || slices.ContainsFunc(builtin.Builds(c.Name), isSameArchive))
+		return builtin != nil && (c.Provider != lockfile.FromArchive || slices.ContainsFunc(builtin.Builds(c.Name), isSameArchive))
 	})
 }
 

@@ -67,6 +67,7 @@ func (p *Project) solveSome(ctx context.Context, upgrade resolver.Upgrade, keepI
 	if err != nil {
 		return change, err
 	}
+	known.addConda(p.namedConda())
 	if python := p.Python(); python != nil && python.Kind == pyenv.Conda {
 		change.packager = "conda"
 	}

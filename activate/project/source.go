@@ -161,13 +161,13 @@ func (r *releases) remember(lock *lockfile.Lock) {
 // Catalog returns the releases that a lock could choose from here, inside a project or outside one.
 // It asks NVIDIA's index only if refresh is set.
 func Catalog(ctx context.Context, s Settings, refresh bool) (*catalog.Catalog, error) {
-	from := s.IndexAddress()
+	from, channel := s.IndexAddress(), s.Conda
 	if _, err := Find(s); err == nil {
 		p, err := Open(s)
 		if err != nil {
 			return nil, err
 		}
-		from = p.trustIfAllowed(p.namedSource().address)
+		from, channel = p.trustIfAllowed(p.namedSource().address), p.namedConda()
 	}
 	r, err := openReleases(ctx, s, from, nil, refresh)
 	if err == nil && refresh && !r.wasAsked {
@@ -180,6 +180,7 @@ func Catalog(ctx context.Context, s Settings, refresh bool) (*catalog.Catalog, e
 		return nil, r.missed()
 	}
 	r.warnIfMissed(s)
+	r.addConda(channel)
 	return r.Catalog, nil
 }
 

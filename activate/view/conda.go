@@ -9,18 +9,43 @@ import (
 	"gpuenv/store"
 )
 
-// fromConda gives a component's share of a conda package's files. One package may hold a whole toolkit.
+// fromConda gives a component's share of a conda package's files, under the paths that they have in NVIDIA's toolkit.
+// The package cudatoolkit has a whole toolkit in one folder, and what is not locked of it stays out of the view.
 func fromConda(c lockfile.Component, files []store.File) []store.File {
 	var own []store.File
 	for _, file := range files {
-		owner, isKnown := nvidia.OfLibrary(path.Base(file.Path))
-		switch {
-		case strings.HasPrefix(file.Path, "info/licenses/") && file.Link == "":
-			file.Path = path.Join("licenses", c.Name+"-"+c.Version.String(), path.Base(file.Path))
-		case strings.HasPrefix(file.Path, "info/"), isKnown && owner.Name != c.Name:
-			continue
+		if file.Path = pathInConda(c.Name, file.Path); file.Path != "" {
+			own = append(own, file)
 		}
-		own = append(own, file)
 	}
 	return own
+}
+
+// pathInConda gives "" for a file that is another component's, or that only conda needs.
+func pathInConda(component, name string) string {
+	folder, base := path.Split(name)
+	owner, target := component, name
+	switch {
+	case folder == "info/licenses/":
+		// shapeOf knows a licence at the top of an archive by its name.
+		if target = base; !isLicence(base) {
+			target = "LICENSE." + base
+		}
+	case strings.HasPrefix(name, "include/"):
+	case folder != "lib/":
+		return ""
+	case strings.HasPrefix(base, "libdevice."):
+		owner, target = "nvvm", "nvvm/libdevice/"+base
+	case base == "libcudadevrt.a":
+		owner = "cudart"
+	case isLibrary(name):
+		library, _ := nvidia.OfLibrary(base)
+		if owner = library.Name; owner == "nvvm" {
+			target = "nvvm/lib64/" + base
+		}
+	}
+	if owner != component {
+		return ""
+	}
+	return target
 }

@@ -64,10 +64,19 @@ func (s shape) aliases(c lockfile.Component) map[string]string {
 			names = append(names, slices.DeleteFunc(slices.Clone(sonames), func(soname string) bool { return stemOf(soname) != stemOf(plain) })...)
 		}
 		for _, name := range names {
-			all[name] = target
+			if !isAnothersSoname(name, sonames) {
+				all[name] = target
+			}
 		}
 	}
 	return all
+}
+
+// isAnothersSoname reports whether a short name would lead to the wrong library. cuBLAS 10.0 is
+// libcublas.so.10.0, and whoever opens libcublas.so.10 wants that of CUDA 10.1 or 10.2.
+func isAnothersSoname(name string, own []string) bool {
+	isShorter := slices.ContainsFunc(own, func(soname string) bool { return strings.HasPrefix(soname, name+".") })
+	return isShorter && len(nvidia.MajorsOfSoname(name)) > 0
 }
 
 // versionedNames lists the names of a library for each prefix of its release, if its soname follows the release.

@@ -63,6 +63,7 @@ func (s *site) factsOf(parts ...Installed) facts {
 	if i := indexOfWheel(offered.wheels, "cudart"); i >= 0 {
 		f.cuda = cmp.Or(f.cuda, offered.wheels[i].pin.Prefix(2))
 	}
+	f.cuda = cmp.Or(f.cuda, minorOfSonames(links), minorOfSonames(opens))
 	if major := cmp.Or(soleMajor(offered.majors), majorOfSonames(links), majorOfSonames(opens)); major != 0 {
 		f.cuda = cmp.Or(f.cuda, version.New(int(major)))
 	}
@@ -95,6 +96,15 @@ func majorOfSonames(names []nvidia.Soname) nvidia.Major {
 		}
 	}
 	return soleMajor(nvidia.MajorsOfAll(toolkit))
+}
+
+// minorOfSonames gives the minor of CUDA 9 or 10 that the names carry, or the zero version.
+func minorOfSonames(names []nvidia.Soname) version.Version {
+	var public []string
+	for _, name := range names {
+		public = append(public, string(name.Public()))
+	}
+	return nvidia.MinorOfAll(public)
 }
 
 // cudnnOfWheels takes the oldest cuDNN that a build accepts for the one that it was built with.

@@ -77,7 +77,7 @@ type Component struct {
 	Name     string
 	Version  version.Version
 	CUDA     nvidia.Major    // 0 for an [[archive]] of the manifest
-	Toolkit  version.Version // the first CUDA release that held it; zero outside the toolkit
+	Toolkit  version.Version // the first CUDA release that held it; outside the toolkit, the minor that it is built for, if only one
 	Provider Provider
 	Archive  artifact.Archive    // only for FromArchive; Size is 0 where an [[archive]] gives none
 	URL      string              // only for an [[archive]], without its secrets; Path is then "archives/<sha256>/<file name>"

@@ -21,6 +21,10 @@ type Major int
 
 func (m Major) String() string { return strconv.Itoa(int(m)) }
 
+// IsPerMinor reports whether each minor release of the major stands alone, as before CUDA 11:
+// what is built with one needs that one's libraries, and its driver.
+func (m Major) IsPerMinor() bool { return m > 0 && m < 11 }
+
 // Component is one thing that can be locked.
 type Component struct {
 	Name    string   // the short name: "cudart"

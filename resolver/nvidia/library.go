@@ -11,7 +11,7 @@ import (
 	"gpuenv/resolver/version"
 )
 
-const firstTabledMajor = 10
+const firstTabledMajor = 9
 
 type libraryRow struct {
 	stems     []string
@@ -27,16 +27,47 @@ var libraries = sync.OnceValue(func() []libraryRow {
 	return table.Read(libraryTable, func(row table.Row) libraryRow {
 		return libraryRow{
 			stems: row.Words("stems"), component: row.Text("component"), versions: version.MustParseRange(row.Text("versions")),
-			suffixes: []string{row.Text("cuda10"), row.Text("cuda11"), row.Text("cuda12"), row.Text("cuda13")},
+			suffixes: []string{row.Text("cuda9"), row.Text("cuda10"), row.Text("cuda11"), row.Text("cuda12"), row.Text("cuda13")},
 		}
 	})
 })
+
+type earlyRow struct {
+	stems   []string
+	cuda    string
+	release version.Version
+	suffix  string
+}
+
+//go:embed data/early_sonames.tsv
+var earlyTable string
+
+var earlySonames = sync.OnceValue(func() []earlyRow {
+	return table.Read(earlyTable, func(row table.Row) earlyRow {
+		return earlyRow{row.Words("stems"), row.Text("cuda"), version.MustParse(row.Text("release")), row.Text("suffix")}
+	})
+})
+
+// soname gives one of the row's libraries in release v, or "" if that release lacks it.
+func (l libraryRow) soname(stem string, cuda Major, v version.Version) string {
+	suffix := l.suffix(cuda)
+	if i := slices.IndexFunc(earlySonames(), func(e earlyRow) bool {
+		// The length matters, or libcublas.so.10 would be taken for one of release 10.0.
+		return v.Len() >= e.release.Len() && v.HasPrefix(e.release) && e.cuda == cuda.String() && slices.Contains(e.stems, stem)
+	}); i >= 0 {
+		suffix = earlySonames()[i].suffix
+	}
+	if suffix == "" || !l.versions.Contains(v) {
+		return ""
+	}
+	return stem + ".so." + fillSuffix(suffix, v)
+}
 
 func (l libraryRow) suffix(cuda Major) string {
 	i, last := int(cuda)-firstTabledMajor, len(l.suffixes)-1
 	switch {
 	case i < 0:
-		return "{major}.{minor}"
+		return strings.Replace(l.suffixes[0], "9.", "{major}.", 1)
 	case i <= last:
 		return l.suffixes[i]
 	case l.suffixes[last] == l.suffixes[last-1] || l.suffixes[last] == "":
@@ -52,9 +83,12 @@ func (l libraryRow) suffix(cuda Major) string {
 func (c Component) Sonames(cuda Major, v version.Version) []string {
 	var sonames []string
 	for _, l := range libraries() {
-		if suffix := l.suffix(cuda); l.component == c.Name && l.versions.Contains(v) && suffix != "" {
-			for _, stem := range l.stems {
-				sonames = append(sonames, stem+".so."+fillSuffix(suffix, v))
+		if l.component != c.Name {
+			continue
+		}
+		for _, stem := range l.stems {
+			if soname := l.soname(stem, cuda, v); soname != "" {
+				sonames = append(sonames, soname)
 			}
 		}
 	}
@@ -96,8 +130,11 @@ func MajorsOfSoname(soname string) []Major {
 // Soname is the first of Sonames, or "" for a component with no shared library.
 func (c Component) Soname(cuda Major, v version.Version) string {
 	for _, l := range libraries() {
-		if l.component == c.Name && l.versions.Contains(v) && l.suffix(cuda) != "" {
-			return l.stems[0] + ".so." + fillSuffix(l.suffix(cuda), v)
+		if l.component != c.Name {
+			continue
+		}
+		if soname := l.soname(l.stems[0], cuda, v); soname != "" {
+			return soname
 		}
 	}
 	return ""
@@ -121,6 +158,17 @@ func MajorsOfAll(sonames []string) []Major {
 		}
 	}
 	return common
+}
+
+// MinorOfAll gives the CUDA minor, before 11, that one of the sonames carries, as libcudart.so.10.1 does. Otherwise it is zero.
+func MinorOfAll(sonames []string) version.Version {
+	for _, soname := range sonames {
+		c, _ := OfLibrary(soname)
+		if v := Soname(soname).Version(); c.InToolkit() && v.Len() == 2 && Major(v.Major()).IsPerMinor() && len(MajorsOfSoname(soname)) > 0 {
+			return v
+		}
+	}
+	return version.Version{}
 }
 
 // IsMain reports whether a name is that of a component's main library, and not of one of its parts.
