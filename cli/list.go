@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -92,8 +94,8 @@ func runList(c *call) error {
 	}
 	table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "\nLIBRARY\tVERSION\tCUDA\tDOWNLOAD\tNEEDED BY")
-	for _, component := range stack.Components {
-		download, users := describeDownload(component), report.Line(strings.Join(component.NeededBy, ", "))
+	for i, component := range stack.Components {
+		download, users := cmp.Or(sharedDownload(component, stack.Components[:i]), describeDownload(component)), report.Line(strings.Join(component.NeededBy, ", "))
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", component.Name, component.Version, majorText(component.CUDA), download, users)
 	}
 	err = table.Flush()
@@ -101,6 +103,16 @@ func runList(c *call) error {
 		c.settings.Report.Warn("%s", report.Line(warning))
 	}
 	return err
+}
+
+// sharedDownload names the earlier component whose conda package holds this one too, so that its size is shown once.
+func sharedDownload(c lockfile.Component, earlier []lockfile.Component) string {
+	for _, other := range earlier {
+		if c.Provider == lockfile.FromConda && slices.Equal(other.Packages, c.Packages) {
+			return "with " + other.Name
+		}
+	}
+	return ""
 }
 
 func describeDownload(c lockfile.Component) string {

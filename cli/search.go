@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -40,6 +41,7 @@ type foundRelease struct {
 	Toolkits []version.Version `json:"toolkits,omitempty"`
 	Size     artifact.Size     `json:"size"`
 	Unusable string            `json:"unusable,omitempty"`
+	Kind     artifact.Kind     `json:"kind,omitempty"`
 }
 
 func runSearch(c *call) error {
@@ -68,7 +70,7 @@ func runSearch(c *call) error {
 	for _, other := range known.Names() {
 		for _, b := range known.Builds(other) {
 			if b.Platform == platform && (other == name || !exact && strings.Contains(other, name)) {
-				releases = append(releases, foundRelease{b.Name, b.Version, majorText(b.CUDA), b.Toolkits, b.Archive.Size, b.Unusable})
+				releases = append(releases, foundRelease{b.Name, b.Version, majorText(b.CUDA), b.Toolkits, b.Archive.Size, b.Unusable, b.Kind})
 			}
 		}
 	}
@@ -91,6 +93,9 @@ func printReleases(c *call, releases []foundRelease) error {
 		if len(r.Toolkits) > 0 {
 			cuda = strings.Trim(fmt.Sprint(r.Toolkits), "[]")
 		}
+		if r.Kind != "" {
+			download += " (" + string(r.Kind) + ")"
+		}
 		if r.Unusable != "" {
 			download = "cannot be locked: " + report.Line(r.Unusable)
 		}
@@ -108,7 +113,7 @@ func printLibraries(c *call, releases []foundRelease) error {
 		for ; len(releases) > 0 && releases[0].Name == first.Name; releases = releases[1:] {
 			last, majors = releases[0], append(majors, releases[0].CUDA)
 		}
-		slices.Sort(majors)
+		slices.SortFunc(majors, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", first.Name, first.Version, last.Version, strings.TrimSpace(strings.Join(slices.Compact(majors), " ")))
 	}
 	return table.Flush()

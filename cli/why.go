@@ -79,6 +79,8 @@ func (e explanation) lines(stack *lockfile.Stack) []string {
 	}
 	if e.Provider == lockfile.FromWheel {
 		head += ", from its wheel, as no archive has this version"
+	} else if e.Provider == lockfile.FromConda {
+		head += ", from conda-forge's " + e.Artifacts[0].File + ", as NVIDIA has no archive of it"
 	}
 	lines := []string{head}
 	for _, user := range e.NeededBy {

@@ -91,7 +91,7 @@ func unmetLibraries(r Request, stack *lockfile.Stack) []string {
 			met := holds(stack, library.Name, func(c lockfile.Component) bool { return wanted.Contains(c.Version) })
 			if library.Name == manifest.Toolkit {
 				met = holds(stack, "cudart", func(c lockfile.Component) bool {
-					return mayBeInToolkit(c.Version, wanted) || hasMovedToCompiler(stack, c, wanted)
+					return mayBeInToolkit(c.Version, wanted) || hasMovedToCompiler(stack, c.Version, wanted)
 				})
 			}
 			if !met {

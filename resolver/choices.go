@@ -95,7 +95,7 @@ func choicesOf(r Request, s *shelf) []*choice {
 func (c *choice) turn() int {
 	matched := prefer(c.options, func(o *option) bool { return o.matched })
 	switch {
-	case len(matched) == 0 || !matched[0].follows && !slices.ContainsFunc(matched, func(o *option) bool { return o.cuda != matched[0].cuda }):
+	case len(matched) == 0 || !matched[0].follows && !slices.ContainsFunc(matched, func(o *option) bool { return !o.sharesCUDA(matched[0]) }):
 		return 0
 	case c.use != nil && matched[0].leads():
 		return 1

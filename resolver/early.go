@@ -43,6 +43,11 @@ func (s *shelf) isOnlyInConda(release version.Version) bool {
 	})
 }
 
+// isTooEarly reports whether an early release is of an older minor than some framework was built with.
+func (p *plan) isTooEarly(release version.Version) bool {
+	return isEarly(release) && release.Less(p.builtWith(nvidia.Major(release.Major())).Prefix(2))
+}
+
 // whyNoEarly says why the shelf has none of the early releases, or gives "" if it has them.
 func (s *shelf) whyNoEarly() string {
 	const cause = "NVIDIA has no per-library archives before CUDA " + firstArchives
@@ -154,7 +159,7 @@ func (p *plan) slotsForDependency(d demand) []string {
 	}
 	for _, other := range p.slots {
 		able := filter(p.shelf.releases(other.component, other.cuda), func(c candidate) bool { return c.slot == other.name })
-		if len(able) == 1 && able[0].isConda() {
+		if len(able) == 1 && able[0].isConda() && !p.compiles(d.CUDA) && !p.isTooEarly(able[0].builtWith()) {
 			from = prefer(from, func(c candidate) bool { return slices.Equal(c.packages, able[0].packages) })
 		}
 	}
@@ -180,7 +185,7 @@ func (p *plan) earlyRules(s *slot) []rule {
 			admits: func(c candidate) bool { return c.cuda != d.CUDA || c.isOfMinor(d.minor) },
 			says: func() line {
 				if d.who == "" {
-					return line{d.at, fmt.Sprintf("asks for %s of CUDA %s", s.component.Name, d.minor)}
+					return line{d.at, fmt.Sprintf("asks for %s, for CUDA %s", s.component.Name, d.minor)}
 				}
 				return line{d.at, fmt.Sprintf("%s needs %s of CUDA %s: before CUDA 11, no other minor serves", d.who, s.component.Name, d.minor)}
 			},
@@ -250,10 +255,10 @@ func (p *plan) toolkitWanted(toolkit *option) version.Range {
 	return toolkit.choice.wanted
 }
 
-// hasMovedToCompiler reports whether a locked runtime is that of the nearest nvcc, in the place of an early one.
-func hasMovedToCompiler(stack *lockfile.Stack, runtime lockfile.Component, wanted version.Range) bool {
-	return wantsEarlyBefore(wanted, runtime.Version) && holds(stack, "nvcc", func(nvcc lockfile.Component) bool {
-		return !nvcc.JITOnly && nvcc.Version.HasPrefix(runtime.Version.Prefix(2))
+// hasMovedToCompiler reports whether a CUDA release is that of the stack's nvcc, in the place of an early one.
+func hasMovedToCompiler(stack *lockfile.Stack, release version.Version, wanted version.Range) bool {
+	return wantsEarlyBefore(wanted, release) && holds(stack, "nvcc", func(nvcc lockfile.Component) bool {
+		return !nvcc.JITOnly && nvcc.Version.HasPrefix(release.Prefix(2))
 	})
 }
 
@@ -309,4 +314,20 @@ func (p *plan) earlyWarnings() []string {
 		}
 	}
 	return all
+}
+
+// earlyBounds explains what holds a locked component to its CUDA minor, where no range does.
+func earlyBounds(r Request, stack *lockfile.Stack, c lockfile.Component) []string {
+	if c.CUDA.IsPerMinor() && !c.Toolkit.IsZero() {
+		return []string{fmt.Sprintf("its users are of CUDA %s, and before CUDA 11 no other minor serves", c.Toolkit.Prefix(2))}
+	}
+	var bounds []string
+	for _, library := range filter(r.Env.Libraries, func(l manifest.Library) bool { return l.Name == manifest.Toolkit }) {
+		for _, wanted := range library.Ranges {
+			if nvidia.Named(c.Name).InToolkit() && !mayBeInToolkit(c.Toolkit, wanted) && hasMovedToCompiler(stack, c.Toolkit, wanted) {
+				bounds = append(bounds, fmt.Sprintf("%s: asks for cuda %s, and CUDA %s is the nearest with an nvcc", library.At, wanted, c.Toolkit.Prefix(2)))
+			}
+		}
+	}
+	return bounds
 }

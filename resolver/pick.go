@@ -169,6 +169,7 @@ func (p *plan) anchor(cuda nvidia.Major) version.Version {
 	if runtime, ok := p.settled(slots[0], slots[0].admitted); ok && slots[0].component.Name == "cudart" {
 		releases = prefer(releases, holding(runtime))
 	}
+	releases = prefer(releases, func(release version.Version) bool { return !p.shelf.isOnlyInConda(release) || !p.isTooEarly(release) })
 	for _, s := range slots {
 		releases = prefer(releases, holding(s.admitted...))
 	}

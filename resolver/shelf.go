@@ -81,7 +81,12 @@ func (s *shelf) releases(c nvidia.Component, cuda nvidia.Major) []candidate {
 			}
 		}
 	}
-	slices.SortStableFunc(all, func(a, b candidate) int { return a.version.Compare(b.version) })
+	slices.SortStableFunc(all, func(a, b candidate) int {
+		if a.isConda() && b.isConda() && a.version == b.version { // cuDNN 7 has a build for each minor
+			return a.builtWith().Compare(b.builtWith())
+		}
+		return a.version.Compare(b.version)
+	})
 	if s.cache == nil {
 		s.cache = map[shelfKey][]candidate{}
 	}

@@ -21,8 +21,11 @@ func (p *plan) warnings(stack lockfile.Stack) []string {
 		all = append(all, p.slotWarnings(s)...)
 	}
 	for _, s := range p.omitted {
-		all = append(all, fmt.Sprintf("%s is not locked, as no usable archive suits %s; it must come from the %s wheel",
-			s.component.Title, s.users(), s.component.Wheel(s.cuda)))
+		source := "the " + s.component.Wheel(s.cuda) + " wheel"
+		if s.cuda.IsPerMinor() {
+			source = "the machine"
+		}
+		all = append(all, fmt.Sprintf("%s is not locked, as no usable archive suits %s; it must come from %s", s.component.Title, s.users(), source))
 	}
 	for _, a := range p.archives() {
 		if len(p.slotsOf(a.Name)) > 0 {

@@ -38,7 +38,7 @@ func Bounds(r Request, stack *lockfile.Stack, c lockfile.Component) []string {
 			s.demands = append(s.demands, d)
 		}
 	}
-	var bounds []string
+	bounds := earlyBounds(r, stack, c)
 	for _, rule := range p.rulesFor(s) {
 		bounds = append(bounds, rule.says().String())
 	}
