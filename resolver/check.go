@@ -218,7 +218,7 @@ func unmetDependencies(stack *lockfile.Stack) []string {
 		}
 		for _, d := range nvidia.Named(c.Name).Dependencies(c.CUDA) {
 			// A partner, or a library with few archives, can be left to the wheels.
-			optional := d.How == nvidia.Compile && c.JITOnly || d.NotOlder || nvidia.Named(d.Name).WheelFirst
+			optional := d.How == nvidia.Compile && c.JITOnly || d.How == nvidia.InConda || d.NotOlder || nvidia.Named(d.Name).WheelFirst
 			if !optional && !holds(stack, d.Name, func(other lockfile.Component) bool { return other.CUDA >= c.CUDA }) {
 				reasons = append(reasons, fmt.Sprintf("%s needs %s, which the lock lacks", c, d.Name))
 			}

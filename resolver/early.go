@@ -166,6 +166,17 @@ func (p *plan) slotsForDependency(d demand) []string {
 	return append(slotsOfAll(from), slots...)
 }
 
+// onlyCondaFits reports whether nothing but conda-forge's packages are in the ranges of a slot that nobody pins.
+func (p *plan) onlyCondaFits(s *slot) bool {
+	_, pinned := s.topPin()
+	fitting := filter(p.shelf.releases(s.component, s.cuda), s.isInRange)
+	return !pinned && s.copy == nil && len(fitting) > 0 && !slices.ContainsFunc(fitting, isNVIDIAs)
+}
+
+func (s *slot) isInRange(c candidate) bool {
+	return !s.any(func(d demand) bool { return !d.Range.Contains(c.version) })
+}
+
 // withoutNeedlessConda drops the conda packages that are for another minor than the slot's, and those of a release that
 // somebody pins, as its wheel or its framework brings NVIDIA's own files.
 func (s *slot) withoutNeedlessConda(offered []candidate, pins []demand) []candidate {
@@ -191,10 +202,7 @@ func (p *plan) earlyRules(s *slot) []rule {
 			},
 		})
 	}
-	isInRange := func(c candidate) bool {
-		return !c.isConda() && !s.any(func(d demand) bool { return !d.Range.Contains(c.version) })
-	}
-	if p.needsHeaders(s) && slices.ContainsFunc(s.offered, candidate.isConda) && slices.ContainsFunc(s.offered, isInRange) {
+	if p.needsHeaders(s) && slices.ContainsFunc(s.offered, candidate.isConda) && slices.ContainsFunc(filter(s.offered, isNVIDIAs), s.isInRange) {
 		rules = append(rules, rule{
 			admits: isNVIDIAs,
 			says:   func() line { return line{text: "the project compiles, and conda-forge's toolkit has no headers"} },

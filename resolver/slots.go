@@ -151,7 +151,7 @@ func (p *plan) dependencies() []demand {
 	var all []demand
 	for _, s := range p.slots {
 		for _, dependency := range s.component.Dependencies(s.cuda) {
-			if dependency.How == nvidia.Compile && !s.isCompiler() {
+			if dependency.How == nvidia.Compile && !s.isCompiler() || dependency.How == nvidia.InConda && !p.onlyCondaFits(s) {
 				continue
 			}
 			d := demand{

@@ -243,7 +243,7 @@ func TestUnknownRelease(t *testing.T) {
 		"torch==2.9.0+cu129":              "torch 2.9.0+cu128",
 		"torch==2.7.0.dev20250310+cu124":  "torch 2.7.0+cu126",
 		"torch>=9":                        "torch 2.16.0",
-		"onnxruntime-gpu==1.8.1":          "onnxruntime-gpu 1.10.0",
+		"onnxruntime-gpu==0.5.0":          "onnxruntime-gpu 1.1.2",
 		"paddlepaddle-gpu==2.2.2.post112": "paddlepaddle-gpu 2.3.2.post112",
 		"tensorflow[and-cuda]==2.25.0":    "tensorflow 2.22.0",
 	} {

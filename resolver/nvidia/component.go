@@ -146,6 +146,7 @@ const (
 	Unversioned How = "unversioned" // opened at run time, by the name that ends in .so
 	Compile     How = "compile"     // needed to build programs
 	JIT         How = "jit"         // needed to build programs, and by run-time compilers
+	InConda     How = "conda"       // linked by conda-forge's build, and not by NVIDIA's
 )
 
 // Dependency is a component that another needs, from the same CUDA major.

@@ -64,3 +64,29 @@ func TestDrivers(t *testing.T) {
 		}
 	}
 }
+
+// The names are those in the ELF data of conda-forge's cudatoolkit and cudnn.
+func TestEarlySonames(t *testing.T) {
+	for _, c := range []struct {
+		name    string
+		cuda    Major
+		release string
+		want    string
+	}{
+		{"cublas", 9, "9.2.148", "[libcublas.so.9.2 libnvblas.so.9.2]"},
+		{"cublas", 10, "10.0.130", "[libcublas.so.10.0 libnvblas.so.10.0]"},
+		{"cublas", 10, "10.2.1.243", "[libcublas.so.10 libcublasLt.so.10 libnvblas.so.10]"},
+		{"cusolver", 10, "10.3.0.89", "[libcusolver.so.10]"},
+		{"cusolver", 11, "10.6.0.245", "[libcusolver.so.10 libcusolverMg.so.10]"},
+		{"nvrtc", 11, "11.1.105", "[libnvrtc.so.11.1 libnvrtc-builtins.so.11.1]"},
+		{"nvrtc", 11, "11.3.109", "[libnvrtc.so.11.2 libnvrtc-builtins.so.11.3]"},
+		{"cudnn", 9, "7.6.5.32", "[libcudnn.so.7]"},
+	} {
+		if got := fmt.Sprint(Named(c.name).Sonames(c.cuda, version.MustParse(c.release))); got != c.want {
+			t.Errorf("%s %s has %s, want %s", c.name, c.release, got, c.want)
+		}
+	}
+	if got := fmt.Sprint(MajorsOfSoname("libcublas.so.10"), MajorsOfSoname("libcublas.so.10.0"), MajorsOfSoname("libcusolver.so.10")); got != "[10] [10] [10 11]" {
+		t.Errorf("the majors are %s", got)
+	}
+}

@@ -24,6 +24,7 @@ type realStack struct {
 
 	// archives are wheels of NVIDIA's that are served as archives, since the stack's own packages do not bring them.
 	archives string
+	early    bool   // its CUDA is older than NVIDIA's archives and than the A100, and is served from conda-forge's packages
 	fails    string // how the code fails without gpuenv; "" if the stack works by itself
 
 	further func(*trial)
@@ -38,6 +39,16 @@ const (
 	// JAX and TensorFlow open most libraries only once they have found a GPU. JAX can be asked for their versions; TensorFlow cannot.
 	useJAX        = "import jax\nfrom jax._src.lib import cuda_versions as v\nassert v.cudnn_get_version() and v.cublas_get_version()\n"
 	useTensorFlow = "import tensorflow as tf\nassert tf.test.is_built_with_cuda()\ntf.config.list_physical_devices()\n"
+
+	// This calls what an old TensorFlow calls once it has found a GPU, and what its profiler calls.
+	useOldTensorFlow = `import ctypes, tensorflow as tf
+own = ctypes.CDLL(tf.sysconfig.get_lib() + "/libtensorflow_framework.so." + tf.__version__[0])
+failure = ctypes.c_void_p()
+own._ZN15stream_executor8internal9DsoLoader26MaybeTryDlopenGPULibrariesEv(ctypes.byref(failure))
+assert not failure, "a GPU library is missing"
+own._ZN15stream_executor8internal9DsoLoader17GetCuptiDsoHandleEv(ctypes.create_string_buffer(64))
+`
+	oldTensorFlowLoads = "cudart cublas cufft curand cusolver cusparse cudnn cupti"
 
 	useONNXRuntime = `import onnxruntime, onnxruntime.datasets
 onnxruntime.InferenceSession(onnxruntime.datasets.get_example("sigmoid.onnx"), providers=["CUDAExecutionProvider"])
@@ -87,6 +98,10 @@ var realStacks = []realStack{
 		archives: cuda118 + "cudnn=8.6.0.163@11", fails: `no cuDNN 8.6`, further: (*trial).paddleIgnoresOtherLinks},
 	{name: "ctranslate2", python: "3.11", packages: "torch==2.5.1 ctranslate2==4.4.0 setuptools<80", code: useCTranslate2, loads: "cudnn cublas",
 		archives: "cudnn=8.9.7.29@12 cublas@12.4.1 nvrtc@12.4.1", fails: `Could not load library libcudnn_ops_infer.so.8`},
+	{name: "tensorflow-1.15", python: "3.7", packages: "tensorflow-gpu==1.15.5 protobuf<3.21", code: useOldTensorFlow, loads: oldTensorFlowLoads,
+		early: true, fails: `libcublas.so.10.0: cannot open`},
+	{name: "tensorflow-2.3", python: "3.7", packages: "tensorflow==2.3.4 protobuf<3.21", code: useOldTensorFlow, loads: oldTensorFlowLoads,
+		early: true, fails: `libcudnn.so.7: cannot open`},
 }
 
 // TestRealStacks is `make test-real`. Its installers use the network, as they are set up; gpuenv does not.
@@ -124,6 +139,9 @@ func (r *trial) bothWays() {
 	}
 	r.t.Log("lock, then install")
 	r.run("gpuenv", "lock")
+	if r.early {
+		r.serveChannel()
+	}
 	r.install()
 	installed := r.listFiles()
 	r.control()
@@ -164,7 +182,11 @@ func (r *trial) doctorFindsNoError() {
 	r.t.Helper()
 	host := r.copyIn(r.dir)
 	root := r.path("../host")
-	standin.Host{Driver: "595.45.04", GPUs: []standin.GPU{{Name: "NVIDIA A100-SXM4-40GB", Capability: "8.0"}}, Video: true}.Write(r.t, root)
+	gpu := standin.GPU{Name: "NVIDIA A100-SXM4-40GB", Capability: "8.0"}
+	if r.early {
+		gpu = standin.GPU{Name: "Tesla V100-SXM2-16GB", Capability: "7.0"}
+	}
+	standin.Host{Driver: "595.45.04", GPUs: []standin.GPU{gpu}, Video: true}.Write(r.t, root)
 	host.setenv("GPUENV_SYSROOT", root)
 	host.setenv("PATH", root+"/usr/bin:"+r.getenv("PATH"))
 	host.run("gpuenv", "sync", "--locked")

@@ -84,7 +84,11 @@ func (r *trial) install() {
 	default:
 		r.outside(r.basePython(), "-m", "venv", ".venv")
 	}
-	r.pip("install", "--only-binary", ":all:", "-r", r.dependencyFile())
+	binaries := ":all:"
+	if r.early { // an old TensorFlow needs some small packages of pure Python that have no wheel
+		binaries = "numpy,scipy,h5py,grpcio"
+	}
+	r.pip("install", "--only-binary", binaries, "-r", r.dependencyFile())
 }
 
 func (r *trial) pip(verb string, args ...string) {
@@ -112,6 +116,28 @@ func (r *trial) serveArchives(specs string) {
 		r.check(os.RemoveAll(unpacked))
 	}
 	r.setenv("GPUENV_INDEX", r.serve(index))
+	r.unsetenv("GPUENV_OFFLINE")
+}
+
+// serveChannel has micromamba download the conda packages of the lock, and serves them on loopback.
+// An index that has nothing of use stands in for NVIDIA's.
+func (r *trial) serveChannel() {
+	r.t.Helper()
+	channel := r.path("../channel/linux-64")
+	r.check(os.MkdirAll(channel, 0o755))
+	for _, locked := range lockedCondaPackages(r.t, r.path("gpuenv.lock")) {
+		name, rest, _ := strings.Cut(strings.TrimSuffix(strings.TrimSuffix(locked.File(), ".conda"), ".tar.bz2"), "-")
+		r.outside("micromamba", "create", "-y", "-q", "-p", r.path("../unused"), "-c", "conda-forge", "--no-deps", "--download-only", name+"="+strings.Replace(rest, "-", "=", 1))
+		r.check(filepath.WalkDir(r.path("../cache"), func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.Name() == locked.File() {
+				return os.Link(path, filepath.Join(channel, locked.File()))
+			}
+			return err
+		}))
+	}
+	standin.Index(r.t, r.path("../index"), "cudart@12.4.1")
+	r.setenv("GPUENV_INDEX", r.serve("../index"))
+	r.setenv("GPUENV_CONDA", r.serve("../channel"))
 	r.unsetenv("GPUENV_OFFLINE")
 }
 
