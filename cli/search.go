@@ -151,7 +151,7 @@ func printLibraries(c *call, releases []foundRelease) error {
 		for ; len(releases) > 0 && releases[0].Name == first.Name; releases = releases[1:] {
 			last, majors = releases[0], append(majors, releases[0].CUDA)
 		}
-		slices.Sort(majors)
+		slices.SortFunc(majors, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", first.Name, first.Version, last.Version, strings.TrimSpace(strings.Join(slices.Compact(majors), " ")))
 	}
 	return table.Flush()

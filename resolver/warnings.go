@@ -13,7 +13,7 @@ import (
 
 // Warnings go into the lock, so none of them names a line.
 func (p *plan) warnings(stack lockfile.Stack) []string {
-	all := slices.Concat(p.Found.Warnings, p.driverWarnings(stack), p.majorWarnings(stack), p.faultWarnings())
+	all := slices.Concat(p.Found.Warnings, p.driverWarnings(stack), p.majorWarnings(stack), p.faultWarnings(), p.earlyWarnings())
 	for _, o := range p.made {
 		all = append(all, p.optionWarnings(o)...)
 	}
@@ -21,8 +21,11 @@ func (p *plan) warnings(stack lockfile.Stack) []string {
 		all = append(all, p.slotWarnings(s)...)
 	}
 	for _, s := range p.omitted {
-		all = append(all, fmt.Sprintf("%s is not locked, as no usable archive suits %s; it must come from the %s wheel",
-			s.component.Title, s.users(), s.component.Wheel(s.cuda)))
+		source := "the " + s.component.Wheel(s.cuda) + " wheel"
+		if s.cuda.IsPerMinor() {
+			source = "the machine"
+		}
+		all = append(all, fmt.Sprintf("%s is not locked, as no usable archive suits %s; it must come from %s", s.component.Title, s.users(), source))
 	}
 	for _, a := range p.archives() {
 		if len(p.slotsOf(a.Name)) > 0 {

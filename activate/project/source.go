@@ -124,6 +124,13 @@ func (r *releases) readIndex(ctx context.Context, components []string) (err erro
 	return err
 }
 
+// addConda lets the solver choose conda-forge's packages. Beside another index than NVIDIA's, that takes a named channel.
+func (r *releases) addConda(channel artifact.Address) {
+	if r.isBuiltin || !channel.IsZero() {
+		r.AddConda()
+	}
+}
+
 // missed is the first reason why an index was not read whole.
 func (r *releases) missed() error {
 	if gaps := slices.Concat(r.gaps, r.wheels.gaps); len(gaps) > 0 {
@@ -185,6 +192,7 @@ func Catalog(ctx context.Context, s Settings, refresh bool) (*catalog.Catalog, e
 		return nil, r.missed()
 	}
 	r.warnIfMissed(s)
+	r.addConda(p.namedConda())
 	return r.Catalog, nil
 }
 
