@@ -8,7 +8,7 @@ FUZZTIME ?= 2s
 LINTERS = PATH="$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpuenv-ci/linters/bin:$$PATH"
 PYTHON_SOURCE = $(shell find * .ci -name '*.py' ! -name 'test_*' ! -path '*/.*/*' ! -path 'dist/*')
 
-.PHONY: build install demo test promises fuzz test-real test-gpu lint bench dist docs catalog facts
+.PHONY: build install demo test promises fuzz test-real test-gpu lint bench dist docs catalog host-packages facts
 
 build:
 	CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs -o bin/gpuenv .
@@ -65,6 +65,10 @@ docs:
 catalog:
 	@test -n "$(INDEX)" || { echo "name the folder or URL that holds cuda/redist: make catalog INDEX=..."; exit 2; }
 	go run ./activate/internal/index/generate "$(INDEX)" resolver/catalog/data
+
+# It needs micromamba.
+host-packages:
+	go run ./activate/internal/hostpackages resolver/perhost/data
 
 facts:
 	go run ./activate/internal/facts resolver/frameworks/data/measured $(ENVS)

@@ -23,6 +23,7 @@ import (
 	"gpuenv/activate/wheels"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/problem"
+	"gpuenv/store"
 )
 
 // ViewVariable names the active view.
@@ -50,7 +51,7 @@ type Options struct {
 type Activation struct {
 	View     string
 	Changes  []environ.Change
-	Layers   []string      // folders outside the view that belong on the library path: links to the driver, and masks
+	Layers   []string      // folders outside the view that belong on the library path: links to the driver, masks, and the compiler's libraries
 	Jail     *isolate.Jail // nil unless the program is to be isolated
 	Warnings []string      // of failures that are sure to come; they are repeated at every start
 }
@@ -94,21 +95,20 @@ func Prepare(ctx context.Context, p *project.Project, options Options) (*Result,
 		}
 	}
 	archives := seen.archives()
-	if err := download.Keep(ctx, s, archives); err != nil {
+	if err := download.Keep(ctx, s, slices.Concat(archives, seen.stack.PerHost())); err != nil {
 		return nil, err
 	}
 
-	plan := makePlan(seen.withListings(r, readListings(s, archives)))
+	if seen, err = seen.withStore(r, s); err != nil {
+		return nil, err
+	}
+	plan := makePlan(seen)
 	if plan.refusal != nil {
 		return nil, plan.refusal
 	}
 	messages{warnings: plan.pythonWarnings}.sayOnce(p.Settings.Report)
-	if len(plan.downloads) > 0 {
-		listings, err := download.PlanFor(p, s, lock, archives).Run(ctx)
-		if err != nil {
-			return nil, err
-		}
-		plan = makePlan(seen.withListings(r, listings))
+	if plan, err = fetchMissing(ctx, r, p, s, lock, plan); err != nil {
+		return nil, err
 	}
 
 	activation, err := apply(ctx, r, s, p.Settings.Report, plan)
@@ -122,13 +122,36 @@ func Prepare(ctx context.Context, p *project.Project, options Options) (*Result,
 	return new(plan.result(activation)), nil
 }
 
+// fetchMissing downloads, and plans again. The side views come last, as nvcc's own header says which GCC it accepts.
+func fetchMissing(ctx context.Context, r *recorder.Recorder, p *project.Project, s *store.Store, lock *lockfile.Lock, first plan) (plan, error) {
+	seen := first.observation
+	if len(first.downloads) > 0 {
+		_, err := download.PlanFor(p, s, lock, seen.archives()).Run(ctx)
+		if err == nil {
+			seen, err = seen.withStore(r, s)
+		}
+		if err != nil {
+			return first, err
+		}
+	}
+	tried, err := fetchSideViews(ctx, p, s, lock, seen)
+	if err == nil && tried {
+		seen, err = seen.withStore(r, s)
+	}
+	if err != nil || !tried && len(first.downloads) == 0 {
+		return first, err
+	}
+	return makePlan(seen), nil
+}
+
 // Inspection is what Prepare would give, and what it would have to do first.
 type Inspection struct {
 	Result                   // without a Layout, View or Changes while a download is missing
 	Downloads *download.Plan // not to be run
 	Built     bool           // the view and the layers exist
 
-	Obstacle error // why the view's libraries cannot load on this machine, or nil
+	Obstacle       error  // why the view's libraries cannot load on this machine, or nil
+	CompatObstacle string // why this machine needs the locked compatibility driver and cannot use it, or ""
 	// What Prepare would say once, besides the Warnings that every start repeats.
 	Notes, SyncWarnings []string
 }
@@ -146,12 +169,19 @@ func Inspect(p *project.Project, lock *lockfile.Lock, options Options) (*Inspect
 	}
 	s := download.OpenStore(p.Settings)
 	defer s.Close()
-	plan := makePlan(seen.withListings(r, readListings(s, seen.archives())))
+	if seen, err = seen.withStore(r, s); err != nil {
+		return nil, err
+	}
+	plan, wanted := makePlan(seen), seen.archives()
+	for _, v := range seen.sideViews() {
+		wanted = append(wanted, seen.sideDownloads(v)...)
+	}
 	in := &Inspection{
-		Result:       plan.result(Activation{Warnings: plan.messages.standing}),
-		Downloads:    download.NewPlan(p.Settings, s, "", plan.archives()),
-		Notes:        plan.messages.notes,
-		SyncWarnings: slices.Concat(plan.pythonWarnings, plan.messages.warnings),
+		Result:         plan.result(Activation{Warnings: plan.messages.standing}),
+		Downloads:      download.NewPlan(p.Settings, s, "", wanted),
+		CompatObstacle: seen.compat.obstacle,
+		Notes:          plan.messages.notes,
+		SyncWarnings:   slices.Concat(plan.pythonWarnings, plan.messages.warnings),
 	}
 	if obstacle := plan.noExec(); obstacle != nil {
 		in.Obstacle = obstacle
@@ -164,7 +194,7 @@ func Inspect(p *project.Project, lock *lockfile.Lock, options Options) (*Inspect
 		return nil, err
 	}
 	found, hasLayers := plan.findLayers(folder)
-	in.Activation, in.Built = plan.activation(found), hasView && hasLayers
+	in.Activation, in.Built = plan.activation(found), hasView && hasLayers && !seen.awaitsSideView()
 	return in, nil
 }
 

@@ -37,11 +37,14 @@ func apply(ctx context.Context, r *recorder.Recorder, s *store.Store, to *report
 	if err != nil {
 		return Activation{}, err
 	}
+	if err := applySideViews(ctx, r, s, to, p); err != nil {
+		return Activation{}, err
+	}
 	made, err := p.makeLayers(view)
 	if err != nil {
 		return Activation{}, err
 	}
-	if err := linkProject(ctx, r, s, to, p, view); err != nil {
+	if err := linkProject(ctx, r, s, to, p, p.env.Name, view); err != nil {
 		return Activation{}, err
 	}
 	if p.redirects {

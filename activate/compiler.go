@@ -4,25 +4,140 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"gpuenv/activate/environ"
+	"gpuenv/activate/host"
 	"gpuenv/activate/internal/gcc"
-	"gpuenv/resolver/lockfile"
+	"gpuenv/activate/internal/recorder"
+	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/perhost"
+	"gpuenv/store"
 )
 
-// chooseCompiler gives nvcc an older GCC where the default one is too new for it, and warns where there is none.
-func chooseCompiler(host gcc.Host, stack *lockfile.Stack) ([]environ.Change, messages) {
-	if !host.IsTooNew() {
+// lockedGCC is the lock's compiler on this host.
+type lockedGCC struct {
+	sideView
+	runtime []string // the sonames of its own libraries that stand in for the host's
+	chosen  []string // those of CC, CXX and NVCC_CCBIN that the caller has set
+}
+
+// compilerFault says why nvcc cannot use the host's default compiler, or "". glibc's headers clash with every compiler of the host.
+func (o observation) compilerFault() (fault string, isGlibc bool) {
+	nvcc, _ := o.stack.Compiler()
+	h, limits := o.compiler, perhost.LimitsOf(nvcc.Version)
+	switch {
+	case limits.ClashesWith(h.Glibc):
+		return fmt.Sprintf("the headers of this machine's glibc %v clash with those of nvcc %v over %s", h.Glibc, nvcc.Version.Prefix(2), limits.Functions), true
+	case h.IsTooNew():
+		return fmt.Sprintf("%s is GCC %d, and nvcc %v supports none after GCC %d", h.Program, h.Major, nvcc.Version.Prefix(2), h.Limit), false
+	case h.Absent:
+		return "nvcc needs gcc and g++, and PATH does not have both", false
+	}
+	return "", false
+}
+
+// needsLockedGCC is false for a compiler that the user has named, which is checked and never replaced.
+func (o observation) needsLockedGCC() bool {
+	fault, isGlibc := o.compilerFault()
+	hostHasNone := fault != "" && (isGlibc || o.compiler.OlderCXX == "")
+	return o.stack.GCC != nil && (o.stack.GCC.Forced || hostHasNone && !o.compiler.Named)
+}
+
+func observeLockedGCC(r *recorder.Recorder, s *store.Store, o observation) (lockedGCC, error) {
+	g, locked := lockedGCC{sideView: sideView{name: manifest.GCC}}, o.stack.GCC
+	if locked == nil {
+		return g, nil
+	}
+	g.release, g.required = locked.String(), locked.Forced
+	if !o.needsLockedGCC() || !g.want(s, locked.Components()) {
+		return g, nil
+	}
+	view, err := gcc.Lay(locked, g.listings)
+	if err != nil {
+		return g, err
+	}
+	g.runtime = slices.DeleteFunc(view.Runtime, func(soname string) bool {
+		own, ok := host.DriverLibrary(soname, "") // not LD_LIBRARY_PATH's, as programs must run without it
+		if !ok || soname != gcc.Libstdcxx {
+			return ok
+		}
+		real, _ := r.EvalSymlinks(own)
+		release := nvidia.Soname(filepath.Base(real)).Version()
+		return release.Len() < view.Libstdcxx.Len() || !release.Less(view.Libstdcxx) // one that tells no version is left alone
+	})
+	g.chosen = slices.DeleteFunc([]string{"CC", "CXX", "NVCC_CCBIN"}, func(name string) bool { return r.Getenv(name) == "" })
+	return g, g.place(s, view.Entries)
+}
+
+// chooseCompiler gives nvcc a GCC that it accepts, the host's own if there is one, and warns where there is none.
+func (p plan) chooseCompiler() ([]environ.Change, messages) {
+	fault, isGlibc := p.compilerFault()
+	switch older := p.compiler.OlderCXX; {
+	case p.lockedGCC.folder != "" && p.stack.GCC.Forced:
+		return p.lockedGCCChanges(), messages{}
+	case p.lockedGCC.folder != "":
+		return p.lockedGCCChanges(), messages{notes: []string{fault + ", so this project builds with the locked " + p.lockedGCC.release}}
+	case fault == "" || p.lockedGCC.required:
 		return nil, messages{}
+	case older != "" && !p.compiler.Named && !isGlibc:
+		changes := []environ.Change{set("CUDAHOSTCXX", older), option("NVCC_PREPEND_FLAGS", "-ccbin "+quoted(older))}
+		return changes, messages{notes: []string{fault + ", so it is given " + older}}
+	case isGlibc || p.compiler.IsTooNew():
+		return nil, messages{standing: []string{fault + "; " + p.compilerAdvice(isGlibc)}}
+	case p.options.Purpose == ToSync: // a machine with no compiler may be meant only to run programs
+		return nil, messages{notes: []string{fault + "; to compile here, " + p.compilerAdvice(isGlibc)}}
 	}
-	nvcc, _ := stack.Compiler()
-	misfit := fmt.Sprintf("%s is GCC %d, and nvcc %v supports none after GCC %d", host.Program, host.Major, nvcc.Version.Prefix(2), host.Limit)
-	if host.Named || host.OlderCXX == "" {
-		warning := fmt.Sprintf("%s; install g++-%d, which gpuenv then gives to nvcc, or lock a newer nvcc", misfit, host.Limit)
-		return nil, messages{standing: []string{warning}}
+	return nil, messages{}
+}
+
+func (p plan) compilerAdvice(isGlibc bool) string {
+	own := fmt.Sprintf("install g++-%d, which gpuenv then gives to nvcc", p.compiler.Limit)
+	if isGlibc {
+		own = "lock a newer nvcc"
+	} else if !p.compiler.IsTooNew() {
+		own = "install g++"
 	}
-	changes := []environ.Change{set("CUDAHOSTCXX", host.OlderCXX), option("NVCC_PREPEND_FLAGS", "-ccbin "+quoted(host.OlderCXX))}
-	return changes, messages{notes: []string{misfit + ", so it is given " + host.OlderCXX}}
+	nvcc, _ := p.stack.Compiler()
+	known := perhost.Compilers(p.stack.Platform)
+	switch {
+	case p.stack.GCC == nil && known[0].Version.Major() > perhost.LimitsOf(nvcc.Version).GCC:
+		return own
+	case p.stack.GCC == nil:
+		return own + ", or run `gpuenv lock`, which locks a GCC that suits it"
+	case p.compiler.Named:
+		return "unset CUDAHOSTCXX and NVCC_CCBIN, and gpuenv gives nvcc a compiler that suits it"
+	case !p.hasChannel:
+		return own + ", or name a conda channel in GPUENV_CONDA, from which gpuenv fetches the locked " + p.lockedGCC.release
+	}
+	return own + ", or run `gpuenv sync` to fetch the locked " + p.lockedGCC.release
+}
+
+// lockedGCCChanges leave the caller's own CC and CXX alone, unless the manifest forces the compiler.
+func (p plan) lockedGCCChanges() []environ.Change {
+	g := p.lockedGCC
+	changes := gcc.Changes(g.folder)
+	if !p.stack.GCC.Forced {
+		changes = slices.DeleteFunc(changes, func(c environ.Change) bool { return slices.Contains(g.chosen, c.Name) })
+	} else if slices.Contains(g.chosen, "NVCC_CCBIN") {
+		changes = append(changes, environ.Change{Name: "NVCC_CCBIN", Op: environ.Unset})
+	}
+	if len(g.runtime) == 0 {
+		return changes
+	}
+	// The run path leads through the project's link, so that programs outlive this release's view.
+	runPath := strings.Join(g.runtimeFolders(p.linkNamed(p.sideName(g.sideView))), ":")
+	return append(changes, prepend("LD_LIBRARY_PATH", g.runtimeFolders(g.folder)...), set(gcc.RuntimeVariable, runPath))
+}
+
+func (g lockedGCC) runtimeFolders(view string) []string {
+	var folders []string
+	for _, soname := range g.runtime {
+		folders = append(folders, gcc.RuntimeFolder(view, soname))
+	}
+	return folders
 }
 
 // GCCLimit is the newest GCC major that the toolkit in a folder accepts, read from the header that enforces it. It is 0 if there is none.

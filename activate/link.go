@@ -17,11 +17,13 @@ import (
 )
 
 // projectLink is the name of the view that stays the same from lock to lock.
-func (p plan) projectLink() string { return filepath.Join(p.root, ".gpuenv", p.env.Name) }
+func (p plan) projectLink() string { return p.linkNamed(p.env.Name) }
 
-// linkProject makes the view a root for gc, and points .gpuenv/<env> at it.
-func linkProject(ctx context.Context, r *recorder.Recorder, s *store.Store, to *report.Reporter, p plan, view string) error {
-	link := p.projectLink()
+func (p plan) linkNamed(name string) string { return filepath.Join(p.root, ".gpuenv", name) }
+
+// linkProject makes the view a root for gc, and points .gpuenv/<name> at it.
+func linkProject(ctx context.Context, r *recorder.Recorder, s *store.Store, to *report.Reporter, p plan, name, view string) error {
+	link := p.linkNamed(name)
 	folder := filepath.Dir(link)
 	// A clone can bring a link of that name, which would have gpuenv write where it leads.
 	if info, err := os.Lstat(folder); err == nil && !info.IsDir() {
@@ -31,10 +33,10 @@ func linkProject(ctx context.Context, r *recorder.Recorder, s *store.Store, to *
 		return problem.BadInput("%s is a folder, and gpuenv needs that name for its link to the libraries", link).Hint("delete or rename it")
 	}
 	path := filepath.Join(p.root, manifest.Name)
-	if err := s.AddProject(ctx, path, p.stack.Env, p.stack.Platform, view); err != nil {
+	if err := s.AddProject(ctx, path, name, p.stack.Platform, view); err != nil {
 		return err
 	}
-	record := s.ProjectRecord(path, p.stack.Env, p.stack.Platform)
+	record := s.ProjectRecord(path, name, p.stack.Platform)
 	r.WatchPresence(record) // once gc has forgotten the project, its next start must make it a root again
 	err := errors.Join(ignoreInGit(folder), atomicfile.Symlink(view, link))
 	s.Track(ctx, record, link)

@@ -37,11 +37,12 @@ func hostLayer(machine machineFacts, layout *view.Layout) state.Layer {
 }
 
 // checkMachine only warns: a login node syncs for others, and a test may need no GPU.
-func checkMachine(stack *lockfile.Stack, machine host.Machine, purpose Purpose) messages {
-	m := messages{standing: misfits(stack, machine)}
+func checkMachine(o observation) messages {
+	stack, machine := o.stack, o.machineAsSeen()
+	m := messages{standing: misfits(stack, machine, o.compat.obstacle)}
 	driver := machine.Driver
 	switch {
-	case purpose != ToSync || machine.WSL:
+	case o.options.Purpose != ToSync || machine.WSL:
 	case driver.IsZero() && !machine.Jetson:
 		m.notes = []string{"No NVIDIA driver is loaded here: programs build and libraries load, but nothing runs on a GPU"}
 	case !driver.IsZero() && !driver.Less(stack.MinDriver) && driver.Major() < stack.FullDriver.Major():
@@ -50,7 +51,8 @@ func checkMachine(stack *lockfile.Stack, machine host.Machine, purpose Purpose) 
 	return m
 }
 
-func misfits(stack *lockfile.Stack, machine host.Machine) []string {
+// misfits takes the reason why the locked compatibility driver cannot be used, or "".
+func misfits(stack *lockfile.Stack, machine host.Machine, obstacle string) []string {
 	var all []string
 	if compat := machine.Compat; compat != nil && compat.Obstacle != "" {
 		all = append(all, fmt.Sprintf("programs here load the compatibility driver %v, which cannot work: %s; see `gpuenv doctor`", compat.Version, compat.Obstacle))
@@ -59,9 +61,12 @@ func misfits(stack *lockfile.Stack, machine host.Machine) []string {
 	if machine.WSL { // Windows numbers its drivers within a branch differently
 		tooOld = tooOld && machine.Driver.Major() < stack.MinDriver.Major()
 	}
+	if obstacle != "" {
+		obstacle = fmt.Sprintf("; the locked %v cannot help, as %s", stack.Compat, obstacle)
+	}
 	if tooOld {
-		all = append(all, fmt.Sprintf("this machine's driver is %v, and the locked stack needs %v or newer; upgrade it, or set [target] driver = \"%d\" and run `gpuenv lock`",
-			machine.Driver, stack.MinDriver, machine.Driver.Major()))
+		all = append(all, fmt.Sprintf("this machine's driver is %v, and the locked stack needs %v or newer%s; upgrade the driver, or set [target] driver = \"%d\" and run `gpuenv lock`",
+			machine.Driver, stack.MinDriver, obstacle, machine.Driver.Major()))
 	}
 	for _, sm := range machine.Architectures() {
 		name := machine.GPUs[slices.IndexFunc(machine.GPUs, func(gpu host.GPU) bool { return gpu.SM == sm })].Name

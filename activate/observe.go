@@ -1,6 +1,7 @@
 package activate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -22,6 +23,7 @@ import (
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/perhost"
 	"gpuenv/resolver/problem"
 	"gpuenv/store"
 )
@@ -40,10 +42,13 @@ type observation struct {
 	python  pythonFacts
 
 	homeIsNoExec bool
+	hasChannel   bool // conda packages have a source or a mirror
 
-	// withListings fills in the rest, which a download changes.
-	listings []*store.Listing // one for each of archives(); nil where the store lacks it
-	compiler gcc.Host
+	// withStore fills in the rest, which a download changes.
+	listings  []*store.Listing // one for each of archives(); nil where the store lacks it
+	compiler  gcc.Host
+	lockedGCC lockedGCC
+	compat    lockedCompat
 }
 
 // callerFacts is what the caller's variables say, without any earlier activation.
@@ -84,6 +89,7 @@ func observe(ctx context.Context, r *recorder.Recorder, p *project.Project, lock
 		options: options, root: p.Root, dir: p.Settings.Dir, home: state.Home(p.Settings.Home), env: p.Env, stack: stack,
 		caller: observeCaller(r), machine: observeMachine(ctx, r, options.Purpose),
 		homeIsNoExec: isNoExec(filepath.Join(p.Settings.Home, "store")),
+		hasChannel:   len(p.Settings.Mirrors) > 0 || !p.Addresses(lock).Conda.IsZero(),
 	}
 	var err error
 	o.python, err = observePython(r, p, o)
@@ -185,9 +191,21 @@ func readListings(s *store.Store, archives []lockfile.Component) []*store.Listin
 func (o observation) withListings(r *recorder.Recorder, listings []*store.Listing) observation {
 	o.listings = listings
 	if nvcc, ok := o.stack.Compiler(); ok {
-		o.compiler = gcc.Find(r, o.gccLimit(nvcc))
+		o.compiler = gcc.Find(r, o.programPath(r), cmp.Or(o.gccLimit(nvcc), perhost.LimitsOf(nvcc.Version).GCC))
 	}
 	return o
+}
+
+// programPath lists the folders that PATH will have, less the views.
+func (o observation) programPath(r *recorder.Recorder) []string {
+	folders := r.SearchPath("PATH")
+	if !o.caller.hasPath {
+		folders = systemPath()
+	}
+	if python := o.python.env; python != nil && python.OfProject {
+		folders = slices.Insert(folders, 0, filepath.Join(python.Prefix, "bin"))
+	}
+	return folders
 }
 
 // gccLimit reads the header from the store, as the view may not be built yet. The store's files never change, so it is not recorded.

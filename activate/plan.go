@@ -67,11 +67,12 @@ func makePlan(o observation) plan {
 		sources := o.sources()
 		p.layout = view.Lay(o.stack.Toolkit(), sources)
 		p.hostLayer = hostLayer(o.machine, p.layout)
+		o.compat.overDriver(p.hostLayer)
 		var ofCompiler messages
-		p.compilerChanges, ofCompiler = chooseCompiler(o.compiler, o.stack)
+		p.compilerChanges, ofCompiler = p.chooseCompiler()
 		p.messages = p.messages.and(ofCompiler).and(checkStatic(o, sources))
 	}
-	p.messages = p.messages.and(checkMachine(o.stack, o.machine.Machine, o.options.Purpose))
+	p.messages = p.messages.and(o.compatMessages()).and(checkMachine(o))
 	return p
 }
 
@@ -86,6 +87,11 @@ func refusal(o observation, downloads []lockfile.Component) error {
 		return errNeedsSync("the redirect of %v is out of date", survey.Restores[0])
 	case len(downloads) > 0:
 		return errNeedsSync("%v is not downloaded yet", downloads[0])
+	}
+	for _, v := range o.sideViews() {
+		if v.required && v.folder == "" {
+			return errNeedsSync("%s is not downloaded yet", v.release)
+		}
 	}
 	return nil
 }

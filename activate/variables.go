@@ -28,12 +28,13 @@ func (p plan) activation(f folders) Activation {
 	changes := slices.Concat(
 		p.buildChanges(f),
 		copiedChanges(f.copied),
-		viewChanges(p.stack, p.layout, f.view, f.host, p.machine.driver != ""),
+		viewChanges(p.stack, p.layout, f.view, f.host, p.machine.driver != "" || p.compat.inUse()),
+		p.compilerChanges,
 		pythonChanges(p.python.env),
 		[]environ.Change{set(projectVariable, p.root), set(envVariable, p.stack.Env), set("GPUENV_PROMPT", p.prompt())},
 	)
 	if !p.caller.hasPath { // which means the system's folders, as under env -i
-		changes = append(changes, prepend("PATH", "/usr/local/bin", "/usr/bin", "/bin"))
+		changes = append(changes, prepend("PATH", systemPath()...))
 	}
 	a := Activation{View: f.view, Changes: merged(changes), Warnings: slices.Clone(p.messages.standing)}
 	if p.compiles() && strings.ContainsAny(f.view, "\"`\\") {
@@ -42,6 +43,7 @@ func (p plan) activation(f folders) Activation {
 	if f.host != "" {
 		a.Layers = []string{f.host}
 	}
+	a.Layers = append(a.Layers, p.lockedGCC.runtimeFolders(p.lockedGCC.folder)...)
 	if p.isolates() && p.caller.jailedView != f.view {
 		a.Jail = &isolate.Jail{View: f.view, Layers: a.Layers, Driver: p.machine.driver, Wheels: p.python.wheels.Covers(f.view, p.layout)}
 	}
@@ -81,6 +83,8 @@ func viewChanges(stack *lockfile.Stack, layout *view.Layout, dir, hostLayer stri
 	}
 	return changes
 }
+
+func systemPath() []string { return []string{"/usr/local/bin", "/usr/bin", "/bin"} }
 
 func set(name, value string) environ.Change {
 	return environ.Change{Name: name, Op: environ.Set, Value: value}

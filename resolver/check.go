@@ -32,7 +32,8 @@ func Stale(r Request, stack *lockfile.Stack) []string {
 		return reasons
 	}
 	// The demands are the same, so what follows finds only a lock that was edited or badly merged.
-	return slices.Concat(unmetLibraries(r, stack), unmetPins(r, stack), unmetFrameworks(r, stack), unmetDependencies(stack), unasked(r, stack), contradictions(stack))
+	return slices.Concat(unmetLibraries(r, stack), unmetPins(r, stack), unmetFrameworks(r, stack), unmetDependencies(stack),
+		unasked(r, stack), contradictions(stack), unmetGCC(r, stack), unaskedCompat(r, stack))
 }
 
 // ListsNoNeeds reports whether a stack has frameworks and says nothing of what they need, as those of release 0.1.0 do.

@@ -21,7 +21,7 @@ func (s *solver) fixes(attempt []*option, c *conflict) []string {
 		}
 	}
 	if !s.Env.Target.Driver.IsZero() {
-		hints = append(hints, s.driverFix()...)
+		hints = slices.Concat(hints, s.compatFix(), s.driverFix())
 	}
 	for _, gpu := range s.Env.Target.GPUs {
 		hints = append(hints, s.gpuFix(gpu)...)

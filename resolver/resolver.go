@@ -28,6 +28,7 @@ type Request struct {
 	Found    frameworks.Found
 	Previous *lockfile.Stack // its choices are kept where they still fit; may be nil
 	Upgrade  Upgrade
+	GCC      *manifest.Library // the manifest's entry for a host compiler, which is no library to solve for; may be nil
 
 	// These describe the Python environment and the machine, where the stack is for this one.
 	Copies   []Copy
@@ -46,7 +47,11 @@ func NewRequest(env manifest.Env, platform artifact.Platform, found frameworks.F
 		found.Pins = append(others, frameworks.Pin{Component: l.Name, CUDA: l.CUDA, Version: l.Ranges[0].Floor(), Direct: true, At: l.At})
 	}
 	env.Libraries = filter(env.Libraries, func(l manifest.Library) bool { return !l.Wheel })
-	return Request{Env: env, Platform: platform, Found: found}
+	r := Request{Env: env, Platform: platform, Found: found}
+	if i := slices.IndexFunc(env.Libraries, func(l manifest.Library) bool { return l.Name == manifest.GCC }); i >= 0 {
+		r.GCC, r.Env.Libraries = &env.Libraries[i], slices.Concat(env.Libraries[:i], env.Libraries[i+1:])
+	}
+	return r
 }
 
 // Upgrade says which earlier choices to forget.
@@ -71,15 +76,31 @@ func Solve(request Request, c *catalog.Catalog) (lockfile.Stack, error) {
 		return lockfile.Stack{}, err
 	}
 	s := newSolver(request, &shelf{catalog: c, platform: request.Platform})
+	solve := s.solve
+	if request.Env.Target.Compat {
+		solve = s.solveWithCompat
+	}
+	stack, err := solve()
+	if err == nil {
+		err = s.lockGCC(&stack)
+	}
+	return stack, err
+}
+
+func (s *solver) solve() (lockfile.Stack, error) {
 	found := s.search()
 	if found == nil {
 		return lockfile.Stack{}, s.explain()
 	}
+	return s.finish(found), nil
+}
+
+func (s *solver) finish(found *plan) lockfile.Stack {
 	stack := found.stack()
 	stack.Warnings = append(stack.Warnings, s.adviceOnMajors(found)...)
 	slices.Sort(stack.Warnings)
 	stack.Warnings = slices.Compact(stack.Warnings)
-	return stack, nil
+	return stack
 }
 
 func checkNames(env manifest.Env, c *catalog.Catalog) error {

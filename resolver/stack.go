@@ -209,6 +209,12 @@ func (r Request) demands() []string {
 	if driver := r.Env.Target.Driver; !driver.IsZero() {
 		add("driver %s", driver)
 	}
+	if r.GCC != nil {
+		add("gcc %s", r.wantedGCC())
+	}
+	if r.Env.Target.Compat {
+		add("compat")
+	}
 	for _, gpu := range r.Env.Target.GPUs {
 		add("gpu %s", gpu.SM)
 	}

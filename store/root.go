@@ -43,6 +43,20 @@ func (s *Store) ProjectRecord(manifest, env string, platform artifact.Platform) 
 	return s.own.record(realPath(filepath.Dir(manifest)), env+" "+string(platform))
 }
 
+// ProjectView is the folder of the view that AddProject has recorded, if it has.
+func (s *Store) ProjectView(manifest, env string, platform artifact.Platform) (string, bool) {
+	var r root
+	err := readSealed(s.ProjectRecord(manifest, env, platform), &r)
+	return s.own.view(r.View), err == nil
+}
+
+// RemoveProject undoes AddProject, so that the next gc may take the view. It does nothing in a store that is read-only.
+func (s *Store) RemoveProject(manifest, env string, platform artifact.Platform) {
+	record := s.ProjectRecord(manifest, env, platform)
+	os.Remove(trackerOf(record))
+	os.Remove(record)
+}
+
 func (t tree) record(folder, slot string) string {
 	return t.folder("roots/" + artifact.Sum([]byte(folder + "\x00" + slot)).String()[:32] + ".json")
 }

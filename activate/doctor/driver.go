@@ -11,6 +11,7 @@ import (
 	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/loader"
 	"gpuenv/activate/pyenv"
+	"gpuenv/resolver/lockfile"
 )
 
 // hasDriver reports whether anything speaks for a driver: a kernel module, nvidia-smi or a real libcuda.
@@ -50,6 +51,20 @@ func (e *exam) checkDriver() {
 		}
 	}
 	e.checkSMI()
+	e.checkLockedCompat()
+}
+
+// checkLockedCompat tells of a host that needs the lock's compatibility driver and cannot use it.
+func (e *exam) checkLockedCompat() {
+	if e.project == nil || e.project.compatObstacle == "" {
+		return
+	}
+	stack := e.project.stack
+	f := Finding{Kind: driverTooOld, Severity: failure, File: filepath.Join(e.project.root, lockfile.Name), topic: lockfile.CompatName}
+	f.Summary = fmt.Sprintf("the locked stack needs driver %d or later, this one is %v, and the locked %v cannot help", stack.MinDriver.Major(), e.machine.Module, stack.Compat)
+	f.say("%s", e.project.compatObstacle)
+	f.Fix = fmt.Sprintf("upgrade the driver, or describe this machine under [target], with driver = \"%d\" and its gpus, and run `gpuenv lock`", e.machine.Module.Major())
+	e.add(f)
 }
 
 // useDriver makes the later checks go by the libcuda that loads, if any. Another process may get another one than gpuenv does.

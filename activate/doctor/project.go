@@ -20,10 +20,11 @@ import (
 
 // lockedProject is the project that the doctor was started in.
 type lockedProject struct {
-	root, venv string
-	stack      *lockfile.Stack // nil without a lock
-	view       string          // "" unless it is built, and its activation is the environment that is judged
-	redirected []string        // real paths of the wheels' files that lead, or will lead, to the view
+	root, venv     string
+	stack          *lockfile.Stack // nil without a lock
+	view           string          // "" unless it is built, and its activation is the environment that is judged
+	compatObstacle string          // why the locked compatibility driver cannot be used here
+	redirected     []string        // real paths of the wheels' files that lead, or will lead, to the view
 }
 
 // holds reports whether a file lies in the view.
@@ -57,6 +58,7 @@ func (e *exam) enterProject(settings project.Settings) error {
 }
 
 func (e *exam) adopt(in *activate.Inspection, lockPath string) {
+	e.project.compatObstacle = in.CompatObstacle
 	if len(in.Drift) > 0 {
 		e.add(Finding{
 			Kind: drift, Severity: warning, File: in.Python.Prefix, Evidence: in.Drift, Summary: "the Python environment needs more than the lock gives",

@@ -12,6 +12,7 @@ import (
 	"gpuenv/activate/environ"
 	"gpuenv/activate/internal/paths"
 	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/perhost"
 	"gpuenv/resolver/version"
 )
 
@@ -56,7 +57,7 @@ func (m Machine) compatAt(path string) *Compat {
 	if release.IsZero() || release.Compare(m.Module) == 0 || isWholeDriver(path, release) {
 		return nil
 	}
-	return &Compat{Version: release, Obstacle: m.obstacle(release, note.Branches)}
+	return &Compat{Version: release, Obstacle: m.CompatObstacle(release, note.Branches)}
 }
 
 // isWholeDriver reports whether NVML of the same release lies beside a libcuda. No compatibility package has NVML,
@@ -66,8 +67,8 @@ func isWholeDriver(libcuda string, release version.Version) bool {
 	return err == nil
 }
 
-// obstacle says why a libcuda cannot run on this machine. One that lists no branches is taken to run over any older module.
-func (m Machine) obstacle(release version.Version, branches []int) string {
+// CompatObstacle says why a libcuda cannot run on this machine. One that lists no branches is taken to run over any older module.
+func (m Machine) CompatObstacle(release version.Version, branches []int) string {
 	if release.Less(m.Module) {
 		return "a compatibility driver works only over an older kernel module"
 	}
@@ -79,24 +80,12 @@ func (m Machine) obstacle(release version.Version, branches []int) string {
 		return fmt.Sprintf("this compatibility driver works only over kernel modules of the branches %s", strings.Join(listed, ", "))
 	}
 	for _, gpu := range m.GPUs {
-		if gpu.isConsumer() {
+		if perhost.IsConsumerGPU(gpu.Name) {
 			return fmt.Sprintf("a compatibility driver does not work on a consumer GPU such as the %s", gpu.Name)
 		}
-		if gpu.isDroppedBy(release) {
+		if perhost.HasDropped(release, gpu.SM) {
 			return fmt.Sprintf("driver %d no longer supports the %s", release.Major(), gpu.Name)
 		}
 	}
 	return ""
-}
-
-func (g GPU) isConsumer() bool {
-	name := strings.ToLower(g.Name)
-	return strings.Contains(name, "geforce") || strings.Contains(name, "titan")
-}
-
-// isDroppedBy reports whether a driver is too new for the GPU. A GPU that a CUDA major drops
-// is still run by the driver of that major's first release, at the latest.
-func (g GPU) isDroppedBy(driver version.Version) bool {
-	_, lastToolkit := g.SM.Toolkits()
-	return !lastToolkit.IsZero() && version.New(lastToolkit.Major()+1, 0).Less(nvidia.ToolkitOfDriver(driver))
 }

@@ -3,6 +3,7 @@ package project
 import (
 	"os"
 	"path/filepath"
+	"strings"
 
 	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/tomlsafe"
@@ -18,6 +19,7 @@ func HasDropped(path, env string) bool {
 	if err != nil {
 		return false
 	}
+	env, _, _ = strings.Cut(env, "+") // the store knows an environment's compiler as ENV+gcc
 	_, err = parsed.Env(env)
 	return err != nil
 }

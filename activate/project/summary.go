@@ -71,7 +71,7 @@ func headline(s lockfile.Stack, several bool) string {
 	if several || s.Env != manifest.DefaultEnv {
 		where = s.Env + " on " + where
 	}
-	if len(s.Components) == 0 && len(s.Frameworks) == 0 {
+	if len(s.Components) == 0 && len(s.Frameworks) == 0 && s.GCC == nil {
 		return "Locked nothing for " + where + ": no GPU framework or library is named. `gpuenv add` names one"
 	}
 	count := fmt.Sprintf("%d libraries", len(s.Components))
@@ -93,7 +93,7 @@ func stackChanges(old, now lockfile.Stack, packager string) []string {
 		return ""
 	}
 	frameworks := changes(old.Frameworks, now.Frameworks, func(f lockfile.Framework) string { return f.Name }, lockfile.Framework.String, remark)
-	return append(frameworks, componentChanges(old, now, packager)...)
+	return slices.Concat(frameworks, componentChanges(old, now, packager), perHostChanges(old, now))
 }
 
 func componentChanges(old, now lockfile.Stack, packager string) []string {

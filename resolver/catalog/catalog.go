@@ -31,6 +31,7 @@ func (b Build) IsPackage() bool { return b.Kind != "" && b.Kind != artifact.Kind
 type Catalog struct {
 	builds    map[string][]Build // by name, in the order of compareBuilds
 	manifests map[ManifestID]bool
+	compat    *Catalog
 }
 
 // Builds lists a component's builds, oldest first.

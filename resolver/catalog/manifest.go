@@ -111,6 +111,9 @@ func (c *Catalog) AddManifest(id ManifestID, data []byte) error {
 		// The manifests before CUDA 11.4.2 have another schema and no digests; they fall out here.
 		v, err := version.Parse(component.text("version"))
 		name := nvidia.Named(key).Name
+		if name == compatName && err == nil {
+			c.addCompat(id, v, component)
+		}
 		if _, skip := Skipped(name); skip || err != nil || !nvidia.IsName(name) {
 			continue
 		}

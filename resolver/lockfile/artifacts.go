@@ -82,5 +82,5 @@ func (w *writer) packages(all []artifact.Artifact) {
 
 // Downloads lists all that some machine may have to download for the stack.
 func (s *Stack) Downloads() []Component {
-	return slices.DeleteFunc(slices.Clone(s.Components), func(c Component) bool { return !c.IsDownloadable() })
+	return slices.DeleteFunc(slices.Concat(s.Components, s.PerHost()), func(c Component) bool { return !c.IsDownloadable() })
 }

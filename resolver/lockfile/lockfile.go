@@ -44,6 +44,10 @@ type Stack struct {
 	Frameworks []Framework
 	Components []Component
 	Warnings   []string
+
+	// These depend on the host, and are nil where the stack has none.
+	GCC    *GCC
+	Compat *Compat
 }
 
 // Framework is a build of a Python package that the stack serves.

@@ -38,6 +38,8 @@ type storedStack struct {
 	Warnings   []string
 	Framework  []storedFramework
 	Component  []storedComponent
+	GCC        *storedGCC
+	Compat     *storedCompat
 }
 
 type storedFramework struct {
@@ -167,7 +169,11 @@ func (stored storedStack) check() (Stack, error) {
 		}
 		s.Components = append(s.Components, component)
 	}
-	return s, nil
+	if s.GCC, err = stored.GCC.check(); err != nil {
+		return s, err
+	}
+	s.Compat, err = stored.Compat.check()
+	return s, err
 }
 
 // publicDemands takes out the query that release 0.1.0 wrote into the demand for an [[archive]]:

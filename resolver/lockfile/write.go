@@ -19,7 +19,7 @@ const formatVersion = 2
 func (l *Lock) Encode() []byte {
 	var w writer
 	w.WriteString("# Written by `gpuenv lock`. Commit this file; do not edit it.\n")
-	if slices.ContainsFunc(l.Stacks, Stack.needsFormat2) {
+	if slices.ContainsFunc(l.Stacks, Stack.needsFormat2) || slices.ContainsFunc(l.Stacks, Stack.dependsOnPerHost) {
 		w.number("version", 2)
 	} else {
 		w.number("version", 1)
@@ -50,6 +50,8 @@ func (w *writer) stack(s Stack) {
 	for _, c := range s.Components {
 		w.component(c)
 	}
+	w.gcc(s.GCC)
+	w.compat(s.Compat)
 }
 
 func (w *writer) framework(f Framework) {

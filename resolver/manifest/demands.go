@@ -17,6 +17,9 @@ import (
 // Toolkit is the name in [libraries] that stands for the CUDA toolkit's release.
 const Toolkit = "cuda"
 
+// GCC is the name in [libraries] that forces a host compiler.
+const GCC = "gcc"
+
 // libraryName gives the short name for any spelling of a library, and whether gpuenv knows it.
 func libraryName(key string) (string, bool) {
 	switch c, known := nvidia.Lookup(key); {
@@ -24,6 +27,8 @@ func libraryName(key string) (string, bool) {
 		return c.Name, true
 	case slices.Contains([]string{Toolkit, "cuda-toolkit", "cudatoolkit"}, pypi.Normalize(key)):
 		return Toolkit, true
+	case slices.Contains([]string{GCC, "g++", "gxx"}, pypi.Normalize(key)):
+		return GCC, true
 	}
 	return nvidia.Named(key).Name, false
 }
@@ -79,9 +84,14 @@ func (r *reader) libraries(inherited []Library, table *node) []Library {
 		}
 		r.claim(lines, name, n)
 		all = slices.DeleteFunc(all, func(old Library) bool { return old.Name == name })
-		if !isFalse(n) {
-			all = append(all, r.library(name, n))
+		if isFalse(n) {
+			continue
 		}
+		library := r.library(name, n)
+		if name == GCC && (len(library.Ranges) > 1 || library.Static || library.CUDA != 0) {
+			r.fail(n, `write it as gcc = "13"`, "gcc takes one version, and nothing else")
+		}
+		all = append(all, library)
 	}
 	slices.SortFunc(all, func(a, b Library) int { return strings.Compare(a.Name, b.Name) })
 	return all

@@ -84,6 +84,8 @@ type Target struct {
 	Driver    version.Version
 	DriverAt  problem.Position
 	GPUs      []GPU
+	Compat    bool // the lock may bring a forward-compatibility driver
+	CompatAt  problem.Position
 }
 
 // GPU is an entry of [target] gpus.

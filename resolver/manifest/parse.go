@@ -131,13 +131,15 @@ func keepsWheels(text string) (bool, error) {
 }
 
 func (r *reader) target(target Target, table *node) Target {
-	for _, n := range r.entries(table, "platforms", "driver", "gpus") {
+	for _, n := range r.entries(table, "platforms", "driver", "gpus", "compat") {
 		switch n.key {
 		case "platforms":
 			target.Platforms = r.platforms(n)
 		case "driver":
 			target.Driver, _ = parsed(r, n, parseDriver, `write the oldest driver that nvidia-smi shows, as in driver = "535"`)
 			target.DriverAt = n.position()
+		case "compat":
+			target.Compat, target.CompatAt = r.flag(n), n.position()
 		case "gpus":
 			target.GPUs = nil
 			for _, item := range items(n) {

@@ -1,4 +1,5 @@
-// Package gcc finds the host compiler that nvcc would take, and holds it against nvcc's limit. It runs no program.
+// Package gcc finds the host compiler that nvcc would take, and holds it against nvcc's limit,
+// and lays out the locked one for hosts whose own will not do. It runs no program.
 package gcc
 
 import (
@@ -9,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"gpuenv/activate/host"
+	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/internal/recorder"
 	"gpuenv/resolver/version"
 )
@@ -29,11 +32,13 @@ func Limit(header []byte) int {
 // Host is the compiler that nvcc would take. It is zero where there is nothing to check.
 type Host struct {
 	Program string
-	Major   int  // 0 for Clang, which has its own limits, and where nothing tells
-	Limit   int  // the newest major that nvcc accepts
-	Named   bool // the user chose it through a variable
+	Major   int             // 0 for Clang, which has its own limits, and where nothing tells
+	Limit   int             // the newest major that nvcc accepts
+	Named   bool            // the user chose it through a variable
+	Absent  bool            // PATH lacks gcc or g++. nvcc compiles with the one and links with the other
+	Glibc   version.Version // of the headers that it includes; zero if it has a sysroot of its own, or nothing tells
 
-	// What PATH has that fits, or "". They are looked for only if the compiler is too new.
+	// What PATH has that fits, or "". They are looked for only if the compiler is absent or too new.
 	Older    string // the newest g++-N or gcc-N
 	OlderCXX string // the newest g++-N, which is sure to compile C++
 }
@@ -41,29 +46,52 @@ type Host struct {
 // IsTooNew reports whether nvcc would refuse the compiler.
 func (h Host) IsTooNew() bool { return h.Major > h.Limit }
 
-// Find describes the host compiler of an nvcc with that limit. One that -ccbin names is the user's own affair.
-func Find(r *recorder.Recorder, limit int) Host {
-	if limit == 0 || strings.Contains(r.Getenv("NVCC_PREPEND_FLAGS"), "-ccbin") {
+// Find describes the host compiler of an nvcc with that limit, given the folders of PATH.
+// One that nvcc's own flags name or allow is the user's affair.
+func Find(r *recorder.Recorder, path []string, limit int) Host {
+	flags := r.Getenv("NVCC_PREPEND_FLAGS") + " " + r.Getenv("NVCC_APPEND_FLAGS")
+	if limit == 0 || regexp.MustCompile(`-ccbin|-compiler-bindir|-allow-unsupported-compiler`).MatchString(flags) {
 		return Host{}
 	}
 	named := cmp.Or(r.Getenv("NVCC_CCBIN"), r.Getenv("CUDAHOSTCXX"))
-	h := Host{Program: lookPath(r, cmp.Or(named, "gcc")), Limit: limit, Named: named != ""}
-	if h.Major = major(r, h.Program); h.IsTooNew() {
-		cxx, cxxMajor := newestUpTo(r, "g++-", limit)
+	h := Host{Program: lookPath(r, path, cmp.Or(named, "gcc")), Limit: limit, Named: named != ""}
+	h.Absent = !h.Named && (h.Program == "" || lookPath(r, path, "g++") == "")
+	h.Glibc = glibcOf(r, h.Program)
+	if h.Major = major(r, h.Program); h.IsTooNew() || h.Absent {
+		cxx, cxxMajor := newestUpTo(r, path, "g++-", limit)
 		h.Older, h.OlderCXX = cxx, cxx
-		if cc, ccMajor := newestUpTo(r, "gcc-", limit); ccMajor > cxxMajor {
+		if cc, ccMajor := newestUpTo(r, path, "gcc-", limit); ccMajor > cxxMajor {
 			h.Older = cc
 		}
 	}
 	return h
 }
 
+// glibcOf reads the version of the system's headers, unless the compiler brings its own, as those of conda and Nix do.
+func glibcOf(r *recorder.Recorder, program string) version.Version {
+	if real, err := r.EvalSymlinks(program); program != "" && err == nil {
+		prefix := filepath.Dir(filepath.Dir(real))
+		hasSysroot := func(target string) bool {
+			return strings.Contains(target, "-conda") && r.Exists(filepath.Join(prefix, target, "sysroot"))
+		}
+		if strings.HasPrefix(real, "/nix/store/") || slices.ContainsFunc(paths.NamesIn(prefix), hasSysroot) {
+			return version.Version{}
+		}
+	}
+	header, _ := r.ReadFile(host.Path("/usr/include/features.h"), 64<<10)
+	match := regexp.MustCompile(`#\s*define\s+__GLIBC_MINOR__\s+(\d+)`).FindStringSubmatch(header)
+	if match == nil {
+		return version.Version{}
+	}
+	return version.Leading("2." + match[1])
+}
+
 // lookPath returns "" if there is no such compiler. It passes over ccache and its like, which hand on to the next on PATH.
-func lookPath(r *recorder.Recorder, name string) string {
+func lookPath(r *recorder.Recorder, dirs []string, name string) string {
 	if filepath.IsAbs(name) && !isLauncher(r, name) {
 		return name
 	}
-	for _, dir := range r.SearchPath("PATH") {
+	for _, dir := range dirs {
 		if path := filepath.Join(dir, filepath.Base(name)); r.IsProgram(path) && !isLauncher(r, path) {
 			return path
 		}
@@ -77,8 +105,8 @@ func isLauncher(r *recorder.Recorder, program string) bool {
 }
 
 // newestUpTo finds the program on PATH whose name is the prefix and the highest number within the limit.
-func newestUpTo(r *recorder.Recorder, prefix string, limit int) (program string, newest int) {
-	for _, dir := range r.SearchPath("PATH") {
+func newestUpTo(r *recorder.Recorder, dirs []string, prefix string, limit int) (program string, newest int) {
+	for _, dir := range dirs {
 		for _, name := range r.NamesIn(dir) {
 			suffix, ok := strings.CutPrefix(name, prefix)
 			if !ok {

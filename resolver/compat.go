@@ -1,0 +1,138 @@
+package resolver
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/perhost"
+	"gpuenv/resolver/problem"
+	"gpuenv/resolver/version"
+)
+
+// solveWithCompat solves as if the target had a forward-compatibility driver. Where the result runs on
+// the target's own driver after all, it solves for that one, which also decides the minor release.
+func (s *solver) solveWithCompat() (lockfile.Stack, error) {
+	if stack, ok := s.lifted(); ok {
+		return stack, nil
+	}
+	stack, err := s.solve()
+	failure, isConflict := errors.AsType[*problem.Error](err)
+	if !isConflict || s.Env.Target.Driver.IsZero() {
+		return stack, err
+	}
+	drivers, obstacle := s.compatDrivers()
+	anyDriver := s.Request
+	anyDriver.Env.Target.Driver = version.Version{}
+	switch {
+	case s.isSolvable(anyDriver) && len(drivers) > 0:
+		failure.Detail("%s", s.compatLine(fmt.Sprintf("the compatibility driver that suits the target, %v, runs only CUDA %d", drivers[0].Version, drivers[0].CUDA.Major())))
+	case s.isSolvable(anyDriver):
+		failure.Detail("%s", s.compatLine(obstacle))
+	case len(drivers) > 0: // the driver is not the cause, so it must not be blamed
+		return s.over(drivers[0]).solve()
+	}
+	return stack, err
+}
+
+func (s *solver) compatLine(obstacle string) line {
+	return line{s.Env.Target.CompatAt, "allows a compatibility driver, but " + obstacle}
+}
+
+// over is the solver for a target that has that driver. Without a driver in [target], any is allowed already.
+func (s *solver) over(driver lockfile.Compat) *solver {
+	r := s.Request
+	if !r.Env.Target.Driver.IsZero() {
+		r.Env.Target.Driver = driver.Version
+	}
+	return newSolver(r, s.shelf)
+}
+
+// lifted finds a stack that the target's oldest driver runs only through a compatibility driver.
+func (s *solver) lifted() (lockfile.Stack, bool) {
+	drivers, _ := s.compatDrivers()
+	for _, driver := range drivers {
+		lifted := s.over(driver)
+		found := lifted.search()
+		if found == nil {
+			continue
+		}
+		stack := lifted.finish(found)
+		oldest := s.Env.Target.Driver.Major()
+		if oldest == 0 {
+			oldest = slices.Min(driver.Branches)
+		}
+		if oldest < stack.MinDriver.Major() && !driver.Version.Less(stack.MinDriver) {
+			stack.Demands, stack.Compat = s.demands(), &driver
+			return stack, true
+		}
+	}
+	return lockfile.Stack{}, false
+}
+
+// compatDrivers lists those that suit the target, the best first, or says why there is none.
+// The one that is locked stays. NVIDIA's archives come before conda-forge's packages, which lack some parts.
+func (s *solver) compatDrivers() (drivers []lockfile.Compat, obstacle string) {
+	if s.Previous != nil && s.Previous.Compat != nil && !s.Upgrade.covers(lockfile.CompatName) {
+		drivers = append(drivers, *s.Previous.Compat)
+	}
+	for _, b := range slices.Backward(s.shelf.catalog.CompatDrivers()) {
+		if driver, ok := perhost.Matrix(b.Version); ok && b.Platform == s.Platform && b.Unusable == "" {
+			driver.Artifact = artifact.Artifact{Kind: artifact.KindArchive, Archive: b.Archive}
+			drivers = append(drivers, driver)
+		}
+	}
+	if drivers = append(drivers, perhost.Drivers(s.Platform)...); len(drivers) == 0 {
+		return nil, "none is known for " + string(s.Platform)
+	}
+	target := s.Env.Target
+	if branch := target.Driver.Major(); branch != 0 {
+		drivers = filter(drivers, func(d lockfile.Compat) bool { return slices.Contains(d.Branches, branch) && branch < d.Version.Major() })
+		if len(drivers) == 0 {
+			return nil, fmt.Sprintf("none is known that runs over driver %d", branch)
+		}
+	}
+	for _, gpu := range target.GPUs {
+		if perhost.IsConsumerGPU(gpu.Name) {
+			return nil, "none works on a consumer GPU such as the " + gpu.Name
+		}
+		if drivers = filter(drivers, func(d lockfile.Compat) bool { return !perhost.HasDropped(d.Version, gpu.SM) }); len(drivers) == 0 {
+			return nil, "none supports the " + gpu.Name
+		}
+	}
+	return drivers, ""
+}
+
+// compatFix offers compat = true where that ends a conflict.
+func (s *solver) compatFix() []string {
+	if s.Env.Target.Compat {
+		return nil
+	}
+	stack, ok := s.lifted()
+	if !ok || s.lockGCC(&stack) != nil {
+		return nil
+	}
+	const format = "on data-centre GPUs, NVIDIA's compatibility driver %v runs it all over driver %v: write compat = true below %s"
+	return []string{fmt.Sprintf(format, stack.Compat.Version, s.Env.Target.Driver, s.Env.Target.DriverAt)}
+}
+
+// unaskedCompat finds a driver that only the lock names.
+func unaskedCompat(r Request, stack *lockfile.Stack) []string {
+	if stack.Compat == nil || r.Env.Target.Compat {
+		return nil
+	}
+	return []string{fmt.Sprintf("the lock has %v, and [target] has no compat = true", stack.Compat)}
+}
+
+// CompatBounds is Bounds for the stack's forward-compatibility driver.
+func CompatBounds(r Request, stack *lockfile.Stack) []string {
+	target := r.Env.Target
+	bounds := []string{line{target.CompatAt, "allows a compatibility driver"}.String(), "the stack needs driver " + stack.MinDriver.String() + " or newer"}
+	if !target.Driver.IsZero() {
+		bounds = append(bounds, line{target.DriverAt, "targets driver " + target.Driver.String()}.String())
+	}
+	return append(bounds, "it runs over the branches "+strings.ReplaceAll(strings.Trim(fmt.Sprint(stack.Compat.Branches), "[]"), " ", ", "))
+}

@@ -1,0 +1,58 @@
+package perhost
+
+import (
+	_ "embed"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/version"
+)
+
+//go:embed data/compat.tsv
+var compatTable string
+
+// Drivers lists conda-forge's forward-compatibility drivers for a platform, newest first.
+func Drivers(platform artifact.Platform) []lockfile.Compat {
+	var all []lockfile.Compat
+	for _, row := range slices.Backward(rowsOf(compatTable)) {
+		if platform != artifact.Jetson && serves(row, platform) {
+			driver, _ := Matrix(version.MustParse(row.Text("version")))
+			driver.Artifact = packageOf(row)
+			all = append(all, driver)
+		}
+	}
+	return all
+}
+
+// Matrix describes a release, less its artifact, by the note of the table's nearest release of that branch.
+func Matrix(release version.Version) (driver lockfile.Compat, ok bool) {
+	for _, row := range rowsOf(compatTable) {
+		known := version.MustParse(row.Text("version"))
+		if known.Major() != release.Major() || ok && release.Less(known) {
+			continue
+		}
+		driver, ok = lockfile.Compat{Version: release, CUDA: version.MustParse(row.Text("cuda"))}, true
+		for _, text := range row.Words("branches") {
+			branch, _ := strconv.Atoi(text)
+			driver.Branches = append(driver.Branches, branch)
+		}
+	}
+	return driver, ok
+}
+
+// IsConsumerGPU reports whether a product name is a GeForce's or a Titan's, on which no compatibility driver works.
+// People leave out "GeForce". Its RTX numbers end in 50 to 90, and those of workstation cards in 00.
+func IsConsumerGPU(name string) bool {
+	return regexp.MustCompile(`(?i)geforce|titan|gtx|rtx[ _-]*\d0[5-9]0`).MatchString(name)
+}
+
+// HasDropped reports whether a driver is too new for a GPU. A GPU that a CUDA major drops
+// is still run by the driver of that major's first release, at the latest.
+func HasDropped(driver version.Version, gpu nvidia.SM) bool {
+	_, lastToolkit := gpu.Toolkits()
+	return !lastToolkit.IsZero() && version.New(lastToolkit.Major()+1, 0).Less(nvidia.ToolkitOfDriver(driver))
+}
