@@ -96,6 +96,7 @@ func runList(c *call) error {
 		download, users := describeDownload(component), report.Line(strings.Join(component.NeededBy, ", "))
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", component.Name, component.Version, majorText(component.CUDA), download, users)
 	}
+	printSupplements(table, stack)
 	err = table.Flush()
 	for _, warning := range stack.Warnings {
 		c.settings.Report.Warn("%s", report.Line(warning))
@@ -130,6 +131,7 @@ type listing struct {
 	Platform   artifact.Platform `json:"platform"`
 	Frameworks []listedFramework `json:"frameworks"`
 	Components []listedComponent `json:"components"`
+	PerHost    []listedComponent `json:"per_host"`
 	MinDriver  version.Version   `json:"min_driver"`
 	FullDriver version.Version   `json:"full_driver"`
 	MinSM      nvidia.SM         `json:"min_sm,omitempty"`
@@ -156,6 +158,7 @@ type listedComponent struct {
 	Overrides []string          `json:"overrides,omitempty"`
 	Left      []version.Version `json:"left,omitempty"`
 	Artifacts []listedArtifact  `json:"artifacts"`
+	Hosts     string            `json:"hosts,omitempty"`
 }
 
 type listedArtifact struct {
@@ -170,6 +173,7 @@ func listingOf(lock *lockfile.Lock, stack *lockfile.Stack) listing {
 		Env: stack.Env, Platform: stack.Platform, Frameworks: []listedFramework{}, Components: []listedComponent{},
 		MinDriver: stack.MinDriver, FullDriver: stack.FullDriver, MinSM: stack.MinSM, MaxSM: stack.MaxSM, Warnings: append([]string{}, stack.Warnings...),
 	}
+	l.PerHost = listedSupplements(lock, stack)
 	for _, f := range stack.Frameworks {
 		l.Frameworks = append(l.Frameworks, listedFramework{f.Name, f.Version, f.Variant, f.Install})
 	}

@@ -63,8 +63,8 @@ func runSearch(c *call) error {
 	if name == manifest.Toolkit {
 		name = "cudart"
 	}
-	exact := len(known.Builds(name)) > 0
-	var releases []foundRelease
+	exact := len(known.Builds(name)) > 0 || name == manifest.GCC
+	releases := supplementReleases(name, platform)
 	for _, other := range known.Names() {
 		for _, b := range known.Builds(other) {
 			if b.Platform == platform && (other == name || !exact && strings.Contains(other, name)) {

@@ -55,6 +55,7 @@ func runWhy(c *call) error {
 			explanations = append(explanations, explanation{listed(lock, component), append([]string{}, resolver.Bounds(request, stack, component)...)})
 		}
 	}
+	explanations = append(explanations, explainSupplement(name, request, lock, stack)...)
 	if len(explanations) == 0 && framework < 0 {
 		return notLocked(name, stack)
 	}
@@ -79,6 +80,9 @@ func (e explanation) lines(stack *lockfile.Stack) []string {
 	}
 	if e.Provider == lockfile.FromWheel {
 		head += ", from its wheel, as no archive has this version"
+	}
+	if e.Hosts != "" {
+		head += ", for " + e.Hosts
 	}
 	lines := []string{head}
 	for _, user := range e.NeededBy {

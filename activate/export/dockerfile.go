@@ -45,6 +45,7 @@ WORKDIR /app
 # Install the project's Python packages into /app/.venv here. Wheels at the locked versions are then used in place.
 
 ARG GPUENV_INDEX
+ARG GPUENV_CONDA
 ARG GPUENV_MIRROR
 RUN %s
 # Copy the project's code here, but not its .gpuenv or .venv.

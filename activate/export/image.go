@@ -50,6 +50,9 @@ func writeImage(ctx context.Context, r request) error {
 		return err
 	}
 	image.Layers, image.Env = layersOf(layout), imageEnv(image.Env, stack, layout)
+	if err := r.addSupplements(ctx, files, lock, stack, image); err != nil {
+		return err
+	}
 	tag := cmp.Or(r.Tag, "latest")
 	digest, err := r.saveImage(ctx, image, tag)
 	if _, isExplained := errors.AsType[*problem.Error](err); isExplained {

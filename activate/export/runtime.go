@@ -19,10 +19,11 @@ const gkeDriverDir = "/usr/local/nvidia/lib64"
 type runtimeNeeds struct {
 	capabilities []string
 	cuda         version.Version // the CUDA level of the oldest driver that runs the stack; zero if any does
+	lifted       string          // the alternatives for the drivers that the lock's compatibility driver lifts to it
 }
 
 func runtimeNeedsOf(stack *lockfile.Stack) runtimeNeeds {
-	needs := runtimeNeeds{[]string{"compute", "utility"}, nvidia.ToolkitOfDriver(stack.MinDriver)}
+	needs := runtimeNeeds{[]string{"compute", "utility"}, nvidia.ToolkitOfDriver(stack.MinDriver), liftedRequirement(stack)}
 	decodes := slices.ContainsFunc(stack.Components, func(c lockfile.Component) bool { return c.Name == "nvjpeg" }) ||
 		slices.ContainsFunc(stack.Frameworks, func(f lockfile.Framework) bool { return strings.HasPrefix(f.Name, "nvidia-dali") })
 	if decodes { // both open the driver's libnvcuvid
@@ -59,7 +60,7 @@ func splitList(list string, separator rune) []string {
 // "cuda>=13.0 brand=tesla,driver>=535,driver<536 ...": their own level, then the older drivers that their
 // forward-compatibility driver lifts to it. Those stay, unless that level is too low for the stack.
 func (n runtimeNeeds) requirement(base string) string {
-	alternatives := []string{"cuda>=" + n.cuda.String()}
+	alternatives := []string{"cuda>=" + n.cuda.String() + n.lifted}
 	for _, alternative := range strings.Fields(base) {
 		text, isLevel := strings.CutPrefix(alternative, "cuda>=")
 		level, err := version.Parse(text)
@@ -82,5 +83,5 @@ func (n runtimeNeeds) dockerfileValues() []string {
 	if n.cuda.IsZero() {
 		return values
 	}
-	return append(values, fmt.Sprintf(`NVIDIA_REQUIRE_CUDA="cuda>=%s${NVIDIA_REQUIRE_CUDA:+ $NVIDIA_REQUIRE_CUDA}"`, n.cuda))
+	return append(values, fmt.Sprintf(`NVIDIA_REQUIRE_CUDA="cuda>=%s%s${NVIDIA_REQUIRE_CUDA:+ $NVIDIA_REQUIRE_CUDA}"`, n.cuda, n.lifted))
 }

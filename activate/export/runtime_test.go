@@ -24,7 +24,7 @@ func TestABaseImageKeepsWhatLetsItRun(t *testing.T) {
 		{"GKE's folder already", "12.0", "LD_LIBRARY_PATH", compat + ":" + gkeDriverDir + ":/lib", compat + ":" + gkeDriverDir + ":/lib"},
 	} {
 		env := environ.Env{test.variable: test.base}
-		runtimeNeeds{[]string{"compute"}, version.MustParse(test.stack)}.addTo(env)
+		runtimeNeeds{capabilities: []string{"compute"}, cuda: version.MustParse(test.stack)}.addTo(env)
 		if got := env[test.variable]; got != test.want {
 			t.Errorf("%s: %s is %q, want %q", test.name, test.variable, got, test.want)
 		}

@@ -65,7 +65,7 @@ func openIndex(ctx context.Context, settings project.Settings, lock *lockfile.Lo
 	}
 	x := &index{folder: options.Folder, manifests: map[catalog.ManifestID]object{}}
 	for _, stack := range lock.Stacks {
-		for _, c := range stack.Components {
+		for _, c := range stack.Downloads() {
 			if c.Provider == lockfile.FromArchive && !c.IsCustom() {
 				x.places = append(x.places, placesOf(c, stack.Platform, known)...)
 			}

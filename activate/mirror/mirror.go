@@ -60,13 +60,18 @@ func write(ctx context.Context, p *project.Project, lock *lockfile.Lock, options
 	if w.index, err = openIndex(ctx, p.Settings, lock, options); err != nil {
 		return Result{}, err
 	}
-	missing := slices.DeleteFunc(archivesOf(lock), w.findCopy)
+	required, spare := withoutSpareCompilers(lock)
+	missing := slices.DeleteFunc(archivesOf(required), w.findCopy)
 	if len(missing) > 0 {
 		err = w.fetch(ctx, p.Settings, p.Addresses(lock), missing)
 	}
+	added := len(missing)
+	if err == nil {
+		added, err = added+w.addSpare(ctx, p, lock, spare), ctx.Err()
+	}
 	// What did arrive is listed even after a failure, so that the next run keeps it.
 	err = cmp.Or(err, w.index.save(w.copies))
-	result := Result{Archives: len(w.copies), Added: len(missing)}
+	result := Result{Archives: len(w.copies), Added: added}
 	for _, copied := range w.copies {
 		result.Size += copied.Size
 	}

@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"fmt"
 	"maps"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -74,6 +75,9 @@ func Lay(locked *lockfile.GCC, listings []*store.Listing) (View, error) {
 			}
 		}
 	}
+	if err := t.copyLinkerScripts(); err != nil {
+		return View{}, err
+	}
 	arch := t.architecture()
 	if arch == "" {
 		return View{}, problem.BadInput("the packages that %s lists for %v hold no g++", lockfile.Name, locked).Hint("run `gpuenv lock --upgrade gcc`")
@@ -102,6 +106,26 @@ func placeOf(c lockfile.Component, file store.File) string {
 		return ""
 	}
 	return file.Path
+}
+
+// copyLinkerScripts makes real files of those such as libc.so. ld reads their paths as below the sysroot
+// only if the script itself is there, which in a view of symlinks it would not be.
+func (t tree) copyLinkerScripts() error {
+	const largestScript = 1024
+	for name, entry := range t {
+		isLibrary := strings.Contains(name, "/sysroot/") && slices.Contains([]string{".so", ".a"}, path.Ext(name))
+		if !isLibrary || entry.File.Link != "" || entry.File.Size > largestScript {
+			continue
+		}
+		text, err := os.ReadFile(entry.File.Object)
+		if err != nil {
+			return problem.Failed("the store has lost the file for %s: %w", name, err).Hint("run `gpuenv store verify --repair`, then the command again")
+		}
+		if strings.HasPrefix(string(text), "/* GNU ld script") {
+			t.text(name, string(text))
+		}
+	}
+	return nil
 }
 
 func (t tree) architecture() string {
@@ -150,21 +174,21 @@ func (t tree) addRuntime() (sonames []string) {
 	return sonames
 }
 
-// linkAgainstOldest returns the version of the libstdc++ that programs are linked against. lib/ has conda-forge's
-// newest, whose symbols few hosts have, so it is hidden from the linker where the compiler has its own.
+// linkAgainstOldest returns the version of the libstdc++ that programs are linked against. lib/ has
+// conda-forge's newest, whose symbols few hosts have, so the linker is led to the compiler's own if it has one.
 func (t tree) linkAgainstOldest() (oldest version.Version) {
-	for name := range t {
+	var file string
+	for _, name := range slices.Sorted(maps.Keys(t)) {
 		release := nvidia.Soname(path.Base(name)).Version()
 		if !strings.HasPrefix(path.Base(name), Libstdcxx+".") || release.IsZero() || t[name].File.Link != "" {
 			continue
 		}
-		if path.Dir(name) != "lib" {
-			delete(t, "lib/libstdc++.so")
-			delete(t, "lib/libgcc_s.so")
+		if file == "" || release.Less(oldest) {
+			file, oldest = name, release
 		}
-		if oldest.IsZero() || release.Less(oldest) {
-			oldest = release
-		}
+	}
+	if file != "" {
+		t.link("lib/libstdc++.so", "../"+file)
 	}
 	return oldest
 }
