@@ -88,7 +88,7 @@ func (o observation) compatMessages() (m messages) {
 	}
 	m.notes = []string{fmt.Sprintf("Driver %v is too old for this stack, so programs load the locked %s", o.machine.Module, c.release)}
 	if lacks := c.contents.Lacks; len(lacks) > 0 {
-		const format = "%s lacks %s, which its libcuda may open; if compiling at run time fails, upgrade the driver, or lock NVIDIA's own archive with `gpuenv lock --upgrade cuda-compat`"
+		const format = "%s lacks %s, which its libcuda may open; if compiling at run time fails, upgrade the driver, or look for NVIDIA's whole archive with `gpuenv lock --upgrade cuda-compat`"
 		m.warnings = []string{fmt.Sprintf(format, o.stack.Compat.Artifact.File(), strings.Join(lacks, ", "))}
 	}
 	return m

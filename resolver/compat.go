@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/catalog"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/perhost"
 	"gpuenv/resolver/problem"
@@ -25,14 +26,12 @@ func (s *solver) solveWithCompat() (lockfile.Stack, error) {
 		return stack, err
 	}
 	drivers, obstacle := s.compatDrivers()
-	anyDriver := s.Request
-	anyDriver.Env.Target.Driver = version.Version{}
-	switch {
-	case s.isSolvable(anyDriver) && len(drivers) > 0:
+	switch isDriversFault := s.isSolvable(s.withDriver(version.Version{})); {
+	case isDriversFault && len(drivers) > 0:
 		failure.Detail("%s", s.compatLine(fmt.Sprintf("the compatibility driver that suits the target, %v, runs only CUDA %d", drivers[0].Version, drivers[0].CUDA.Major())))
-	case s.isSolvable(anyDriver):
+	case isDriversFault:
 		failure.Detail("%s", s.compatLine(obstacle))
-	case len(drivers) > 0: // the driver is not the cause, so it must not be blamed
+	case len(drivers) > 0:
 		return s.over(drivers[0]).solve()
 	}
 	return stack, err
@@ -42,13 +41,17 @@ func (s *solver) compatLine(obstacle string) line {
 	return line{s.Env.Target.CompatAt, "allows a compatibility driver, but " + obstacle}
 }
 
-// over is the solver for a target that has that driver. Without a driver in [target], any is allowed already.
+// over is the solver for a target that has that driver.
 func (s *solver) over(driver lockfile.Compat) *solver {
-	r := s.Request
+	return newSolver(s.withDriver(driver.Version), s.shelf)
+}
+
+// withDriver leaves a request that names no driver as it is, since that allows any.
+func (r Request) withDriver(driver version.Version) Request {
 	if !r.Env.Target.Driver.IsZero() {
-		r.Env.Target.Driver = driver.Version
+		r.Env.Target.Driver = driver
 	}
-	return newSolver(r, s.shelf)
+	return r
 }
 
 // lifted finds a stack that the target's oldest driver runs only through a compatibility driver.
@@ -76,7 +79,7 @@ func (s *solver) lifted() (lockfile.Stack, bool) {
 // compatDrivers lists those that suit the target, the best first, or says why there is none.
 // The one that is locked stays. NVIDIA's archives come before conda-forge's packages, which lack some parts.
 func (s *solver) compatDrivers() (drivers []lockfile.Compat, obstacle string) {
-	if s.Previous != nil && s.Previous.Compat != nil && !s.Upgrade.covers(lockfile.CompatName) {
+	if s.keepsCompat() {
 		drivers = append(drivers, *s.Previous.Compat)
 	}
 	for _, b := range slices.Backward(s.shelf.catalog.CompatDrivers()) {
@@ -104,6 +107,27 @@ func (s *solver) compatDrivers() (drivers []lockfile.Compat, obstacle string) {
 		}
 	}
 	return drivers, ""
+}
+
+// keepsCompat is false for a locked archive that the index does not have, as after a change of index.
+func (s *solver) keepsCompat() bool {
+	if s.Previous == nil || s.Previous.Compat == nil || s.Upgrade.covers(lockfile.CompatName) {
+		return false
+	}
+	locked := s.Previous.Compat.Artifact
+	return locked.Kind == artifact.KindConda || slices.ContainsFunc(s.shelf.catalog.CompatDrivers(), func(b catalog.Build) bool { return b.Archive == locked.Archive })
+}
+
+// overCompat is the request as the target's best compatibility driver sees it, if it may have one.
+func (r Request) overCompat() Request {
+	if !r.Env.Target.Compat {
+		return r
+	}
+	s := &solver{Request: r, shelf: &shelf{catalog: &catalog.Catalog{}}}
+	if drivers, _ := s.compatDrivers(); len(drivers) > 0 {
+		return r.withDriver(drivers[0].Version)
+	}
+	return r
 }
 
 // compatFix offers compat = true where that ends a conflict.

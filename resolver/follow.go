@@ -58,7 +58,7 @@ func hasCopyBeside(copies []Copy, c lockfile.Component) bool {
 
 // Misfit says why a build cannot be locked for the request's target, or "" if it can.
 func Misfit(r Request, b frameworks.Build) string {
-	for _, m := range (&solver{Request: r}).misfits(&option{build: &b, cuda: nvidia.Major(b.CUDA.Major())}) {
+	for _, m := range (&solver{Request: r.overCompat()}).misfits(&option{build: &b, cuda: nvidia.Major(b.CUDA.Major())}) {
 		if m.verified {
 			return m.verdict + ": " + m.reason
 		}

@@ -88,6 +88,7 @@ func (p *Project) solveAll(ctx context.Context, requests []resolver.Request, kno
 		}
 		if !known.isComplete() && change.before.Index == change.after.Index {
 			known.remember(change.before)
+			known.rememberCompat(change.before)
 		}
 		for _, request := range requests {
 			request.MayAskIndex = !known.wasAsked && !p.Settings.Offline

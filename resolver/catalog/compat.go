@@ -1,8 +1,10 @@
 package catalog
 
 import (
+	"cmp"
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/version"
+	"slices"
 )
 
 const compatName = "cuda-compat"
@@ -16,11 +18,17 @@ func (c *Catalog) CompatDrivers() []Build {
 	return c.compat.Builds(compatName)
 }
 
+// AddCompatDriver puts in a driver that a lock names, unless its path is known.
+func (c *Catalog) AddCompatDriver(release version.Version, platform artifact.Platform, archive artifact.Archive) {
+	if !slices.ContainsFunc(c.CompatDrivers(), func(b Build) bool { return b.Archive.Path == archive.Path }) {
+		c.compat = cmp.Or(c.compat, &Catalog{})
+		c.compat.Add(Build{Name: compatName, Version: release, Platform: platform, Archive: archive})
+	}
+}
+
 // addCompat passes over Jetson's, which are numbered like CUDA and have no matrix of kernel modules.
 func (c *Catalog) addCompat(id ManifestID, release version.Version, component object) {
-	if c.compat == nil {
-		c.compat = &Catalog{}
-	}
+	c.compat = cmp.Or(c.compat, &Catalog{})
 	for _, platform := range []artifact.Platform{artifact.X86_64, artifact.SBSA} {
 		c.compat.addEntries(id, Build{Name: compatName, Version: release, Platform: platform}, asObject(component[string(platform)]))
 	}

@@ -1,0 +1,22 @@
+package project
+
+import (
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/lockfile"
+)
+
+// perHostChanges lists how the host compiler and the compatibility driver differ.
+func perHostChanges(old, now lockfile.Stack) []string {
+	name := func(s lockfile.Supplement) string { return s.Name }
+	remark := func(s lockfile.Supplement) string { return ", for " + s.Hosts }
+	return changes(old.Supplements(), now.Supplements(), name, lockfile.Supplement.String, remark)
+}
+
+// rememberCompat is remember for the locked compatibility drivers that are NVIDIA's archives.
+func (r *releases) rememberCompat(lock *lockfile.Lock) {
+	for _, stack := range lock.Stacks {
+		if c := stack.Compat; c != nil && c.Artifact.Kind == artifact.KindArchive {
+			r.AddCompatDriver(c.Version, stack.Platform, c.Artifact.Archive)
+		}
+	}
+}
