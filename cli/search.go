@@ -111,8 +111,8 @@ func runSearch(c *call) error {
 	if name == manifest.Toolkit {
 		name = "cudart"
 	}
-	exact := len(known.Builds(name)) > 0
-	var releases []foundRelease
+	exact := len(known.Builds(name)) > 0 || name == manifest.GCC
+	releases := supplementReleases(name, platform)
 	for _, other := range known.Names() {
 		if other == name || !exact && strings.Contains(other, name) {
 			releases = append(releases, releasesOf(known.Builds(other), platform)...)

@@ -55,6 +55,7 @@ func runWhy(c *call) error {
 			explanations = append(explanations, explanation{listed(lock, component), append([]string{}, resolver.Bounds(request, stack, component)...)})
 		}
 	}
+	explanations = append(explanations, explainSupplement(name, request, lock, stack)...)
 	if len(explanations) == 0 && framework < 0 {
 		return notLocked(name, stack)
 	}
@@ -81,6 +82,9 @@ func (e explanation) lines(stack *lockfile.Stack) []string {
 		head += ", from its wheel, as no archive has this version"
 	} else if e.Provider == lockfile.FromConda {
 		head += ", from conda-forge's " + e.Artifacts[0].File + ", as NVIDIA has no archive of it"
+	}
+	if e.Hosts != "" {
+		head += ", for " + e.Hosts
 	}
 	lines := []string{head}
 	for _, user := range e.NeededBy {

@@ -126,6 +126,7 @@ func (p *Project) solveAsking(ctx context.Context, requests []resolver.Request, 
 		}
 		if !known.isComplete() && change.before.Index == change.after.Index {
 			known.remember(change.before)
+			known.rememberCompat(change.before)
 		}
 		known.wheels.remember(known.Catalog, change.before, upgrade)
 		for _, request := range requests {
@@ -221,7 +222,7 @@ func (p *Project) unanswered(conflict error, known *releases) error {
 }
 
 func checkUpgrade(upgrade resolver.Upgrade, requests []resolver.Request, components []string) error {
-	names := append(slices.Clone(components), manifest.Toolkit)
+	names := append(slices.Clone(components), manifest.Toolkit, manifest.GCC, lockfile.CompatName)
 	for _, r := range requests {
 		for _, use := range r.Found.Uses {
 			names = append(names, use.Package)
