@@ -55,7 +55,9 @@ func releasesOf(builds []catalog.Build, platform artifact.Platform) []foundRelea
 				continue
 			}
 			i := slices.IndexFunc(releases, func(r foundRelease) bool {
-				return r.Version.Twin(b.Version) && r.CUDA == majorText(b.CUDA) && b.IsPackage()
+				// conda-forge builds one release of cuDNN for each of several CUDA minors.
+				isOtherBuild := kind == artifact.KindConda && r.Kinds[0] == kind
+				return r.Version.Twin(b.Version) && r.CUDA == majorText(b.CUDA) && b.IsPackage() && !isOtherBuild
 			})
 			switch release := (foundRelease{b.Name, b.Version, majorText(b.CUDA), b.Toolkits, b.Archive.Size, b.Unusable, []artifact.Kind{kind}}); {
 			case i < 0:

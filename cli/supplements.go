@@ -42,7 +42,7 @@ func supplementReleases(name string, platform artifact.Platform) (releases []fou
 		return nil
 	}
 	for _, g := range perhost.Compilers(platform) {
-		releases = append(releases, foundRelease{Name: name, Version: g.Version, Size: sizeOf(g.Components())})
+		releases = append(releases, foundRelease{Name: name, Version: g.Version, Size: sizeOf(g.Components()), Kinds: []artifact.Kind{artifact.KindConda}})
 	}
 	return releases
 }

@@ -51,7 +51,6 @@ WORKDIR /app
 # Install the project's Python packages into /app/.venv here. Wheels at the locked versions are then used in place.
 
 ARG GPUENV_INDEX
-ARG GPUENV_CONDA
 ARG GPUENV_MIRROR
 ARG GPUENV_PYPI
 ARG GPUENV_CONDA

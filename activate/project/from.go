@@ -132,11 +132,13 @@ func (p *Project) binaryEntries(n binaryNeeds, comment string) []manifest.Entry 
 			add("cudnn", fromMinor(cv.CuDNN))
 		}
 	}
-	builtin := catalog.Builtin()
-	if !p.wheelIndexes(!p.namedSource().address.IsZero()).mayRead {
+	builtin, isReplaced := catalog.Builtin(), !p.namedSource().address.IsZero()
+	if !p.wheelIndexes(isReplaced).mayRead {
 		builtin = builtin.WithoutWheels()
 	}
-	builtin.AddConda()
+	if _, channel := p.packageSources(isReplaced); !channel.IsZero() {
+		builtin.AddConda()
+	}
 	slices.Sort(n.sonames)
 	for _, soname := range slices.Compact(n.sonames) {
 		switch c, _ := nvidia.OfLibrary(soname); {

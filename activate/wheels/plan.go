@@ -216,9 +216,12 @@ func (p *Plan) NeedsStore(locked lockfile.Component) bool {
 		return use.AndArchive
 	}
 	isMixed := slices.ContainsFunc(slices.Concat(p.Mixes, p.Redirected), func(m Mix) bool { return same(m.Locked, locked) })
-	_, compiles := p.request.Stack.Compiler()
-	isOnlyBundled := locked.Provider != lockfile.FromArchive && p.isBundled(locked) && !isMixed && !compiles
-	return locked.IsDownloadable() && !isOnlyBundled
+	if isOnlyBundled := locked.Provider != lockfile.FromArchive && p.isBundled(locked) && !isMixed; isOnlyBundled {
+		// The framework has its own copy, so only a build needs another.
+		_, compiles := p.request.Stack.Compiler()
+		return locked.IsDownloadable() && compiles
+	}
+	return locked.IsDownloadable()
 }
 
 // Use finds the copy that serves a component in place.

@@ -151,7 +151,9 @@ func fieldReports() []report {
 		log:  "ImportError: libcublas.so.9.0: cannot open shared object file: No such file or directory",
 		says: []string{`ipykernel install`},
 		setUp: func(c *clinic, broken bool) []string {
-			c.one("cuda/libcublas.so.9.0", standin.Object{}).Write(c.t, c.dir)
+			for _, name := range []string{"cublas.so.9.0", "cudart.so.9.0", "cufft.so.9.0", "cusolver.so.9.0", "cusparse.so.9.0", "cudnn.so.7"} {
+				c.one("cuda/lib"+name, standin.Object{}).Write(c.t, c.dir)
+			}
 			c.install("tensorflow-gpu", "1.12.0", c.one("tensorflow/libtensorflow_framework.so", standin.Object{Needs: []string{"libcublas.so.9.0"}}))
 			c.search(c.path("cuda"))
 			standin.Object{}.Write(c.t, c.path(".venv/bin/python"))

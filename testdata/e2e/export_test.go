@@ -144,10 +144,15 @@ func TestExportCycloneDXParses(t *testing.T) {
 	w.check(cdx.NewBOMDecoder(strings.NewReader(text), cdx.BOMFileFormatJSON).Decode(&bom))
 	var listed struct {
 		Components []struct{ Name, Version, URL, SHA256 string }
+		PerHost    []struct{ Artifacts []struct{ SHA256 string } } `json:"per_host"`
 	}
 	w.check(json.Unmarshal([]byte(w.run("gpuenv", "list", "--json")), &listed))
-	if bom.Metadata.Component.Name != filepath.Base(w.dir) || len(*bom.Components) != len(listed.Components) {
+	compiler := listed.PerHost[0].Artifacts
+	if bom.Metadata.Component.Name != filepath.Base(w.dir) || len(*bom.Components) != len(listed.Components)+len(compiler) {
 		t.Fatalf("the project or the count is wrong:\n%s", text)
+	}
+	for _, file := range compiler {
+		w.match(text, file.SHA256)
 	}
 	for i, want := range listed.Components {
 		c := (*bom.Components)[i]

@@ -43,9 +43,14 @@ func TestStoredLocksStillOpen(t *testing.T) {
 			w.t.Errorf("list --json has lost or changed a field:\n%v\nwas\n%v", now, then)
 		}
 		w.match(w.run("gpuenv", "list", "-e", "arm"), `^cudnn +8\.9\.7\.29 `, `^cudnn +9\.28\.1\.4 `)
-		// Locking again keeps every choice.
-		w.match(w.exits(0, "gpuenv", "lock").stderr, `!^ [-+~] `)
+		keepsEveryChoice(w)
 	})
+}
+
+// keepsEveryChoice locks again. A lock with nvcc may gain a host compiler, and nothing else may change.
+func keepsEveryChoice(w *world) {
+	w.t.Helper()
+	w.match(strings.ReplaceAll(w.exits(0, "gpuenv", "lock").stderr, " + gcc ", ""), `!^ [-+~] `)
 }
 
 // holdsAll reports whether a JSON value has all that an older one had. It may have more fields.

@@ -66,8 +66,8 @@ func (s listedStack) versions(component string) (all []string) {
 var projectOutcomes = []struct{ name, python, frameworks, cudnn string }{
 	{"concordia", "", "torch 2.11.0 cu130, vllm 0.26.0 cu130", "9.19.0.56"},
 	{"cosyvoice", "", "onnxruntime-gpu 1.18.0 cuda12, tensorrt-cu12 10.13.3.9 cu12, torch 2.3.1 cu121", "8.9.2.26"},
-	{"keras", "", "tensorflow 2.20.0 cu125", "9.28.1.4"},
-	{"keras", `from = ["requirements-jax-cuda.txt"]`, "jax 0.12.1 cuda13", "9.28.1.4"},
+	{"keras", "", "tensorflow 2.20.0 cu125", "9.29.0.40"},
+	{"keras", `from = ["requirements-jax-cuda.txt"]`, "jax 0.12.1 cuda13", "9.29.0.40"},
 	{"keras", `from = ["requirements-torch-cuda.txt"]`, "torch 2.14.1 cu130", "9.24.0.43"},
 	{"kohya-ss", "", "bitsandbytes 0.50.1, onnxruntime-gpu 1.19.2 cuda12, tensorflow 2.15.0.post1 cu122, torch 2.7.0 cu128", "8.9.7.29 9.7.1.26"},
 	{"nanochat", "", "torch 2.9.1 cu128", "9.10.2.21"},

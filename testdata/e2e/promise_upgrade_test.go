@@ -153,7 +153,7 @@ func TestPromiseManifestOpens(t *testing.T) {
 		w.run(release.binary, "add", "--static", "cublas")
 		w.run(release.binary, "add", "-e", "newer", "cudnn==9.20.0")
 		w.run("gpuenv", "lock", "--check")
-		w.match(w.exits(0, "gpuenv", "lock").stderr, `!^ [-+~] `)
+		keepsEveryChoice(w)
 		w.run("gpuenv", "add", "nvjpeg")
 		w.match(w.run("gpuenv", "run", "probe", "libcudnn.so"), ` 9\.10\.2\.21 `)
 		w.match(w.run("gpuenv", "run", "-e", "newer", "probe", "libcudnn.so"), ` 9\.20\.0\.48 `)
