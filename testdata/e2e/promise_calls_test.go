@@ -202,6 +202,11 @@ func (u scriptedUser) callOnBuiltinCatalog() {
 		u.json(0, "search", name)
 	}
 	u.call(3, "sync")
+
+	u.write("index/cuda/redist/redistrib_12.4.1.json",
+		`{"cuda_cudart": {"version": "12.4.127", "linux-x86_64": {"relative_path": "cuda_cudart.tar.xz", "sha256": "no digest", "size": "1"}}}`)
+	u.setenv("GPUENV_INDEX", filepath.Join(u.dir, "index"))
+	u.json(0, "search", "cudart")
 }
 
 func (u scriptedUser) callOnBrokenProjects() {

@@ -28,8 +28,7 @@ func init() {
 	})
 }
 
-// lockedCondaPackages lists each conda package of a lock's libraries once.
-func lockedCondaPackages(t standin.T, path string) []artifact.Artifact {
+func readLock(t standin.T, path string) *lockfile.Lock {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatalf("%v", err)
@@ -38,8 +37,13 @@ func lockedCondaPackages(t standin.T, path string) []artifact.Artifact {
 	if err != nil {
 		t.Fatalf("%v", err)
 	}
+	return lock
+}
+
+// lockedCondaPackages lists each conda package of a lock's libraries once.
+func lockedCondaPackages(t standin.T, path string) []artifact.Artifact {
 	var all []artifact.Artifact
-	for _, stack := range lock.Stacks {
+	for _, stack := range readLock(t, path).Stacks {
 		for _, c := range stack.Components {
 			if c.Provider == lockfile.FromConda && !slices.Contains(all, c.Packages[0]) {
 				all = append(all, c.Packages[0])

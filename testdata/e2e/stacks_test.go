@@ -27,8 +27,10 @@ type realStack struct {
 	early    bool   // its CUDA is older than NVIDIA's archives and than the A100, and is served from conda-forge's packages
 	fails    string // how the code fails without gpuenv; "" if the stack works by itself
 
-	further func(*trial)
+	further []func(*trial) // of a stack with no packages, these are the whole trial
 }
+
+func steps(all ...func(*trial)) []func(*trial) { return all }
 
 const (
 	cuda118 = "cublas@11.8.0 curand@11.8.0 cusolver@11.8.0 cusparse@11.8.0 nvjpeg@11.8.0 nvrtc@11.8.0 "
@@ -77,16 +79,16 @@ nvjitlink.complete(link)
 
 // TensorRT is missing, as PyPI has only stubs that download it from NVIDIA.
 var realStacks = []realStack{
-	{name: "torch", python: "3.12", packages: "torch numpy", code: useTorch, loads: "cudart cublas cudnn nccl", further: (*trial).nvshmemFindsItsPlugins},
+	{name: "torch", python: "3.12", packages: "torch numpy", code: useTorch, loads: "cudart cublas cudnn nccl", further: steps((*trial).nvshmemFindsItsPlugins, (*trial).getsItsOwnNVCC)},
 	{name: "torch-2.8.0", python: "3.12", packages: "torch==2.8.0 numpy", code: useTorch, loads: "cudart cublas cudnn nccl"},
-	{name: "torch-2.3.1", python: "3.11", packages: "torch==2.3.1 numpy<2", code: useTorch, loads: "cudart cublas cudnn nvjitlink", further: (*trial).newerCuDNNIsRedirected},
+	{name: "torch-2.3.1", python: "3.11", packages: "torch==2.3.1 numpy<2", code: useTorch, loads: "cudart cublas cudnn nvjitlink", further: steps((*trial).newerCuDNNIsRedirected)},
 	{name: "torch-1.13.1", python: "3.11", packages: "torch==1.13.1 numpy<2", code: useTorch, loads: "cublas cudnn"},
 	{name: "jax-cuda12", python: "3.12", packages: "jax[cuda12]", code: useJAX, loads: "cublas cudnn"},
 	{name: "jax-cuda13", python: "3.12", packages: "jax[cuda13]", code: useJAX, loads: "cublas cudnn"},
 	{name: "tensorflow", python: "3.12", packages: "tensorflow[and-cuda]", code: useTensorFlow, loads: "cudart"},
 	{name: "torch-tensorflow", python: "3.12", packages: "torch tensorflow[and-cuda]", code: useTorch + useTensorFlow, loads: "cudart cublas cudnn"},
 	{name: "vllm", python: "3.12", packages: "vllm", code: useTorch + "import vllm\n", loads: "cudart cublas cudnn"},
-	{name: "numba-cuda", python: "3.11", packages: "numba-cuda[cu12]", code: useNumba, loads: "nvjitlink", further: (*trial).compilersMoveTogether},
+	{name: "numba-cuda", python: "3.11", packages: "numba-cuda[cu12]", code: useNumba, loads: "nvjitlink", further: steps((*trial).compilersMoveTogether)},
 	{name: "dali", python: "3.11", packages: "nvidia-dali-cuda120", code: "import nvidia.dali.fn\n", archives: "cufft@12.4.1 nvjitlink@12.4.1 nvrtc@12.4.1 nvjpeg@12.4.1 npp=12.2.5.30@12.4.1"},
 	{name: "conda-jax", conda: "jax jaxlib=0.6.0=cuda*", code: useJAX, loads: "cublas cudnn"},
 	{name: "conda-torch", conda: "pytorch=2.10.0=cuda129*", code: useTorch, loads: "cudart cublas cudnn nccl"},
@@ -95,13 +97,15 @@ var realStacks = []realStack{
 		archives: cuda130 + "cudnn=9.20.0.48@13", fails: `libcublasLt.so.13: cannot open`},
 	{name: "cupy", python: "3.11", packages: "cupy-cuda12x", code: useCuPy, loads: "nvrtc cufft", archives: cuda124, fails: `libcufft.so`},
 	{name: "paddle", python: "3.11", packages: "paddlepaddle-gpu==2.6.2 setuptools", code: usePaddle, loads: "cudnn",
-		archives: cuda118 + "cudnn=8.6.0.163@11", fails: `no cuDNN 8.6`, further: (*trial).paddleIgnoresOtherLinks},
+		archives: cuda118 + "cudnn=8.6.0.163@11", fails: `no cuDNN 8.6`, further: steps((*trial).paddleIgnoresOtherLinks)},
 	{name: "ctranslate2", python: "3.11", packages: "torch==2.5.1 ctranslate2==4.4.0 setuptools<80", code: useCTranslate2, loads: "cudnn cublas",
 		archives: "cudnn=8.9.7.29@12 cublas@12.4.1 nvrtc@12.4.1", fails: `Could not load library libcudnn_ops_infer.so.8`},
 	{name: "tensorflow-1.15", python: "3.7", packages: "tensorflow-gpu==1.15.5 protobuf<3.21", code: useOldTensorFlow, loads: oldTensorFlowLoads,
 		early: true, fails: `libcublas.so.10.0: cannot open`},
 	{name: "tensorflow-2.3", python: "3.7", packages: "tensorflow==2.3.4 protobuf<3.21", code: useOldTensorFlow, loads: oldTensorFlowLoads,
 		early: true, fails: `libcudnn.so.7: cannot open`},
+
+	{name: "cuda-13", further: steps((*trial).buildsFromWheelsAlone)},
 }
 
 // TestRealStacks is `make test-real`. Its installers use the network, as they are set up; gpuenv does not.
@@ -122,10 +126,21 @@ func TestRealStacks(t *testing.T) {
 		installers := strings.Fields(os.Getenv("GPUENV_TEST_INSTALLERS"))
 		if stack.conda != "" {
 			installers = []string{"micromamba"}
+		} else if stack.packages == "" {
+			installers = []string{"pip"}
 		}
 		for _, installer := range installers {
-			t.Run(stack.name+"/"+installer, func(t *testing.T) { newTrial(t, stack, installer).bothWays() })
+			t.Run(stack.name+"/"+installer, func(t *testing.T) { newTrial(t, stack, installer).all() })
 		}
+	}
+}
+
+func (r *trial) all() {
+	if r.packages != "" || r.conda != "" {
+		r.bothWays()
+	}
+	for _, step := range r.further {
+		step(r)
 	}
 }
 
@@ -162,10 +177,6 @@ func (r *trial) bothWays() {
 	r.doctorFindsNoError()
 	r.t.Log(r.listedStack().frameworks())
 	r.isFreshElsewhere()
-
-	if r.further != nil {
-		r.further(r)
-	}
 }
 
 // control runs the code without gpuenv.
