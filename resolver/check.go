@@ -33,7 +33,7 @@ func Stale(r Request, stack *lockfile.Stack) []string {
 	}
 	// The demands are the same, so what follows finds only a lock that was edited or badly merged.
 	return slices.Concat(unmetLibraries(r, stack), unmetPins(r, stack), unmetFrameworks(r, stack), unmetDependencies(stack),
-		unasked(r, stack), contradictions(stack), unmetGCC(r, stack), unaskedCompat(r, stack))
+		unasked(r, stack), contradictions(stack), foreignPackages(stack), unmetGCC(r, stack), unaskedCompat(r, stack))
 }
 
 // ListsNoNeeds reports whether a stack has frameworks and says nothing of what they need, as those of release 0.1.0 do.

@@ -115,7 +115,10 @@ func (s *solver) keepsCompat() bool {
 		return false
 	}
 	locked := s.Previous.Compat.Artifact
-	return locked.Kind == artifact.KindConda || slices.ContainsFunc(s.shelf.catalog.CompatDrivers(), func(b catalog.Build) bool { return b.Archive == locked.Archive })
+	if locked.Kind == artifact.KindConda {
+		return hasOwnFile(s.Previous.Compat)
+	}
+	return slices.ContainsFunc(s.shelf.catalog.CompatDrivers(), func(b catalog.Build) bool { return b.Archive == locked.Archive })
 }
 
 // overCompat is the request as the target's best compatibility driver sees it, if it may have one.

@@ -10,6 +10,7 @@ import (
 	"gpuenv/activate/internal/index"
 	"gpuenv/activate/internal/paths"
 	"gpuenv/fetch"
+	"gpuenv/resolver"
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/catalog"
 	"gpuenv/resolver/lockfile"
@@ -161,7 +162,8 @@ func rememberIn(known *catalog.Catalog, lock *lockfile.Lock, isWanted func(lockf
 					isSameRelease := other.Kind == b.Kind && other.Version.Twin(b.Version) && other.CUDA == b.CUDA
 					return other.Platform == b.Platform && (other.Archive.Path == a.Path || isSameRelease)
 				}
-				if !c.IsCustom() && isWanted(c, a) && !slices.ContainsFunc(known.Builds(c.Name), isKnown) {
+				isGenuine := !c.IsCustom() && resolver.CanSupply(a, c, stack.Platform)
+				if isGenuine && isWanted(c, a) && !slices.ContainsFunc(known.Builds(c.Name), isKnown) {
 					known.Add(b)
 				}
 			}
