@@ -152,7 +152,7 @@ func (c *conflict) mayBeInIndex() bool {
 	const late = 9999
 	guesses := []version.Version{floor, version.New(floor.Major(), floor.Minor(), late), version.New(floor.Major(), floor.Minor()+1), version.New(floor.Major() + 1)}
 	return slices.ContainsFunc(guesses, func(v version.Version) bool {
-		guess := candidate{version: v, cuda: s.cuda}
+		guess := candidate{version: v, cuda: s.cuda, archive: artifact.Archive{Path: "any"}}
 		if s.component.ToolkitVersion {
 			guess.toolkits = []version.Version{v}
 		} else if next := slices.IndexFunc(known, func(c candidate) bool { return !c.version.Less(v) }); next >= 0 {
