@@ -2,6 +2,7 @@ package resolver
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
 	"gpuenv/resolver/artifact"
@@ -71,24 +72,34 @@ func (p *plan) describeShelf(s *slot) []line {
 	var lines []line
 	add := func(format string, args ...any) { lines = append(lines, line{text: fmt.Sprintf(format, args...)}) }
 	all := p.shelf.releases(s.component, s.cuda)
-	archives, packages := filter(all, isNVIDIAs), filter(all, candidate.isConda)
-	switch {
-	case len(all) == 0:
-		add("there is no archive of %s for CUDA %s on %s", s.component.Title, s.cuda, p.Platform)
-	case len(archives) == 0:
-	case s.component.Name == "cudart":
-		add("the archives for %s are of CUDA %s", p.Platform, between(archives[0].toolkits[0], slices.MaxFunc(archives[len(archives)-1].toolkits, version.Version.Compare)))
-	default:
-		add("the archives for CUDA %s on %s are of %s %s", s.cuda, p.Platform, s.component.Title, between(archives[0].version, archives[len(archives)-1].version))
+	own, packages, noun := filter(all, isNVIDIAs), filter(all, candidate.isConda), "archives"
+	hasWheels := slices.ContainsFunc(own, func(c candidate) bool { return !c.hasArchive() })
+	if p.needsArchive(s) {
+		own = filter(own, candidate.hasArchive)
+	} else if hasWheels {
+		noun = "releases"
 	}
-	if len(packages) > 0 && (p.predatesArchives(s) || len(archives) == 0 || s.wantsOlderThan(archives[0].version)) {
+	switch last := len(own) - 1; {
+	case len(own) == 0 && len(packages) == 0:
+		add("there is no archive of %s for CUDA %s on %s", s.component.Title, s.cuda, p.Platform)
+	case len(own) == 0:
+	case s.component.Name == "cudart":
+		newest := slices.MaxFunc(own[last].toolkits, version.Version.Compare)
+		add("the %s for %s are of CUDA %s", noun, p.Platform, between(own[0].toolkits[0], newest))
+	default:
+		add("the %s for CUDA %s on %s are of %s %s", noun, s.cuda, p.Platform, s.component.Title, between(own[0].version, own[last].version))
+	}
+	if len(packages) > 0 && (p.predatesArchives(s) || len(own) == 0 || s.wantsOlderThan(own[0].version)) {
 		add("conda-forge has %s %s", s.component.Title, describePackages(packages, s.component))
 	}
-	for _, reason := range p.shelf.unusable(s.component.Name) {
-		add("%s %s", s.component.Title, reason)
+	for _, b := range p.shelf.unusable(s.component.Name) {
+		isWheelEnough := !p.needsArchive(s) && slices.ContainsFunc(own, func(c candidate) bool { return c.version.Twin(b.Version) })
+		if !isWheelEnough && s.isInRange(candidate{version: b.Version}) {
+			add("%s %s cannot be locked: %s", s.component.Title, b.Version, b.Unusable)
+		}
 	}
-	if s.component.WheelFirst && !s.cuda.IsPerMinor() {
-		add(`its wheel can be locked instead, by exact version: %s = { version = "X.Y.Z", wheel = true }`, s.component.Name)
+	if s.component.WheelFirst && !hasWheels && !s.cuda.IsPerMinor() && p.Platform != artifact.Jetson {
+		add(`a wheel that you install can serve instead, by exact version: %s = { version = "X.Y.Z", wheel = true }`, s.component.Name)
 	}
 	if why := p.shelf.whyNoEarly(); why != "" && p.predatesArchives(s) {
 		add("%s", why)
@@ -235,6 +246,8 @@ func (s *solver) firstDeadEnd() (worst *conflict, attempt []*option, lacking boo
 			// Of the majors that a machine is too old for, the oldest says the most, unless that is too old for the GPUs.
 			nearer := worst != nil && failure.kind == unfitForTarget && worst.kind == unfitForTarget && !o.leads() && o.cuda < attempt[len(made)].cuda
 			nearer = nearer && (!o.cuda.IsPerMinor() || s.drivesGPUs(o))
+			bothOutOfRange := worst != nil && failure.kind == nothingInRange && worst.kind == nothingInRange
+			nearer = nearer || bothOutOfRange && s.minorsAway(o) < s.minorsAway(attempt[len(made)])
 			if lacking = lacking || failure.mayBeInIndex(); worst == nil || failure.kind > worst.kind || nearer {
 				worst, attempt = failure, tried
 			}
@@ -245,6 +258,21 @@ func (s *solver) firstDeadEnd() (worst *conflict, attempt []*option, lacking boo
 		worst = &conflict{verdict: "no combination of builds suits this project"}
 	}
 	return worst, attempt, lacking
+}
+
+// minorsAway counts the minor releases between the version that an entry of [libraries] asks for, and the nearest
+// that the option's CUDA major has. It is math.MaxInt where no release has that version's major.
+func (s *solver) minorsAway(o *option) int {
+	least, wanted := math.MaxInt, o.choice.wanted.Floor()
+	if o.choice.library == nil {
+		return least
+	}
+	for _, c := range s.shelf.releases(nvidia.Named(o.choice.library.Name), o.cuda) {
+		if gap := c.version.Minor() - wanted.Minor(); c.version.Major() == wanted.Major() {
+			least = min(least, max(gap, -gap))
+		}
+	}
+	return least
 }
 
 type conflictError struct {

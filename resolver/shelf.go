@@ -153,15 +153,9 @@ func (s *shelf) slotsFor(c nvidia.Component, cuda nvidia.Major, r version.Range)
 	return s.slotsForDemand(demand{Need: frameworks.Need{CUDA: cuda}, component: c}, r)
 }
 
-// unusable lists why archives of a component cannot be locked.
-func (s *shelf) unusable(name string) []string {
-	var reasons []string
-	for _, b := range s.catalog.Builds(name) {
-		if b.Unusable != "" && b.Platform == s.platform {
-			reasons = append(reasons, b.Version.String()+" cannot be locked: "+b.Unusable)
-		}
-	}
-	return slices.Compact(reasons)
+// unusable lists the archives of a component that cannot be locked.
+func (s *shelf) unusable(name string) []catalog.Build {
+	return filter(s.catalog.Builds(name), func(b catalog.Build) bool { return b.Unusable != "" && b.Platform == s.platform })
 }
 
 func filter[T any](items []T, keep func(T) bool) []T {
