@@ -17,6 +17,7 @@ import (
 // Stale lists how a locked stack falls short of a request. It does not solve, and needs no catalog.
 func Stale(r Request, stack *lockfile.Stack) []string {
 	var reasons []string
+	r.Found.Uses = filter(r.Found.Uses, func(use frameworks.Use) bool { return !predates(stack, use) })
 	demands := r.demandsAsIn(stack)
 	for _, demand := range demands {
 		if !slices.Contains(stack.Demands, demand) {
@@ -34,6 +35,15 @@ func Stale(r Request, stack *lockfile.Stack) []string {
 	// The demands are the same, so what follows finds only a lock that was edited or badly merged.
 	return slices.Concat(unmetLibraries(r, stack), unmetPins(r, stack), unmetFrameworks(r, stack), unmetDependencies(stack),
 		unasked(r, stack), contradictions(stack), foreignPackages(stack), unmetGCC(r, stack), unaskedCompat(r, stack))
+}
+
+// predates reports whether a stack lacks a framework and may be from release 0.1.0, which did not know that one.
+// Newer tables make no lock stale, so Concerns tells of it.
+func predates(stack *lockfile.Stack, use frameworks.Use) bool {
+	isLater := stack.GCC != nil || len(stack.Frameworks) > 0 && !ListsNoNeeds(stack) ||
+		slices.ContainsFunc(stack.Components, func(c lockfile.Component) bool { return len(c.Packages) > 0 || c.Adopted })
+	isInDependencyFile := use.At.File != manifest.Name
+	return !isLater && isInDependencyFile && len(askedOf(stack, use.Package)) == 0 && use.IsLaterAddition()
 }
 
 // ListsNoNeeds reports whether a stack has frameworks and says nothing of what they need, as those of release 0.1.0 do.

@@ -197,7 +197,9 @@ func Concerns(r Request, stack *lockfile.Stack) []string {
 		}
 	}
 	for _, use := range r.Found.Uses {
-		if b := lockedBuild(use, stack); b.Basis == frameworks.FromTable {
+		if predates(stack, use) {
+			all = append(all, fmt.Sprintf("%s asks for %s, whose libraries the lock lacks; run `gpuenv lock`", use.At, use.Package))
+		} else if b := lockedBuild(use, stack); b.Basis == frameworks.FromTable {
 			// A library that the lock lacks is no concern where the build's installer brings it.
 			b.Needs = filter(b.Needs, func(n frameworks.Need) bool { return len(serving(stack, n)) > 0 || n.Pin.IsZero() && !n.Floating })
 			for _, text := range Unmet(stack, b) {
