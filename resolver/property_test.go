@@ -292,8 +292,9 @@ func TestSolverAgreesWithBruteForce(t *testing.T) {
 		r := rand.New(rand.NewPCG(seed, 1))
 		w := randomWorld(r, samples)
 		for i := range w.builds {
-			if seed < worlds && r.IntN(3) == 0 {
-				w.builds[i].Kind = artifact.KindWheel // a wheel serves as well as an archive
+			if b := &w.builds[i]; seed < worlds && r.IntN(3) == 0 { // a wheel serves as well as an archive
+				project := strings.ReplaceAll(nvidia.Named(b.Name).Wheel(b.CUDA), "-", "_")
+				b.Kind, b.Archive.Path = artifact.KindWheel, project+"-"+b.Version.String()+"-py3-none-any.whl"
 			}
 		}
 		scenarios := w.scenarios()
