@@ -110,6 +110,9 @@ func archivesOf(lock *lockfile.Lock) []lockfile.Component {
 			isTwin := func(other lockfile.Component) bool { return preferred(other).Archive == preferred(c).Archive }
 			if twin := slices.IndexFunc(all, isTwin); twin >= 0 {
 				all[twin].Static = all[twin].Static || c.Static
+				// One copy must serve both, and a stack that compiles may accept no wheel.
+				isRejected := func(a artifact.Artifact) bool { return !slices.Contains(c.Packages, a) }
+				all[twin].Packages = slices.DeleteFunc(slices.Clone(all[twin].Packages), isRejected)
 			} else {
 				all = append(all, c)
 			}
