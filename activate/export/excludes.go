@@ -16,7 +16,8 @@ func excludes(ctx context.Context, r request) ([]byte, error) {
 	}
 	var wheels []string
 	for _, c := range stack.Components {
-		if wheel := nvidia.Named(c.Name).Wheel(c.CUDA); wheel != "" && c.IsDownloadable() && !c.IsCustom() {
+		isInStore := c.IsDownloadable() && !c.IsCustom()
+		if wheel := nvidia.Named(c.Name).Wheel(c.CUDA); wheel != "" && isInStore && !c.CUDA.IsPerMinor() {
 			wheels = append(wheels, wheel+"\n")
 		}
 	}

@@ -113,7 +113,8 @@ func (p *Project) openReleases(ctx context.Context, named artifact.Address, comp
 	if err := r.readIndex(ctx, components); err != nil {
 		return nil, err
 	}
-	if len(r.Names()) == 0 && r.missed() == nil && !r.wheels.isNamed {
+	hasOtherSource := r.wheels.isNamed || !p.namedConda().IsZero()
+	if len(r.Names()) == 0 && r.missed() == nil && !hasOtherSource {
 		return nil, problem.BadInput("the index %s lists no release", origin).Hint("name the folder or URL that has cuda/redist/redistrib_*.json below it")
 	}
 	return r, nil
