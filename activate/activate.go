@@ -134,8 +134,9 @@ func fetchMissing(ctx context.Context, r *recorder.Recorder, p *project.Project,
 			return first, err
 		}
 	}
+	triedArchives := fetchPreferredArchives(ctx, p, s, lock, first)
 	tried, err := fetchSideViews(ctx, p, s, lock, seen)
-	if err == nil && tried {
+	if tried = tried || triedArchives; err == nil && tried {
 		seen, err = seen.withStore(r, s)
 	}
 	if err != nil || !tried && len(first.downloads) == 0 {
