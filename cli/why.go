@@ -78,13 +78,13 @@ func (e explanation) lines(stack *lockfile.Stack) []string {
 	if e.CUDA != "" {
 		head += " for CUDA " + e.CUDA
 	}
-	if e.Provider == lockfile.FromWheel {
-		head += ", from its wheel, as no archive has this version"
-	} else if e.Provider == lockfile.FromConda {
-		head += ", from conda-forge's " + e.Artifacts[0].File + ", as NVIDIA has no archive of it"
-	}
-	if e.Hosts != "" {
+	switch {
+	case e.Hosts != "":
 		head += ", for " + e.Hosts
+	case e.Provider == lockfile.FromWheel:
+		head += ", from its wheel, as no archive has this version"
+	case e.Provider == lockfile.FromConda:
+		head += ", from conda-forge's " + e.Artifacts[0].File + ", as NVIDIA has no archive of it"
 	}
 	lines := []string{head}
 	for _, user := range e.NeededBy {
