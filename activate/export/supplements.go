@@ -136,25 +136,10 @@ func describeSupplement(lock *lockfile.Lock, s lockfile.Supplement, c lockfile.C
 		described.PackageURL = fmt.Sprintf("pkg:generic/nvidia/%s@%s?checksum=sha256:%s", c.Name, c.Version, a.Digest)
 		described.References = []bomReference{{"distribution", strings.ReplaceAll(lock.URL(c), " ", "%20")}}
 	} else {
-		described.Publisher, licence.Terms.Name, described.PackageURL = "conda-forge", perhost.Licence(a), packageURLInChannel(a.Path)
+		described.Publisher, licence.Terms.Name, described.PackageURL = "conda-forge", perhost.Licence(a), packageURL(a)
 	}
 	if licence.Terms.Name != "" {
 		described.Licences = []bomLicence{licence}
 	}
 	return described
-}
-
-// packageURLInChannel reads SUBDIR/NAME-VERSION-BUILD.TYPE.
-func packageURLInChannel(file string) string {
-	subdir, stem := path.Split(file)
-	kind := "tar.bz2"
-	if path.Ext(stem) == ".conda" {
-		kind = "conda"
-	}
-	words := strings.Split(strings.TrimSuffix(stem, "."+kind), "-")
-	if len(words) < 3 {
-		return ""
-	}
-	name, release, build := strings.Join(words[:len(words)-2], "-"), words[len(words)-2], words[len(words)-1]
-	return fmt.Sprintf("pkg:conda/%s@%s?build=%s&channel=conda-forge&subdir=%s&type=%s", name, release, build, path.Clean(subdir), kind)
 }

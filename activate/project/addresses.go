@@ -1,11 +1,12 @@
 package project
 
 import (
+	"slices"
+
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/catalog"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/manifest"
-	"slices"
 )
 
 // Addresses says where a lock's archives are, with the secrets and the trust that a lock does not hold.

@@ -2,9 +2,10 @@ package catalog
 
 import (
 	"cmp"
+	"slices"
+
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/version"
-	"slices"
 )
 
 const compatName = "cuda-compat"

@@ -40,20 +40,14 @@ func (g *GCC) Components() []Component {
 	}
 	var all []Component
 	for _, a := range g.Packages {
-		name, release := parseCondaName(a.File())
+		name, _ := artifact.ParseCondaName(a.File())
 		// Static, as a compiler cannot link without libgcc.a.
-		all = append(all, Component{Name: name, Version: release, Provider: FromConda, Packages: []artifact.Artifact{a}, Static: true, NeededBy: []string{manifest.GCC}})
+		all = append(all, Component{
+			Name: name.Name, Version: version.Leading(name.Version), Provider: FromConda,
+			Packages: []artifact.Artifact{a}, Static: true, NeededBy: []string{manifest.GCC},
+		})
 	}
 	return all
-}
-
-// parseCondaName reads NAME-VERSION-BUILD.conda, where only NAME can have hyphens.
-func parseCondaName(file string) (string, version.Version) {
-	words := strings.Split(file, "-")
-	if len(words) < 3 {
-		return file, version.Version{}
-	}
-	return strings.Join(words[:len(words)-2], "-"), version.Leading(words[len(words)-2])
 }
 
 // Components gives the driver as a component to download. A nil Compat has none.
