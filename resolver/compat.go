@@ -116,7 +116,7 @@ func (s *solver) keepsCompat() bool {
 	}
 	locked := s.Previous.Compat.Artifact
 	if locked.Kind == artifact.KindConda {
-		return hasOwnFile(s.Previous.Compat)
+		return hasOwnFile(s.Previous.Compat) && !isMisquoted(locked, s.Platform)
 	}
 	return slices.ContainsFunc(s.shelf.catalog.CompatDrivers(), func(b catalog.Build) bool { return b.Archive == locked.Archive })
 }

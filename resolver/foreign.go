@@ -72,6 +72,24 @@ func foreignToGCC(g *lockfile.GCC, platform artifact.Platform) []artifact.Artifa
 	})
 }
 
+// isMisquoted reports whether the tables give another digest or size for a locked file.
+func isMisquoted(locked artifact.Artifact, platform artifact.Platform) bool {
+	var known []artifact.Artifact
+	for _, g := range perhost.Compilers(platform) {
+		known = append(known, g.Packages...)
+	}
+	for _, driver := range perhost.Drivers(platform) {
+		known = append(known, driver.Artifact)
+	}
+	return slices.ContainsFunc(known, func(a artifact.Artifact) bool { return a.Path == locked.Path && a != locked })
+}
+
+// isSoundGCC reports whether a locked compiler may be kept as it stands.
+func isSoundGCC(g *lockfile.GCC, platform artifact.Platform) bool {
+	isEdited := func(a artifact.Artifact) bool { return isMisquoted(a, platform) }
+	return len(foreignToGCC(g, platform)) == 0 && !slices.ContainsFunc(g.Packages, isEdited)
+}
+
 func hasOwnFile(c *lockfile.Compat) bool {
 	name, _ := artifact.ParseCondaName(c.Artifact.File())
 	return c.Artifact.Kind == artifact.KindArchive || name.Name == "cuda-compat-impl" && version.Leading(name.Version) == c.Version

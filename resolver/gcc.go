@@ -41,7 +41,7 @@ func (s *solver) pickGCC(wanted version.Range, stack *lockfile.Stack) *lockfile.
 	isForced := s.GCC != nil
 	fits := func(g lockfile.GCC) bool { return wanted.Contains(g.Version) && accepts(stack, g.Version) }
 	if s.Previous != nil && !s.Upgrade.covers(manifest.GCC) {
-		if old := s.Previous.GCC; old != nil && old.Forced == isForced && fits(*old) && len(foreignToGCC(old, s.Platform)) == 0 {
+		if old := s.Previous.GCC; old != nil && old.Forced == isForced && fits(*old) && isSoundGCC(old, s.Platform) {
 			return old
 		}
 	}
