@@ -45,6 +45,7 @@ type Options struct {
 	Locked  bool // fail on a stale lock
 	Isolate bool
 	entered bool // the user started a shell in the project, so its prompts need no `allow`
+	once    bool // the lock is not the project's, so nothing of the project or its Python environment may change
 }
 
 // Activation is all that it takes to start a program in a project.
@@ -77,8 +78,21 @@ func Prepare(ctx context.Context, p *project.Project, options Options) (*Result,
 	if err != nil {
 		return nil, err
 	}
+	return prepare(ctx, p, lock, options)
+}
+
+// PrepareOnce is Prepare for what project.Once gives. It leaves no stamp, and gc may take the view once no process uses it.
+func PrepareOnce(ctx context.Context, p *project.Project, lock *lockfile.Lock, options Options) (*Result, error) {
+	if err := checkPlace(p); err != nil {
+		return nil, err
+	}
+	options.once = true
+	return prepare(ctx, p, lock, options)
+}
+
+func prepare(ctx context.Context, p *project.Project, lock *lockfile.Lock, options Options) (*Result, error) {
 	r := recorder.New(callerVariables())
-	steady := recordProject(r, p, lock)
+	steady := !options.once && recordProject(r, p, lock)
 	seen, err := observe(ctx, r, p, lock, options)
 	if err != nil {
 		return nil, err

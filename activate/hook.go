@@ -49,7 +49,7 @@ func Follow(settings project.Settings, env environ.Env) (environ.Env, bool) {
 		return env, false
 	}
 	return keepingUp(env, func(env environ.Env) environ.Env {
-		if env[isolate.Variable] != "" {
+		if env[isolate.Variable] != "" || env[onceVariable] != "" {
 			return env
 		}
 		settings.Dir, settings.Env = env[projectVariable], env[envVariable]

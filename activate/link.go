@@ -11,6 +11,8 @@ import (
 	"gpuenv/activate/internal/atomicfile"
 	"gpuenv/activate/internal/recorder"
 	"gpuenv/activate/report"
+	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/problem"
 	"gpuenv/store"
@@ -19,12 +21,26 @@ import (
 // projectLink is the name of the view that stays the same from lock to lock.
 func (p plan) projectLink() string { return p.linkNamed(p.env.Name) }
 
-func (p plan) linkNamed(name string) string { return filepath.Join(p.root, ".gpuenv", name) }
+func (p plan) linkNamed(name string) string {
+	if p.options.once {
+		// The same stack has the same link again, so a program that was built with it runs whenever its view is there.
+		stack := artifact.Sum(append((&lockfile.Lock{Stacks: []lockfile.Stack{*p.stack}}).Encode(), p.root...))
+		return filepath.Join(string(p.home), "once", stack.String()[:16], name)
+	}
+	return filepath.Join(p.root, ".gpuenv", name)
+}
 
 // linkProject makes the view a root for gc, and points .gpuenv/<name> at it.
 func linkProject(ctx context.Context, r *recorder.Recorder, s *store.Store, to *report.Reporter, p plan, name, view string) error {
 	link := p.linkNamed(name)
 	folder := filepath.Dir(link)
+	if p.options.once {
+		// Only a run path needs the link, so a home that cannot be written is no reason to stop.
+		if err := errors.Join(os.MkdirAll(folder, 0o777), atomicfile.Symlink(view, link)); err != nil {
+			to.Debug("Programs built now get a run path that leads nowhere: %v", err)
+		}
+		return nil
+	}
 	// A clone can bring a link of that name, which would have gpuenv write where it leads.
 	if info, err := os.Lstat(folder); err == nil && !info.IsDir() {
 		return problem.BadInput("%s is a link or a file, and gpuenv needs it to be a folder of its own", folder).Hint("delete it")

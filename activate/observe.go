@@ -135,7 +135,7 @@ func observePython(r *recorder.Recorder, p *project.Project, o observation) (pyt
 	env := pyenv.FindRecorded(r, p.Root, p.Env.Python.Venv)
 	request := wheels.Request{
 		Python: env, Stack: o.stack, Root: root, Anchors: o.home.Anchors(),
-		Keep: p.Env.Python.KeepWheels, Isolate: o.isolates(), Jailed: o.caller.jailedView, LibraryPath: r.Getenv("LD_LIBRARY_PATH"),
+		Keep: p.Env.Python.KeepWheels, Once: o.options.once, Isolate: o.isolates(), Jailed: o.caller.jailedView, LibraryPath: r.Getenv("LD_LIBRARY_PATH"),
 	}
 	if env != nil {
 		r.Watch(env.Sites...) // before they are read, so that an install during a long download is noticed the next time

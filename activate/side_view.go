@@ -116,6 +116,8 @@ func applySideViews(ctx context.Context, r *recorder.Recorder, s *store.Store, t
 				return err
 			}
 			r.Watch(v.folder, p.linkNamed(p.sideName(v)))
+		} else if p.options.once {
+			continue // the project's own side views stay
 		} else if old, ok := s.ProjectView(path, p.sideName(v), p.stack.Platform); ok && !holdsRelease(old, v.release) {
 			s.RemoveProject(path, p.sideName(v), p.stack.Platform)
 			if target, _ := os.Readlink(p.linkNamed(p.sideName(v))); target == old {

@@ -18,6 +18,7 @@ import (
 const (
 	projectVariable = "GPUENV_PROJECT"
 	envVariable     = "GPUENV_ENV"
+	onceVariable    = "GPUENV_ONCE" // marks an activation that has other libraries than the project's lock
 )
 
 //go:embed data/variables.tsv
@@ -33,6 +34,9 @@ func (p plan) activation(f folders) Activation {
 		pythonChanges(p.python.env),
 		[]environ.Change{set(projectVariable, p.root), set(envVariable, p.stack.Env), set("GPUENV_PROMPT", p.prompt())},
 	)
+	if p.options.once {
+		changes = append(changes, set(onceVariable, "1"))
+	}
 	if !p.caller.hasPath { // which means the system's folders, as under env -i
 		changes = append(changes, prepend("PATH", systemPath()...))
 	}

@@ -45,22 +45,33 @@ func runAdd(c *call) error {
 	if len(specs)+len(from) == 0 {
 		return c.misuse("`gpuenv add` needs a library, a framework or --from PATH")
 	}
+	entries, err := parseSpecs(specs)
+	if err != nil {
+		return err
+	}
+	for i, e := range entries {
+		entries[i].Static = !e.Framework && c.options.Bool("static")
+	}
+	ctx, stop := interruptible()
+	defer stop()
+	return project.Add(ctx, c.settings, entries, from)
+}
+
+// parseSpecs gives one entry for a library that is named twice.
+func parseSpecs(specs []string) ([]manifest.Entry, error) {
 	var entries []manifest.Entry
 	for _, spec := range joinVersions(specs) {
 		e, err := parseSpec(spec)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		e.Static = !e.Framework && c.options.Bool("static")
 		if i := slices.IndexFunc(entries, func(other manifest.Entry) bool { return other.Name == e.Name }); i >= 0 && !e.Framework {
 			entries[i].Versions = append(entries[i].Versions, e.Versions...)
 		} else {
 			entries = append(entries, e)
 		}
 	}
-	ctx, stop := interruptible()
-	defer stop()
-	return project.Add(ctx, c.settings, entries, from)
+	return entries, nil
 }
 
 // joinVersions reads `add cuda 12.4` as `add cuda@12.4`.

@@ -40,7 +40,9 @@ func splitLine(commands []command, words []string) (commandLine, error) {
 			line.flags = append(line.flags, "--help")
 		case len(current.children) > 0:
 			next := slices.IndexFunc(current.children, func(c command) bool { return c.name == word })
-			if next < 0 {
+			if hint := hintForOthersCommand(word); next < 0 && hint != "" && len(line.path) == 0 {
+				return line, problem.BadInput("unknown command %q", word).Hint("%s", hint)
+			} else if next < 0 {
 				return line, line.unknown("command", word, namesOf(current.children))
 			}
 			current, line.path = current.children[next], append(line.path, word)
@@ -79,4 +81,23 @@ func (line commandLine) unknown(kind, word string, known []string) error {
 
 func (line commandLine) misuse(format string, args ...any) error {
 	return problem.BadInput(format, args...).Hint("see `%s --help`", strings.Join(append([]string{"gpuenv"}, line.path...), " "))
+}
+
+// hintForOthersCommand leads from a command of pip, uv or conda to gpuenv's.
+func hintForOthersCommand(word string) string {
+	switch word {
+	case "update", "upgrade":
+		return "`gpuenv lock --upgrade [NAME...]` moves the lock to newer releases"
+	case "clean", "prune", "gc", "cache":
+		return "`gpuenv store gc` frees what no project uses"
+	case "activate":
+		return "`gpuenv shell` starts a shell with the locked libraries, and `eval \"$(gpuenv env)\"` gives them to this one"
+	case "deactivate":
+		return "leave `gpuenv shell` with `exit`, and undo `gpuenv env` with `eval \"$(gpuenv env --undo)\"`"
+	case "status", "info", "check":
+		return "`gpuenv doctor` says what loads, `gpuenv list` what is locked, and `gpuenv lock --check` whether the lock is up to date"
+	case "uninstall", "rm":
+		return "`gpuenv remove NAME` takes a library out of the project"
+	}
+	return ""
 }

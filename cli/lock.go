@@ -3,6 +3,7 @@ package cli
 import (
 	"github.com/urfave/cli/v2"
 
+	"gpuenv/activate"
 	"gpuenv/activate/project"
 	"gpuenv/resolver"
 	"gpuenv/resolver/lockfile"
@@ -19,11 +20,12 @@ runs init first: in the nearest folder of the repository that has dependency
 files, else at its root. Earlier choices are kept while they fit. The built-in
 catalog needs no network; NVIDIA's index is read only for --upgrade, or for a
 demand that the catalog cannot meet.`,
-		examples: []string{"gpuenv lock", "gpuenv lock --check", "gpuenv lock --upgrade cudnn"},
-		flags: []cli.Flag{
+		examples: []string{"gpuenv lock", "gpuenv lock --check", "gpuenv lock --upgrade cudnn --dry-run", "gpuenv lock --driver 535 --gpus A100,H100"},
+		flags: append([]cli.Flag{
 			toggle("check", "exit with 1 if the lock is out of date, and change nothing"),
 			toggle("upgrade", "forget earlier choices: those of each NAME, or all", "U"),
-		},
+			toggle("dry-run", "print what would change, and change nothing"),
+		}, targetFlags()...),
 		json:       true,
 		writesHome: true,
 		run:        runLock,
@@ -41,24 +43,18 @@ func runLock(c *call) error {
 	if check && upgrade.Any() {
 		return c.misuse("--check and --upgrade do not go together")
 	}
-	ctx, stop := interruptible()
-	defer stop()
-	var p *project.Project
-	var err error
-	if check {
-		p, err = project.Open(c.settings)
-	} else {
-		p, err = project.OpenOrInit(ctx, c.settings)
+	if check && c.hasTarget() {
+		return c.misuse("--check changes nothing, so it takes no --driver or --gpus; --dry-run shows what those would give")
 	}
-	if err != nil {
+	if err := c.readTarget(); err != nil {
 		return err
 	}
 	var lock *lockfile.Lock
-	if !check {
-		lock, err = p.Lock(ctx, upgrade)
-	} else if lock, err = p.Check(); err == nil {
-		c.settings.Report.Info("%s is up to date", lockfile.Name)
-		p.WarnOfFaults(lock)
+	var err error
+	if check {
+		lock, err = c.checkLock()
+	} else {
+		lock, err = c.lock(upgrade)
 	}
 	if err != nil || !c.wantsJSON() {
 		return err
@@ -68,4 +64,31 @@ func runLock(c *call) error {
 		return err
 	}
 	return c.printJSON(listingOf(lock, stack))
+}
+
+func (c *call) checkLock() (*lockfile.Lock, error) {
+	p, err := project.Open(c.settings)
+	if err != nil {
+		return nil, err
+	}
+	lock, err := p.Check()
+	if err == nil {
+		c.settings.Report.Info("%s is up to date", lockfile.Name)
+		p.WarnOfFaults(lock)
+	}
+	return lock, err
+}
+
+func (c *call) lock(upgrade resolver.Upgrade) (*lockfile.Lock, error) {
+	ctx, stop := interruptible()
+	defer stop()
+	if c.options.Bool("dry-run") {
+		defer activate.KeepHomeOwner(c.settings)() // what it reads of an index is still cached
+		return project.DryLock(ctx, c.settings, upgrade)
+	}
+	p, err := project.OpenOrInit(ctx, c.settings)
+	if err != nil {
+		return nil, err
+	}
+	return p.Lock(ctx, upgrade)
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"gpuenv/activate"
 	"gpuenv/resolver/problem"
 )
 
@@ -18,9 +17,9 @@ func runCommand() command {
 		about: `Syncs if anything has changed, then becomes the command, so its signals and exit
 status are the command's own. As in a shell, 127 means that the command was not
 found and 126 that it could not be started. Options end at the command's name.`,
-		examples: []string{"gpuenv run python train.py", "gpuenv run -- nvcc k.cu -lcublas", "srun gpuenv run --locked --offline -- python train.py"},
+		examples: []string{"gpuenv run python train.py", "gpuenv run --with cuda@12.4,nvcc,cublas nvcc k.cu -lcublas", "srun gpuenv run --locked --offline -- python train.py"},
 		flags: []cli.Flag{
-			lockedFlag(), isolateFlag(),
+			lockedFlag(), isolateFlag(), withFlag(),
 			&cli.StringFlag{Name: "project", Usage: "use the project in `DIR`, and stay in this folder"},
 		},
 		verbatim: true,
@@ -38,7 +37,7 @@ func runRun(c *call) error {
 		}
 		c.settings.Dir, _ = filepath.Abs(dir)
 	}
-	a, err := c.activation(activate.ToRun)
+	a, err := c.activationToRun()
 	if err != nil {
 		return err
 	}

@@ -5,8 +5,6 @@ import (
 	"os"
 
 	"github.com/urfave/cli/v2"
-
-	"gpuenv/activate"
 )
 
 func shellCommand() command {
@@ -17,13 +15,13 @@ func shellCommand() command {
 files run as usual, the project is put first on the paths after them, and the
 prompt is marked. Leave with exit.`,
 		examples: []string{"gpuenv shell", "gpuenv shell -e legacy --isolate"},
-		flags:    []cli.Flag{lockedFlag(), isolateFlag(), &cli.StringFlag{Name: "shell", Usage: "start `PROGRAM`, not $SHELL"}},
+		flags:    []cli.Flag{lockedFlag(), isolateFlag(), withFlag(), &cli.StringFlag{Name: "shell", Usage: "start `PROGRAM`, not $SHELL"}},
 		run:      runShell,
 	}
 }
 
 func runShell(c *call) error {
-	a, err := c.activation(activate.ToRun)
+	a, err := c.activationToRun()
 	if err != nil {
 		return err
 	}

@@ -47,22 +47,12 @@ func (p *Project) add(ctx context.Context, s Settings, entries []manifest.Entry,
 		}
 		entries = append(entries, found...)
 	}
-	var written []manifest.Entry
-	for _, asked := range entries {
-		asked.Framework = asked.Framework && !p.hasLibrary(asked.Name)
-		e, isChange, err := p.complete(s.Env, asked)
-		if err != nil {
-			return err
-		}
-		if !isChange {
-			s.Report.Info("Keeping %s as the project asks for it; `gpuenv add '%[1]s@*'` allows any version", e.Name)
-			continue
-		}
-		text, err := manifest.Set(p.text, s.Env, e)
-		if err != nil {
-			return err
-		}
-		p.text, written = text, append(written, e)
+	written, kept, err := p.setEntries(s.Env, entries)
+	if err != nil {
+		return err
+	}
+	for _, e := range kept {
+		s.Report.Info("Keeping %s as the project asks for it; `gpuenv add '%[1]s@*'` allows any version", e.Name)
 	}
 	text, err := manifest.StartEnv(p.text, s.Env)
 	if err != nil {
@@ -70,6 +60,26 @@ func (p *Project) add(ctx context.Context, s Settings, entries []manifest.Entry,
 	}
 	p.Settings = s
 	return p.rewrite(ctx, text, written)
+}
+
+// setEntries puts entries in the manifest's text. One with no version is kept as it is, if env has it already.
+func (p *Project) setEntries(env string, entries []manifest.Entry) (written, kept []manifest.Entry, err error) {
+	for _, asked := range entries {
+		asked.Framework = asked.Framework && !p.hasLibrary(asked.Name)
+		e, isChange, err := p.complete(env, asked)
+		if err != nil {
+			return nil, nil, err
+		}
+		if !isChange {
+			kept = append(kept, e)
+			continue
+		}
+		if p.text, err = manifest.Set(p.text, env, e); err != nil {
+			return nil, nil, err
+		}
+		written = append(written, e)
+	}
+	return written, kept, nil
 }
 
 // editFor takes a text of the manifest and selects env in it. One that is not there yet has what the default one has.
@@ -197,35 +207,55 @@ func (p *Project) notNamed(name string) error {
 	return failure.Hint("if it is locked, `gpuenv why %s` says who needs it; the manifest names: %s", name, strings.Join(names, ", "))
 }
 
-// rewrite solves a new text of the manifest, and only then writes both files.
+// rewrite solves a text of the manifest that has new entries, and only then writes both files.
 func (p *Project) rewrite(ctx context.Context, text []byte, entries []manifest.Entry) error {
-	err := p.setText(text)
-	var change lockChange
-	if err == nil {
-		change, err = p.solve(ctx, resolver.Upgrade{}, true)
+	change, err := p.try(ctx, text, resolver.Upgrade{}, true)
+	if err != nil {
+		return withoutRemovals(err, entries)
+	}
+	var edits []string
+	for _, e := range entries {
+		edits = append(edits, e.String())
+	}
+	return p.commit(ctx, change, edits)
+}
+
+// try solves a new text of the manifest, and writes nothing.
+func (p *Project) try(ctx context.Context, text []byte, upgrade resolver.Upgrade, keepIndex bool) (change lockChange, err error) {
+	if err = p.setText(text); err == nil {
+		change, err = p.solve(ctx, upgrade, keepIndex)
 	}
 	if failure, ok := errors.AsType[*problem.Error](err); ok {
-		// What was not added cannot be removed.
+		err = failure.Detail("%s and the lock are unchanged; any line numbers are those of the edit that was tried", manifest.Name)
+	}
+	return change, err
+}
+
+// withoutRemovals drops the hints to remove an entry that was never written.
+func withoutRemovals(err error, entries []manifest.Entry) error {
+	if failure, ok := errors.AsType[*problem.Error](err); ok {
 		failure.Hints = slices.DeleteFunc(failure.Hints, func(hint string) bool {
 			return slices.ContainsFunc(entries, func(e manifest.Entry) bool { return strings.Contains(hint, "the rest fits without "+e.Name+":") })
 		})
 		if len(failure.Hints) == 0 {
 			failure.Hint("`gpuenv search NAME` lists the releases that exist")
 		}
-		return failure.Detail("%s and the lock are unchanged; any line numbers are those of the edit that was tried", manifest.Name)
-	} else if err != nil {
-		return err
 	}
+	return err
+}
+
+// commit writes the manifest that try has solved, and its lock: both or neither.
+func (p *Project) commit(ctx context.Context, change lockChange, edits []string) error {
 	old := p.onDisk[manifest.Name]
-	if err := p.write(ctx, manifest.Name, text); err != nil {
+	if err := p.write(ctx, manifest.Name, p.text); err != nil {
 		return err
 	}
 	changed, err := p.writeLock(ctx, change.after)
 	if err != nil {
 		return errors.Join(err, p.restoreManifest(ctx, old))
 	}
-	for _, e := range entries {
-		p.Settings.Report.Info("Set %s in %s", e, manifest.Name)
+	for _, edit := range edits {
+		p.Settings.Report.Info("Set %s in %s", edit, manifest.Name)
 	}
 	change.report(p.Settings.Report, changed)
 	return nil

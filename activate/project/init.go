@@ -1,21 +1,16 @@
 package project
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
-	"gpuenv/activate/host"
 	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/internal/userfile"
 	"gpuenv/activate/pyenv"
-	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/manifest"
-	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/problem"
 	"gpuenv/resolver/pydeps"
 )
@@ -111,34 +106,6 @@ func (p *Project) unusualVenv() string {
 		}
 	}
 	return ""
-}
-
-func (p *Project) detectTarget(ctx context.Context) manifest.Target {
-	machine := host.Detect(ctx)
-	target := manifest.Target{Platforms: []artifact.Platform{machine.Platform}, Driver: machine.Driver}
-	if machine.SMIFailure != "" {
-		p.Settings.Report.Warn("nvidia-smi gave no answer: %s", machine.SMIFailure)
-	}
-	var found []string
-	if !machine.Driver.IsZero() {
-		found = append(found, "driver "+machine.Driver.String())
-	}
-	for _, gpu := range machine.GPUs {
-		if gpu.SM == 0 {
-			p.Settings.Report.Warn("the architecture of %s is unknown; add it to [target] gpus as \"sm_XX\"", gpu.Name)
-			continue
-		}
-		if slices.ContainsFunc(target.GPUs, func(other manifest.GPU) bool { return other.SM == gpu.SM }) {
-			continue
-		}
-		name := strings.TrimPrefix(gpu.Name, "NVIDIA ")
-		if sm, err := nvidia.ParseGPU(name); err != nil || sm != gpu.SM {
-			name = gpu.SM.String()
-		}
-		target.GPUs, found = append(target.GPUs, manifest.GPU{Name: name, SM: gpu.SM}), append(found, name)
-	}
-	p.Settings.Report.Info("Target: %s, %s", machine.Platform, cmp.Or(strings.Join(found, ", "), "any driver and GPU, as this machine has none"))
-	return target
 }
 
 // installedAndUnnamed lists the installed frameworks that the dependency files do not name. Their versions go in the lock alone.

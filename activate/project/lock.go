@@ -99,12 +99,58 @@ func (p *Project) needsLock(lock *lockfile.Lock, err error) bool {
 }
 
 // Lock solves every environment and writes the lock, keeping earlier choices but for those in upgrade.
+// It writes Settings.Target into the manifest too, if a stack suits it.
 func (p *Project) Lock(ctx context.Context, upgrade resolver.Upgrade) (lock *lockfile.Lock, err error) {
-	err = p.edit(ctx, func() (err error) {
-		lock, err = p.update(ctx, upgrade, false)
-		return err
+	err = p.edit(ctx, func() error {
+		text, err := p.retargeted()
+		if err != nil {
+			return err
+		}
+		if bytes.Equal(text, p.text) {
+			lock, err = p.update(ctx, upgrade, false)
+			return err
+		}
+		change, err := p.try(ctx, text, upgrade, false)
+		if err != nil {
+			return err
+		}
+		lock = change.after
+		return p.commit(ctx, change, []string{"[target]"})
 	})
 	return lock, err
+}
+
+// DryLock says what OpenOrInit and Lock would write, and changes nothing in the project.
+func DryLock(ctx context.Context, s Settings, upgrade resolver.Upgrade) (*lockfile.Lock, error) {
+	p, err := openOrPlace(s)
+	if err != nil {
+		return nil, err
+	}
+	if err := p.reread(); err != nil {
+		return nil, err
+	}
+	if p.Manifest == nil {
+		if err := p.draft(ctx); err != nil {
+			return nil, err
+		}
+	}
+	text, err := p.retargeted()
+	if err == nil {
+		err = p.setText(text)
+	}
+	if err != nil {
+		return nil, err
+	}
+	change, err := p.solve(ctx, upgrade, false)
+	if err != nil {
+		return nil, err
+	}
+	if !bytes.Equal(text, p.onDisk[manifest.Name]) {
+		s.Report.Info("Would write %s", manifest.Name)
+	}
+	change.isDry = true
+	change.report(s.Report, !p.hasLock(change.after.Encode()))
+	return change.after, nil
 }
 
 func (p *Project) update(ctx context.Context, upgrade resolver.Upgrade, keepIndex bool) (*lockfile.Lock, error) {
@@ -122,9 +168,13 @@ func (p *Project) update(ctx context.Context, upgrade resolver.Upgrade, keepInde
 
 func (p *Project) writeLock(ctx context.Context, lock *lockfile.Lock) (changed bool, err error) {
 	text := lock.Encode()
-	// Git may have turned the line ends into CRLF; that is no reason to write.
-	if bytes.Equal(text, bytes.ReplaceAll(p.onDisk[lockfile.Name], []byte("\r\n"), []byte("\n"))) {
+	if p.hasLock(text) {
 		return false, p.checkUnchanged(manifest.Name, lockfile.Name)
 	}
 	return true, p.write(ctx, lockfile.Name, text)
+}
+
+// hasLock reports whether the lock on disk is that text. Git may have turned its line ends into CRLF, which is no reason to write.
+func (p *Project) hasLock(text []byte) bool {
+	return bytes.Equal(text, bytes.ReplaceAll(p.onDisk[lockfile.Name], []byte("\r\n"), []byte("\n")))
 }

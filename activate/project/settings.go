@@ -7,6 +7,7 @@ import (
 
 	"gpuenv/activate/report"
 	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/problem"
 )
 
@@ -20,6 +21,7 @@ type Settings struct {
 	PyPI    artifact.Address // GPUENV_PYPI
 	Conda   artifact.Address // GPUENV_CONDA
 	Shared  []string         // GPUENV_SHARED
+	Target  manifest.Target  // what --driver and --gpus ask for
 	Offline bool
 	Report  *report.Reporter
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"gpuenv/activate/host"
 	"gpuenv/activate/report"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/manifest"
@@ -22,6 +23,10 @@ func (c lockChange) report(r *report.Reporter, changed bool) {
 	if !changed {
 		r.Info("%s is up to date", lockfile.Name)
 	}
+	verb := "Locked"
+	if c.isDry {
+		verb = "Would lock"
+	}
 	var warnings, install []string
 	for _, stack := range c.after.Stacks {
 		old, ok := c.before.Stack(stack.Env, stack.Platform)
@@ -29,9 +34,16 @@ func (c lockChange) report(r *report.Reporter, changed bool) {
 			old = &lockfile.Stack{}
 		}
 		if changed {
-			r.Info("%s", headline(stack, len(c.after.Stacks) > 1))
-			for _, line := range stackChanges(*old, stack, c.packager) {
+			r.Info("%s %s", verb, headline(stack, len(c.after.Stacks) > 1))
+			shown, more := stack, 0
+			if len(old.Components) == 0 && (r == nil || r.Level < report.Verbose) {
+				shown.Components, more = mainComponents(stack.Components)
+			}
+			for _, line := range stackChanges(*old, shown, c.packager) {
 				r.Info(" %s", line)
+			}
+			if more > 0 {
+				r.Info(" + %d more libraries, which -v and `gpuenv list` show", more)
 			}
 		}
 		for _, f := range stack.Frameworks {
@@ -47,6 +59,49 @@ func (c lockChange) report(r *report.Reporter, changed bool) {
 	for _, warning := range unique(warnings) {
 		r.Warn("%s", report.Line(warning))
 	}
+}
+
+// reportOnce says in one line how a stack for one activation differs from the lock's, and gives the warnings that the lock has not.
+func (c lockChange) reportOnce(s Settings) {
+	stack, ok := c.after.Stack(s.Env, host.Platform())
+	if !ok {
+		return
+	}
+	old, ok := c.before.Stack(s.Env, host.Platform())
+	if !ok {
+		old = &lockfile.Stack{}
+	}
+	if changes := componentChanges(*old, *stack, c.packager); len(changes) > 0 {
+		s.Report.Info("For this once: %s", strings.Join(changes, "; "))
+	}
+	for _, warning := range stack.Warnings {
+		if !slices.Contains(old.Warnings, warning) {
+			s.Report.Warn("%s", report.Line(warning))
+		}
+	}
+}
+
+// mainComponents keeps a first lock's output short. It gives the libraries that people look for, and counts the others.
+func mainComponents(all []lockfile.Component) (main []lockfile.Component, others int) {
+	const most = 5
+	if len(all) <= most {
+		return all, 0
+	}
+	named := 0
+	for _, c := range all {
+		isNamed := slices.Contains(c.NeededBy, manifest.Name) && named < most-2
+		if isNamed {
+			named++
+		}
+		_, isCompiler := (&lockfile.Stack{Components: []lockfile.Component{c}}).Compiler()
+		if isNamed || isCompiler || len(c.Overrides) > 0 || c.Name == "cudart" || c.Name == "cudnn" {
+			main = append(main, c)
+		}
+	}
+	if len(all)-len(main) < 2 {
+		return all, 0
+	}
+	return main, len(all) - len(main)
 }
 
 func unique(texts []string) []string {
@@ -72,7 +127,7 @@ func headline(s lockfile.Stack, several bool) string {
 		where = s.Env + " on " + where
 	}
 	if len(s.Components) == 0 && len(s.Frameworks) == 0 && s.GCC == nil {
-		return "Locked nothing for " + where + ": no GPU framework or library is named. `gpuenv add` names one"
+		return "nothing for " + where + ": no GPU framework or library is named. `gpuenv add` names one"
 	}
 	count := fmt.Sprintf("%d libraries", len(s.Components))
 	if len(s.Components) == 1 {
@@ -81,7 +136,7 @@ func headline(s lockfile.Stack, several bool) string {
 	if machines := s.Machines(); machines != "" {
 		where += " (" + machines + ")"
 	}
-	return "Locked " + count + " for " + where
+	return count + " for " + where
 }
 
 // stackChanges lists the frameworks and components that differ. packager installed what was adopted; "" is a wheel.

@@ -40,6 +40,7 @@ type Request struct {
 	GPUs     []nvidia.SM           // the target's and this machine's, on which it must bring no known fault
 
 	Keep    bool // wheels = "keep"
+	Once    bool // the stack is for one activation, so nothing is edited
 	Allowed bool // the user lets the project edit this environment
 	Isolate bool // the mixes will be covered by mounts, so nothing is edited
 

@@ -30,7 +30,8 @@ func (p *Plan) inProject() bool { return Inside(p.request.Root, p.request.Python
 
 // MayEdit reports whether the environment may be changed, and can be.
 func (p *Plan) MayEdit() bool {
-	return p.prefix != "" && !p.request.Keep && !p.request.Isolate && (p.inProject() || p.request.Allowed) && isWritable(p.prefix)
+	isLeftAlone := p.request.Keep || p.request.Once || p.request.Isolate
+	return p.prefix != "" && !isLeftAlone && (p.inProject() || p.request.Allowed) && isWritable(p.prefix)
 }
 
 func isWritable(folder string) bool { return unix.Access(folder, unix.W_OK) == nil }
@@ -93,6 +94,8 @@ func (p *Plan) Refusal() error {
 		refusal.Detail("the lock names no file of %s to put in its place", strings.Join(installs, " or "))
 		return refusal.Hint("run `pip install --force-reinstall --no-deps %s`", strings.Join(installs, " ")).
 			Hint("or lock what is installed, where the project allows it: `gpuenv lock`")
+	case p.request.Once:
+		return refusal.Detail("--with edits no file").Hint(isolate).Hint("or make the change last, with `gpuenv add`")
 	case p.request.Keep:
 		return refusal.Detail(`gpuenv.toml says wheels = "keep"`).Hint(isolate).Hint(`or install the locked versions, or set wheels = "auto"`)
 	case slices.ContainsFunc(p.Mixes, func(m Mix) bool { return p.relative(m.Folder) == "" }):

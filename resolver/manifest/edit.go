@@ -111,6 +111,25 @@ func Set(data []byte, env string, e Entry) ([]byte, error) {
 	return text, nil
 }
 
+// SetTarget writes the driver and the GPUs, those that target has, into an environment's [target].
+func SetTarget(data []byte, env string, target Target) ([]byte, error) {
+	var keys []option
+	if !target.Driver.IsZero() {
+		keys = append(keys, option{"driver", strconv.Quote(target.Driver.String())})
+	}
+	if len(target.GPUs) > 0 {
+		keys = append(keys, option{"gpus", quotedList(gpuNames(target.GPUs))})
+	}
+	for _, o := range keys {
+		d, err := parseDocument(data)
+		if err != nil {
+			return nil, err
+		}
+		data = d.put(tablePath(env, "target"), o.key, o.value)
+	}
+	return data, nil
+}
+
 // StartEnv adds an empty named environment, unless the manifest has it.
 func StartEnv(data []byte, env string) ([]byte, error) {
 	d, err := parseDocument(data)

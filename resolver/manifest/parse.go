@@ -136,7 +136,7 @@ func (r *reader) target(target Target, table *node) Target {
 		case "platforms":
 			target.Platforms = r.platforms(n)
 		case "driver":
-			target.Driver, _ = parsed(r, n, parseDriver, `write the oldest driver that nvidia-smi shows, as in driver = "535"`)
+			target.Driver, _ = parsed(r, n, ParseDriver, `write the oldest driver that nvidia-smi shows, as in driver = "535"`)
 			target.DriverAt = n.position()
 		case "compat":
 			target.Compat, target.CompatAt = r.flag(n), n.position()
@@ -167,7 +167,8 @@ func (r *reader) platforms(n *node) []artifact.Platform {
 	return slices.Compact(platforms)
 }
 
-func parseDriver(text string) (version.Version, error) {
+// ParseDriver reads the version of a driver, as [target] has it.
+func ParseDriver(text string) (version.Version, error) {
 	driver, err := version.Parse(strings.TrimLeft(text, ">= rR"))
 	if err != nil {
 		return driver, fmt.Errorf("%q is not a driver version such as 535 or 535.104.05", text)

@@ -29,12 +29,9 @@ func Template(python Python, target Target) []byte {
 	text.WriteString("\n[libraries]\n")
 
 	text.WriteString("\n# The machines that the lock must suit.\n[target]\n")
-	var platforms, gpus []string
+	var platforms []string
 	for _, platform := range target.Platforms {
 		platforms = append(platforms, string(platform))
-	}
-	for _, gpu := range target.GPUs {
-		gpus = append(gpus, gpu.Name)
 	}
 	list("platforms", platforms)
 	if target.Driver.IsZero() {
@@ -42,8 +39,15 @@ func Template(python Python, target Target) []byte {
 	} else {
 		fmt.Fprintf(&text, "driver = %q  # the oldest\n", target.Driver)
 	}
-	if list("gpus", gpus); len(gpus) == 0 {
+	if list("gpus", gpuNames(target.GPUs)); len(target.GPUs) == 0 {
 		text.WriteString("# gpus = [\"A100\", \"sm_89\"]\n")
 	}
 	return []byte(text.String())
+}
+
+func gpuNames(gpus []GPU) (names []string) {
+	for _, gpu := range gpus {
+		names = append(names, gpu.Name)
+	}
+	return names
 }

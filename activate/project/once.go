@@ -1,0 +1,48 @@
+package project
+
+import (
+	"context"
+	"errors"
+
+	"gpuenv/resolver"
+	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/manifest"
+)
+
+// Once solves the project in Settings.Dir with more libraries, for one activation, and writes nothing. Its locked choices stay where they fit.
+// Where there is no project, the libraries are solved for this machine and for the frameworks of the Python environment in use.
+func Once(ctx context.Context, s Settings, entries []manifest.Entry) (*Project, *lockfile.Lock, error) {
+	p, err := Open(s)
+	if errors.Is(err, ErrNone) {
+		p = &Project{Root: s.Dir, Settings: s}
+		err = p.draftForMachine(ctx)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	written, _, err := p.setEntries(s.Env, entries)
+	if err != nil {
+		return nil, nil, err
+	}
+	change, err := p.try(ctx, p.text, resolver.Upgrade{}, true)
+	if err != nil {
+		return nil, nil, withoutRemovals(err, written)
+	}
+	change.reportOnce(s)
+	return p, change.after, nil
+}
+
+// draftForMachine makes a manifest in memory that reads no dependency file.
+func (p *Project) draftForMachine(ctx context.Context) error {
+	if err := p.setText(manifest.Template(manifest.Python{}, p.machineTarget(ctx))); err != nil {
+		return err
+	}
+	installed, err := p.installedAndUnnamed()
+	if err != nil {
+		return err
+	}
+	if _, _, err := p.setEntries(manifest.DefaultEnv, installed); err != nil {
+		return err
+	}
+	return p.setText(p.text)
+}
