@@ -28,12 +28,25 @@ func newSite(installed []Installed, platform artifact.Platform) *site {
 	return s
 }
 
-// requirements lists what a distribution asks for here with some extras. Lines that do not parse are passed over.
+// mayMatter looks only at a requirement's name. Most lines name no GPU package, and parsing them all is a fifth of a sync.
+func mayMatter(line string) bool {
+	if end := strings.IndexAny(line, " \t[(<>=!~;@"); end > 0 {
+		line = line[:end]
+	}
+	name := pypi.Normalize(line)
+	_, isKnown := kinds()[name]
+	return isKnown || name == toolkitPackage || strings.HasPrefix(name, "nvidia-")
+}
+
+// requirements lists the GPU packages that a distribution asks for here with some extras. Lines that do not parse are passed over.
 func (s *site) requirements(name string, extras []string) []pypi.Requirement {
 	const usualPython = "3.12"
 	all, known := s.parsed[name]
 	if !known {
 		for _, line := range s.installed[name].Requires {
+			if !mayMatter(strings.TrimSpace(line)) {
+				continue
+			}
 			if r, err := pypi.ParseRequirement(line); err == nil {
 				all = append(all, r)
 			}

@@ -4,6 +4,8 @@ package paths
 import (
 	"os"
 	"path/filepath"
+	"slices"
+	"syscall"
 )
 
 // Exists reports whether path leads to a file or a folder.
@@ -14,11 +16,13 @@ func Exists(path string) bool {
 
 // NamesIn lists a folder in order. One that cannot be read is empty.
 func NamesIn(dir string) []string {
-	entries, _ := os.ReadDir(dir)
-	names := make([]string, len(entries))
-	for i, entry := range entries {
-		names[i] = entry.Name()
+	folder, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return nil
 	}
+	defer folder.Close()
+	names, _ := folder.Readdirnames(-1)
+	slices.Sort(names)
 	return names
 }
 
