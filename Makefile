@@ -8,7 +8,7 @@ FUZZTIME ?= 2s
 LINTERS = PATH="$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpuenv-ci/linters/bin:$$PATH"
 PYTHON_SOURCE = $(shell find * .ci -name '*.py' ! -name 'test_*' ! -path '*/.*/*' ! -path 'dist/*')
 
-.PHONY: build install demo test promises fuzz test-real test-gpu lint bench dist docs catalog wheels conda-catalog host-packages facts
+.PHONY: build install demo test promises fuzz test-real test-gpu lint bench dist docs catalog wheels conda-catalog host-packages facts brings
 
 build:
 	CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs -o bin/gpuenv .
@@ -79,3 +79,6 @@ host-packages:
 
 facts:
 	go run ./activate/internal/facts resolver/frameworks/data/measured $(ENVS)
+
+brings:
+	go run ./activate/internal/brings resolver/frameworks/data/measured/brings.tsv

@@ -29,6 +29,7 @@ type Use struct {
 	Asked   string // the demand in a canonical form, such as ">=2.8,<2.9 from cu128"; staleness is judged on it
 	At      problem.Position
 	Open    bool    // the project leaves the version or the variant to gpuenv
+	Implied bool    // no file names it, and another package brings it
 	Builds  []Build // those that meet the demand, best first; unless Open, the table has exactly one of them
 
 	Installed *Build // what the Python environment has, whether or not it meets the demand; set by Adopt

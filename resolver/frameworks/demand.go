@@ -28,10 +28,12 @@ type demand struct {
 	auto           bool // the manifest names it, and leaves the build open
 	constraint     bool // nothing asks for it yet
 	variantOpen    bool // another package brings it, in whichever variant suits that one
+	implied        bool // no file names it
 
 	bounds     []func(pypi.Version) bool // from its companions
 	boundedBy  []*demand
 	companions []string
+	preferred  []pypi.Specifier // what the newest releases of open packages require
 }
 
 // demandOf reads one mention. The demand is for the package that an alias stands for.
@@ -239,7 +241,9 @@ func checkName(entry manifest.Framework) error {
 	case k.role == roleCPU:
 		return problem.BadInput("%s: %s never uses the GPU", entry.At, name).Hint("name %s, the build for NVIDIA GPUs, or remove the entry", k.of)
 	case k.role == roleUser:
-		return problem.BadInput("%s: %s is not a framework, but runs on %s", entry.At, name, k.of).Hint("name %s instead", k.of)
+		return notAFramework(entry, k.of)
+	case len(Brings(name, nil)) > 0:
+		return notAFramework(entry, Brings(name, nil)[0])
 	}
 	failure := problem.BadInput("%s: %q is not a framework that gpuenv knows", entry.At, entry.Package)
 	if members := membersOf(name); len(members) > 0 {
@@ -248,6 +252,10 @@ func checkName(entry manifest.Framework) error {
 		failure.Hint("did you mean %s?", cmp.Or(subject(nearest), nearest))
 	}
 	return failure.Hint("`gpuenv search` lists the frameworks; for any other program, name what it loads under [libraries], or run `gpuenv add --from PATH`")
+}
+
+func notAFramework(entry manifest.Framework, host string) error {
+	return problem.BadInput("%s: %s is not a framework, but runs on %s", entry.At, pypi.Normalize(entry.Package), host).Hint("name %s instead", host)
 }
 
 // membersOf lists the packages with builds in a family.

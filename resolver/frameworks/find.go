@@ -154,14 +154,21 @@ func (f *finder) sortedDemands() []*demand {
 }
 
 func (f *finder) finish() {
+	bringers := f.bringers()
 	for _, d := range f.sortedDemands() {
 		f.imply(d)
+	}
+	for _, p := range bringers {
+		f.bring(p)
 	}
 	for _, d := range f.demands {
 		d.stated = d.specifier
 	}
 	for _, d := range f.sortedDemands() {
 		f.bind(d)
+	}
+	for _, p := range bringers {
+		f.bindBrought(p)
 	}
 	for _, d := range f.sortedDemands() {
 		if f.counts(d) {
@@ -227,7 +234,7 @@ func (f *finder) use(d *demand) {
 	if f.site != nil {
 		builds, open = []Build{f.site.measured(d, builds[0])}, false
 	}
-	use := Use{Package: d.name, Asked: d.asked(), At: d.at, Open: open, Builds: builds, demand: d}
+	use := Use{Package: d.name, Asked: d.asked(), At: d.at, Open: open, Implied: d.implied, Builds: d.preferredFirst(builds), demand: d}
 	f.adopt(d, &use)
 	f.Uses, builds = append(f.Uses, use), use.Builds
 	if d.foreign != "" && !builds[0].CUDA.IsZero() && !builds[0].setting.measured {

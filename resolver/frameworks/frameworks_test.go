@@ -293,7 +293,7 @@ func TestRemarks(t *testing.T) {
 		"torch==2.5.1; torch==2.4.1":               "f:1 asks for torch ==2.5.1 and f:2 for ==2.4.1",
 		"torch==2.5.1; torchvision==0.17.1":        "torchvision ==0.17.1 does not go with torch 2.5.1",
 		"torch==2.5.1; bitsandbytes==0.43.0":       "bitsandbytes 0.43.0 has no binary for CUDA 12.4",
-		"sentence-transformers; ultralytics":       "f:1: sentence-transformers installs torch",
+		"sentence-transformers; ultralytics":       "f:1: sentence-transformers brings torch",
 		"onnxruntime; onnxruntime-gpu":             "install the same files",
 		"jax==0.4.20":                              "gpuenv add 'jax==0.4.20'",
 		"torch==2.1.0+git1234":                     "torch is built from source",

@@ -26,6 +26,8 @@ type Package struct {
 	Locked     bool     // a resolver has listed it, together with all that it needs
 	Constraint bool     // it only bounds a package that something else brings
 	Foreign    Origin
+
+	bringsNothing bool // see AsNamed
 }
 
 // Origin is where a package comes from, if it is not its makers' wheel. The text completes a sentence.

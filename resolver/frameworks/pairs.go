@@ -65,26 +65,13 @@ func (f *finder) imply(d *demand) {
 	case name == "" || d.constraint || k.role == roleDirect || kinds()[name].role == roleDirect || slices.Contains(f.disabled, name):
 	case named:
 		host.constraint = false
-	case d.locked:
-	case k.role == roleUser:
-		f.hintAt(d, name)
+	case d.locked, k.role == roleUser: // the frameworks of a user are in brings.tsv
 	default:
 		implied := demandOf(Package{Name: name, Offers: d.offers, At: d.at})
 		implied.variantOpen = k.role != roleCompanion && len(implied.offered) == 0
-		implied.foreign = d.foreign
+		implied.foreign, implied.implied = d.foreign, true
 		f.demands[name] = implied
 	}
-}
-
-// hintAt says once that a framework is there at a version which no file tells.
-func (f *finder) hintAt(d *demand, name string) {
-	for _, other := range f.sortedDemands() {
-		k := kinds()[other.name]
-		if hostOf(other.name) == name && !other.constraint && (k.role != roleUser && k.role != roleDirect || k.role == roleUser && other.name < d.name) {
-			return
-		}
-	}
-	f.note("%s: %s installs %s, which no file names, so it is not locked; run `gpuenv add %s` to choose a build, or `gpuenv add --from VENV` once it is installed", d.at, d.name, name, name)
 }
 
 // bind narrows a framework to the releases, and the variant, that go with d.

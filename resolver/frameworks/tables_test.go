@@ -16,7 +16,7 @@ import (
 )
 
 func TestEveryRowHasASource(t *testing.T) {
-	for _, text := range []string{packageTable, buildTable, wheelTable, needTable, pairTable, installTable, faultTable} {
+	for _, text := range []string{packageTable, buildTable, wheelTable, needTable, pairTable, installTable, faultTable, bringTable, measuredBringTable} {
 		table.Read(text, func(r table.Row) bool {
 			if r.Text("source") == "" {
 				t.Errorf("no source: %v", r)
