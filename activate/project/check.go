@@ -114,18 +114,26 @@ func (p *Project) staleness(lock *lockfile.Lock, requests []resolver.Request) []
 	return reasons
 }
 
-// isFreshAsNamed keeps a stack of release 0.1.0 fresh. That read a pyproject.toml and not the lockfile
-// beside it, which therefore counts only where it has another build.
+// isFreshAsNamed keeps a stack of release 0.1.0 fresh. That knew fewer kinds of file, and no package that brings a framework.
+// It also read a pyproject.toml and not the lockfile beside it, which therefore counts only where it has another build.
 func (p *Project) isFreshAsNamed(r resolver.Request, stack *lockfile.Stack) bool {
-	if !resolver.ListsNoNeeds(stack) || !resolver.AllowsBuilds(r, stack) {
+	listsNoFiles := len(stack.Frameworks) == 0 && len(stack.Read) == 0 && !r.Env.Python.Discover
+	if !resolver.ListsNoNeeds(stack) && !listsNoFiles {
 		return false
 	}
-	python, err := pydeps.ReadNamed(os.DirFS(p.Root), r.Env.Python, r.Platform)
+	read, named, err := pydeps.ReadAsFirstRelease(os.DirFS(p.Root), r.Env.Python, r.Platform)
 	if err != nil {
 		return false
 	}
-	found, err := frameworks.Find(python.Packages, r.Env.Frameworks, r.Platform)
-	return err == nil && len(resolver.Stale(resolver.NewRequest(r.Env, r.Platform, found), stack)) == 0
+	request := func(packages []frameworks.Package) resolver.Request {
+		found, _ := frameworks.Find(packages, r.Env.Frameworks, r.Platform) // the entries were checked for r
+		return resolver.NewRequest(r.Env, r.Platform, found)
+	}
+	asRead := request(read)
+	if len(resolver.Stale(asRead, stack)) == 0 {
+		return true
+	}
+	return resolver.ListsNoNeeds(stack) && resolver.AllowsBuilds(asRead, stack) && len(resolver.Stale(request(named), stack)) == 0
 }
 
 // Check returns the lock if it meets the project's demands. It solves nothing, writes nothing and uses no network.

@@ -73,27 +73,34 @@ func (p *Project) start(ctx context.Context, ifExists error) (*Project, error) {
 
 // draft makes a new project's manifest in memory, and says what it found.
 func (p *Project) draft(ctx context.Context) error {
-	python, notes, err := pydeps.Discover(os.DirFS(p.Root))
+	target := p.detectTarget(ctx)
+	found, err := pydeps.Search(os.DirFS(p.Root), target)
 	if err != nil {
 		return err
 	}
+	python := found.Python
 	python.Venv, python.Discover = p.unusualVenv(), len(python.From) == 0
 	if len(python.From) > 0 {
 		p.Settings.Report.Info("Reading frameworks from %s", strings.Join(python.From, ", "))
 	}
-	for _, note := range notes {
+	for _, note := range found.Notes {
 		p.Settings.Report.Info("note: %s", note)
 	}
-	if err := p.setText(manifest.Template(python, p.detectTarget(ctx))); err != nil {
+	if err := p.setText(manifest.Template(python, target)); err != nil {
 		return err
 	}
 	entries, err := p.installedAndUnnamed()
 	if err != nil {
 		return err
 	}
-	text := p.text
 	for _, e := range entries {
 		p.Settings.Report.Info("Found %s %s", e, e.Comment)
+	}
+	if len(entries) == 0 {
+		entries = p.guessedFrameworks(found)
+	}
+	text := p.text
+	for _, e := range entries {
 		if text, err = manifest.Set(text, manifest.DefaultEnv, e); err != nil {
 			return err
 		}

@@ -102,6 +102,9 @@ func (p *Project) solveAll(ctx context.Context, requests []resolver.Request, kno
 	}
 	p.warnOfDigests(known.wheels.digests, requests, stacks)
 	for i, request := range requests {
+		if len(stacks[i].Frameworks) == 0 {
+			stacks[i].Read = request.Env.Python.From
+		}
 		stacks[i] = orPrevious(stacks[i], request.Previous)
 	}
 	return stacks, nil
@@ -193,6 +196,7 @@ func orPrevious(stack lockfile.Stack, previous *lockfile.Stack) lockfile.Stack {
 		return stack
 	}
 	bare := stack
+	bare.Read = nil
 	bare.Frameworks, bare.Components = slices.Clone(stack.Frameworks), slices.Clone(stack.Components)
 	for i, f := range bare.Frameworks {
 		bare.Frameworks[i] = lockfile.Framework{Name: f.Name, Version: f.Version, Variant: f.Variant, CUDA: f.CUDA, Chosen: f.Chosen, Install: f.Install}

@@ -72,7 +72,8 @@ func headline(s lockfile.Stack, several bool) string {
 		where = s.Env + " on " + where
 	}
 	if len(s.Components) == 0 && len(s.Frameworks) == 0 && s.GCC == nil {
-		return "Locked nothing for " + where + ": no GPU framework or library is named. `gpuenv add` names one"
+		files := strings.Join(append(slices.Clone(s.Read), manifest.Name), " or ")
+		return "Locked nothing for " + where + ": no GPU framework or library is named in " + files + ". `gpuenv add` names one"
 	}
 	count := fmt.Sprintf("%d libraries", len(s.Components))
 	if len(s.Components) == 1 {

@@ -35,6 +35,7 @@ type Stack struct {
 	Env      string
 	Platform artifact.Platform
 	Demands  []string // all that the stack was solved for, sorted; they tell a stale lock
+	Read     []string // with no framework: the files of [python] from, which named none
 
 	MinDriver  version.Version // the oldest driver that runs the stack
 	FullDriver version.Version // the oldest that also compiles its PTX

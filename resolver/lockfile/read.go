@@ -35,6 +35,7 @@ type storedStack struct {
 	MinSM      int    `toml:"min_sm"`
 	MaxSM      int    `toml:"max_sm"`
 	Demands    []string
+	Read       []string
 	Warnings   []string
 	Framework  []storedFramework
 	Component  []storedComponent
@@ -139,7 +140,7 @@ func checkIndex(index string) error {
 func (stored storedStack) check() (Stack, error) {
 	s := Stack{
 		Env: stored.Env, MinSM: nvidia.SM(stored.MinSM), MaxSM: nvidia.SM(stored.MaxSM),
-		Demands: publicDemands(stored.Demands), Warnings: stored.Warnings,
+		Demands: publicDemands(stored.Demands), Read: stored.Read, Warnings: stored.Warnings,
 	}
 	err := cmp.Or(
 		manifest.CheckEnvName(stored.Env),

@@ -43,6 +43,7 @@ func (w *writer) stack(s Stack) {
 	w.number("min_sm", int64(s.MinSM))
 	w.number("max_sm", int64(s.MaxSM))
 	w.list("demands", s.Demands)
+	w.list("read", s.Read)
 	w.list("warnings", s.Warnings)
 	for _, f := range s.Frameworks {
 		w.framework(f)

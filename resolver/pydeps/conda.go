@@ -187,6 +187,12 @@ func buildVariant(build string) string {
 }
 
 func (r *reader) addConda(specs []matchSpec) error {
+	packages, err := condaPackages(specs)
+	r.Packages = append(r.Packages, packages...)
+	return err
+}
+
+func condaPackages(specs []matchSpec) (packages []frameworks.Package, _ error) {
 	variant, major := cudaVariant(specs)
 	cpuOnly := specNamed(specs, "cpuonly").name != ""
 	for _, spec := range specs {
@@ -199,7 +205,7 @@ func (r *reader) addConda(specs []matchSpec) error {
 		}
 		var err error
 		if p.Specifier, err = pypi.ParseConda(spec.version); err != nil && frameworks.Knows(p.Name) {
-			return problem.BadInput("%s: cannot read the version of %s: %v", spec.at, spec.name, err).Hint("write it as conda does, such as %s=2.5 or %s>=2.4,<3", spec.name, spec.name)
+			return nil, problem.BadInput("%s: cannot read the version of %s: %v", spec.at, spec.name, err).Hint("write it as conda does, such as %s=2.5 or %s>=2.4,<3", spec.name, spec.name)
 		}
 		switch floor := spec.floor(); {
 		case spec.name == "onnxruntime" && strings.Contains(spec.build, "cuda"):
@@ -211,7 +217,7 @@ func (r *reader) addConda(specs []matchSpec) error {
 		case spec.name == "cuda-toolkit":
 			continue
 		}
-		r.Packages = append(r.Packages, p)
+		packages = append(packages, p)
 	}
-	return nil
+	return packages, nil
 }

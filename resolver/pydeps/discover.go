@@ -11,6 +11,7 @@ import (
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/pypi"
 )
 
 // maxCandidates bounds the files, and the extras and groups of each, that Discover tries.
@@ -24,38 +25,63 @@ type outcome struct {
 	notes []string
 }
 
-// Discover chooses the dependency files, extras and groups that a new manifest reads.
+// Discover chooses among the usual dependency files, and their extras and groups, for any target.
 // The notes say what else could have been chosen, and how. From is empty if the project has no such file.
 func Discover(fsys fs.FS) (python manifest.Python, notes []string, err error) {
-	return newFiles(fsys).discover()
+	best, notes, err := newFiles(fsys).discover()
+	return best.python, notes, err
 }
 
-func (f *files) discover() (python manifest.Python, notes []string, err error) {
+// discover gives the zero outcome where there is no file.
+func (f *files) discover() (best outcome, notes []string, err error) {
 	names, unread := candidates(f.fsys)
-	var all []outcome
-	var broken error
-	for _, name := range names {
-		o, err := f.chooseSelection(name)
-		if err == nil {
-			all = append(all, o)
-		} else if notes = append(notes, fmt.Sprintf("passed over %s: %v", name, err)); !isSideFile(name) {
-			broken = cmp.Or(broken, err)
-		}
-	}
-	slices.SortStableFunc(all, func(a, b outcome) int { return slices.Compare(b.merit(), a.merit()) })
+	all, notes, broken := f.rank(f.withOneProjectFile(names))
 	if len(all) == 0 || len(all[0].found.Uses) == 0 {
 		if broken != nil {
-			return manifest.Python{}, nil, broken
+			return outcome{}, nil, broken
 		}
 		for _, name := range unread {
 			notes = append(notes, fmt.Sprintf("gpuenv cannot read %s; %s, or name the frameworks under [frameworks]", name, unreadKind(name)))
 		}
 	}
 	if len(all) == 0 {
-		return manifest.Python{}, notes, nil
+		return outcome{}, notes, nil
 	}
-	best := f.withBase(all[0], all[1:])
-	return best.python, slices.Concat(best.notes, best.rivals(all[1:]), notes), nil
+	best = f.withBase(all[0], all[1:])
+	return best, slices.Concat(best.notes, best.rivals(all[1:]), notes), nil
+}
+
+// rank reads each file with its best extra or group, and sorts them, best first.
+// broken is the first error in a file that the project is likely to be installed from.
+func (f *files) rank(names []string) (all []outcome, notes []string, broken error) {
+	merits := map[*reader][]int{}
+	for _, name := range names {
+		o, err := f.chooseSelection(name)
+		if err == nil {
+			all, merits[o.reader] = append(all, o), o.merit()
+			continue
+		}
+		notes = append(notes, fmt.Sprintf("passed over %s: %v", name, err))
+		if kind := KindOf(name); !isSideFile(name) && kind != Setuptools && kind != Pixi {
+			broken = cmp.Or(broken, err)
+		}
+	}
+	slices.SortStableFunc(all, func(a, b outcome) int { return slices.Compare(merits[b.reader], merits[a.reader]) })
+	return all, notes, broken
+}
+
+// withOneProjectFile keeps one of pyproject.toml and the setup files, as each is read with the others.
+// That is pyproject.toml, unless it has only the settings of tools.
+func (f *files) withOneProjectFile(names []string) []string {
+	isSetup := func(name string) bool { return KindOf(name) == Setuptools }
+	if !slices.Contains(names, "pyproject.toml") || !slices.ContainsFunc(names, isSetup) {
+		return names
+	}
+	root, err := f.newReader(selection{}, "").toml("pyproject.toml")
+	if err != nil || root.get("project").exists() || root.get("tool", "poetry").exists() || root.get("tool", "pixi").exists() {
+		return slices.DeleteFunc(names, isSetup)
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "pyproject.toml" })
 }
 
 func lockfiles() []string { return []string{"uv.lock", "poetry.lock", "pylock.toml"} }
@@ -83,7 +109,7 @@ func candidates(fsys fs.FS) (names, unread []string) {
 				if depth == 1 || depth == 0 && isDependencyFolder(base) {
 					look(name, depth+1)
 				}
-			case depth == 0 && slices.Contains([]string{"setup.py", "pipfile", "pdm.lock", "pixi.toml"}, base):
+			case depth == 0 && slices.Contains([]string{"pipfile", "pdm.lock"}, base):
 				unread = append(unread, name)
 			case isDependencyFile(name) && unreadKind(name) == "":
 				others = append(others, name)
@@ -96,9 +122,17 @@ func candidates(fsys fs.FS) (names, unread []string) {
 		return err == nil
 	}
 	names = slices.DeleteFunc(lockfiles(), func(name string) bool { return !exists(name) })
-	if len(names) == 0 && exists("pyproject.toml") {
-		names = []string{"pyproject.toml"}
+	firstOf := func(alternatives ...string) []string {
+		present := slices.DeleteFunc(alternatives, func(name string) bool { return !isRegular(fsys, name) })
+		return present[:min(1, len(present))]
 	}
+	if len(names) == 0 {
+		if exists("pyproject.toml") {
+			names = []string{"pyproject.toml"}
+		}
+		names = append(names, firstOf("setup.py", "setup.cfg")...)
+	}
+	names = append(names, firstOf("pixi.toml")...)
 	others = slices.DeleteFunc(others, func(name string) bool {
 		source, isInput := strings.CutSuffix(name, ".in")
 		return isInput && exists(source+".txt")
@@ -141,18 +175,49 @@ func (o outcome) merit() []int {
 	case isSideFile(name):
 		standing = -1
 	}
-	exact := 0
+	bounded := 0
 	for _, use := range o.found.Uses {
-		exact += boolToInt(!use.Open)
+		bounded += boolToInt(!use.Open || hasUpperBound(use.Stated()))
 	}
+	kind := KindOf(name)
+	// A conda environment that tells no more than the package itself is its developers', and users install with pip.
+	isForPip := kind != Conda && kind != Pixi
 	return []int{
-		standing, boolToInt(slices.Contains(lockfiles(), name)), boolToInt(isForGPU(name)), boolToInt(hasWord(name, "linux")),
-		cudaMerit(name), boolToInt(len(o.Packages) > 0), boolToInt(isForGPU(name) || isPlain(name)), len(o.found.Uses), exact,
+		standing, boolToInt(slices.Contains(lockfiles(), name)), boolToInt(o.suitsTarget(name)), boolToInt(isForGPU(name)), boolToInt(hasWord(name, "linux")),
+		cudaMerit(name, o.knowsDriver()), boolToInt(len(o.Packages) > 0), boolToInt(isForGPU(name) || isPlain(name)),
+		boolToInt(len(o.python.Extras)+len(o.python.Groups) == 0 || o.isGPUSelection()), o.named(), bounded,
+		boolToInt(isForPip), boolToInt(kind == Pyproject), -strings.Count(name, "/"), len(o.Packages),
 	}
 }
 
+func (o outcome) isGPUSelection() bool {
+	return slices.ContainsFunc(slices.Concat(o.python.Extras, o.python.Groups), isForGPU)
+}
+
+func hasUpperBound(s pypi.Specifier) bool {
+	return slices.ContainsFunc(s.Clauses(), func(c pypi.Clause) bool { return c.Operator == "==" || c.Operator[0] == '<' })
+}
+
+// named counts the GPU frameworks that the files name themselves, apart from those that only run on another.
+func (o outcome) named() (count int) {
+	for _, use := range o.found.Uses {
+		// torchvision==0.16.0 and xformers==0.0.27 tell the release as well as PyTorch's own name would.
+		isTold := !use.Implied || !use.Open
+		count += boolToInt(isTold && (frameworks.Follows(use.Package) == "" || !use.Builds[0].CUDA.IsZero()))
+	}
+	return count
+}
+
+// packages is empty for the zero outcome too.
+func (o outcome) packages() []frameworks.Package {
+	if o.reader == nil {
+		return nil
+	}
+	return o.Packages
+}
+
 func isPlain(name string) bool {
-	return slices.Contains([]string{"pyproject", "requirements", "environment", "base", "main", "prod"}, strings.TrimSuffix(path.Base(name), path.Ext(name)))
+	return slices.Contains([]string{"pyproject", "setup", "pixi", "requirements", "environment", "base", "main", "prod", "dockerfile", "install"}, strings.ToLower(strings.TrimSuffix(path.Base(name), path.Ext(name))))
 }
 
 func (f *files) try(python manifest.Python) (outcome, error) {
@@ -177,22 +242,41 @@ func (o outcome) summary() string {
 	return listOr(names, "no GPU framework")
 }
 
-// withBase adds the project's general file to one that holds only what the GPU adds.
+// withBase adds the project's general file to one that holds only what the GPU, or one feature, adds.
 func (f *files) withBase(best outcome, others []outcome) outcome {
-	if !isForGPU(best.python.From[0]) && !hasWord(best.python.From[0], "linux") {
+	name := best.python.From[0]
+	if isPlain(name) || KindOf(name) == Lockfile {
 		return best
 	}
+	isForMachine := isForGPU(name) || hasWord(name, "linux")
 	for _, base := range others {
-		name := base.python.From[0]
-		if !isPlain(name) || slices.Contains(best.Files, name) || path.Ext(name) != path.Ext(best.python.From[0]) {
+		baseName := base.python.From[0]
+		isConda := KindOf(baseName) == Conda || KindOf(baseName) == Pixi
+		if !isPlain(baseName) || slices.Contains(best.Files, baseName) || isConda != (KindOf(name) == Conda) {
 			continue
 		}
-		both, err := f.try(manifest.Python{From: []string{best.python.From[0], name}})
-		if err == nil && len(both.found.Uses) > len(best.found.Uses) {
+		both, err := f.try(manifest.Python{From: []string{name, baseName}})
+		addsFramework := isForMachine && path.Ext(name) == path.Ext(baseName) && len(both.found.Uses) > len(best.found.Uses)
+		if err == nil && (addsFramework || best.isAdditionTo(base) && both.summary() == best.summary()) {
 			return both
 		}
 	}
 	return best
+}
+
+// isAdditionTo reports whether a list lacks most of another's packages, and so is no alternative to it.
+func (o outcome) isAdditionTo(base outcome) bool {
+	listed := map[string]bool{}
+	for _, p := range o.Packages {
+		listed[p.Name] = true
+	}
+	shared := 0
+	for _, p := range base.Packages {
+		shared += boolToInt(listed[p.Name])
+	}
+	// A CPU build in the general file would overwrite the GPU's.
+	hasCPUBuild := slices.ContainsFunc(o.found.Uses, func(u frameworks.Use) bool { return base.runsOnCPU(u.Package) })
+	return shared*2 < len(base.Packages) && !hasCPUBuild
 }
 
 // rivals says which other files would have given other frameworks.
@@ -207,5 +291,5 @@ func (o outcome) rivals(others []outcome) []string {
 		return nil
 	}
 	return []string{fmt.Sprintf("chose %s (%s) over %s; to choose otherwise, set from under [python], or under [env.NAME.python] to lock both",
-		strings.Join(o.python.From, " and "), o.summary(), listOr(rivals, ""))}
+		strings.Join(o.python.From, " and "), o.summary(), listSome(rivals))}
 }

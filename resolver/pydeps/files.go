@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 
+	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/problem"
 	"gpuenv/resolver/pypi"
 	"gpuenv/resolver/tomlsafe"
@@ -19,10 +20,17 @@ type files struct {
 	texts     map[string][]byte
 	documents map[string]*document
 	markers   map[string]pypi.Marker // a lockfile repeats a few many times
+	setups    map[string]setupFile
+
+	target         manifest.Target // what a discovery chooses for
+	asFirstRelease bool            // read only what release 0.1.0 did
 }
 
 func newFiles(fsys fs.FS) *files {
-	return &files{fsys, map[string][]byte{}, map[string]*document{}, map[string]pypi.Marker{}}
+	return &files{
+		fsys: fsys, texts: map[string][]byte{}, documents: map[string]*document{},
+		markers: map[string]pypi.Marker{}, setups: map[string]setupFile{},
+	}
 }
 
 // locate resolves a path that a file in dir names. It is false if that leaves the project.
@@ -37,6 +45,9 @@ func locate(dir, written string) (name string, inside bool) {
 func (r *reader) text(name string) (text []byte, found bool, err error) {
 	if _, seen := r.visited[name]; !seen && len(r.visited) >= maxFiles {
 		return nil, false, problem.BadInput("reading %s would open more than %d dependency files", name, maxFiles).Hint("name a lockfile, or fewer files, in from under [python]")
+	}
+	if r.confined && leavesProject(r.fsys, name) {
+		return nil, false, linkOutError(name)
 	}
 	text, found = r.texts[name]
 	if !found {
@@ -58,6 +69,16 @@ func (r *reader) text(name string) (text []byte, found bool, err error) {
 	}
 	r.visited[name] = true
 	return text, true, nil
+}
+
+// source is text for a program, which has a lower limit.
+func (r *reader) source(name string) (source string, found bool, err error) {
+	text, found, err := r.text(name)
+	if len(text) > maxSourceBytes {
+		return "", false, problem.BadInput("%s is larger than the limit of %d MiB for a program", name, maxSourceBytes>>20).
+			Hint("name another file in from under [python], or name the frameworks under [frameworks]")
+	}
+	return string(text), found, err
 }
 
 // toml gives the root of a TOML file, which does not exist if the file does not.

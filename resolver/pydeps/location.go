@@ -103,21 +103,26 @@ func (r *reader) wheel(p frameworks.Package, location, stem string) ([]framework
 	return []frameworks.Package{p}, nil
 }
 
-// readLocalProject reads the pyproject.toml in a folder of the project, if there is one.
+func localKey(folder string, extras []string) string {
+	return folder + "[" + strings.Join(extras, ",") + "]"
+}
+
+// readLocalProject reads the pyproject.toml or the setup files in a folder of the project, if there are any.
 func (r *reader) readLocalProject(folder string, extras []string, at problem.Position) (packages []frameworks.Package, found bool, err error) {
-	name := path.Join(folder, "pyproject.toml")
-	key := name + "[" + strings.Join(extras, ",") + "]"
+	key := localKey(folder, extras)
 	if r.followed[key] {
 		return nil, true, nil
 	}
-	document, err := r.toml(name)
-	if err != nil || !document.exists() {
+	document, err := r.toml(path.Join(folder, "pyproject.toml"))
+	if err != nil || !document.exists() && len(r.setupFiles(folder)) == 0 {
 		return nil, false, err
 	}
 	if len(r.followed) >= maxFiles {
 		return nil, false, problem.BadInput("%s: more than %d local packages", at, maxFiles).Hint("name a lockfile in from under [python]")
 	}
-	r.followed[key] = true
+	if r.followed[key] = true; !document.exists() {
+		return r.setupPackages(folder, extras), true, nil
+	}
 	packages, err = r.projectPackages(document, selection{extras: extras})
 	return packages, true, err
 }

@@ -64,3 +64,8 @@ func isSideFile(name string) bool {
 func isForGPU(name string) bool {
 	return hasWord(name, "gpu cuda cu nvidia") && !isForOtherMachines(name)
 }
+
+// isOnlyForGPU reports whether a name, such as with-cuda12, says nothing but that.
+func isOnlyForGPU(name string) bool {
+	return !slices.ContainsFunc(wordsOf(name), func(word string) bool { return !hasWord(word, "gpu cuda cu nvidia with and linux x") })
+}

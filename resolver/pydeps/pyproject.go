@@ -22,11 +22,16 @@ type pyproject struct {
 	failure  error
 }
 
+func isPyproject(root value) bool {
+	return slices.ContainsFunc([]string{"project", "tool", "dependency-groups", "build-system"}, func(key string) bool { return root.get(key).exists() })
+}
+
 func (r *reader) readPyproject(root value) error {
-	if !slices.ContainsFunc([]string{"project", "tool", "dependency-groups", "build-system"}, func(key string) bool { return root.get(key).exists() }) {
+	if !isPyproject(root) {
 		return problem.BadInput("%s has no [project] or [tool] table", root.document.name).Hint("name a pyproject.toml, a lockfile or a requirements file in from under [python]")
 	}
 	allowed := allowedPythons(root.get("project", "requires-python")).And(allowedPythons(root.get("tool", "poetry", "dependencies", "python")))
+	allowed = allowed.And(r.declareSetup(path.Dir(root.document.name)))
 	if err := cmp.Or(r.choosePython(allowed), r.checkConflicts(root.get("tool", "uv", "conflicts"))); err != nil {
 		return err
 	}
@@ -34,7 +39,15 @@ func (r *reader) readPyproject(root value) error {
 	if err := root.err(); err != nil {
 		return err
 	}
-	packages, err := r.projectPackages(root, r.chosen)
+	wanted := r.chosen
+	if pixi := r.pixiTable(root); pixi.exists() {
+		r.followed[localKey(path.Dir(root.document.name), nil)] = true // it lists itself
+		if err := r.readPixi(pixi); err != nil {
+			return err
+		}
+		wanted = selection{slices.Concat(wanted.extras, r.pixiFeatures), slices.Concat(wanted.groups, r.pixiFeatures)}
+	}
+	packages, err := r.projectPackages(root, wanted)
 	r.Packages = append(r.Packages, packages...)
 	return err
 }
@@ -104,9 +117,26 @@ func (r *reader) projectPackages(root value, wanted selection) ([]frameworks.Pac
 	for _, entry := range entries {
 		p.require(entry, false)
 	}
+	p.readBuildSystem()
 	p.readPoetry()
 	p.applyUV()
 	return p.packages, cmp.Or(root.err(), p.failure)
+}
+
+// readBuildSystem adds what the setup files beside the project's file declare, and the frameworks that it is built against.
+func (p *pyproject) readBuildSystem() {
+	if p.asFirstRelease {
+		return
+	}
+	fromSetup := p.setupPackages(p.dir, p.wanted.extras)
+	p.packages = append(p.packages, fromSetup...)
+	required := len(p.packages)
+	for _, entry := range p.root.get("build-system", "requires").items() {
+		if _, err := pypi.ParseRequirement(entry.text()); err == nil {
+			p.require(entry, false)
+		}
+	}
+	p.packages = append(p.packages[:required], p.requireToBuild(slices.Clone(p.packages[required:]))...)
 }
 
 // expands reports whether an entry stands for more of the project's own extras or groups, and adds those.

@@ -1,10 +1,11 @@
 // Package pydeps reads a project's Python dependency files without running any of its code.
 //
 // It reads pip's requirements files, pyproject.toml (PEP 621, dependency groups,
-// uv and Poetry), uv.lock, poetry.lock, pylock.toml and conda's environment.yml. Beyond the
+// uv, Poetry and pixi), setup.py, setup.cfg, uv.lock, poetry.lock, pylock.toml, conda's environment.yml,
+// pixi.toml, pixi.lock, and the install commands of Dockerfiles and scripts. Beyond the
 // limits of package tomlsafe, includes nest at most 32 deep, one reading opens at
 // most 256 files and 200,000 lines of requirements, a package is named and bounded
-// at most 256 times, a pyproject.toml has at most 20,000 values, and YAML is at most 1 MiB.
+// at most 256 times, a pyproject.toml has at most 20,000 values, and YAML or a program is at most 1 MiB.
 package pydeps
 
 import (
@@ -27,6 +28,7 @@ const (
 	maxIncludeDepth  = 32
 	maxFiles         = 256
 	maxMentions      = 256
+	maxSourceBytes   = 1 << 20
 	maxLineBytes     = 1 << 20
 	maxProjectValues = 20_000  // in a pyproject.toml
 	maxLines         = 200_000 // in all the requirements files of one reading
@@ -40,6 +42,9 @@ type Project struct {
 	Absent   []string // those that would have been read if they were there, sorted
 	Choice   *Choice  // nil unless the files were discovered
 	Notes    []string // choices made while reading, and how to choose otherwise
+
+	// BuildRequires is what building the project needs. Only the frameworks among these are in Packages too.
+	BuildRequires []frameworks.Package
 }
 
 // Choice is what a discovery rested on, besides the files' content.
@@ -67,22 +72,41 @@ type reader struct {
 	trail    []string        // the files that are being read, outermost first
 	lines    int             // of requirements files
 	followed map[string]bool // local projects, with their extras
+	lookups  int             // of the requirements files that programs name
+	confined bool            // see confine
+
+	pixiFeatures []string // of the chosen environment
 
 	readsLockfileFor string // a pyproject.toml in whose place the lockfile was read
 }
 
 // Read gives the packages that the files, extras and groups of [python] reach. fsys is rooted at the project.
 func Read(fsys fs.FS, python manifest.Python, platform artifact.Platform) (Project, error) {
+	return newFiles(fsys).project(python, platform)
+}
+
+// ReadAsFirstRelease gives what Read and ReadNamed do, less all that release 0.1.0 did not find. Its locks stay fresh on that.
+func ReadAsFirstRelease(fsys fs.FS, python manifest.Python, platform artifact.Platform) (read, named []frameworks.Package, err error) {
 	f := newFiles(fsys)
+	f.asFirstRelease = true
+	project, err := f.project(python, platform)
+	if err != nil {
+		return nil, nil, err
+	}
+	alone, err := f.named(python, platform)
+	return frameworks.AsNamed(project.Packages), frameworks.AsNamed(alone.Packages), err
+}
+
+func (f *files) project(python manifest.Python, platform artifact.Platform) (Project, error) {
 	var choice *Choice
 	if python.Discover && len(python.From) == 0 {
-		choice = &Choice{Among: candidateNames(fsys)}
+		choice = &Choice{Among: candidateNames(f.fsys)}
 		found, _, err := f.discover()
 		if err != nil {
 			return Project{}, err
 		}
-		if python.From = found.From; len(python.Extras)+len(python.Groups) == 0 {
-			python.Extras, python.Groups = found.Extras, found.Groups
+		if python.From = found.python.From; len(python.Extras)+len(python.Groups) == 0 {
+			python.Extras, python.Groups = found.python.Extras, found.python.Groups
 		}
 	}
 	r, err := f.read(python, platform)
@@ -91,7 +115,7 @@ func Read(fsys fs.FS, python manifest.Python, platform artifact.Platform) (Proje
 	}
 	project := r.Project
 	if r.readsLockfileFor != "" {
-		if named, err := ReadNamed(fsys, python, platform); err == nil {
+		if named, err := f.named(python, platform); err == nil {
 			project = unlessOutdated(project, named, r.readsLockfileFor)
 		}
 	}
@@ -121,7 +145,13 @@ func unlessOutdated(locked, named Project, pyproject string) Project {
 
 // ReadNamed is Read where a pyproject.toml stands for itself, and not for the lockfile beside it.
 func ReadNamed(fsys fs.FS, python manifest.Python, platform artifact.Platform) (Project, error) {
-	r, err := newFiles(withoutLocks{fsys, python.From}).read(python, platform)
+	return newFiles(fsys).named(python, platform)
+}
+
+func (f *files) named(python manifest.Python, platform artifact.Platform) (Project, error) {
+	alone := newFiles(withoutLocks{f.fsys, python.From})
+	alone.asFirstRelease = f.asFirstRelease
+	r, err := alone.read(python, platform)
 	if err != nil {
 		return Project{}, err
 	}
@@ -134,18 +164,23 @@ type withoutLocks struct {
 	named []string
 }
 
+func (w withoutLocks) hides(name string) bool {
+	return slices.Contains(append(lockfiles(), pixiLock), path.Base(name)) && !slices.Contains(w.named, name)
+}
+
 func (w withoutLocks) Open(name string) (fs.File, error) {
-	if slices.Contains(lockfiles(), path.Base(name)) && !slices.Contains(w.named, name) {
+	if w.hides(name) {
 		return nil, fs.ErrNotExist
 	}
 	return w.FS.Open(name)
 }
 
+func (f *files) newReader(chosen selection, machine string) *reader {
+	return &reader{files: f, chosen: chosen, env: pypi.Environment{Machine: machine}, visited: map[string]bool{}, followed: map[string]bool{}}
+}
+
 func (f *files) read(python manifest.Python, platform artifact.Platform) (*reader, error) {
-	r := &reader{
-		files: f, chosen: selection{normalized(python.Extras), normalized(python.Groups)},
-		env: pypi.Environment{Machine: frameworks.Machine(platform)}, visited: map[string]bool{}, followed: map[string]bool{},
-	}
+	r := f.newReader(selection{normalized(python.Extras), normalized(python.Groups)}, frameworks.Machine(platform))
 	for _, written := range python.From {
 		name, inside := locate(".", written)
 		if !inside {
@@ -176,17 +211,26 @@ func (f *files) read(python manifest.Python, platform artifact.Platform) (*reade
 	return r, r.checkMentions()
 }
 
-// lockOf gives the lockfile that an installer has made of a pyproject.toml, as that is what gets installed. Any other file stands for itself.
+// lockOf gives the lockfile that an installer has made of a pyproject.toml or a pixi.toml, as that is what gets installed. Any other file stands for itself.
 func (r *reader) lockOf(name string, python manifest.Python) (string, error) {
-	if path.Base(name) != "pyproject.toml" {
-		return name, nil
+	var locks []string
+	switch path.Base(name) {
+	case "pixi.toml":
+		locks = []string{pixiLock}
+	case "pyproject.toml":
+		// The lock of pixi lists no extras.
+		if locks = lockfiles(); len(python.Extras) == 0 && r.hasPixiTable(name) {
+			locks = append(locks, pixiLock)
+		}
 	}
-	for _, lock := range lockfiles() {
+	for _, lock := range locks {
 		// A pylock.toml is often made for one choice of extras and groups, and does not list them.
 		if lock == "pylock.toml" && len(python.Extras)+len(python.Groups) > 0 {
 			continue
 		}
-		lock = path.Join(path.Dir(name), lock)
+		if lock = path.Join(path.Dir(name), lock); KindOf(lock) == Pixi && leavesProject(r.fsys, lock) {
+			continue
+		}
 		if _, found, err := r.text(lock); err != nil || found && !slices.Contains(python.From, lock) {
 			r.readsLockfileFor = name
 			return lock, err
@@ -208,6 +252,13 @@ func (r *reader) readEntry(name string) error {
 	if unread := unreadKind(name); unread != "" {
 		return problem.BadInput("gpuenv cannot read %s", name).Hint("%s, or name the frameworks under [frameworks]", unread)
 	}
+	kind := KindOf(name)
+	if r.asFirstRelease && kind == Script {
+		kind = Requirements
+	}
+	if kind == Setuptools || kind == Pixi || kind == Script {
+		defer r.confine()()
+	}
 	text, found, err := r.text(name)
 	if err != nil {
 		return err
@@ -218,7 +269,13 @@ func (r *reader) readEntry(name string) error {
 	extension := strings.ToLower(path.Ext(name))
 	isLock := extension == ".lock" && (strings.Contains(string(text), "[[package]]") || !strings.Contains(name, "req"))
 	switch {
-	case extension == ".yml" || extension == ".yaml":
+	case kind == Setuptools:
+		return r.readSetup(name)
+	case kind == Script:
+		return r.readScript(name)
+	case kind == Pixi && extension == ".lock":
+		return r.readPixiLock(name, text)
+	case kind == Conda:
 		return r.readConda(name, text)
 	case extension != ".toml" && !isLock:
 		if err := r.choosePython(pypi.Specifier{}); err != nil {
@@ -230,6 +287,8 @@ func (r *reader) readEntry(name string) error {
 	switch {
 	case err != nil:
 		return err
+	case kind == Pixi:
+		return r.readPixi(document)
 	case document.get("package").exists() && document.get("metadata").exists(), path.Base(name) == "poetry.lock":
 		return r.readPoetryLock(document)
 	case document.get("lock-version").exists():
@@ -243,13 +302,11 @@ func (r *reader) readEntry(name string) error {
 // unreadKind says what to do about a dependency file in a format that gpuenv does not read, and is "" for any other.
 func unreadKind(name string) string {
 	switch base := strings.ToLower(path.Base(name)); {
-	case path.Ext(base) == ".py", base == "setup.cfg":
-		return "it runs no project code: write the packages to a file with `uv pip compile " + name + " -o requirements.txt` and name that"
 	case strings.HasPrefix(base, "pipfile"):
 		return "write the packages to a file with `pipenv requirements > requirements.txt` and name that"
 	case base == "pdm.lock":
 		return "write the packages to a file with `pdm export -o requirements.txt` and name that"
-	case strings.HasPrefix(base, "pixi."), strings.HasPrefix(base, "conda-lock."):
+	case strings.HasPrefix(base, "conda-lock."):
 		return "install the packages and run `gpuenv add --from` on that environment"
 	}
 	return ""
@@ -274,11 +331,17 @@ func checkDeclared(what string, chosen, declared, from []string) error {
 }
 
 func listOr(names []string, none string) string {
-	const most = 12
-	switch {
-	case len(names) == 0:
+	if len(names) == 0 {
 		return none
-	case len(names) > most:
+	}
+	return listAtMost(names, 12)
+}
+
+// listSome keeps a note to one line.
+func listSome(names []string) string { return listAtMost(names, 3) }
+
+func listAtMost(names []string, most int) string {
+	if len(names) > most {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 	}
 	return strings.Join(names, ", ")
