@@ -100,7 +100,7 @@ func localOf(p Package) string {
 
 // builtAgainst reads the release of PyTorch that a wheel's own version says it was compiled for.
 func builtAgainst(p Package) (dependency, bool) {
-	if localOf(p) == "" || subject(p.Name) == "torch" {
+	if localOf(p) == "" || Framework(p.Name) == "torch" {
 		return dependency{}, false
 	}
 	match := localTorch().FindStringSubmatch(localOf(p))

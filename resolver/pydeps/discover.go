@@ -1,6 +1,7 @@
 package pydeps
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"io/fs"
@@ -54,14 +55,23 @@ func (f *files) discover() (best outcome, notes []string, err error) {
 // rank reads each file with its best extra or group, and sorts them, best first.
 // broken is the first error in a file that the project is likely to be installed from.
 func (f *files) rank(names []string) (all []outcome, notes []string, broken error) {
+	names = slices.DeleteFunc(slices.Clone(names), f.isOtherFile)
+	condaFiles := 0
+	for _, name := range names {
+		condaFiles += boolToInt(KindOf(name) == Conda)
+	}
 	merits := map[*reader][]int{}
 	for _, name := range names {
 		o, err := f.chooseSelection(name)
 		if err == nil {
-			all, merits[o.reader] = append(all, o), o.merit()
+			// A conda environment is often named for the project, so the only one is the general one.
+			isGeneral := isPlain(name) || KindOf(name) == Conda && condaFiles == 1
+			all, merits[o.reader] = append(all, o), o.merit(isGeneral)
 			continue
 		}
-		notes = append(notes, fmt.Sprintf("passed over %s: %v", name, err))
+		if !isForOtherMachines(name) {
+			notes = append(notes, fmt.Sprintf("passed over %s: %v", name, err))
+		}
 		if kind := KindOf(name); !isSideFile(name) && kind != Setuptools && kind != Pixi {
 			broken = cmp.Or(broken, err)
 		}
@@ -70,11 +80,29 @@ func (f *files) rank(names []string) (all []outcome, notes []string, broken erro
 	return all, notes, broken
 }
 
+// isOtherFile reports whether a file has only the name of a dependency file, as a setup.cfg with a linter's settings
+// or the configuration in a simulator's envs/ does.
+func (f *files) isOtherFile(name string) bool {
+	var word string
+	switch {
+	case path.Base(name) == "setup.cfg":
+		word = "[options"
+	case path.Base(name) == "setup.py":
+		word = "setup("
+	case KindOf(name) == Conda && strings.Contains(name, "/"):
+		word = "dependencies"
+	default:
+		return false
+	}
+	text, _, err := f.newReader(selection{}, "").text(name)
+	return err == nil && !bytes.Contains(text, []byte(word))
+}
+
 // withOneProjectFile keeps one of pyproject.toml and the setup files, as each is read with the others.
 // That is pyproject.toml, unless it has only the settings of tools.
 func (f *files) withOneProjectFile(names []string) []string {
 	isSetup := func(name string) bool { return KindOf(name) == Setuptools }
-	if !slices.Contains(names, "pyproject.toml") || !slices.ContainsFunc(names, isSetup) {
+	if i := slices.IndexFunc(names, isSetup); i < 0 || f.isOtherFile(names[i]) || !slices.Contains(names, "pyproject.toml") {
 		return names
 	}
 	root, err := f.newReader(selection{}, "").toml("pyproject.toml")
@@ -87,7 +115,7 @@ func (f *files) withOneProjectFile(names []string) []string {
 func lockfiles() []string { return []string{"uv.lock", "poetry.lock", "pylock.toml"} }
 
 func isDependencyFolder(name string) bool {
-	return slices.Contains([]string{"requirements", "reqs", "environments", "envs", "conda"}, strings.ToLower(name))
+	return slices.Contains([]string{"requirements", "reqs", "environments", "environment", "envs", "env", "conda"}, strings.ToLower(name))
 }
 
 // candidateNames lists the files among which Discover chooses. It reads none of them.
@@ -101,8 +129,7 @@ func candidates(fsys fs.FS) (names, unread []string) {
 	var others []string
 	var look func(dir string, depth int)
 	look = func(dir string, depth int) {
-		entries, _ := fs.ReadDir(fsys, dir)
-		for _, entry := range entries {
+		for _, entry := range entriesOf(fsys, dir) {
 			name, base := path.Join(dir, entry.Name()), strings.ToLower(entry.Name())
 			switch {
 			case entry.IsDir():
@@ -160,7 +187,7 @@ func boolToInt(b bool) int {
 }
 
 // merit orders the candidates; the first difference decides.
-func (o outcome) merit() []int {
+func (o outcome) merit(isGeneral bool) []int {
 	name, usesGPU := o.python.From[0], len(o.found.Uses) > 0
 	standing := 0
 	switch {
@@ -182,16 +209,15 @@ func (o outcome) merit() []int {
 	kind := KindOf(name)
 	// A conda environment that tells no more than the package itself is its developers', and users install with pip.
 	isForPip := kind != Conda && kind != Pixi
+	selected := slices.Concat(o.python.Extras, o.python.Groups)
+	forGPU := isForGPU(name) || slices.ContainsFunc(selected, isForGPU)
+	isDefaultInstall := len(selected) == 0 || forGPU
 	return []int{
-		standing, boolToInt(slices.Contains(lockfiles(), name)), boolToInt(o.suitsTarget(name)), boolToInt(isForGPU(name)), boolToInt(hasWord(name, "linux")),
-		cudaMerit(name, o.knowsDriver()), boolToInt(len(o.Packages) > 0), boolToInt(isForGPU(name) || isPlain(name)),
-		boolToInt(len(o.python.Extras)+len(o.python.Groups) == 0 || o.isGPUSelection()), o.named(), bounded,
+		standing, boolToInt(slices.Contains(lockfiles(), name)), boolToInt(o.suitsTarget(name)),
+		boolToInt(forGPU), boolToInt(hasWord(name, "linux")), cudaMerit(name, o.knowsDriver()),
+		boolToInt(len(o.Packages) > 0), boolToInt(forGPU || isGeneral), boolToInt(isDefaultInstall), o.named(), bounded,
 		boolToInt(isForPip), boolToInt(kind == Pyproject), -strings.Count(name, "/"), len(o.Packages),
 	}
-}
-
-func (o outcome) isGPUSelection() bool {
-	return slices.ContainsFunc(slices.Concat(o.python.Extras, o.python.Groups), isForGPU)
 }
 
 func hasUpperBound(s pypi.Specifier) bool {
@@ -234,7 +260,8 @@ func (o outcome) summary() string {
 	var names []string
 	for _, use := range o.found.Uses {
 		if use.Open {
-			names = append(names, strings.Replace(use.Package+" "+use.Asked, " *", "", 1))
+			asked, _, _ := strings.Cut(use.Asked, " for ") // the companions that bound it
+			names = append(names, strings.Replace(use.Package+" "+asked, " *", "", 1))
 		} else {
 			names = append(names, use.Builds[0].String())
 		}
@@ -283,7 +310,9 @@ func (o outcome) isAdditionTo(base outcome) bool {
 func (o outcome) rivals(others []outcome) []string {
 	var rivals []string
 	for _, other := range others {
-		if name := other.python.From[0]; len(other.found.Uses) > 0 && other.summary() != o.summary() && !slices.Contains(o.Files, name) && !isForOtherMachines(name) {
+		// A file whose packages only bring what is locked anyway is no other choice.
+		isWithin := other.named() == 0 && !slices.ContainsFunc(other.found.Uses, func(u frameworks.Use) bool { return !o.uses(u.Package) })
+		if name := other.python.From[0]; !isWithin && other.summary() != o.summary() && !slices.Contains(o.Files, name) && !isForOtherMachines(name) {
 			rivals = append(rivals, fmt.Sprintf("%s (%s)", name, other.summary()))
 		}
 	}

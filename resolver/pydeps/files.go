@@ -43,7 +43,12 @@ func locate(dir, written string) (name string, inside bool) {
 
 // text gives a file as UTF-8, and records that it was looked for.
 func (r *reader) text(name string) (text []byte, found bool, err error) {
-	if _, seen := r.visited[name]; !seen && len(r.visited) >= maxFiles {
+	// Setup files are looked for beside every pyproject.toml, so they have a count of their own.
+	count := &r.opened[boolToInt(r.confined)]
+	if _, seen := r.visited[name]; !seen {
+		*count++
+	}
+	if *count > maxFiles {
 		return nil, false, problem.BadInput("reading %s would open more than %d dependency files", name, maxFiles).Hint("name a lockfile, or fewer files, in from under [python]")
 	}
 	if r.confined && leavesProject(r.fsys, name) {

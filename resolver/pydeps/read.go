@@ -72,6 +72,7 @@ type reader struct {
 	trail    []string        // the files that are being read, outermost first
 	lines    int             // of requirements files
 	followed map[string]bool // local projects, with their extras
+	opened   [2]int          // files, as it is not and is confined
 	lookups  int             // of the requirements files that programs name
 	confined bool            // see confine
 
@@ -132,7 +133,8 @@ func unlessOutdated(locked, named Project, pyproject string) Project {
 	for _, asked := range named.Packages {
 		meets := func(p frameworks.Package) bool {
 			v, isExact := p.Specifier.Exact()
-			return p.Name == asked.Name && (!isExact || asked.Specifier.Contains(v) || asked.Specifier.Contains(v.Public()))
+			isCondaName := p.Foreign == frameworks.Conda && frameworks.Framework(p.Name) == asked.Name
+			return (p.Name == asked.Name || isCondaName) && (!isExact || asked.Specifier.Contains(v) || asked.Specifier.Contains(v.Public()))
 		}
 		if asked.Direct && !asked.Constraint && frameworks.Knows(asked.Name) && !slices.ContainsFunc(locked.Packages, meets) {
 			named.Files, named.Notes = files, append(named.Notes, fmt.Sprintf("%s: the lockfile beside %s does not have this %s yet, so it was passed over", asked.At, pyproject, asked.Name))

@@ -138,7 +138,7 @@ func TestRefusals(t *testing.T) {
 		{"a\n<<<<<<< HEAD\n", "requirements.txt", "requirements.txt:2: a merge conflict"},
 		{"a", "absent.txt", "gpuenv.toml: from names absent.txt, which does not exist"},
 		{"a", "../r.txt", "gpuenv.toml: from names ../r.txt, which is outside"},
-		{"a", "setup.py", "gpuenv cannot read setup.py"},
+		{"a", "Pipfile", "gpuenv cannot read Pipfile"},
 		{"a", "requirements.txt +gpu", `gpuenv.toml: the extra "gpu" is not in requirements.txt`},
 		{"-- d/a --\n", "d", "d is not a regular file"},
 		{"-- p.toml --\n[project]\n\ndependencies = 'torch'", "p.toml", "p.toml:3: dependencies should be a list"},
@@ -170,7 +170,7 @@ func TestRefusals(t *testing.T) {
 
 func TestFilesReadAndLookedFor(t *testing.T) {
 	project, err := Read(tree("-r b.txt\n-e ./lib\n-- b.txt --\n"), python("./requirements.txt"), artifact.X86_64)
-	if err != nil || !slices.Equal(project.Files, []string{"b.txt", "requirements.txt"}) || !slices.Equal(project.Absent, []string{".python-version", "lib/pyproject.toml"}) {
+	if err != nil || !slices.Equal(project.Files, []string{"b.txt", "requirements.txt"}) || !slices.Equal(project.Absent, []string{".python-version", "lib/pyproject.toml", "lib/setup.cfg", "lib/setup.py"}) {
 		t.Errorf("%+v, %v", project, err)
 	}
 }
@@ -435,7 +435,7 @@ func TestDiscover(t *testing.T) {
 	const extras = "-- pyproject.toml --\n[project.optional-dependencies]\n"
 	for _, c := range [][3]string{
 		{"-- README.md --\n", "", ""},
-		{"-- setup.py --\n", "", "gpuenv cannot read setup.py"},
+		{"-- Pipfile --\n", "", "gpuenv cannot read Pipfile"},
 		{"requests", "requirements.txt", ""},
 		{uvLockfile + uvProject, "uv.lock +gpu", `chose the extra "gpu"`},
 		{uvProject, "pyproject.toml +cu118", `over the extra "cpu"`},
@@ -446,7 +446,7 @@ func TestDiscover(t *testing.T) {
 		{"torch==2.5.1+cpu\n-- requirements-docs.txt --\ntorch", "requirements.txt", "over requirements-docs.txt"},
 		{"-- requirements/cpu.txt --\ntorch\n-- requirements/cuda.txt --\ntorch\n-- requirements/cuda.in --\ntorch\n-- requirements/test.txt --\n!", "requirements/cuda.txt", "passed over requirements/test.txt"},
 		{"-- environment.yml --\ndependencies: [pytorch]\n-- .env.yml --\n", "environment.yml", ""},
-		{extras + "cu118 = ['torch']\ncu126 = ['torch==2.7.1']\ncu130 = ['torch']", "pyproject.toml +cu126", `over the extra "cu118"`},
+		{extras + "cu118 = ['torch']\ncu126 = ['torch==2.7.1']\ncu130 = ['torch']", "pyproject.toml +cu126", `over the extra "cu130", the extra "cu118"`},
 		{extras + "dev = ['torch']\nrocm = ['torch']\ntrain = ['torch']", "pyproject.toml +train", `chose the extra "train"`},
 		{"-- pyproject.toml --\n[dependency-groups]\ncuda = ['jax[cuda12]']", "pyproject.toml @cuda", `chose the group "cuda"`},
 	} {

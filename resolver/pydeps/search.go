@@ -22,53 +22,79 @@ const (
 // Discovery is what a new manifest should say of a project's Python packages.
 type Discovery struct {
 	Python  manifest.Python
-	Imports []Import // set only where no file tells a framework
+	Imports []Import // the frameworks that no file tells
 	Notes   []string // what is a guess, what else could have been chosen, and how
-	Looked  string   // where no framework was found, what was searched
+	Looked  string   // where no framework was found: what was searched, if that is more than From
 }
 
-// Search is Discover for a target. Where the usual files name no GPU framework, it guesses from those a folder deeper,
+// Search is Discover for a target. Where the usual files name no main framework, it guesses from those a folder deeper,
 // from Dockerfiles and install scripts, and from the imports. Its result belongs in a manifest, as Read makes no guess.
 func Search(fsys fs.FS, target manifest.Target) (Discovery, error) {
 	f := newFiles(fsys)
 	f.target = target
 	usual, notes, err := f.discover()
 	d := Discovery{Python: usual.python, Notes: notes}
-	if err != nil || usual.named() > 0 {
+	if err != nil || usual.named() > 0 && len(usual.mains()) > 0 && !usual.restsOnOption() {
 		return d, err
 	}
 	deeper, scripts := guessCandidates(fsys)
-	isDeclared, isBrought := len(usual.packages()) > 0, len(usual.found.Uses) > 0
-	// The Python files of a project in another language are its tools, whose needs are not the project's.
-	isForeign := isOtherLanguage(fsys)
-	if isForeign {
+	var imports []Import
+	read := 0
+	if isOtherLanguage(fsys) {
+		// The Python files of such a project are its tools, whose needs are not the project's.
 		deeper, scripts = nil, slices.DeleteFunc(scripts, func(name string) bool { return strings.Contains(name, "/") })
+	} else {
+		imports, read = mainImports(fsys)
 	}
-	if !isDeclared {
-		if found, ok := f.guessDeeper(usual, deeper); ok {
-			return found, nil
+	missing := slices.DeleteFunc(imports, func(i Import) bool { return usual.covers(i.Framework) })
+	if usual.restsOnOption() && len(missing) > 0 {
+		// The code imports another framework than the extra has, so the extra is for an optional part.
+		if usual, err = f.try(manifest.Python{From: usual.python.From}); err != nil {
+			return Discovery{}, err
+		}
+		d = Discovery{Python: usual.python}
+	}
+	if usual.named() > 0 && len(missing) == 0 {
+		return d, nil
+	}
+	if found, ok := f.guess(usual, deeper, scripts, len(missing) > 0); ok {
+		found.Notes = append(found.Notes, d.Notes...)
+		return found, nil
+	}
+	if d.Imports = missing; len(missing) == 0 && len(usual.found.Uses) == 0 {
+		d.Notes = append(d.Notes, usual.twins()...)
+		if looked := slices.Concat(candidateNames(fsys), deeper, scripts); read > 0 || len(looked) > len(d.Python.From) {
+			d.Looked = searched(looked, read)
 		}
 	}
-	if found, ok := f.guessScript(usual, scripts); ok {
-		return found, nil
-	} else if isBrought {
-		return d, nil
-	}
-	read := 0
-	if !isForeign {
-		d.Imports, read = mainImports(fsys)
-		d.Imports = slices.DeleteFunc(d.Imports, func(i Import) bool { return usual.runsOnCPU(i.Framework) })
-	}
-	if len(d.Imports) == 0 {
-		d.Notes = append(d.Notes, usual.twins()...)
-		d.Looked = searched(slices.Concat(candidateNames(fsys), scripts), read)
-		return d, nil
-	}
-	// Beside a project's own list, a deeper file is for an optional part, unless the code cannot do without a framework.
-	if found, ok := f.guessDeeper(usual, deeper); ok {
-		return found, nil
-	}
 	return d, nil
+}
+
+// guess takes a deeper file first where the root lists no package. Beside the root's own list, a deeper file is
+// for an optional part, unless the code imports a framework that the list lacks.
+func (f *files) guess(usual outcome, deeper, scripts []string, lacksImport bool) (Discovery, bool) {
+	isDeclared := len(usual.packages()) > 0
+	if !isDeclared {
+		if found, ok := f.guessAmong(usual, deeper); ok {
+			return found, true
+		}
+	}
+	if found, ok := f.guessAmong(usual, scripts); ok || !isDeclared || !lacksImport {
+		return found, ok
+	}
+	return f.guessAmong(usual, deeper)
+}
+
+// restsOnOption reports whether an extra or a group was chosen whose name does not say that the GPU needs it.
+func (o outcome) restsOnOption() bool {
+	selected := slices.Concat(o.python.Extras, o.python.Groups)
+	return len(selected) > 0 && !slices.ContainsFunc(selected, isForGPU)
+}
+
+// covers reports whether the files settle a framework, in any build. cupy-cuda12x settles cupy.
+func (o outcome) covers(framework string) bool {
+	isMember := func(u frameworks.Use) bool { return strings.Contains(u.Package, framework) }
+	return o.runsOnCPU(framework) || slices.ContainsFunc(o.found.Uses, isMember)
 }
 
 func searched(names []string, sources int) string {
@@ -85,29 +111,16 @@ func searched(names []string, sources int) string {
 	return listSome(names)
 }
 
-// guessDeeper chooses among the dependency files of the project's folders.
-func (f *files) guessDeeper(usual outcome, names []string) (Discovery, bool) {
-	all, _, _ := f.rank(names)
-	if len(all) == 0 || len(all[0].found.Uses) == 0 || isSideFile(all[0].python.From[0]) {
-		return Discovery{}, false
-	}
-	return f.guessed(usual, all)
-}
-
-// guessScript chooses among Dockerfiles and install scripts.
-func (f *files) guessScript(usual outcome, names []string) (Discovery, bool) {
+// guessAmong reads the best of some files together with the project's usual one, which has its other packages.
+func (f *files) guessAmong(usual outcome, names []string) (Discovery, bool) {
 	all, _, _ := f.rank(names)
 	all = slices.DeleteFunc(all, func(o outcome) bool {
-		return len(o.found.Uses) == 0 || o.named() == 0 && len(usual.found.Uses) > 0
+		adds := slices.ContainsFunc(o.found.Uses, func(u frameworks.Use) bool { return !usual.uses(u.Package) })
+		return !adds && o.named() <= usual.named()
 	})
 	if len(all) == 0 {
 		return Discovery{}, false
 	}
-	return f.guessed(usual, all)
-}
-
-// guessed reads the best of some guesses together with the project's usual file, which has its other packages.
-func (f *files) guessed(usual outcome, all []outcome) (Discovery, bool) {
 	best, name := all[0], all[0].python.From[0]
 	notes := slices.Concat(best.notes, best.rivals(all[1:]))
 	if len(usual.packages()) > 0 {
@@ -119,7 +132,7 @@ func (f *files) guessed(usual outcome, all []outcome) (Discovery, bool) {
 			return Discovery{}, false
 		}
 	}
-	guess := fmt.Sprintf("a guess: %s has %s, and the usual files name no GPU framework; to change it, set from under [python]", name, all[0].summary())
+	guess := fmt.Sprintf("a guess: %s, from %s; to change it, set from under [python]", all[0].summary(), name)
 	return Discovery{Python: best.python, Notes: append([]string{guess}, notes...)}, true
 }
 
@@ -198,7 +211,7 @@ func isSideFolder(base string) bool {
 	return strings.HasPrefix(base, ".") || strings.HasPrefix(base, "_") || strings.HasPrefix(base, "3rd") || isSideFile(base) || hasWord(base, names)
 }
 
-// entriesOf lists a folder in order. One that holds data, a Python environment or a repository of its own is empty here.
+// entriesOf lists a folder in order. One below the root that holds data, a Python environment or a repository of its own is empty here.
 func entriesOf(fsys fs.FS, dir string) []fs.DirEntry {
 	file, err := fsys.Open(dir)
 	if err != nil {
@@ -209,11 +222,15 @@ func entriesOf(fsys fs.FS, dir string) []fs.DirEntry {
 	if !ok {
 		return nil
 	}
-	entries, _ := folder.ReadDir(maxEntries + 1)
+	limit := maxEntries + 1
+	if dir == "." {
+		limit = -1
+	}
+	entries, _ := folder.ReadDir(limit)
 	isForeign := func(e fs.DirEntry) bool {
 		return slices.Contains([]string{"pyvenv.cfg", "conda-meta", ".git"}, e.Name())
 	}
-	if len(entries) > maxEntries || dir != "." && slices.ContainsFunc(entries, isForeign) {
+	if dir != "." && (len(entries) > maxEntries || slices.ContainsFunc(entries, isForeign)) {
 		return nil
 	}
 	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })

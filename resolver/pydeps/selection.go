@@ -43,7 +43,8 @@ func (c choice) isNeededBy(base outcome) bool {
 }
 
 func (c choice) isNamedForFramework() bool {
-	return slices.ContainsFunc(c.found.Uses, func(u frameworks.Use) bool { return frameworks.Framework(c.name) == u.Package })
+	name := frameworks.Framework(c.name)
+	return c.uses(name) && frameworks.Follows(name) == ""
 }
 
 // merit orders the choices; the first difference decides.
@@ -54,7 +55,8 @@ func (c choice) merit() []int {
 	}
 	return slices.Concat([]int{
 		boolToInt(c.suitsTarget(c.name)), boolToInt(isForGPU(c.name)), boolToInt(!isSideFile(c.name)), main, -len(mains),
-		cudaMerit(c.name, c.knowsDriver()), boolToInt(c.kind == "extra"), boolToInt(c.isNamedForFramework()),
+		boolToInt(c.agreesWithName(c.name)), cudaMerit(c.name, c.knowsDriver()),
+		boolToInt(c.kind == "extra"), boolToInt(c.isNamedForFramework()), boolToInt(c.named() > 0),
 	}, c.newestMain(), []int{len(c.found.Uses), -len(c.name)})
 }
 

@@ -203,7 +203,7 @@ func (in *install) includeNear(written string, at problem.Position, constraint b
 	}
 	// The file counts once it is made.
 	name, inside := locate(path.Dir(at.File), written)
-	if _, seen := in.visited[name]; inside && !seen && len(in.visited) < maxFiles/2 {
+	if _, seen := in.visited[name]; inside && !seen {
 		in.visited[name] = false
 	}
 }

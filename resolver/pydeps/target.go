@@ -63,3 +63,13 @@ func (o outcome) suitsTarget(name string) bool {
 		return !slices.ContainsFunc(u.Builds, o.suitsBuild)
 	})
 }
+
+// agreesWithName reports whether the main framework would be locked for the CUDA major in a name. An extra "cu12"
+// beside an open torch does not, where the target runs PyTorch's default build and that is for CUDA 13.
+func (o outcome) agreesWithName(name string) bool {
+	cuda := cudaOfName(name)
+	return cuda.IsZero() || !slices.ContainsFunc(o.found.Uses, func(u frameworks.Use) bool {
+		i := slices.IndexFunc(u.Builds, o.suitsBuild)
+		return slices.Contains(mainFrameworks(), u.Package) && i >= 0 && u.Builds[i].CUDA.Major() != cuda.Major()
+	})
+}

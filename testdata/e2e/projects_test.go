@@ -77,7 +77,7 @@ var projectOutcomes = []struct{ name, python, frameworks, cudnn string }{
 	{"openfold", "", "torch 2.5.1 cu124", "9.1.0.70"},
 	{"openpi", "", "jax 0.5.3 cuda12, torch 2.7.1 cu126", "9.5.1.17"},
 	{"openpi", "from = ['pyproject.toml']\ngroups = ['rlds']", "jax 0.5.3 cuda12, tensorflow 2.15.0 cu122, torch 2.7.1 cu126", "8.9.7.29 9.5.1.17"},
-	{"pdf-extract-kit", "", "paddlepaddle-gpu 2.6.2 cu118", "8.6.0.163"},
+	{"pdf-extract-kit", "", "paddlepaddle-gpu 2.6.2 cu118, torch 2.7.1 cu118", "8.6.0.163 9.1.0.70"},
 	{"speaches", "", "ctranslate2 4.5.0 cuda12, onnxruntime-gpu 1.24.4 cuda12, torch 2.8.0 cu128", "9.10.2.21"},
 	{"spleeter", "", "tensorflow 2.12.1 cu118", "8.6.0.163"},
 	{"spleeter", "from = ['pyproject.toml']", "tensorflow 2.12.1 cu118", "8.6.0.163"},
@@ -115,7 +115,10 @@ func (w *world) checkNoPinMoved(stack listedStack) {
 	w.check(err)
 	pins := map[string]string{}
 	for _, use := range found.Uses {
-		for _, need := range use.Builds[0].Needs {
+		isLocked := func(b frameworks.Build) bool {
+			return strings.Contains(stack.frameworks(), strings.TrimSpace(b.Package+" "+b.Version+" "+b.Variant))
+		}
+		for _, need := range use.Builds[max(0, slices.IndexFunc(use.Builds, isLocked))].Needs {
 			if !need.Pin.IsZero() {
 				pins[need.Component] = need.Pin.String()
 			}
