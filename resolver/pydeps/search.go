@@ -145,7 +145,8 @@ func (o outcome) runsOnCPU(framework string) bool {
 func (o outcome) twins() []string {
 	var notes []string
 	for _, p := range o.packages() {
-		if twin, ok := frameworks.GPUTwin(p.Name); ok && p.Direct && !p.Constraint {
+		isOnPurpose := hasWord(p.Name, "cpu")
+		if twin, ok := frameworks.GPUTwin(p.Name); ok && p.Direct && !p.Constraint && !isOnPurpose {
 			notes = append(notes, fmt.Sprintf("%s: %s uses no GPU; if you install %s in its place, run `gpuenv add %[3]s`", p.At, p.Name, twin))
 		}
 	}
