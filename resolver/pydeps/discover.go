@@ -243,7 +243,8 @@ func (o outcome) packages() []frameworks.Package {
 }
 
 func isPlain(name string) bool {
-	return slices.Contains([]string{"pyproject", "setup", "pixi", "requirements", "environment", "base", "main", "prod", "dockerfile", "install"}, strings.ToLower(strings.TrimSuffix(path.Base(name), path.Ext(name))))
+	const stems = "pyproject setup pixi requirements environment base main prod dockerfile install"
+	return slices.Contains(strings.Fields(stems), strings.ToLower(strings.TrimSuffix(path.Base(name), path.Ext(name))))
 }
 
 func (f *files) try(python manifest.Python) (outcome, error) {

@@ -17,7 +17,8 @@ func (r *reader) confine() (restore func()) {
 }
 
 func linkOutError(name string) error {
-	return problem.BadInput("%s is a link that leaves the project", name).Hint("copy the file into the project, or name the frameworks under [frameworks]")
+	return problem.BadInput("%s is a link that leaves the project", name).
+		Hint("copy the file into the project, or name the frameworks under [frameworks]")
 }
 
 // leavesProject follows the links on a path, without opening what they lead to.

@@ -209,7 +209,8 @@ func isInstallScript(name string) bool {
 func isSideFolder(base string) bool {
 	const names = "example demo demos tutorials samples third thirdparty vendor vendored external extern submodules" +
 		" node site dist venv virtualenv data datasets assets extensions plugins contrib"
-	return strings.HasPrefix(base, ".") || strings.HasPrefix(base, "_") || strings.HasPrefix(base, "3rd") || isSideFile(base) || hasWord(base, names)
+	isHidden := strings.HasPrefix(base, ".") || strings.HasPrefix(base, "_")
+	return isHidden || strings.HasPrefix(base, "3rd") || isSideFile(base) || hasWord(base, names)
 }
 
 // entriesOf lists a folder in order. One below the root that holds data, a Python environment or a repository of its own is empty here.
