@@ -127,7 +127,8 @@ func headline(s lockfile.Stack, several bool) string {
 		where = s.Env + " on " + where
 	}
 	if len(s.Components) == 0 && len(s.Frameworks) == 0 && s.GCC == nil {
-		return "nothing for " + where + ": no GPU framework or library is named. `gpuenv add` names one"
+		files := strings.Join(append(slices.Clone(s.Read), manifest.Name), " or ")
+		return "nothing for " + where + ": no GPU framework or library is named in " + files + ". `gpuenv add` names one"
 	}
 	count := fmt.Sprintf("%d libraries", len(s.Components))
 	if len(s.Components) == 1 {
