@@ -8,7 +8,7 @@ FUZZTIME ?= 2s
 LINTERS = PATH="$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpuenv-ci/linters/bin:$$PATH"
 PYTHON_SOURCE = $(shell find * .ci -name '*.py' ! -name 'test_*' ! -path '*/.*/*' ! -path 'dist/*')
 
-.PHONY: build install demo test promises fuzz test-real test-gpu lint bench dist docs catalog wheels conda-catalog host-packages facts
+.PHONY: build install demo test promises fuzz test-real test-gpu lint bench dist docs catalog wheels files conda-catalog host-packages facts
 
 build:
 	CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs -o bin/gpuenv .
@@ -69,6 +69,10 @@ catalog:
 # It asks the package index that pip and uv are set up with.
 wheels:
 	go run ./activate/internal/wheeltable resolver/catalog/data/wheels.tsv
+
+# It needs pip and micromamba.
+files:
+	go run ./activate/internal/filetable resolver/nvidia/data/files.tsv
 
 conda-catalog:
 	go run ./activate/internal/condatable resolver/catalog/data/conda.tsv

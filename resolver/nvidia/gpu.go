@@ -34,6 +34,7 @@ type architecture struct {
 	sm          SM
 	first, last version.Version
 	products    []string
+	isTegra     bool
 }
 
 //go:embed data/gpus.tsv
@@ -41,7 +42,7 @@ var gpuTable string
 
 var architectures = sync.OnceValue(func() []architecture {
 	return table.Read(gpuTable, func(row table.Row) architecture {
-		a := architecture{sm: smCell(row, "sm")}
+		a := architecture{sm: smCell(row, "sm"), isTegra: row.Yes("tegra")}
 		a.first, _ = version.Parse(row.Text("first"))
 		a.last, _ = version.Parse(row.Text("last"))
 		if products := row.Text("products"); products != "" {
@@ -73,6 +74,11 @@ func (sm SM) Toolkits() (first, last version.Version) {
 		}
 	}
 	return first, last
+}
+
+// IsTegra reports whether only NVIDIA's systems on a chip, such as Jetson, have the architecture.
+func (sm SM) IsTegra() bool {
+	return slices.ContainsFunc(architectures(), func(a architecture) bool { return a.sm == sm && a.isTegra })
 }
 
 // ParseGPU reads "sm_86", a compute capability such as "8.6", or a product name such as "NVIDIA A100-SXM4-40GB".
