@@ -24,7 +24,7 @@ torch==2.5.1+cu124. A name alone keeps the version that the project asks for
 already, and 'cudnn@*' allows any. A library named twice is locked in both
 majors. Comments in gpuenv.toml are kept, and if the lock fails no file changes.
 tensorrt is the Python package, unless [libraries] has it already; libnvinfer
-names TensorRT's libraries.`,
+names TensorRT's libraries. toolkit is nvcc with every library and header.`,
 		examples: []string{
 			"gpuenv add cuda@12.4 cudnn nvcc",
 			"gpuenv add cudnn@8 cudnn@9",

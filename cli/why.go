@@ -48,6 +48,8 @@ func runWhy(c *call) error {
 		name = component.Name
 	} else if name == manifest.Toolkit {
 		name = "cudart"
+	} else if name == manifest.WholeToolkit {
+		name = "nvcc"
 	}
 	framework := slices.IndexFunc(stack.Frameworks, func(f lockfile.Framework) bool { return f.Name == name })
 	for _, component := range stack.Components {

@@ -90,10 +90,13 @@ func unmetLibraries(r Request, stack *lockfile.Stack) []string {
 	for _, library := range r.Env.Libraries {
 		for _, wanted := range library.Ranges {
 			met := holds(stack, library.Name, func(c lockfile.Component) bool { return wanted.Contains(c.Version) })
-			if library.Name == manifest.Toolkit {
+			if library.Name == manifest.Toolkit || library.Name == manifest.WholeToolkit {
 				met = holds(stack, "cudart", func(c lockfile.Component) bool {
 					return mayBeInToolkit(c.Version, wanted) || hasMovedToCompiler(stack, c.Version, wanted)
 				})
+			}
+			if _, compiles := stack.Compiler(); library.Name == manifest.WholeToolkit && !compiles {
+				met = false
 			}
 			if !met {
 				reasons = append(reasons, fmt.Sprintf("%s asks for %s %s, which the lock lacks", library.At, library.Name, wanted))

@@ -28,8 +28,10 @@ type demand struct {
 	softPin    bool // the pin is second-hand: it is tried, but it is no floor
 	projectPin bool // the pin is in the project's files, and outranks the built-in ones
 	static     bool
-	order      nvidia.Dependency // for a component's need of another
-	user       *slot             // that component
+	// fillsToolkit is set for what the entry `toolkit` takes if its release has it.
+	fillsToolkit bool
+	order        nvidia.Dependency // for a component's need of another
+	user         *slot             // that component
 }
 
 // A choice is one entry of the project's files, with the ways in which it can be met.
@@ -55,7 +57,7 @@ type option struct {
 	compiler version.Version // for an entry `cuda` whose releases have no nvcc: the nearest minor that has one
 }
 
-func (c *choice) isToolkit() bool { return c.library != nil && c.library.Name == manifest.Toolkit }
+func (c *choice) isToolkit() bool { return c.library != nil && namesRelease(*c.library) }
 
 // leads reports whether the option brings a CUDA major that others may follow.
 func (o *option) leads() bool {
@@ -73,7 +75,7 @@ func choicesOf(r Request, s *shelf) []*choice {
 			all = append(all, pinChoice(&pin, s))
 		}
 	}
-	declared := slices.ContainsFunc(r.Env.Libraries, func(l manifest.Library) bool { return l.Name == manifest.Toolkit })
+	declared := slices.ContainsFunc(r.Env.Libraries, namesRelease)
 	for _, library := range r.Env.Libraries {
 		for _, wanted := range library.Ranges {
 			c := &choice{library: &library, wanted: wanted, at: library.At}
@@ -173,6 +175,9 @@ func majorsOr(given nvidia.Major, s *shelf) []nvidia.Major {
 }
 
 func (c *choice) libraryDemand(name string, cuda nvidia.Major, wanted version.Range) []demand {
+	if c.library.Name == manifest.WholeToolkit {
+		return c.wholeToolkitDemands(cuda)
+	}
 	need := frameworks.Need{Component: name, CUDA: cuda, Range: wanted}
 	return []demand{{Need: need, by: manifest.Name, at: c.at, static: c.library.Static}}
 }
@@ -225,8 +230,11 @@ func (c *choice) addOptions(o option, demands []demand, s *shelf) {
 	d := demands[0]
 	d.component, d.minor = nvidia.Named(d.Component), o.minor
 	slots, matched := slotsOf(d, o.demands, demands, s)
-	o.matched = o.matched && (matched || o.build != nil && !o.follows)
+	o.matched = o.matched && (matched || d.fillsToolkit || o.build != nil && !o.follows)
 	placed := slices.Clip(o.demands)
+	if d.fillsToolkit {
+		slots = slots[:1]
+	}
 	for _, d.slot = range slots {
 		o.demands = append(placed, d)
 		c.addOptions(o, demands[1:], s)

@@ -330,7 +330,7 @@ func earlyBounds(r Request, stack *lockfile.Stack, c lockfile.Component) []strin
 		return []string{fmt.Sprintf("its users are of CUDA %s, and before CUDA 11 no other minor serves", c.Toolkit.Prefix(2))}
 	}
 	var bounds []string
-	for _, library := range filter(r.Env.Libraries, func(l manifest.Library) bool { return l.Name == manifest.Toolkit }) {
+	for _, library := range filter(r.Env.Libraries, namesRelease) {
 		for _, wanted := range library.Ranges {
 			if nvidia.Named(c.Name).InToolkit() && !mayBeInToolkit(c.Toolkit, wanted) && hasMovedToCompiler(stack, c.Toolkit, wanted) {
 				bounds = append(bounds, fmt.Sprintf("%s: asks for cuda %s, and CUDA %s is the nearest with an nvcc", library.At, wanted, c.Toolkit.Prefix(2)))

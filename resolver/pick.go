@@ -32,6 +32,7 @@ func (p *plan) pick() {
 		s.chosen = p.best(s, fitting, anchors[s.cuda])
 	}
 	p.moveCompilersTogether()
+	p.dropLaterParts()
 }
 
 // fitting lists the admitted releases that suit what was chosen for the slot's users.
@@ -149,7 +150,7 @@ func nearestMinor[T any](items []T, wanted version.Version, versionOf func(T) ve
 
 // anchor is the toolkit release from which a major's unpinned components come. Each step narrows the releases, unless it would leave none.
 func (p *plan) anchor(cuda nvidia.Major) version.Version {
-	slots := filter(p.slots, func(s *slot) bool { return s.cuda == cuda && s.component.InToolkit() })
+	slots := filter(p.slots, func(s *slot) bool { return s.cuda == cuda && s.component.InToolkit() && !s.onlyFillsToolkit() })
 	slices.SortStableFunc(slots, func(a, b *slot) int { return trueFirst(a.component.Name == "cudart", b.component.Name == "cudart") })
 	releases := p.releasesOf(cuda, slots)
 	if len(releases) == 0 {

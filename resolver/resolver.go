@@ -67,7 +67,8 @@ func (u Upgrade) Any() bool { return u.All || len(u.Names) > 0 }
 func (u Upgrade) Covers(name string) bool { return u.covers(name) }
 
 func (u Upgrade) covers(name string) bool {
-	return u.All || slices.Contains(u.Names, name) || slices.Contains(u.Names, manifest.Toolkit) && nvidia.Named(name).InToolkit()
+	namesToolkit := slices.Contains(u.Names, manifest.Toolkit) || slices.Contains(u.Names, manifest.WholeToolkit)
+	return u.All || slices.Contains(u.Names, name) || namesToolkit && nvidia.Named(name).InToolkit()
 }
 
 // ErrNotInCatalog marks a conflict that releases missing from the catalog might end.
@@ -138,7 +139,13 @@ func (r Request) Components() []string {
 	}
 	add("cudart")
 	for _, library := range r.Env.Libraries {
-		add(library.Name)
+		if library.Name != manifest.WholeToolkit {
+			add(library.Name)
+			continue
+		}
+		for _, component := range nvidia.BuildComponents() {
+			add(component.Name)
+		}
 	}
 	for _, pin := range r.Found.Pins {
 		add(pin.Component)

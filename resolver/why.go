@@ -6,7 +6,6 @@ import (
 
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/lockfile"
-	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/nvidia"
 )
 
@@ -20,7 +19,7 @@ func Bounds(r Request, stack *lockfile.Stack, c lockfile.Component) []string {
 			entry := &choice{library: &library, wanted: wanted, at: library.At}
 			if library.Name == c.Name && wanted.Contains(c.Version) {
 				s.demands = append(s.demands, entry.libraryDemand(c.Name, c.CUDA, wanted)...)
-			} else if library.Name == manifest.Toolkit && (len(library.Ranges) == 1 || wanted.Contains(c.Toolkit)) {
+			} else if namesRelease(library) && (len(library.Ranges) == 1 || wanted.Contains(c.Toolkit)) {
 				p.made = append(p.made, &option{choice: entry, cuda: runtimeIn(stack, entry)})
 			}
 		}

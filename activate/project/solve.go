@@ -222,7 +222,7 @@ func (p *Project) unanswered(conflict error, known *releases) error {
 }
 
 func checkUpgrade(upgrade resolver.Upgrade, requests []resolver.Request, components []string) error {
-	names := append(slices.Clone(components), manifest.Toolkit, manifest.GCC, lockfile.CompatName)
+	names := append(slices.Clone(components), manifest.Toolkit, manifest.WholeToolkit, manifest.GCC, lockfile.CompatName)
 	for _, r := range requests {
 		for _, use := range r.Found.Uses {
 			names = append(names, use.Package)

@@ -17,6 +17,9 @@ import (
 // Toolkit is the name in [libraries] that stands for the CUDA toolkit's release.
 const Toolkit = "cuda"
 
+// WholeToolkit is the name in [libraries] for nvcc with every library and header of its release.
+const WholeToolkit = "toolkit"
+
 // GCC is the name in [libraries] that forces a host compiler.
 const GCC = "gcc"
 
@@ -27,6 +30,8 @@ func libraryName(key string) (string, bool) {
 		return c.Name, true
 	case slices.Contains([]string{Toolkit, "cuda-toolkit", "cudatoolkit"}, pypi.Normalize(key)):
 		return Toolkit, true
+	case pypi.Normalize(key) == WholeToolkit:
+		return WholeToolkit, true
 	case slices.Contains([]string{GCC, "g++", "gxx"}, pypi.Normalize(key)):
 		return GCC, true
 	}
@@ -41,7 +46,7 @@ func IsLibrary(name string) bool {
 
 // NearestLibrary returns the library that name most likely misspells.
 func NearestLibrary(name string) (string, bool) {
-	names := []string{Toolkit}
+	names := []string{Toolkit, WholeToolkit}
 	for _, c := range nvidia.Components() {
 		names = append(names, c.Name)
 	}
