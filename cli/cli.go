@@ -29,6 +29,7 @@ type command struct {
 	flags      []cli.Flag
 	json       bool // it has data to print as JSON
 	verbatim   bool // everything from its first argument on belongs to another program
+	linkFlags  bool // a word such as -lcublas is an argument
 	writesHome bool // it may write to GPUENV_HOME otherwise than through an activation
 	run        func(*call) error
 	children   []command

@@ -26,6 +26,8 @@ func splitLine(commands []command, words []string) (commandLine, error) {
 		case word == "--":
 			line.rest = words[i+1:]
 			return line, nil
+		case current.linkFlags && strings.HasPrefix(word, "-l"):
+			line.args = append(line.args, word)
 		case len(word) > 1 && word[0] == '-':
 			takesValue, err := line.checkFlag(current, word)
 			if err != nil {

@@ -15,6 +15,7 @@ import (
 	"gpuenv/resolver/catalog"
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/problem"
 	"gpuenv/resolver/pypi"
 	"gpuenv/resolver/version"
@@ -26,11 +27,13 @@ func searchCommand() command {
 		args:    "[NAME]",
 		summary: "show the libraries that can be locked, or the releases of one",
 		about: `Lists the built-in catalog, or the indexes that GPUENV_INDEX, GPUENV_PYPI or the
-manifest name. NAME is a library, a framework, or a part of a library's name.
+manifest name. NAME is a library, a framework, a part of a library's name, or
+what a build lacks: a header, a linker flag or a CMake target.
 tensorrt is the framework, and libnvinfer its libraries, which need --refresh.`,
-		examples:   []string{"gpuenv search", "gpuenv search cudnn", "gpuenv search cuda --refresh", "gpuenv search torch"},
+		examples:   []string{"gpuenv search", "gpuenv search cudnn", "gpuenv search cuda --refresh", "gpuenv search torch", "gpuenv search cuda_profiler_api.h", "gpuenv search -lcublas"},
 		flags:      []cli.Flag{platformFlag(), toggle("refresh", "read NVIDIA's index and the package index for newer releases too")},
 		json:       true,
+		linkFlags:  true,
 		writesHome: true,
 		run:        runSearch,
 	}
@@ -108,9 +111,7 @@ func runSearch(c *call) error {
 	if err != nil {
 		return err
 	}
-	if name == manifest.Toolkit {
-		name = "cudart"
-	}
+	name = libraryMeant(c, name, known)
 	exact := len(known.Builds(name)) > 0 || name == manifest.GCC
 	releases := supplementReleases(name, platform)
 	for _, other := range known.Names() {
@@ -127,6 +128,30 @@ func runSearch(c *call) error {
 		return printReleases(c, releases)
 	}
 	return printLibraries(c, releases)
+}
+
+// libraryMeant gives the library whose releases answer a search for the toolkit, a header, a linker flag or a CMake target.
+func libraryMeant(c *call, name string, known *catalog.Catalog) string {
+	switch {
+	case name == manifest.Toolkit:
+		return "cudart"
+	case name == manifest.WholeToolkit:
+		return "nvcc"
+	case len(c.args) == 0 || len(known.Builds(name)) > 0:
+		return name
+	}
+	supplier, ok := nvidia.SupplierOf(c.args[0], 0)
+	if !ok {
+		return name
+	}
+	spec := supplier.Spec()
+	if supplier.Static {
+		spec = "--static " + spec
+	} else if supplier.ComesWithCompiler() {
+		spec = "nvcc"
+	}
+	c.settings.Report.Info("%s comes with %s: `gpuenv add %s`", c.args[0], supplier.Title, spec)
+	return supplier.Name
 }
 
 func printReleases(c *call, releases []foundRelease) error {

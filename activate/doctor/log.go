@@ -145,7 +145,9 @@ func excerpt(text string, start, end int) string {
 func (e *exam) explain(clues []clue, here bool) (explained bool) {
 	for _, c := range clues {
 		f := e.confirm(c)
-		if f == nil && c.groups["lib"] != "" {
+		if c.groups["input"] != "" {
+			f = e.explainMissingInput(c)
+		} else if f == nil && c.groups["lib"] != "" {
 			f = e.explainAbsence(c, here)
 		} else if f == nil {
 			f = e.explainAlone(c)

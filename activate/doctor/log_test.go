@@ -26,7 +26,7 @@ func TestRulesAreWellFormed(t *testing.T) {
 				t.Errorf("%s: the pattern has no group %s", r.cues, used[1])
 			}
 		}
-		if r.fix == "" && !slices.Contains(groups, "lib") || strings.Contains(r.fix, "sudo") || strings.Contains(r.fix, "ln -s") {
+		if r.fix == "" && !slices.Contains(groups, "lib") && !slices.Contains(groups, "input") || strings.Contains(r.fix, "sudo") || strings.Contains(r.fix, "ln -s") {
 			t.Errorf("%s: bad fix %q", r.cues, r.fix)
 		}
 	}
