@@ -34,7 +34,7 @@ func (p plan) buildChanges(f folders) []environ.Change {
 	changes = append(changes,
 		option("NVCC_APPEND_FLAGS", strings.Join(options, " ")),
 		set("CMAKE_TOOLCHAIN_FILE", filepath.Join(f.cmake, toolchainFile)))
-	return changes
+	return append(changes, p.architectureChanges()...)
 }
 
 func (p plan) compiles() bool {

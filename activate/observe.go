@@ -56,6 +56,8 @@ type callerFacts struct {
 	hasPath        bool
 	jailedView     string // the view of the jail that the caller is in, or ""
 	cmakeToolchain string
+
+	hasTorchArchitectures, hasCMakeArchitectures bool
 }
 
 type machineFacts struct {
@@ -101,6 +103,9 @@ func observeCaller(r *recorder.Recorder) callerFacts {
 		hasPath:        r.Getenv("PATH") != "",
 		jailedView:     r.Getenv(isolate.Variable),
 		cmakeToolchain: r.Getenv("CMAKE_TOOLCHAIN_FILE"),
+
+		hasTorchArchitectures: r.Getenv(torchArchitectures) != "",
+		hasCMakeArchitectures: r.Getenv(cmakeArchitectures) != "",
 	}
 }
 
