@@ -96,6 +96,9 @@ func runList(c *call) error {
 	fmt.Fprintln(table, "\nLIBRARY\tVERSION\tCUDA\tDOWNLOAD\tNEEDED BY")
 	for i, component := range stack.Components {
 		download, users := cmp.Or(sharedDownload(component, stack.Components[:i]), describeDownload(component)), report.Line(strings.Join(component.NeededBy, ", "))
+		if component.JITOnly {
+			users += " (" + lockfile.JITParts + ")"
+		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", component.Name, component.Version, majorText(component.CUDA), download, users)
 	}
 	printSupplements(table, stack)

@@ -101,10 +101,14 @@ func componentChanges(old, now lockfile.Stack, packager string) []string {
 		return c.CUDA != 0 && c.CUDA != now.Toolkit()
 	})
 	describe := func(c lockfile.Component) string {
+		text := c.String()
 		if several && c.CUDA != 0 {
-			return fmt.Sprintf("%s (CUDA %s)", c, c.CUDA)
+			text += fmt.Sprintf(" (CUDA %s)", c.CUDA)
 		}
-		return c.String()
+		if c.JITOnly {
+			text += " (" + lockfile.JITParts + ")"
+		}
+		return text
 	}
 	remark := func(c lockfile.Component) string {
 		switch {

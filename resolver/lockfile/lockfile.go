@@ -76,6 +76,9 @@ const (
 	FromConda   Provider = "conda" // nor does a wheel
 )
 
+// JITParts tells a reader that a component which is JITOnly is no compiler.
+const JITParts = "ptxas and NVVM only"
+
 // Component is one locked release.
 type Component struct {
 	Name     string
