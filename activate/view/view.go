@@ -155,6 +155,7 @@ func (l *Layout) addComponent(i int, files shape, first bool) {
 		case isJIT(name):
 			entry.Path = path.Join(root, name)
 		case strings.HasPrefix(name, "licenses/"):
+		case first && strings.HasPrefix(name, "include/crt/"): // the runtime's headers include these, also under NVRTC
 		case c.JITOnly && c.Name == "nvcc", !first && !isLibrary(name), isPkgConfig(name):
 			continue
 		}
