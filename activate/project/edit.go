@@ -27,7 +27,7 @@ func Add(ctx context.Context, s Settings, entries []manifest.Entry, from []strin
 	base = p.Settings
 	return p.exclusively(ctx, func() error {
 		defer func() { p.Settings = base }() // the environment may be new, so another attempt starts from the default one
-		if p.Manifest == nil {
+		if p.awaitsEntries = p.Manifest == nil; p.awaitsEntries {
 			if err := p.draft(ctx); err != nil {
 				return err
 			}
@@ -69,6 +69,12 @@ func (p *Project) add(ctx context.Context, s Settings, entries []manifest.Entry,
 		return err
 	}
 	p.Settings = s
+	if p.awaitsEntries && p.setText(text) == nil { // rewrite reports a text that does not parse
+		if err := p.draftCompiler(ctx); err != nil {
+			return err
+		}
+		text = p.text
+	}
 	return p.rewrite(ctx, text, written)
 }
 

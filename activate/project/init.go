@@ -98,7 +98,10 @@ func (p *Project) draft(ctx context.Context) error {
 			return err
 		}
 	}
-	return p.setText(text)
+	if err := p.setText(text); err != nil || p.awaitsEntries {
+		return err
+	}
+	return p.draftCompiler(ctx)
 }
 
 // unusualVenv names a virtualenv at the top of the project where there is no .venv, which needs no entry.

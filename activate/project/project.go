@@ -34,6 +34,8 @@ type Project struct {
 	adoptFrom    *pyenv.Env                  // the environment that `add --from` named, in the place of the project's own
 	differs      bool
 
+	awaitsEntries bool // `add` is drafting the manifest, and a compiler must fit what it adds
+
 	onDisk map[string][]byte // the manifest and the lock, as the step that may write them found them
 }
 
