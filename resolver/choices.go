@@ -176,7 +176,7 @@ func majorsOr(given nvidia.Major, s *shelf) []nvidia.Major {
 
 func (c *choice) libraryDemand(name string, cuda nvidia.Major, wanted version.Range) []demand {
 	if c.library.Name == manifest.WholeToolkit {
-		return c.wholeToolkitDemands(cuda)
+		return []demand{{Need: frameworks.Need{Component: "nvcc", CUDA: cuda}, by: manifest.Name, at: c.at}}
 	}
 	need := frameworks.Need{Component: name, CUDA: cuda, Range: wanted}
 	return []demand{{Need: need, by: manifest.Name, at: c.at, static: c.library.Static}}
@@ -223,18 +223,15 @@ func (c *choice) addOptions(o option, demands []demand, s *shelf) {
 		return
 	}
 	if len(demands) == 0 {
-		o.choice = c
+		o.choice, o.demands = c, slices.Concat(o.demands, c.restOfToolkit(o.cuda, s))
 		c.options = append(c.options, &o)
 		return
 	}
 	d := demands[0]
 	d.component, d.minor = nvidia.Named(d.Component), o.minor
 	slots, matched := slotsOf(d, o.demands, demands, s)
-	o.matched = o.matched && (matched || d.fillsToolkit || o.build != nil && !o.follows)
+	o.matched = o.matched && (matched || o.build != nil && !o.follows)
 	placed := slices.Clip(o.demands)
-	if d.fillsToolkit {
-		slots = slots[:1]
-	}
 	for _, d.slot = range slots {
 		o.demands = append(placed, d)
 		c.addOptions(o, demands[1:], s)

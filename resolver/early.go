@@ -284,7 +284,7 @@ func (p *plan) checkCompiler() *conflict {
 		if old.cuda.IsPerMinor() && len(p.shelf.releases(nvidia.Named("nvcc"), old.cuda)) == 0 {
 			return &conflict{kind: noRelease, verdict: "there is no nvcc for CUDA " + old.cudaName() + " to lock", lines: []line{
 				{text: "before CUDA 11, nvcc and the headers come only with NVIDIA's installer, and the libraries need an nvcc of their own minor"},
-				{text: "take nvcc out of " + manifest.Name + " and compile with a CUDA " + old.cudaName() + " that is installed on the machine, or move to CUDA 11"},
+				{text: "take " + o.choice.library.Name + " out of " + manifest.Name + " and compile with a CUDA " + old.cudaName() + " that is installed on the machine, or move to CUDA 11"},
 			}}
 		}
 	}

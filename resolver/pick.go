@@ -32,7 +32,7 @@ func (p *plan) pick() {
 		s.chosen = p.best(s, fitting, anchors[s.cuda])
 	}
 	p.moveCompilersTogether()
-	p.dropLaterParts()
+	p.dropOtherReleases()
 }
 
 // fitting lists the admitted releases that suit what was chosen for the slot's users.

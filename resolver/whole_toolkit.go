@@ -16,13 +16,22 @@ func namesRelease(l manifest.Library) bool {
 	return l.Name == manifest.Toolkit || l.Name == manifest.WholeToolkit && isBounded
 }
 
-// wholeToolkitDemands asks for nvcc, and for whatever headers and libraries its release has.
-func (c *choice) wholeToolkitDemands(cuda nvidia.Major) []demand {
-	demands := []demand{{Need: frameworks.Need{Component: "nvcc", CUDA: cuda}, by: manifest.Name, at: c.at}}
+// restOfToolkit is what the entry `toolkit` asks for beside nvcc. Some sonames change within a major, and
+// nvcc's minor is not known yet, so it asks for each, and dropOtherReleases takes the needless ones out.
+func (c *choice) restOfToolkit(cuda nvidia.Major, s *shelf) []demand {
+	if c.library == nil || c.library.Name != manifest.WholeToolkit {
+		return nil
+	}
+	var demands []demand
 	for _, component := range nvidia.BuildComponents() {
-		if !component.ComesWithCompiler() {
-			need := frameworks.Need{Component: component.Name, CUDA: cuda, Optional: true}
-			demands = append(demands, demand{Need: need, by: manifest.Name, at: c.at, static: c.library.Static, fillsToolkit: true})
+		if component.Name == "nvcc" {
+			continue
+		}
+		for _, slot := range slotsOfAll(filter(s.releases(component, cuda), isNVIDIAs)) {
+			demands = append(demands, demand{
+				Need: frameworks.Need{Component: component.Name, CUDA: cuda, Optional: true}, component: component, slot: slot,
+				by: manifest.Name, at: c.at, static: c.library.Static && !component.ComesWithCompiler(), fillsToolkit: true,
+			})
 		}
 	}
 	return demands
@@ -33,12 +42,17 @@ func (s *slot) onlyFillsToolkit() bool {
 	return !s.any(func(d demand) bool { return !d.fillsToolkit && (d.user == nil || !d.user.onlyFillsToolkit()) })
 }
 
-// dropLaterParts leaves out the parts that the toolkit gained after the release of its nvcc, as nvFatbin in 12.4.
-func (p *plan) dropLaterParts() {
-	p.slots = filter(p.slots, func(s *slot) bool {
-		isOlder := func(nvcc *slot) bool {
-			return nvcc.isCompiler() && nvcc.cuda == s.cuda && nvcc.chosen.builtWith().Less(s.admitted[0].builtWith())
-		}
-		return s.any(func(d demand) bool { return !d.fillsToolkit }) || !slices.ContainsFunc(p.slots, isOlder)
-	})
+// dropOtherReleases leaves out the slots that the entry `toolkit` has added and that nvcc's release does not have:
+// a part that came later, as nvFatbin did in 12.4, or another soname of a part.
+func (p *plan) dropOtherReleases() {
+	for _, nvcc := range filter(p.slots, (*slot).isCompiler) {
+		minor := nvcc.chosen.builtWith()
+		p.slots = filter(p.slots, func(s *slot) bool {
+			if s.cuda != nvcc.cuda || s.any(func(d demand) bool { return !d.fillsToolkit }) || s.chosen.inToolkit(version.Within(minor)) {
+				return true
+			}
+			isOnlySoname := len(slotsOfAll(filter(p.shelf.releases(s.component, s.cuda), isNVIDIAs))) == 1
+			return isOnlySoname && !minor.Less(s.admitted[0].builtWith())
+		})
+	}
 }

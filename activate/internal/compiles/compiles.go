@@ -77,6 +77,7 @@ type evidence int
 const (
 	buildRule       evidence = iota // a build file or a call that compiles CUDA code
 	requiredPackage                 // a package that compiles, or conda's compiler
+	toolkitUse                      // a build file that links a library of NVIDIA's, or looks for nvcc
 	anyExtension                    // a call that compiles whichever sources it is given
 	hostSource                      // a CUDA source that only nvcc can compile
 	deviceSource                    // one that NVRTC could compile too
@@ -183,7 +184,7 @@ func (s *scan) architecture(name string, at place) {
 // link records a library of a build file. To link one of NVIDIA's is to need the toolkit.
 func (s *scan) link(library string, at place) {
 	if s.use("-l"+library, at) {
-		s.sign(buildRule, at, "links -l"+library)
+		s.sign(toolkitUse, at, "links -l"+library)
 	}
 }
 

@@ -16,7 +16,7 @@ var (
 	loadCall       = pattern(`(?:cpp_extension\.|^|[^\w."'\x60])(load(?:_inline)?)\(`)
 	importsLoad    = pattern(`cpp_extension\s+import\s+(?:\([^)]*|.*)\bload`)
 	nvccBackend    = pattern(`backend\s*=\s*["']nvcc["']`)
-	nvccName       = pattern(`["'/]nvcc["']`)
+	nvccName       = pattern(`["'/]nvcc["']\s*(?:$|[^\s:\]]|\]\s*[,)])`) // not the key of extra_compile_args
 	libraryList    = pattern(`libraries["']?\s*\+?[=:]\s*\[([^\]]*)`)
 )
 
@@ -51,7 +51,7 @@ func (s *scan) readPython(file entry, text string) {
 		case nvccBackend().MatchString(line):
 			s.sign(buildRule, at, "has CuPy compile with nvcc")
 		case isSetup && nvccName().MatchString(line):
-			s.sign(loads, at, "runs nvcc")
+			s.sign(toolkitUse, at, "looks for nvcc")
 		}
 		// The flags of such a script mostly stand under conditions, which the scan does not follow.
 		libraries := captures(linkFlag, line)

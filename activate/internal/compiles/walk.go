@@ -158,7 +158,7 @@ func roleOf(name string) role {
 	switch {
 	case strings.HasPrefix(name, "."),
 		isOneOf("site-packages", "node_modules", "__pycache__", "build", "dist", "wandb"),
-		isOneOf("test", "tests", "testing", "testdata", "unittest", "unittests", "fixtures", "ci"),
+		isOneOf("test", "tests", "testing", "testdata", "unittest", "unittests", "fixtures", "ci", "dev"),
 		isOneOf("doc", "docs", "docker", "deploy", "deployment", "contrib", "legacy", "deprecated"),
 		isOneOf("party", "thirdparty", "3rdparty", "vendor", "vendored", "extern", "external", "externals", "_deps"):
 		return aside
