@@ -63,7 +63,7 @@ func Lay(toolkit nvidia.Major, sources []Source) *Layout {
 	linkNames := l.addUnversioned(ranked, shapes)
 	seen := map[string]bool{}
 	for _, i := range ranked {
-		l.addComponent(i, shapes[i], !seen[sources[i].Name])
+		l.addComponent(i, shapes[i], !seen[sources[i].Name], toolkit)
 		seen[sources[i].Name] = true
 	}
 	for _, i := range ranked {
@@ -143,7 +143,7 @@ func (l *Layout) addUnversioned(ranked []int, shapes []shape) map[string]string 
 }
 
 // addComponent adds all of a component's first release, and of any other only what running needs.
-func (l *Layout) addComponent(i int, files shape, first bool) {
+func (l *Layout) addComponent(i int, files shape, first bool, toolkit nvidia.Major) {
 	c := l.Shares[i].Component
 	root := "."
 	if !first {
@@ -155,7 +155,7 @@ func (l *Layout) addComponent(i int, files shape, first bool) {
 		case isJIT(name):
 			entry.Path = path.Join(root, name)
 		case strings.HasPrefix(name, "licenses/"):
-		case first && strings.HasPrefix(name, "include/crt/"): // the runtime's headers include these, also under NVRTC
+		case c.CUDA == toolkit && strings.HasPrefix(name, "include/crt/"): // the runtime's headers include these, also under NVRTC
 		case c.JITOnly && c.Name == "nvcc", !first && !isLibrary(name), isPkgConfig(name):
 			continue
 		}

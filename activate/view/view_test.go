@@ -99,7 +99,8 @@ func TestSeveralMajors(t *testing.T) {
 	l = Lay(11, []Source{eleven, twelve, jit})
 	check(t, l, map[string]string{
 		"lib64/libcublas.so": "11.11.3.6 lib/libcublas.so.11", "include/cublas.h": "11.11.3.6 include/cublas.h",
-		"bin/nvcc": "", "include/crt/host_config.h": "", "bin/ptxas": "11.8.89 bin/ptxas", "lib/libnvvm.so.4": "11.8.89 nvvm/lib64/libnvvm.so.4",
+		"bin/nvcc": "", "include/crt/host_config.h": "11.8.89 include/crt/host_config.h",
+		"bin/ptxas": "11.8.89 bin/ptxas", "lib/libnvvm.so.4": "11.8.89 nvvm/lib64/libnvvm.so.4",
 	})
 }
 

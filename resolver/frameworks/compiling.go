@@ -52,3 +52,8 @@ func Compiles(name string) (Compiling, bool) {
 	c, ok := compilingPackages()[name]
 	return c, ok
 }
+
+// HasVariants reports whether it matters to gpuenv which index a package comes from.
+func HasVariants(name string) bool {
+	return Knows(name) || len(compilingPackages()[name].prebuilt) > 0
+}

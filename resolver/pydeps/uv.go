@@ -121,11 +121,11 @@ func (p *pyproject) applyUV() {
 	offer(p.packages, offers)
 }
 
-// offer adds the indexes that are searched for all packages. They matter only for frameworks.
+// offer adds the indexes that are searched for all packages. They matter only for frameworks, and for packages that some index has prebuilt.
 func offer(packages []frameworks.Package, offers []string) {
 	offers = offers[:min(len(offers), maxMentions)]
 	for i := range packages {
-		if p := &packages[i]; frameworks.Knows(p.Name) {
+		if p := &packages[i]; frameworks.HasVariants(p.Name) {
 			p.Offers = slices.Concat(p.Offers, offers)
 		}
 	}

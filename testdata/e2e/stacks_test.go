@@ -59,6 +59,10 @@ assert "libonnxruntime_providers_cuda" in open("/proc/self/maps").read()
 	useCuPy = `import cupy, cupy.cuda.cufft
 from cupy_backends.cuda.libs import nvrtc
 assert nvrtc.getVersion() == (12, 4)
+# With no GPU, only these inner functions compile a kernel.
+from cupy._core import core
+options = core.add_runtime_include_dirs(core.assemble_cupy_compiler_options(("-arch=compute_80",)))
+assert cupy.cuda.compiler._NVRTCProgram("#include <mma.h>").compile(options)
 `
 	usePaddle = "import paddle\nassert paddle.device.get_cudnn_version() == 8600, 'no cuDNN 8.6'\n"
 	// CTranslate2 carries cuDNN 8's dispatcher, which opens its parts at the first call.
@@ -95,7 +99,7 @@ var realStacks = []realStack{
 
 	{name: "onnxruntime", python: "3.12", packages: "onnxruntime-gpu==1.32.0", code: useONNXRuntime, loads: "cudart cublas curand", linksDriver: true,
 		archives: cuda130 + "cudnn=9.20.0.48@13", fails: `libcublasLt.so.13: cannot open`},
-	{name: "cupy", python: "3.11", packages: "cupy-cuda12x", code: useCuPy, loads: "nvrtc cufft", archives: cuda124, fails: `libcufft.so`},
+	{name: "cupy", python: "3.11", packages: "cupy-cuda12x", code: useCuPy, loads: "nvrtc cufft", archives: cuda124 + "nvcc=12.4.131@12.4.1", fails: `libcufft.so`},
 	{name: "paddle", python: "3.11", packages: "paddlepaddle-gpu==2.6.2 setuptools", code: usePaddle, loads: "cudnn",
 		archives: cuda118 + "cudnn=8.6.0.163@11", fails: `no cuDNN 8.6`, further: steps((*trial).paddleIgnoresOtherLinks)},
 	{name: "ctranslate2", python: "3.11", packages: "torch==2.5.1 ctranslate2==4.4.0 setuptools<80", code: useCTranslate2, loads: "cudnn cublas",

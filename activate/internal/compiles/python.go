@@ -39,7 +39,7 @@ func (s *scan) readPython(file entry, text string) {
 		isImport := inImport || strings.HasPrefix(line, "import ") || strings.HasPrefix(line, "from ")
 		inImport = isImport && (inImport || strings.Contains(line, "(")) && !strings.Contains(line, ")")
 		at := file.line(number, on)
-		if isText || isImport {
+		if isText || isImport || !containsAny(line, "CUDAExtension", "load", "nvcc", "-l", "libraries") {
 			continue
 		}
 		call := loadCall().FindStringSubmatch(line)
@@ -50,6 +50,8 @@ func (s *scan) readPython(file entry, text string) {
 			s.sign(loads, at, "calls cpp_extension."+call[1])
 		case nvccBackend().MatchString(line):
 			s.sign(buildRule, at, "has CuPy compile with nvcc")
+		case isSetup && nvccName().MatchString(line) && s.HasFramework: // it may only ask which build to install
+			s.sign(anyExtension, at, "looks for nvcc")
 		case isSetup && nvccName().MatchString(line):
 			s.sign(toolkitUse, at, "looks for nvcc")
 		}

@@ -10,13 +10,13 @@ var (
 	included  = pattern(`^[<"]([^>"]+)[>"]`)
 	// What stands under such a condition is a part of every CUDA build.
 	cudaCondition = pattern(`^(?:defined\s*)?\(?\s*(?:\w*CUDA|__CUDACC__|__NVCC__|__linux__)\s*\)?$`)
-	hostCode      = pattern(`<<<|\bmain\s*\(|#\s*include\s*[<"](?:torch|ATen|pybind11|tensorflow)/`)
 )
 
 // readSource reads C, C++ or CUDA.
 func (s *scan) readSource(file entry, text string) {
 	if path.Ext(file.path) == ".cu" || strings.HasSuffix(file.path, ".cu.cc") {
-		if s.signs[hostSource].Component == "" && hostCode().MatchString(text) {
+		// NVRTC compiles no host code: no launch, no program, and no binding to a framework.
+		if containsAny(text, "<<<", "int main", "<torch/", "<ATen/", "pybind11/", `"tensorflow/`) {
 			s.sign(hostSource, file.line(0, on), "is CUDA code")
 		}
 		s.sign(deviceSource, file.line(0, on), "is CUDA code")
