@@ -2,6 +2,8 @@ package project
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -25,26 +27,7 @@ func (p *Project) draftCompiler(ctx context.Context) error {
 	if len(needs) == 0 {
 		return nil
 	}
-	plain, err := p.tryLock(ctx, nil)
-	if err != nil {
-		p.Settings.Report.Warn("%v; once the project locks, run `gpuenv add %s`", needs[0], componentsOf(needs, " "))
-		return nil
-	}
-	var taken []compiles.Need
-	if p.obstacle(ctx, plain, needs) == "" {
-		taken, needs = needs, nil
-	}
-	for _, need := range needs {
-		obstacle := p.obstacle(ctx, plain, append(slices.Clip(taken), need))
-		if obstacle == "" {
-			taken = append(taken, need)
-			continue
-		}
-		p.Settings.Report.Warn("%v, but %s is left out: %s", need, need.Component, report.Line(obstacle))
-		if need.Component == "nvcc" {
-			return nil
-		}
-	}
+	taken := p.fitting(ctx, needs)
 	if len(taken) == 0 {
 		return nil
 	}
@@ -54,6 +37,49 @@ func (p *Project) draftCompiler(ctx context.Context) error {
 	}
 	p.Settings.Report.Info("Adding %s, as %v", componentsOf(taken, ", "), taken[0])
 	return p.setText(text)
+}
+
+// fitting gives the needs that the lock can take, and warns of the others.
+func (p *Project) fitting(ctx context.Context, needs []compiles.Need) (taken []compiles.Need) {
+	before, err := p.tryLock(ctx, nil)
+	if err != nil {
+		p.Settings.Report.Warn("%v; once the project locks, run `gpuenv add %s`", needs[0], componentsOf(needs, " "))
+		return nil
+	}
+	// take adds some needs, or says what stands against them.
+	take := func(more ...compiles.Need) error {
+		after, err := p.tryLock(ctx, slices.Concat(taken, more))
+		if err == nil {
+			err = checkUnmoved(before, after)
+		}
+		if err != nil {
+			return err
+		}
+		// Without a framework, a library may still choose the CUDA release.
+		if taken = append(taken, more...); len(after.Frameworks) > 0 {
+			before = after
+		}
+		return nil
+	}
+	takeOrWarn := func(need compiles.Need) bool {
+		err := take(need)
+		if err != nil {
+			p.Settings.Report.Warn("%v, but %s is left out: %v", need, need.Component, err)
+		}
+		return err == nil
+	}
+	if needs[0].Component == "nvcc" {
+		if !takeOrWarn(needs[0]) {
+			return nil
+		}
+		needs = needs[1:]
+	}
+	if len(needs) < 2 || take(needs...) != nil {
+		for _, need := range needs {
+			takeOrWarn(need)
+		}
+	}
+	return taken
 }
 
 // buildNeeds scans the project. It gives nothing where the dependency files cannot be read, which the lock will report.
@@ -70,7 +96,7 @@ func (p *Project) buildNeeds() []compiles.Need {
 	}
 	defer root.Close()
 	return compiles.Scan(compiles.Project{
-		Files: root.FS(), Packages: python.Packages, Dependencies: python.Files, HasFramework: len(request.Found.Uses) > 0,
+		Files: root.FS(), Packages: python.Packages, Dependencies: python.Files, Frameworks: request.Found.Uses,
 	})
 }
 
@@ -115,32 +141,28 @@ func (p *Project) tryLock(ctx context.Context, needs []compiles.Need) (*lockfile
 	return stack, nil
 }
 
-// obstacle says why some entries cannot join a stack, or gives "".
-func (p *Project) obstacle(ctx context.Context, plain *lockfile.Stack, needs []compiles.Need) string {
-	stack, err := p.tryLock(ctx, needs)
-	if err != nil {
-		return err.Error()
-	}
-	for _, f := range plain.Frameworks {
-		if !slices.ContainsFunc(stack.Frameworks, func(other lockfile.Framework) bool { return other.String() == f.String() }) {
-			return "it does not fit " + f.String()
+// checkUnmoved says what of a stack has given way to more entries.
+func checkUnmoved(before, after *lockfile.Stack) error {
+	for _, f := range before.Frameworks {
+		if !slices.ContainsFunc(after.Frameworks, func(other lockfile.Framework) bool { return other.String() == f.String() }) {
+			return fmt.Errorf("it does not fit %v", f)
 		}
 	}
-	for _, old := range plain.Components {
-		i := slices.IndexFunc(stack.Components, func(c lockfile.Component) bool { return c.Name == old.Name && c.CUDA == old.CUDA })
+	if len(majorsOf(after)) > max(1, len(majorsOf(before))) {
+		return errors.New("it has no release for the project's CUDA")
+	}
+	for _, old := range before.Components {
+		i := slices.IndexFunc(after.Components, func(c lockfile.Component) bool { return c.Name == old.Name && c.CUDA == old.CUDA })
 		if i < 0 {
-			return "it would replace " + old.String()
+			return fmt.Errorf("it would replace %v", old)
 		}
-		now := stack.Components[i]
-		if len(now.Overrides) > len(old.Overrides) || old.Adopted && !old.Version.Twin(now.Version) {
-			return "it would move " + old.String() + " to " + now.Version.String()
+		now := after.Components[i]
+		mustStay := old.Adopted || old.Name == "nvcc" && !old.JITOnly
+		if len(now.Overrides) > len(old.Overrides) || mustStay && !old.Version.Twin(now.Version) {
+			return fmt.Errorf("it would move %v to %v", old, now.Version)
 		}
 	}
-	majors := majorsOf(stack)
-	if own := majorsOf(plain); len(majors) > max(1, len(own)) {
-		return "it has no release for the project's CUDA"
-	}
-	return ""
+	return nil
 }
 
 func majorsOf(stack *lockfile.Stack) map[nvidia.Major]bool {

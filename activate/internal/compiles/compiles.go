@@ -24,9 +24,18 @@ type Project struct {
 	Files        fs.FS
 	Packages     []frameworks.Package // what its default install requires
 	Dependencies []string             // the files that list those
-	// HasFramework is true if it has a GPU framework. Such a project has a use for gpuenv without a compiler, so only
-	// what it builds by default counts. In any other, an optional CUDA build is the very reason to run gpuenv.
-	HasFramework bool
+	Frameworks   []frameworks.Use
+}
+
+// hasFramework is true of a project that has a use for gpuenv without a compiler, so that only what it builds by default counts.
+// In any other, an optional CUDA build is the very reason to run gpuenv.
+func (p Project) hasFramework() bool { return len(p.Frameworks) > 0 }
+
+// needsPTXAssembler is true of a project with XLA or Numba. conda's users install nvcc for those, though they compile nothing.
+func (p Project) needsPTXAssembler() bool {
+	return slices.ContainsFunc(p.Frameworks, func(use frameworks.Use) bool {
+		return slices.ContainsFunc(use.Builds[0].Needs, func(need frameworks.Need) bool { return need.JITOnly && !need.Optional })
+	})
 }
 
 // Need is a component that the project's build needs, and where that shows.
@@ -47,7 +56,7 @@ func Scan(p Project) []Need {
 	s.readDependencies()
 	s.readFolders()
 	// A tree that is nothing but examples is there to build them.
-	if _, compiles := s.compiler(); !compiles && !p.HasFramework && len(p.Packages) == 0 {
+	if _, compiles := s.compiler(); !compiles && !p.hasFramework() && len(p.Packages) == 0 {
 		s.walk.takeExamples()
 		s.readFolders()
 	}
@@ -56,7 +65,7 @@ func Scan(p Project) []Need {
 		return nil
 	}
 	// A framework decides the release of its compiler.
-	if s.release.Why != "" && !p.HasFramework {
+	if s.release.Why != "" && !p.hasFramework() {
 		compiler = s.release
 	}
 	return append([]Need{compiler}, s.libraries()...)
@@ -112,7 +121,7 @@ type place struct {
 	state state
 }
 
-func (s *scan) counts(at place) bool { return at.state != off || !s.HasFramework }
+func (s *scan) counts(at place) bool { return at.state != off || !s.hasFramework() }
 
 // sign records evidence that the project compiles.
 func (s *scan) sign(kind evidence, at place, why string) {

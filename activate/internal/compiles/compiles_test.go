@@ -33,7 +33,7 @@ func scanned(t *testing.T, files fs.FS) string {
 		t.Fatal(err)
 	}
 	var text strings.Builder
-	for _, need := range Scan(Project{files, read.Packages, read.Files, len(found.Uses) > 0}) {
+	for _, need := range Scan(Project{files, read.Packages, read.Files, found.Uses}) {
 		text.WriteString(need.Component)
 		if !need.Versions.IsAny() {
 			text.WriteString(" " + need.Versions.String())

@@ -50,7 +50,7 @@ func (s *scan) readPython(file entry, text string) {
 			s.sign(loads, at, "calls cpp_extension."+call[1])
 		case nvccBackend().MatchString(line):
 			s.sign(buildRule, at, "has CuPy compile with nvcc")
-		case isSetup && nvccName().MatchString(line) && s.HasFramework: // it may only ask which build to install
+		case isSetup && nvccName().MatchString(line) && s.hasFramework(): // it may only ask which build to install
 			s.sign(anyExtension, at, "looks for nvcc")
 		case isSetup && nvccName().MatchString(line):
 			s.sign(toolkitUse, at, "looks for nvcc")
@@ -72,17 +72,19 @@ func condaCompilers() []string {
 }
 
 func (s *scan) readDependencies() {
+	// An export or a lock of the whole toolkit lists every library, whether the project uses it or not.
+	listsAll := slices.ContainsFunc(s.Packages, func(p frameworks.Package) bool { return p.Name == "cuda-libraries-dev" })
 	for _, p := range s.Packages {
 		at := place{Position: p.At}
 		switch {
 		case p.Constraint:
-		case p.Foreign == frameworks.Conda && slices.Contains(condaCompilers(), p.Name):
+		case p.Foreign == frameworks.Conda && slices.Contains(condaCompilers(), p.Name) && !s.needsPTXAssembler():
 			s.sign(requiredPackage, at, "requires conda's "+p.Name)
 			if pin, isPinned := strings.CutPrefix(p.Specifier.String(), "=="); isPinned {
 				minor := version.Within(version.Leading(pin).Prefix(2))
 				s.release = Need{Component: "nvcc", Versions: minor, At: p.At, Why: "requires conda's " + p.Name}
 			}
-		case p.Foreign == frameworks.Conda && strings.HasSuffix(p.Name, "-dev"):
+		case p.Foreign == frameworks.Conda && strings.HasSuffix(p.Name, "-dev") && !listsAll:
 			if component, ok := nvidia.Lookup(strings.TrimSuffix(p.Name, "-dev")); ok {
 				s.add(use{Need: Need{Component: component.Name, At: p.At, Why: "requires conda's " + p.Name}}, at)
 			}
@@ -120,7 +122,7 @@ func (s *scan) readRequirements(file entry, text string) {
 	inPip := path.Ext(file.path) == ".txt"
 	for number, line := range codeLines(text, "#") {
 		inPip = inPip || line == "- pip:"
-		if !inPip && condaToolkit().MatchString(line) {
+		if !inPip && condaToolkit().MatchString(line) && !s.needsPTXAssembler() {
 			s.sign(requiredPackage, file.line(number, on), "requires conda's cuda-toolkit")
 		}
 		for _, folder := range captures(localFolder, line) {
