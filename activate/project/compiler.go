@@ -158,8 +158,16 @@ func checkUnmoved(before, after *lockfile.Stack) error {
 		}
 		now := after.Components[i]
 		mustStay := old.Adopted || old.Name == "nvcc" && !old.JITOnly
-		if len(now.Overrides) > len(old.Overrides) || mustStay && !old.Version.Twin(now.Version) {
+		if mustStay && !old.Version.Twin(now.Version) {
 			return fmt.Errorf("it would move %v to %v", old, now.Version)
+		}
+	}
+	for _, c := range after.Components {
+		for _, pin := range c.Overrides {
+			wasOverridden := func(old lockfile.Component) bool { return old.Name == c.Name && slices.Contains(old.Overrides, pin) }
+			if !slices.ContainsFunc(before.Components, wasOverridden) {
+				return fmt.Errorf("it would bring %v, and %s", c, pin)
+			}
 		}
 	}
 	return nil

@@ -100,17 +100,20 @@ func componentChanges(old, now lockfile.Stack, packager string) []string {
 	several := slices.ContainsFunc(slices.Concat(old.Components, now.Components), func(c lockfile.Component) bool {
 		return c.CUDA != 0 && c.CUDA != now.Toolkit()
 	})
+	_, didCompile := old.Compiler()
+	_, compiles := now.Compiler()
+	const jitRemark = " (" + lockfile.JITParts + ")"
 	describe := func(c lockfile.Component) string {
 		text := c.String()
 		if several && c.CUDA != 0 {
 			text += fmt.Sprintf(" (CUDA %s)", c.CUDA)
 		}
-		if c.JITOnly {
-			text += " (" + lockfile.JITParts + ")"
+		if c.JITOnly && didCompile != compiles { // that is a change, even at the same version
+			text += jitRemark
 		}
 		return text
 	}
-	remark := func(c lockfile.Component) string {
+	origin := func(c lockfile.Component) string {
 		switch {
 		case len(c.Overrides) > 0:
 			return ", overriding: " + strings.Join(c.Overrides, "; ")
@@ -120,6 +123,12 @@ func componentChanges(old, now lockfile.Stack, packager string) []string {
 			return ", from its wheel"
 		}
 		return ""
+	}
+	remark := func(c lockfile.Component) string {
+		if c.JITOnly && didCompile == compiles {
+			return jitRemark + origin(c)
+		}
+		return origin(c)
 	}
 	return changes(old.Components, now.Components, func(c lockfile.Component) string { return c.Name }, describe, remark)
 }
