@@ -284,7 +284,7 @@ func (p *plan) checkCompiler() *conflict {
 		if old.cuda.IsPerMinor() && len(p.shelf.releases(nvidia.Named("nvcc"), old.cuda)) == 0 {
 			return &conflict{kind: noRelease, verdict: "there is no nvcc for CUDA " + old.cudaName() + " to lock", lines: []line{
 				{text: "before CUDA 11, nvcc and the headers come only with NVIDIA's installer, and the libraries need an nvcc of their own minor"},
-				{text: "take nvcc out of " + manifest.Name + " and compile with a CUDA " + old.cudaName() + " that is installed on the machine, or move to CUDA 11"},
+				{text: "take " + o.choice.library.Name + " out of " + manifest.Name + " and compile with a CUDA " + old.cudaName() + " that is installed on the machine, or move to CUDA 11"},
 			}}
 		}
 	}
@@ -330,7 +330,7 @@ func earlyBounds(r Request, stack *lockfile.Stack, c lockfile.Component) []strin
 		return []string{fmt.Sprintf("its users are of CUDA %s, and before CUDA 11 no other minor serves", c.Toolkit.Prefix(2))}
 	}
 	var bounds []string
-	for _, library := range filter(r.Env.Libraries, func(l manifest.Library) bool { return l.Name == manifest.Toolkit }) {
+	for _, library := range filter(r.Env.Libraries, namesRelease) {
 		for _, wanted := range library.Ranges {
 			if nvidia.Named(c.Name).InToolkit() && !mayBeInToolkit(c.Toolkit, wanted) && hasMovedToCompiler(stack, c.Toolkit, wanted) {
 				bounds = append(bounds, fmt.Sprintf("%s: asks for cuda %s, and CUDA %s is the nearest with an nvcc", library.At, wanted, c.Toolkit.Prefix(2)))

@@ -121,11 +121,12 @@ func (p *pyproject) applyUV() {
 	offer(p.packages, offers)
 }
 
-// offer adds the indexes that are searched for all packages. They matter only for frameworks, and for what brings one.
+// offer adds the indexes that are searched for all packages. They matter only for frameworks,
+// for what brings one, and for packages that some index has prebuilt.
 func offer(packages []frameworks.Package, offers []string) {
 	offers = offers[:min(len(offers), maxMentions)]
 	for i := range packages {
-		if p := &packages[i]; frameworks.Knows(p.Name) || len(frameworks.Brings(p.Name, p.Extras)) > 0 {
+		if p := &packages[i]; frameworks.HasVariants(p.Name) || len(frameworks.Brings(p.Name, p.Extras)) > 0 {
 			p.Offers = slices.Concat(p.Offers, offers)
 		}
 	}
