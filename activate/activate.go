@@ -54,6 +54,8 @@ type Activation struct {
 	Layers   []string      // folders outside the view that belong on the library path: links to the driver, masks, and the compiler's libraries
 	Jail     *isolate.Jail // nil unless the program is to be isolated
 	Warnings []string      // of failures that are sure to come; they are repeated at every start
+
+	IfInstalled string // a warning that holds only for a program that installs packages; see WarningFor
 }
 
 // Result is an activation and what it was made from.

@@ -66,9 +66,10 @@ type machineFacts struct {
 }
 
 type pythonFacts struct {
-	env     *pyenv.Env // nil if there is none
-	drift   []string
-	request wheels.Request
+	env      *pyenv.Env // nil if there is none
+	drift    []string
+	request  wheels.Request
+	packages []string // the names of all that are installed
 
 	// withSurvey fills in the rest, which another process may change until the environment is locked.
 	wheels  *wheels.Plan
@@ -137,17 +138,21 @@ func observePython(r *recorder.Recorder, p *project.Project, o observation) (pyt
 		Python: env, Stack: o.stack, Root: root, Anchors: o.home.Anchors(),
 		Keep: p.Env.Python.KeepWheels, Isolate: o.isolates(), Jailed: o.caller.jailedView, LibraryPath: r.Getenv("LD_LIBRARY_PATH"),
 	}
+	var packages []string
 	if env != nil {
 		r.Watch(env.Sites...) // before they are read, so that an install during a long download is noticed the next time
 		request.Allowed = p.Allowed(env.Prefix)
 		installed := env.Installed()
+		for _, one := range installed {
+			packages = append(packages, one.Name)
+		}
 		request.Builds, request.Drift = findDrift(installed, p.Env, o.stack)
 		request.Declared, request.GPUs = frameworks.Declarations(installed, o.stack.Platform), o.machine.Architectures()
 		for _, gpu := range p.Env.Target.GPUs {
 			request.GPUs = append(request.GPUs, gpu.SM)
 		}
 	}
-	return pythonFacts{env: env, drift: request.Drift, request: request}.withSurvey()
+	return pythonFacts{env: env, drift: request.Drift, request: request, packages: packages}.withSurvey()
 }
 
 // findDrift identifies the installed frameworks, and lists those that the lock lacks and what the others need beyond it.

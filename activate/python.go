@@ -23,7 +23,7 @@ func pythonWarnings(o observation) []string {
 		missing = append(missing, c.String())
 	}
 	if len(missing) > 0 {
-		const format = "only Python packages have %s, and none that is installed does; install the project's packages"
+		const format = "only Python packages have %s, and none that is installed does; install the project's packages, as `gpuenv install` does"
 		warnings = append(warnings, fmt.Sprintf(format, strings.Join(missing, ", ")))
 	}
 	if lost := o.python.wheels.Lost; len(lost) > 0 {

@@ -37,6 +37,11 @@ func (p plan) activation(f folders) Activation {
 		changes = append(changes, prepend("PATH", systemPath()...))
 	}
 	a := Activation{View: f.view, Changes: merged(changes), Warnings: slices.Clone(p.messages.standing)}
+	if warning, isCertain := awaitedWheels(p.observation); isCertain {
+		a.Warnings = append(a.Warnings, warning)
+	} else {
+		a.IfInstalled = warning
+	}
 	if p.compiles() && strings.ContainsAny(f.view, "\"`\\") {
 		a.Warnings = append(a.Warnings, "nvcc cannot run from a path with a \", ` or \\ in it; set GPUENV_HOME to another folder")
 	}

@@ -37,7 +37,7 @@ type command struct {
 // commands lists them in the order of the help: by what a project needs first.
 func commands() []command {
 	return []command{
-		initCommand(), addCommand(), removeCommand(), lockCommand(), syncCommand(),
+		initCommand(), addCommand(), removeCommand(), lockCommand(), syncCommand(), installCommand(),
 		runCommand(), shellCommand(), envCommand(), hookCommand(), allowCommand(), denyCommand(),
 		listCommand(), whyCommand(), searchCommand(), doctorCommand(), whichCommand(),
 		rpathCommand(), restoreCommand(), storeCommand(), mirrorCommand(), exportCommand(), completionCommand(),

@@ -35,7 +35,7 @@ func exportCommand() command {
 			toggle("install", "jupyter: add the kernel to this user's"),
 			&cli.StringFlag{Name: "base", Usage: "build on `IMAGE`: for oci a local image layout, DIR[:TAG]; for dockerfile a name"},
 			&cli.StringFlag{Name: "tag", Usage: "oci: call the image `TAG`, and not latest"},
-			&cli.StringFlag{Name: "platform", Usage: "oci, cyclonedx, excludes: describe the stack of `PLATFORM`"},
+			&cli.StringFlag{Name: "platform", Usage: "oci, cyclonedx, excludes, constraints: describe the stack of `PLATFORM`"},
 		},
 		writesHome: true,
 		run:        runExport,

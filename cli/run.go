@@ -42,5 +42,8 @@ func runRun(c *call) error {
 	if err != nil {
 		return err
 	}
+	if warning := a.WarningFor(c.rest); warning != "" {
+		c.settings.Report.Warn("%s", warning)
+	}
 	return ended(a.Exec(c.rest))
 }

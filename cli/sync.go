@@ -33,6 +33,14 @@ func runSync(c *call) error {
 	if err != nil {
 		return err
 	}
+	c.reportSync(result)
+	if c.wantsJSON() {
+		return c.printJSON(syncedOf(result))
+	}
+	return nil
+}
+
+func (c *call) reportSync(result *activate.Result) {
 	for _, use := range result.Wheels.InPlace {
 		c.settings.Report.Debug("Using %v in place", use.Copy)
 	}
@@ -45,10 +53,6 @@ func runSync(c *call) error {
 		summary += fmt.Sprintf(", %d of them from the %s", n, result.Python.Kind)
 	}
 	c.settings.Report.Info("Synced %s: %s", filepath.Join(".gpuenv", result.Stack.Env), summary)
-	if c.wantsJSON() {
-		return c.printJSON(syncedOf(result))
-	}
-	return nil
 }
 
 // synced is what a sync did or, in a dry run, would do.

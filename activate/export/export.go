@@ -32,6 +32,7 @@ func Formats() []Format {
 		{"oci", "an image with one layer for each component", []string{"base", "tag", "platform"}, "", nil, nil},
 		{"cyclonedx", "a bill of materials with digests and licences", []string{"platform"}, "bom.json", billOfMaterials, billStyle{}},
 		{"excludes", "the nvidia-* wheels that uv can skip", []string{"platform"}, "excludes.txt", excludes, lines{"#"}},
+		{"constraints", "the locked builds and their NVIDIA wheels, for pip install -c", []string{"platform"}, "constraints.txt", constraintsFile, lines{"#"}},
 	}
 }
 

@@ -19,15 +19,20 @@ func (r request) stack(ctx context.Context) (*lockfile.Lock, *lockfile.Stack, er
 	if err != nil {
 		return nil, nil, err
 	}
+	stack, err := r.stackOf(lock)
+	return lock, stack, err
+}
+
+func (r request) stackOf(lock *lockfile.Lock) (*lockfile.Stack, error) {
 	platform := cmp.Or(r.Platform, host.Platform())
 	stack, ok := lock.Stack(r.Env.Name, platform)
 	if !ok && r.Platform == "" {
 		stack, ok = lock.Stack(r.Env.Name, r.Env.Target.Platforms[0])
 	}
 	if !ok {
-		return nil, nil, problem.BadInput("%s has nothing for %s", lockfile.Name, platform).Hint("add it to `platforms` under [target] in %s", manifest.Name)
+		return nil, problem.BadInput("%s has nothing for %s", lockfile.Name, platform).Hint("add it to `platforms` under [target] in %s", manifest.Name)
 	}
-	return lock, stack, nil
+	return stack, nil
 }
 
 // title names the project, and its environment if that has a name.

@@ -7,6 +7,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"gpuenv/activate/internal/process"
 )
 
 // supervise starts gpuenv again, and stands for that child until it ends.
@@ -27,7 +29,7 @@ func supervise(args, env []string, attributes *syscall.SysProcAttr) (status int,
 	}
 	go func() {
 		for s := range signals {
-			if !typedAtTerminal(s) {
+			if !process.TypedAtTerminal(s) {
 				_ = child.Signal(s) // it may have ended
 			}
 		}
@@ -49,20 +51,6 @@ func isIgnored(s syscall.Signal) bool {
 	var action [4]uint64
 	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(s), 0, uintptr(unsafe.Pointer(&action)), 8, 0, 0)
 	return action[0] == ignore
-}
-
-// typedAtTerminal tells Ctrl-C and Ctrl-\, which the terminal has sent to the child already.
-func typedAtTerminal(s os.Signal) bool {
-	if s != unix.SIGINT && s != unix.SIGQUIT {
-		return false
-	}
-	terminal, err := unix.Open("/dev/tty", unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return false
-	}
-	defer unix.Close(terminal)
-	foreground, err := unix.IoctlGetUint32(terminal, unix.TIOCGPGRP)
-	return err == nil && int(foreground) == unix.Getpgrp()
 }
 
 // dieOf goes round Go's handlers, which would ignore some signals and print a trace for others.

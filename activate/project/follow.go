@@ -86,7 +86,7 @@ func refuseOtherBuilds(request resolver.Request, differences []resolver.Differen
 	for _, use := range request.Found.Uses {
 		for _, b := range use.Builds {
 			if commands := b.Install(); b.Package == locked.Name && b.Is(locked.Version, locked.Variant) && len(commands) > 0 && len(refusal.Hints) == 0 {
-				refusal.Hint("to install the locked build, run `%s`", commands[0])
+				refusal.Hint("to install the locked build, run `gpuenv install`, or by hand `%s`", commands[0])
 			}
 		}
 	}

@@ -88,7 +88,7 @@ func (in installation) besideGPUBuilds(env manifest.Env, stack *lockfile.Stack) 
 	in.found = in.found.WithoutCPUBuildsOf(func(name string) bool {
 		i := slices.IndexFunc(stack.Frameworks, func(f lockfile.Framework) bool { return f.Name == name && f.Variant != "cpu" })
 		if i >= 0 {
-			notes = append(notes, fmt.Sprintf("the installed %s is a CPU build, and the lock keeps %s for [target]; install that build, or write %[1]s = false under [frameworks]", name, stack.Frameworks[i]))
+			notes = append(notes, fmt.Sprintf("the installed %s is a CPU build, and the lock keeps %s for [target]; run `gpuenv install`, or write %[1]s = false under [frameworks]", name, stack.Frameworks[i]))
 		}
 		return i >= 0
 	})

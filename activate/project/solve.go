@@ -20,6 +20,7 @@ type lockChange struct {
 	before, after *lockfile.Lock // before is empty where there was no lock
 	notes         []string
 	packager      string // who installed what was adopted, if that is not a wheel
+	installs      bool   // the command goes on to install the builds, so it need not say how to
 }
 
 // solve makes the next lock. With keepIndex, an index that only GPUENV_INDEX named stays in use, so that no command but `lock` changes the source unasked.

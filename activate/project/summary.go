@@ -35,8 +35,8 @@ func (c lockChange) report(r *report.Reporter, changed bool) {
 			}
 		}
 		for _, f := range stack.Frameworks {
-			if f.Chosen && !f.Adopted && len(f.Install) > 0 {
-				install = append(install, fmt.Sprintf("The project leaves %s open, and the lock is for %s. To install that build:\n  %s", f.Name, f, strings.Join(f.Install, "\n  ")))
+			if f.Chosen && !f.Adopted && len(f.Install) > 0 && !c.installs {
+				install = append(install, fmt.Sprintf("The project leaves %s open, and the lock is for %s. To install that build, run `gpuenv install`, or by hand:\n  %s", f.Name, f, strings.Join(f.Install, "\n  ")))
 			}
 		}
 		warnings = append(warnings, stack.Warnings...)

@@ -7,7 +7,7 @@ import (
 )
 
 // Find returns the environment that will run: venv (the manifest's entry, relative to root), the one that uv or Poetry keeps
-// for the project, .venv in root, $VIRTUAL_ENV, $CONDA_PREFIX, else that of the python on PATH. Outside a project root is "".
+// for the project, .venv or pixi's in root, $VIRTUAL_ENV, $CONDA_PREFIX, else that of the python on PATH. Outside a project root is "".
 // It returns nil if there is no Python, or if venv is named and not there yet.
 func Find(root, venv string, getenv func(string) string) *Env {
 	return FindRecorded(recorder.New(getenv), root, venv)
@@ -22,8 +22,10 @@ func FindRecorded(r *recorder.Recorder, root, venv string) *Env {
 		if env := keptByInstaller(r, root); env != nil {
 			return env
 		}
-		if env := ofProject(r, filepath.Join(root, ".venv")); env != nil {
-			return env
+		for _, folder := range []string{".venv", PixiPrefix} {
+			if env := ofProject(r, filepath.Join(root, folder)); env != nil {
+				return env
+			}
 		}
 	}
 	if env := active(r); env != nil {

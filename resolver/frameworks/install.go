@@ -74,25 +74,13 @@ func (b Build) Install() []string {
 		return nil
 	}
 	if b.setting.conda {
-		return []string{"conda install " + cmp.Or(kinds()[b.Package].conda, b.Package) + "=" + v.Base().String()}
+		return []string{"conda install " + CondaName(b.Package) + "=" + v.Base().String()}
 	}
-	requirement, options := "{package}=={version}", ""
-	if extra := kinds()[b.Package].extra; extra != "" && slices.Contains(b.setting.extras, extra) {
-		requirement = "{package}[" + extra + "]=={version}"
-	}
-	is := map[string]bool{"any": true, "other": !b.row.isDefault, "arm": b.setting.platform != artifact.X86_64, "post": tag(b.Variant).isPost()}
-	for _, r := range installs() {
-		fits := slices.ContainsFunc(r.Words("builds"), func(word string) bool { return is[word] })
-		if fits && slices.Contains(r.Words("package"), b.Package) && mustSpecifier(r.Text("versions")).Contains(v.Base()) {
-			requirement, options = r.Text("requirement"), r.Text("options")
-			break
-		}
-	}
+	requirement, options, _ := b.installWords(v)
 	if requirement == "" {
 		return nil
 	}
-	fill := strings.NewReplacer("{package}", b.Package, "{version}", b.Version, "{variant}", b.Variant, "{cuda}", tag(b.Variant).digits())
-	words := []string{fill.Replace(requirement)}
+	words := []string{requirement}
 	for _, companion := range b.setting.companions {
 		words = append(words, companionOf(companion, v)...)
 	}
@@ -101,8 +89,29 @@ func (b Build) Install() []string {
 			words[i] = "'" + word + "'"
 		}
 	}
-	arguments := strings.TrimSpace(strings.Join(words, " ") + " " + fill.Replace(options))
+	arguments := strings.TrimSpace(strings.Join(words, " ") + " " + options)
 	return []string{"pip install " + arguments, "uv pip install " + arguments}
+}
+
+// installWords gives the requirement and pip's options for release v of the build, and the local version that the index adds.
+func (b Build) installWords(v pypi.Version) (requirement, options, local string) {
+	requirement = "{package}=={version}"
+	if extra := kinds()[b.Package].extra; extra != "" && slices.Contains(b.setting.extras, extra) {
+		requirement = "{package}[" + extra + "]=={version}"
+	}
+	is := map[string]bool{"any": true, "other": !b.row.isDefault, "arm": b.setting.platform != artifact.X86_64, "post": tag(b.Variant).isPost()}
+	for _, r := range installs() {
+		fits := slices.ContainsFunc(r.Words("builds"), func(word string) bool { return is[word] })
+		if fits && slices.Contains(r.Words("package"), b.Package) && mustSpecifier(r.Text("versions")).Contains(v.Base()) {
+			requirement, options = r.Text("requirement"), r.Text("options")
+			if slices.Contains(r.Words("local"), string(b.setting.platform)) {
+				local = "+" + b.Variant
+			}
+			break
+		}
+	}
+	fill := strings.NewReplacer("{package}", b.Package, "{version}", b.Version, "{variant}", b.Variant, "{cuda}", tag(b.Variant).digits())
+	return fill.Replace(requirement), fill.Replace(options), local
 }
 
 // companionOf gives the requirement of a companion that pins release v of its framework, if it has one.

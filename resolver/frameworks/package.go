@@ -26,6 +26,7 @@ type Package struct {
 	Locked     bool     // a resolver has listed it, together with all that it needs
 	Constraint bool     // it only bounds a package that something else brings
 	Foreign    Origin
+	URL        string // the repository or archive that it is built from, as pip takes it
 }
 
 // Origin is where a package comes from, if it is not its makers' wheel. The text completes a sentence.

@@ -69,6 +69,7 @@ func (r *reader) resolve(requirement pypi.Requirement, dir string, at problem.Po
 	}
 	local := strings.TrimPrefix(strings.TrimPrefix(location, "file:///${PROJECT_ROOT}/"), "file:")
 	if folder, inside := locate(dir, local); inside && !strings.Contains(local, "://") {
+		r.Folders = append(r.Folders, Folder{folder, requirement.Extras})
 		if packages, found, err := r.readLocalProject(folder, requirement.Extras, at); found || err != nil {
 			return packages, err
 		}
@@ -77,10 +78,15 @@ func (r *reader) resolve(requirement pypi.Requirement, dir string, at problem.Po
 		// A repository is usually named for its package.
 		repository, _, _ := strings.Cut(base, "@")
 		if p.Name = pypi.Normalize(strings.TrimSuffix(repository, ".git")); !strings.HasPrefix(location, "git+") {
+			if strings.Contains(local, "://") {
+				r.Archives = append(r.Archives, requirement.URL)
+			}
 			return nil, nil
 		}
 	}
-	p.Foreign = frameworks.Source
+	if p.Foreign = frameworks.Source; strings.Contains(local, "://") {
+		p.URL = requirement.URL
+	}
 	return []frameworks.Package{p}, nil
 }
 

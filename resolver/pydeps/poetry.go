@@ -59,7 +59,8 @@ func (p *pyproject) requirePoetry(name string, entry value, constraint, leftOut 
 		requirement.Extras = normalized(entry.get("extras").texts())
 		requirement.URL = entry.get("url").text() + entry.get("path").text()
 		if entry.get("git").exists() {
-			requirement.URL = "git+" + entry.get("git").text()
+			revision := cmp.Or(entry.get("rev").text(), entry.get("tag").text(), entry.get("branch").text())
+			requirement.URL = repositoryURL(entry.get("git").text(), revision, entry.get("subdirectory").text())
 		}
 		if entry.get("source").exists() {
 			index = p.indexNamed(entry.get("source"), p.root.get("tool", "poetry", "source"))

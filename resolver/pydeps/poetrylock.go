@@ -205,7 +205,9 @@ func (p *poetryLock) follow(s step) {
 func describePoetry(l *locked) bool {
 	source := l.entry.get("source")
 	if kind := source.get("type").text(); kind == "git" || kind == "directory" {
-		l.Foreign = frameworks.Source
+		if l.Foreign = frameworks.Source; kind == "git" {
+			l.URL = repositoryURL(source.get("url").text(), source.get("resolved_reference").text(), source.get("subdirectory").text())
+		}
 	} else {
 		l.Index = source.get("url").text()
 	}

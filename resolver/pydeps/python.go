@@ -24,9 +24,10 @@ func (r *reader) choosePython(allowed pypi.Specifier) error {
 	if err != nil {
 		return err
 	}
+	r.AllowedPython = r.AllowedPython.And(allowed)
 	if pinned, ok := pinnedPython(string(text)); ok {
 		if _, fits := allowed.And(pinned).Example(); fits {
-			allowed = allowed.And(pinned)
+			allowed, r.PinnedPython = allowed.And(pinned), pinned
 		}
 	}
 	r.pythons = nil

@@ -40,6 +40,8 @@ type Project struct {
 	Absent   []string // those that would have been read if they were there, sorted
 	Choice   *Choice  // nil unless the files were discovered
 	Notes    []string // choices made while reading, and how to choose otherwise
+
+	ForInstaller
 }
 
 // Choice is what a discovery rested on, besides the files' content.

@@ -166,6 +166,7 @@ func (in *install) readLine(l line, constraint bool) error {
 }
 
 func (in *install) apply(o option, at problem.Position, constraint bool) error {
+	in.addOption(o)
 	switch o.name {
 	case "--index-url":
 		in.index = o.value

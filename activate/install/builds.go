@@ -1,0 +1,196 @@
+package install
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"gpuenv/activate/internal/constraints"
+	"gpuenv/activate/internal/installers"
+	"gpuenv/activate/pyenv"
+	"gpuenv/resolver/frameworks"
+	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/problem"
+	"gpuenv/resolver/pypi"
+)
+
+// checkOverrides refuses a build that [frameworks] has set against the project's own files.
+// Where it is the files that disagree with each other, the installer is left to judge.
+func (j *job) checkOverrides() error {
+	var kept []constraints.Build
+	for _, b := range j.held.Builds {
+		against := slices.IndexFunc(b.Mentions, func(p frameworks.Package) bool { return !p.Specifier.Public().Contains(b.Version.Public()) })
+		override := slices.IndexFunc(j.project.Env.Frameworks, func(f manifest.Framework) bool { return f.Package == b.Name && f.Spec != frameworks.Auto })
+		if against < 0 {
+			kept = append(kept, b)
+		} else if override >= 0 {
+			mention, at := b.Mentions[against], j.project.Env.Frameworks[override].At
+			return problem.Refused("no installer can give the project both releases of %s", b.Name).
+				Detail("%s asks for %s", at, b.Locked).Detail("%s asks for %s%s", mention.At, b.Name, mention.Specifier).
+				Hint("change %s to that release, or remove the entry at %s", mention.At.File, at)
+		}
+	}
+	j.held.Builds = kept
+	return nil
+}
+
+// installed is what the Python environment holds at one moment.
+type installed struct {
+	versions map[string]pypi.Version
+	found    frameworks.Found
+}
+
+func (j *job) installed() installed {
+	in := installed{versions: map[string]pypi.Version{}}
+	python, err := pyenv.Open(j.python.Prefix, j.getenv)
+	if err != nil {
+		return in
+	}
+	packages := python.Installed()
+	for _, p := range packages {
+		in.versions[p.Name], _ = pypi.ParseVersion(p.Version)
+	}
+	in.found = frameworks.Identify(packages, j.stack.Platform)
+	return in
+}
+
+func (in installed) has(name string) bool {
+	_, ok := in.versions[name]
+	return ok
+}
+
+func (in installed) hasRelease(name, release string) bool {
+	v, err := pypi.ParseVersion(release)
+	return err == nil && in.has(name) && in.versions[name].Public().Compare(v.Public()) == 0
+}
+
+func (in installed) hasBuild(f lockfile.Framework) bool {
+	isOtherVariant := slices.ContainsFunc(in.found.Uses, func(use frameworks.Use) bool {
+		return use.Package == f.Name && !use.Builds[0].Is(f.Version, f.Variant)
+	})
+	return in.hasRelease(f.Name, f.Version) && !isOtherVariant && !slices.Contains(in.found.CPUOnly, f.Name)
+}
+
+// missingBuilds lists the locked builds that are not installed, and that pip or uv can be asked for by name.
+func (j *job) missingBuilds() []constraints.Build {
+	now := j.installed()
+	return slices.DeleteFunc(slices.Clone(j.held.Builds), func(b constraints.Build) bool {
+		// The project may know the build by another name, such as tensorflow-gpu, or have it from conda.
+		isLeftToProject := slices.ContainsFunc(j.all.Packages, func(p frameworks.Package) bool {
+			isOtherName := p.Name != b.Name && len(b.Mentions) == 0
+			return frameworks.Framework(p.Name) == b.Name && !p.Constraint && (isOtherName || j.comesFromConda(p))
+		})
+		return isLeftToProject || now.hasBuild(b.Locked)
+	})
+}
+
+func (j *job) comesFromConda(p frameworks.Package) bool {
+	return p.Foreign == frameworks.Conda && (j.has(condaFile) || j.has(pixiProject))
+}
+
+// checkSharing refuses to replace a build that another named environment runs from the same Python environment.
+func (j *job) checkSharing() error {
+	now, own := j.installed(), j.project.Env
+	for _, env := range j.project.Manifest.Envs {
+		stack, ok := j.lockFile.Stack(env.Name, j.stack.Platform)
+		if !ok || env.Name == own.Name || env.Python.Venv != own.Python.Venv {
+			continue
+		}
+		for _, theirs := range stack.Frameworks {
+			isReplaced := func(b constraints.Build) bool { return b.Name == theirs.Name && !now.hasBuild(b.Locked) }
+			if now.hasBuild(theirs) && slices.ContainsFunc(j.held.Builds, isReplaced) {
+				named := own.Name
+				if named == manifest.DefaultEnv {
+					named = env.Name
+				}
+				return problem.Refused("%s has %s for the environment %q, and %q needs another build", j.short(j.python.Prefix), theirs, env.Name, own.Name).
+					Hint("give one of them its own virtualenv: write venv = \".venv-%s\" under [env.%[1]s.python] in %s", named, manifest.Name)
+			}
+		}
+	}
+	return nil
+}
+
+// installBuilds installs each build with what it needs, from its own source.
+func (j *job) installBuilds(builds []constraints.Build) error {
+	// Frameworks come before those that run on top of them, which would otherwise bring the default build.
+	builds = slices.Clone(builds)
+	slices.SortStableFunc(builds, func(a, b constraints.Build) int {
+		return cmp.Compare(frameworks.Follows(a.Name), frameworks.Follows(b.Name))
+	})
+	for _, b := range builds {
+		step := j.stepFor(b)
+		// pip and uv take any variant of a release for that release.
+		if now := j.installed(); now.hasRelease(b.Name, b.Locked.Version) && len(b.Extras) == 0 {
+			if err := j.pipInstall(step.replacing()); err != nil {
+				return err
+			}
+		}
+		if err := j.pipInstall(step); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// stepFor asks for one build: from the source that the project names, else from the user's own, else from its makers' index.
+func (j *job) stepFor(b constraints.Build) pipStep {
+	step := pipStep{purpose: b.Locked.String(), lines: slices.Clone(j.all.IndexOptions), isPartial: true}
+	extras := b.Extras
+	for _, mention := range b.Mentions {
+		if len(mention.Extras) > 0 {
+			extras = mention.Extras
+		}
+		if b.Index == "" && isWheel(mention.Index) {
+			step.lines = append(step.lines, mention.Index)
+			return step
+		}
+		if b.Index == "" && len(j.all.IndexOptions) == 0 {
+			step.lines = append(step.lines, indexLines(mention)...)
+		}
+	}
+	step.args = []string{b.Name + bracketed(extras) + "==" + b.Version.String()}
+	if b.Index != "" && !j.ownSourcesHave(b) {
+		step.index = []string{b.IndexOption, b.Index}
+	}
+	return step
+}
+
+// ownSourcesHave reports whether the user's own index has a variant, as a company's mirror may. Only a local version tells that.
+func (j *job) ownSourcesHave(b constraints.Build) bool {
+	if !installers.HasOwnSources() && len(sourceArgs(j.Args)) == 0 {
+		return false
+	}
+	return b.Version.Local() != "" && j.hasWheel(j.python.Python, b.Name, b.Version, j.python.Version)
+}
+
+// matchCompanions replaces a torchvision that was built for another CUDA than the torch beside it.
+// It gets there when a package asks for it after the build came from an index that the project does not name.
+func (j *job) matchCompanions() error {
+	now := j.installed()
+	for _, b := range j.held.Builds {
+		for _, name := range frameworks.Companions(b.Name) {
+			own, wanted := now.versions[name], now.versions[b.Name].Local()
+			isFromIndex := own.Local() == "" || strings.HasPrefix(own.Local(), "cu") || own.Local() == "cpu"
+			isOurChoice := b.Index != "" || b.Version.Local() == "" && wanted == ""
+			if !now.has(name) || !now.hasBuild(b.Locked) || own.Local() == wanted || !isFromIndex || !isOurChoice || j.pinsLocal(name) {
+				continue
+			}
+			step := j.stepFor(b)
+			step.purpose, step.args = name+" for "+b.Locked.String(), []string{strings.TrimSuffix(name+"=="+own.Public().String()+"+"+wanted, "+")}
+			if err := j.pipInstall(step.replacing()); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// pinsLocal reports whether the project's files name the variant of a package.
+func (j *job) pinsLocal(name string) bool {
+	return slices.ContainsFunc(j.all.Packages, func(p frameworks.Package) bool {
+		v, isExact := p.Specifier.Exact()
+		return p.Name == name && (isExact && v.Local() != "" || p.Foreign != "" || isWheel(p.Index))
+	})
+}

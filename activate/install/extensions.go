@@ -1,0 +1,218 @@
+package install
+
+import (
+	"encoding/json"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"gpuenv/activate"
+	"gpuenv/activate/internal/paths"
+	"gpuenv/activate/pyenv"
+	"gpuenv/resolver/frameworks"
+	"gpuenv/resolver/pypi"
+)
+
+const torch = "torch"
+
+// extension is a package that must be built against the installed PyTorch, and so without build isolation.
+type extension struct {
+	name    string              // "" for a folder that does not tell it
+	folder  string              // absolute; "" unless it lies in the project
+	mention *frameworks.Package // nil for a folder
+}
+
+func (j *job) findExtensions() {
+	for _, f := range j.locals {
+		if j.buildsAgainstTorch(f) {
+			j.extensions = append(j.extensions, extension{name: f.name(), folder: f.abs})
+		}
+	}
+	for _, p := range required(j.all.Packages) {
+		known, _ := frameworks.Compiles(p.Name)
+		isDeclared := slices.ContainsFunc(j.locals, func(f folder) bool {
+			uv := f.pyproject.Tool.UV
+			return uv != nil && slices.ContainsFunc(uv.NotIsolated, func(name string) bool { return pypi.Normalize(name) == p.Name })
+		})
+		isListed := slices.ContainsFunc(j.extensions, func(e extension) bool { return e.name == p.Name })
+		if (known.ImportsTorch || isDeclared) && !isWheel(p.Index) && !isListed {
+			j.extensions = append(j.extensions, extension{name: p.Name, mention: &p})
+		}
+	}
+}
+
+// buildsAgainstTorch reads a folder's build files, and runs none of them.
+func (j *job) buildsAgainstTorch(f folder) bool {
+	if slices.ContainsFunc(f.buildRequirements(), isTorch) {
+		return true
+	}
+	usesTorch := regexp.MustCompile(`(?m)^\s*(import|from)\s+torch\b|^\s*find_package\(\s*Torch\b`)
+	return slices.ContainsFunc([]string{"setup.py", "build.py", "CMakeLists.txt"}, func(name string) bool { return usesTorch.Match(f.text(name)) })
+}
+
+func (f folder) buildRequirements() []string {
+	if f.pyproject.BuildSystem == nil {
+		return nil
+	}
+	return f.pyproject.BuildSystem.Requires
+}
+
+func isTorch(requirement string) bool { return nameOf(requirement) == torch }
+
+func nameOf(requirement string) string {
+	parsed, _ := pypi.ParseRequirement(requirement)
+	return parsed.Name
+}
+
+// compiles reports whether the installer must have the locked toolkit at hand.
+func (j *job) compiles() bool {
+	_, hasCompiler := j.stack.Compiler()
+	return hasCompiler || j.stack.GCC != nil || j.extendsTorch()
+}
+
+func (j *job) extendsTorch() bool { return len(j.extensions) > 0 || j.isUnisolated }
+
+// prepareToCompile installs the frameworks and the build tools, and then syncs, so that the view has their wheels in place.
+func (j *job) prepareToCompile() error {
+	before := j.installed()
+	if err := j.installLockedDependencies(); err != nil {
+		return err
+	}
+	if err := j.installBuilds(j.missingBuilds()); err != nil {
+		return err
+	}
+	if j.extendsTorch() {
+		if err := j.installBuildTools(); err != nil {
+			return err
+		}
+	}
+	if j.isDryRun() {
+		return nil
+	}
+	if before.has(torch) && before.versions[torch].Compare(j.installed().versions[torch]) != 0 {
+		if err := j.removeOutdatedExtensions(); err != nil {
+			return err
+		}
+	}
+	j.skipsOldCache = j.isUnisolated || slices.ContainsFunc(j.extensions, func(e extension) bool {
+		isRebuiltAnyway := e.folder != "" && j.uv == "" // pip caches nothing that it builds from a folder
+		return j.installedName(e) == "" && !isRebuiltAnyway
+	})
+	synced, err := j.sync(activate.ToRun)
+	if err == nil {
+		j.activation = synced.Changes
+	}
+	return err
+}
+
+// installBuildTools installs what an isolated build would have been given, and what such builds take for granted.
+func (j *job) installBuildTools() error {
+	now := j.installed()
+	wanted := slices.DeleteFunc([]string{torch, "setuptools", "wheel", "ninja", "packaging", "numpy", "psutil"}, func(name string) bool {
+		isForOthers := name == "psutil" && !slices.ContainsFunc(j.extensions, func(e extension) bool { return e.folder == "" })
+		return now.has(name) || isForOthers && !j.isUnisolated
+	})
+	// PyTorch's builder imports pkg_resources before 2.2, and setuptools 70 dropped the part that it uses.
+	if v := now.versions[torch].Release(); now.has(torch) && slices.Compare(v, []int{2, 2}) < 0 {
+		wanted = append(wanted, "setuptools<70")
+	}
+	for _, f := range j.locals {
+		isIsolated := j.unisolatedNames() != nil && !j.buildsAgainstTorch(f)
+		for _, requirement := range f.buildRequirements() {
+			if isIsolated || isTorch(requirement) {
+				continue
+			}
+			if wanted = append(wanted, requirement); nameOf(requirement) == "hatchling" {
+				wanted = append(wanted, "editables") // which it asks for only at the time of an editable build
+			}
+		}
+	}
+	if len(wanted) == 0 {
+		return nil
+	}
+	return j.pipInstall(pipStep{purpose: "the build tools", lines: slices.Concat(j.all.IndexOptions, wanted), isPartial: true})
+}
+
+// unisolatedNames lists the packages for which uv is to turn isolation off. It is nil where that must go for all.
+func (j *job) unisolatedNames() []string {
+	var names []string
+	for _, e := range j.extensions {
+		names = append(names, e.name)
+	}
+	if j.uv == "" || j.isUnisolated || slices.Contains(names, "") {
+		return nil
+	}
+	return names
+}
+
+// buildArgs turn isolation off. They also pass the cache by, which files a built wheel without regard to the PyTorch that it was built against.
+func (j *job) buildArgs() []string {
+	if !j.extendsTorch() {
+		return nil
+	}
+	var args []string
+	if names := j.unisolatedNames(); names == nil || hasOption(j.Args, "--no-build-isolation") {
+		args = []string{"--no-build-isolation"}
+	} else {
+		args = each("--no-build-isolation-package", names)
+	}
+	if j.uv == "" {
+		args = append(args, "--use-pep517") // or an old pip runs `setup.py develop`, which starts an isolated build after all
+	}
+	if j.skipsOldCache && !j.Offline {
+		args = append(args, "--no-cache-dir")
+	}
+	return slices.DeleteFunc(args, func(arg string) bool { return arg != "--no-build-isolation-package" && slices.Contains(j.Args, arg) })
+}
+
+// removeOutdatedExtensions removes what was built against the PyTorch that has just been replaced.
+// It no longer loads, and the installer would take it for up to date.
+func (j *job) removeOutdatedExtensions() error {
+	var names []string
+	for _, e := range j.extensions {
+		if name := j.installedName(e); name != "" {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	argv, err := j.pipCommand("uninstall")
+	if err != nil {
+		return err
+	}
+	if j.uv == "" {
+		argv = append(argv, "--yes")
+	}
+	j.say.Info("Building %s again for the new PyTorch", strings.Join(names, ", "))
+	return j.run(command{tool: j.pipName(), argv: append(argv, names...)})
+}
+
+// installedName gives the name under which an extension is installed, or "".
+func (j *job) installedName(e extension) string {
+	python, err := pyenv.Open(j.python.Prefix, j.getenv)
+	if err != nil {
+		return ""
+	}
+	all, _ := python.Distributions()
+	for _, d := range all {
+		if d.Name == e.name || e.name == "" && folderOf(d) == paths.Real(e.folder) {
+			return d.Name
+		}
+	}
+	return ""
+}
+
+// folderOf gives the folder that a distribution was installed from, as PEP 610 records it, or "".
+func folderOf(d pyenv.Distribution) string {
+	text, _ := os.ReadFile(filepath.Join(d.Info, "direct_url.json"))
+	var record struct{ URL string }
+	_ = json.Unmarshal(text, &record)
+	if address, err := url.Parse(record.URL); err == nil && address.Scheme == "file" {
+		return paths.Real(address.Path)
+	}
+	return ""
+}
