@@ -13,6 +13,7 @@ import (
 	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/pyenv"
 	"gpuenv/resolver/frameworks"
+	"gpuenv/resolver/pydeps"
 	"gpuenv/resolver/pypi"
 )
 
@@ -97,10 +98,7 @@ func (j *job) prepareToCompile() error {
 			return err
 		}
 	}
-	j.skipsOldCache = j.isUnisolated || slices.ContainsFunc(j.extensions, func(e extension) bool {
-		isRebuiltAnyway := e.folder != "" && j.uv == "" // pip caches nothing that it builds from a folder
-		return j.installedName(e) == "" && !isRebuiltAnyway
-	})
+	j.unbuilt = slices.DeleteFunc(slices.Clone(j.extensions), func(e extension) bool { return j.installedName(e) != "" })
 	synced, err := j.sync(activate.ToRun)
 	if err == nil {
 		j.activation = synced.Changes
@@ -148,24 +146,46 @@ func (j *job) unisolatedNames() []string {
 	return names
 }
 
-// buildArgs turn isolation off. They also pass the cache by, which files a built wheel without regard to the PyTorch that it was built against.
+// buildArgs turn isolation off.
 func (j *job) buildArgs() []string {
 	if !j.extendsTorch() {
 		return nil
 	}
 	var args []string
-	if names := j.unisolatedNames(); names == nil || hasOption(j.Args, "--no-build-isolation") {
+	switch names := j.unisolatedNames(); {
+	case hasOption(j.Args, "--no-build-isolation"):
+	case names == nil:
 		args = []string{"--no-build-isolation"}
-	} else {
+	default:
 		args = each("--no-build-isolation-package", names)
 	}
 	if j.uv == "" {
 		args = append(args, "--use-pep517") // or an old pip runs `setup.py develop`, which starts an isolated build after all
 	}
-	if j.skipsOldCache && !j.Offline {
-		args = append(args, "--no-cache-dir")
+	return append(args, j.cacheArgs()...)
+}
+
+// cacheArgs keep an extension from being taken out of the installer's cache, which does not know what PyTorch it was built against.
+func (j *job) cacheArgs() []string {
+	var args []string
+	mustSkipCache := j.isUnisolated
+	for _, e := range j.unbuilt {
+		switch {
+		case e.folder == "":
+			mustSkipCache = true
+		case j.uv == "": // pip caches nothing that it builds from a folder
+		case e.name != "":
+			args = append(args, "--reinstall-package", e.name)
+		default: // uv builds a folder again if the command line names it, and not if a file does
+			mustSkipCache = mustSkipCache || slices.ContainsFunc(j.all.Folders, func(f pydeps.Folder) bool { return j.abs(f.Path) == e.folder })
+		}
 	}
-	return slices.DeleteFunc(args, func(arg string) bool { return arg != "--no-build-isolation-package" && slices.Contains(j.Args, arg) })
+	if j.Offline || hasOption(j.Args, "--no-cache", "--no-cache-dir") {
+		return nil
+	} else if mustSkipCache {
+		return []string{"--no-cache-dir"}
+	}
+	return args
 }
 
 // removeOutdatedExtensions removes what was built against the PyTorch that has just been replaced.

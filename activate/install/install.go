@@ -102,10 +102,10 @@ type job struct {
 	wheels        map[wheelQuestion]bool // what the index has answered
 	isIndexSilent bool
 
-	activation    []environ.Change // nil until the locked toolkit is needed
-	isUnisolated  bool             // a build that gpuenv did not foresee has asked for PyTorch
-	hasLoosePins  bool             // a package has refused the pins of the builds' wheels
-	skipsOldCache bool             // something is to be built against PyTorch
+	activation   []environ.Change // nil until the locked toolkit is needed
+	unbuilt      []extension      // those that are not installed yet
+	isUnisolated bool             // a build that gpuenv did not foresee has asked for PyTorch
+	hasLoosePins bool             // a package has refused the pins of the builds' wheels
 }
 
 func callerVariables() environ.Env { return environ.Parse(os.Environ()).Undone() }
