@@ -17,7 +17,7 @@ when the project's sources or its venv entry change.`,
 		examples: []string{"gpuenv allow", "gpuenv allow --hook", "gpuenv allow --edit --sources"},
 		flags: []cli.Flag{
 			toggle("hook", "let the shell hook activate the project, and trust its manifest if another user owns it"),
-			toggle("edit", "let gpuenv redirect wheels in the Python environment that the project uses now, even outside it"),
+			toggle("edit", "let gpuenv install, and redirect wheels, in the Python environment that the project uses now, even outside it"),
 			toggle("sources", "send your logins to the sources that the project names, even over plain http"),
 		},
 		writesHome: true,

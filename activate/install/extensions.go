@@ -2,6 +2,7 @@ package install
 
 import (
 	"encoding/json"
+	"errors"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -56,9 +57,9 @@ func (j *job) buildsAgainstTorch(f folder) bool {
 
 func (f folder) buildRequirements() []string {
 	if f.pyproject.BuildSystem == nil {
-		return nil
+		return []string{"setuptools", "wheel"}
 	}
-	return f.pyproject.BuildSystem.Requires
+	return slices.Clone(f.pyproject.BuildSystem.Requires)
 }
 
 func isTorch(requirement string) bool { return nameOf(requirement) == torch }
@@ -106,32 +107,45 @@ func (j *job) prepareToCompile() error {
 	return err
 }
 
-// installBuildTools installs what an isolated build would have been given, and what such builds take for granted.
+// installBuildTools installs what an isolated build would have been given, and what extensions use without declaring it.
 func (j *job) installBuildTools() error {
 	now := j.installed()
-	wanted := slices.DeleteFunc([]string{torch, "setuptools", "wheel", "ninja", "packaging", "numpy", "psutil"}, func(name string) bool {
-		isForOthers := name == "psutil" && !slices.ContainsFunc(j.extensions, func(e extension) bool { return e.folder == "" })
-		return now.has(name) || isForOthers && !j.isUnisolated
-	})
-	// PyTorch's builder imports pkg_resources before 2.2, and setuptools 70 dropped the part that it uses.
-	if v := now.versions[torch].Release(); now.has(torch) && slices.Compare(v, []int{2, 2}) < 0 {
-		wanted = append(wanted, "setuptools<70")
+	needed, usual := j.buildRequirements(), []string{"ninja", "numpy", "packaging"}
+	if j.isUnisolated || slices.ContainsFunc(j.extensions, func(e extension) bool { return e.folder == "" }) {
+		usual = append(usual, "setuptools", "wheel", "psutil")
 	}
+	// Before 2.2, PyTorch's builder imports pkg_resources.packaging, which setuptools 70 dropped.
+	if now.has(torch) && slices.Compare(now.versions[torch].Release(), []int{2, 2}) < 0 {
+		usual = append(usual, "setuptools<70")
+	}
+	install := func(requirements []string) error {
+		if requirements = slices.DeleteFunc(requirements, now.has); len(requirements) == 0 {
+			return nil
+		}
+		return j.pipInstall(pipStep{purpose: "the build tools", lines: slices.Concat(j.all.IndexOptions, requirements), isPartial: true})
+	}
+	err := install(slices.Concat(needed, usual))
+	if _, isRefused := errors.AsType[*runFailure](err); isRefused {
+		j.say.Info("Going on with only the build tools that the project declares")
+		return install(needed)
+	}
+	return err
+}
+
+// buildRequirements lists what the folders that are built without isolation declare. The lock says which PyTorch.
+func (j *job) buildRequirements() []string {
+	all := []string{torch}
 	for _, f := range j.locals {
-		isIsolated := j.unisolatedNames() != nil && !j.buildsAgainstTorch(f)
-		for _, requirement := range f.buildRequirements() {
-			if isIsolated || isTorch(requirement) {
-				continue
-			}
-			if wanted = append(wanted, requirement); nameOf(requirement) == "hatchling" {
-				wanted = append(wanted, "editables") // which it asks for only at the time of an editable build
+		if isIsolated := j.unisolatedNames() != nil && !j.buildsAgainstTorch(f); isIsolated {
+			continue
+		}
+		for _, requirement := range slices.DeleteFunc(f.buildRequirements(), isTorch) {
+			if all = append(all, requirement); nameOf(requirement) == "hatchling" {
+				all = append(all, "editables") // which it asks for only at the time of an editable build
 			}
 		}
 	}
-	if len(wanted) == 0 {
-		return nil
-	}
-	return j.pipInstall(pipStep{purpose: "the build tools", lines: slices.Concat(j.all.IndexOptions, wanted), isPartial: true})
+	return all
 }
 
 // unisolatedNames lists the packages for which uv is to turn isolation off. It is nil where that must go for all.

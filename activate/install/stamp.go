@@ -1,13 +1,11 @@
 package install
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 
 	"gpuenv/activate"
-	"gpuenv/activate/internal/recorder"
 	"gpuenv/activate/internal/state"
 	"gpuenv/activate/project"
 	"gpuenv/activate/pyenv"
@@ -37,9 +35,9 @@ func isInstalled(settings project.Settings, root string, options Options) bool {
 	return ok && s.Discovery.Holds(os.DirFS(root))
 }
 
+// stampKey keeps these stamps apart from those of activations, which any change of PATH outdates.
 func stampKey(settings project.Settings, root string) state.Key {
-	program, _ := os.Executable()
-	return state.Key{Project: root, Facts: []string{"install", settings.Env, fmt.Sprint(os.Getuid()), recorder.Fingerprint(program)}}
+	return state.Key{Project: "install " + root, Facts: []string{settings.Env}}
 }
 
 // watchInputs takes the first look at the files that people edit, so that an edit during a long build outdates the stamp.

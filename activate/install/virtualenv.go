@@ -72,8 +72,20 @@ func (j *job) runVenv(python, prefix string, withPip bool) error {
 		Detail("%s", lastLine(answer)).Hint("install uv, or on Debian and Ubuntu the package python3-venv")))
 }
 
+// ensurePip installs the wheel of pip that comes with Python. ensurepip itself takes several seconds, as it compiles every module.
 func (j *job) ensurePip(python string) (answer string, err error) {
-	return j.ask(command{argv: []string{python, "-I", "-m", "ensurepip", "--default-pip"}})
+	const findWheel = `import ensurepip, glob, os, sysconfig
+folders = [sysconfig.get_config_var("WHEEL_PKG_DIR"), os.path.join(ensurepip.__path__[0], "_bundled")]
+print([wheel for folder in folders if folder for wheel in glob.glob(glob.escape(folder) + "/pip-*.whl")][0])`
+	if answer, err = j.ask(command{argv: []string{python, "-I", "-c", findWheel}}); err != nil {
+		return answer, err
+	}
+	wheel := lastLine(answer)
+	argv := []string{python, "-I", wheel + "/pip", "--isolated", "install", "--no-compile", "--disable-pip-version-check"}
+	if j.uv != "" {
+		argv = []string{j.uv, "pip", "install", "--python", python}
+	}
+	return j.ask(command{argv: append(argv, "--no-index", wheel), dir: j.scratch})
 }
 
 // choosePython takes the first Python that the project allows and that the locked builds have wheels for.
