@@ -89,7 +89,7 @@ func withInstall(hint string, commands []string) string {
 	if len(commands) == 0 {
 		return hint
 	}
-	return strings.Join(append([]string{hint + ", and install with:"}, commands...), "\n        ")
+	return strings.Join(append([]string{hint + ", and run `gpuenv install`, or by hand:"}, commands...), "\n        ")
 }
 
 func (s *solver) isSolvable(r Request) bool { return newSolver(r, s.shelf).search() != nil }

@@ -10,7 +10,7 @@ import (
 
 func sourceArgs(args []string) []string {
 	valued := "-i --index-url --extra-index-url -f --find-links --index --default-index --trusted-host --allow-insecure-host --index-strategy --cert --proxy"
-	return pick(args, valued, "--no-index --offline")
+	return pick(args, valued, "--no-index --offline --refresh")
 }
 
 func sharedArgs(args []string) []string {

@@ -66,10 +66,10 @@ func (in installed) hasRelease(name, release string) bool {
 }
 
 func (in installed) hasBuild(f lockfile.Framework) bool {
-	isOtherVariant := slices.ContainsFunc(in.found.Uses, func(use frameworks.Use) bool {
-		return use.Package == f.Name && !use.Builds[0].Is(f.Version, f.Variant)
-	})
-	return in.hasRelease(f.Name, f.Version) && !isOtherVariant && !slices.Contains(in.found.CPUOnly, f.Name)
+	if i := slices.IndexFunc(in.found.Uses, func(use frameworks.Use) bool { return use.Package == f.Name }); i >= 0 {
+		return in.found.Uses[i].Builds[0].Is(f.Version, f.Variant)
+	}
+	return in.hasRelease(f.Name, f.Version) && !slices.Contains(in.found.CPUOnly, f.Name)
 }
 
 // missingBuilds lists the locked builds that are not installed, and that pip or uv can be asked for by name.
@@ -78,7 +78,7 @@ func (j *job) missingBuilds() []constraints.Build {
 	return slices.DeleteFunc(slices.Clone(j.held.Builds), func(b constraints.Build) bool {
 		// The project may know the build by another name, such as tensorflow-gpu, or have it from conda.
 		isLeftToProject := slices.ContainsFunc(j.all.Packages, func(p frameworks.Package) bool {
-			isOtherName := p.Name != b.Name && len(b.Mentions) == 0
+			isOtherName := p.Name != b.Name && len(b.Mentions) == 0 && p.Foreign != frameworks.Conda
 			return frameworks.Framework(p.Name) == b.Name && !p.Constraint && (isOtherName || j.comesFromConda(p))
 		})
 		return isLeftToProject || now.hasBuild(b.Locked)
@@ -170,11 +170,14 @@ func (j *job) ownSourcesHave(b constraints.Build) bool {
 func (j *job) matchCompanions() error {
 	now := j.installed()
 	for _, b := range j.held.Builds {
+		wanted := b.Version.Local()
+		isFromKnownIndex := now.hasBuild(b.Locked) && now.versions[b.Name].Local() == wanted && (b.Index != "" || wanted == "")
+		if !isFromKnownIndex {
+			continue
+		}
 		for _, name := range frameworks.Companions(b.Name) {
-			own, wanted := now.versions[name], now.versions[b.Name].Local()
-			isFromIndex := own.Local() == "" || strings.HasPrefix(own.Local(), "cu") || own.Local() == "cpu"
-			isOurChoice := b.Index != "" || b.Version.Local() == "" && wanted == ""
-			if !now.has(name) || !now.hasBuild(b.Locked) || own.Local() == wanted || !isFromIndex || !isOurChoice || j.pinsLocal(name) {
+			own := now.versions[name]
+			if !now.has(name) || !isOtherVariant(own.Local(), wanted, b.Locked.Variant) || j.pinsLocal(name) {
 				continue
 			}
 			step := j.stepFor(b)
@@ -185,6 +188,12 @@ func (j *job) matchCompanions() error {
 		}
 	}
 	return nil
+}
+
+// isOtherVariant judges a companion by its local version. One that tells no variant, as that of a build from source, is the user's own.
+func isOtherVariant(local, wanted, variant string) bool {
+	tellsVariant := local == "" || local == "cpu" || strings.HasPrefix(local, "cu")
+	return tellsVariant && local != wanted && local != variant
 }
 
 // pinsLocal reports whether the project's files name the variant of a package.

@@ -2,6 +2,7 @@ package install
 
 import (
 	"cmp"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -9,7 +10,6 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"gpuenv/activate/host"
-	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/pyenv"
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/manifest"
@@ -141,18 +141,22 @@ func (j *job) condaVariables() map[string]string {
 
 // pixiInstall leaves everything to pixi, which keeps its environments in the project and has a lockfile.
 func (j *job) pixiInstall(s source, prefix string) error {
-	program := j.onPath("pixi")
+	program, environments, name := j.onPath("pixi"), path.Dir(s.folder.file(pyenv.PixiPrefix)), "default"
+	if len(j.chosen.Groups) > 0 { // for pixi, the group names the environment
+		name = j.chosen.Groups[0]
+	}
+	own := path.Join(environments, name)
 	switch {
 	case program == "":
 		return problem.Refused("%s is for pixi, which is not on PATH", s.file).Hint("install pixi, and run `gpuenv install` again")
 	case j.Offline:
 		return errNoOfflineMode("pixi")
-	case filepath.Dir(prefix) != filepath.Dir(filepath.Join(s.folder.abs, pyenv.PixiPrefix)):
+	case prefix != j.abs(own):
 		return problem.Refused("%s is for pixi, which installs only in its own folder and not in %s", s.file, j.short(prefix)).
-			Hint("write venv = %q under [python] in %s", s.folder.file(pyenv.PixiPrefix), manifest.Name)
+			Hint("write venv = %q under [python] in %s", own, manifest.Name)
 	}
-	argv := []string{program, "install", "--environment", filepath.Base(prefix)}
-	if j.Locked && paths.Exists(filepath.Join(s.folder.abs, "pixi.lock")) {
+	argv := []string{program, "install", "--environment", name}
+	if j.Locked && s.folder.has("pixi.lock") {
 		argv = append(argv, "--locked")
 	}
 	return j.run(command{purpose: s.file, tool: "pixi", argv: append(argv, j.Args...), dir: s.folder.abs, variables: j.condaVariables()})

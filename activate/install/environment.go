@@ -38,7 +38,9 @@ func (j *job) provideEnvironment() (err error) {
 	if err != nil {
 		return j.explain(err)
 	}
-	if j.python, err = pyenv.Open(prefix, j.getenv); err != nil {
+	if j.python, err = pyenv.Open(prefix, j.getenv); err != nil && j.isDryRun() {
+		return nil // conda has made nothing
+	} else if err != nil {
 		return err
 	}
 	// The user's own settings have put it outside the project, and it is this project's alone.

@@ -172,7 +172,7 @@ func (j *job) install() (err error) {
 		return problem.Failed("cannot make a temporary folder: %w", err).Hint("free some space, or set TMPDIR to a folder that you can write")
 	}
 	defer os.RemoveAll(j.scratch)
-	if err := j.provideEnvironment(); err != nil {
+	if err := j.provideEnvironment(); err != nil || j.python == nil {
 		return err
 	}
 	// Markers are judged again, for the Python that will run.

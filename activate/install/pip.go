@@ -280,7 +280,18 @@ func (j *job) indexArgs(step pipStep) []string {
 
 // constraintLines holds a step to the lock and, if it is partial, to the versions of the project's own files.
 func (j *job) constraintLines(isPartial bool) []string {
-	held := j.held
+	held, now := constraints.Set{Pins: j.held.Pins}, j.installed()
+	for _, b := range j.held.Builds {
+		// A locked build that is there stays, though conda or its builder may have spelt its version otherwise.
+		if now.has(b.Name) && now.hasBuild(b.Locked) {
+			b.Version = now.versions[b.Name]
+			held.Pins = slices.DeleteFunc(slices.Clone(held.Pins), func(pin pypi.Requirement) bool {
+				isOwnBuild := b.Locked.Adopted && now.has(pin.Name) && !pin.Specifier.Contains(now.versions[pin.Name])
+				return isOwnBuild && slices.Contains(frameworks.Companions(b.Name), pin.Name)
+			})
+		}
+		held.Builds = append(held.Builds, b)
+	}
 	if j.hasLoosePins {
 		held.Pins = nil
 	}

@@ -3,6 +3,7 @@ package install
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"maps"
 	"os"
@@ -45,7 +46,7 @@ func (j *job) run(c command) error {
 	}
 	result, err := child.Run(j.ctx, cmd, out)
 	switch {
-	case err != nil && result.Status == 0 && result.Log == "" && err != context.Canceled:
+	case err != nil && !errors.Is(err, context.Canceled):
 		return problem.Failed("%s could not be started: %w", c.tool, err).Hint("check that %s runs", c.argv[0])
 	case err != nil || result.Status == 0:
 		return err

@@ -69,11 +69,15 @@ func (j *job) installTool(name, prefix string) error {
 	if err := os.RemoveAll(prefix); err != nil {
 		return err
 	}
-	if err := j.runVenv(found[0].program, prefix, true); err != nil {
+	if err := j.runVenv(found[0].program, prefix, j.uv == ""); err != nil {
 		return err
 	}
-	argv := []string{filepath.Join(prefix, "bin", "python"), "-I", "-m", "pip", "install", "--quiet", "--no-compile", "--only-binary", ":all:", name}
-	return j.run(command{tool: "pip", argv: argv, dir: j.scratch})
+	python := filepath.Join(prefix, "bin", "python")
+	argv := []string{python, "-I", "-m", "pip", "install", "--no-compile"}
+	if j.uv != "" {
+		argv = []string{j.uv, "pip", "install", "--python", python}
+	}
+	return j.run(command{tool: j.pipName(), argv: append(argv, "--quiet", "--only-binary", ":all:", name), dir: j.scratch})
 }
 
 // pipCommand starts a command of pip or of `uv pip` that acts on the job's Python environment and no other.
