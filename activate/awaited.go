@@ -28,7 +28,8 @@ func awaitedWheels(o observation) (warning string, isCertain bool) {
 		}
 		const format = "%s is not installed yet, and a command that installs it would load its release (%s) and not the locked %s"
 		warning = fmt.Sprintf(format, nvidia.Named(c.Name).Wheel(c.CUDA), c.Overrides[0], c.Version) + advice
-		if slices.ContainsFunc(o.stack.Frameworks, func(f lockfile.Framework) bool { return isAbsent(f) && slices.Contains(c.NeededBy, f.Name) }) {
+		willBringIt := func(f lockfile.Framework) bool { return isAbsent(f) && slices.Contains(c.NeededBy, f.Name) }
+		if slices.ContainsFunc(o.stack.Frameworks, willBringIt) {
 			return warning, true
 		}
 	}
@@ -45,10 +46,13 @@ func awaitedWheels(o observation) (warning string, isCertain bool) {
 
 // leavesWheelsOpen reports whether the lock has only guessed at a wheel that a framework's installer will bring.
 func leavesWheelsOpen(f lockfile.Framework, stack *lockfile.Stack) bool {
-	return slices.ContainsFunc(stack.Components, func(c lockfile.Component) bool { return c.Provisional && slices.Contains(c.NeededBy, f.Name) })
+	return slices.ContainsFunc(stack.Components, func(c lockfile.Component) bool {
+		return c.Provisional && slices.Contains(c.NeededBy, f.Name)
+	})
 }
 
-// WarningFor says what may go wrong if a command that installs packages and then runs them is started in the activation. It is "" for any other.
+// WarningFor says what may go wrong if a command that installs packages and then runs them is started in the activation.
+// It is "" for any other.
 func (a *Activation) WarningFor(argv []string) string {
 	installsAndRuns := slices.Contains([]string{"uv", "pixi", "hatch", "rye"}, filepath.Base(argv[0])) && slices.Contains(argv[1:], "run")
 	if !installsAndRuns || slices.Contains(argv, "--no-sync") {

@@ -9,7 +9,8 @@ import (
 // that nothing is to change, must reach the runs before and after it too.
 
 func sourceArgs(args []string) []string {
-	valued := "-i --index-url --extra-index-url -f --find-links --index --default-index --trusted-host --allow-insecure-host --index-strategy --cert --proxy"
+	valued := "-i --index-url --extra-index-url -f --find-links --index --default-index" +
+		" --trusted-host --allow-insecure-host --index-strategy --cert --proxy"
 	return pick(args, valued, "--no-index --offline --refresh")
 }
 

@@ -20,8 +20,12 @@ import (
 func (j *job) checkOverrides() error {
 	var kept []constraints.Build
 	for _, b := range j.held.Builds {
-		against := slices.IndexFunc(b.Mentions, func(p frameworks.Package) bool { return !p.Specifier.Public().Contains(b.Version.Public()) })
-		override := slices.IndexFunc(j.project.Env.Frameworks, func(f manifest.Framework) bool { return f.Package == b.Name && f.Spec != frameworks.Auto })
+		against := slices.IndexFunc(b.Mentions, func(p frameworks.Package) bool {
+			return !p.Specifier.Public().Contains(b.Version.Public())
+		})
+		override := slices.IndexFunc(j.project.Env.Frameworks, func(f manifest.Framework) bool {
+			return f.Package == b.Name && f.Spec != frameworks.Auto
+		})
 		if against < 0 {
 			kept = append(kept, b)
 		} else if override >= 0 {
@@ -181,7 +185,8 @@ func (j *job) matchCompanions() error {
 				continue
 			}
 			step := j.stepFor(b)
-			step.purpose, step.args = name+" for "+b.Locked.String(), []string{strings.TrimSuffix(name+"=="+own.Public().String()+"+"+wanted, "+")}
+			step.purpose = name + " for " + b.Locked.String()
+			step.args = []string{strings.TrimSuffix(name+"=="+own.Public().String()+"+"+wanted, "+")}
 			if err := j.pipInstall(step.replacing()); err != nil {
 				return err
 			}

@@ -31,7 +31,8 @@ func (j *job) readConda(s source) (env condaEnvironment, pipLines []string, err 
 		err = yaml.Unmarshal(text, &env)
 	}
 	if err != nil {
-		return env, nil, problem.BadInput("%s is not a conda environment: %w", s.file, err).Hint("mend it, or name another file in from under [python]")
+		return env, nil, problem.BadInput("%s is not a conda environment: %w", s.file, err).
+			Hint("mend it, or name another file in from under [python]")
 	}
 	env.Dependencies = slices.DeleteFunc(env.Dependencies, func(entry yaml.Node) bool {
 		var section map[string][]string
@@ -148,7 +149,8 @@ func (j *job) pixiInstall(s source, prefix string) error {
 	own := path.Join(environments, name)
 	switch {
 	case program == "":
-		return problem.Refused("%s is for pixi, which is not on PATH", s.file).Hint("install pixi, and run `gpuenv install` again")
+		return problem.Refused("%s is for pixi, which is not on PATH", s.file).
+			Hint("install pixi, and run `gpuenv install` again")
 	case j.Offline:
 		return errNoOfflineMode("pixi")
 	case prefix != j.abs(own):

@@ -76,12 +76,13 @@ func (j *job) existingEnvironment() (*pyenv.Env, error) {
 	if python == nil {
 		return nil, nil
 	}
-	isCondaBase := python.Kind == pyenv.Conda && (paths.Exists(filepath.Join(python.Prefix, "condabin")) || j.getenv("CONDA_DEFAULT_ENV") == "base")
+	isBase := paths.Exists(filepath.Join(python.Prefix, "condabin")) || j.getenv("CONDA_DEFAULT_ENV") == "base"
+	isCondaBase := python.Kind == pyenv.Conda && isBase && !python.OfProject
 	switch isAllowed := j.project.Allowed(python.Prefix); {
 	case python.Kind == pyenv.System && python.OfProject:
 		return nil, problem.Refused("%s is a whole Python installation, and gpuenv installs only into a virtualenv or a conda environment", j.short(python.Prefix)).
 			Hint("name a folder of the project in venv under [python] in %s, and gpuenv makes a virtualenv there", manifest.Name)
-	case python.Kind == pyenv.System, isCondaBase && !python.OfProject && !isAllowed:
+	case python.Kind == pyenv.System, isCondaBase && !isAllowed:
 		return nil, nil
 	case !isAllowed && !wheels.Inside(paths.Real(j.project.Root), python):
 		return nil, problem.Refused("the %s %s lies outside the project, so gpuenv does not install into it unasked", python.Kind, paths.Real(python.Prefix)).

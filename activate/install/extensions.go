@@ -37,7 +37,9 @@ func (j *job) findExtensions() {
 		known, _ := frameworks.Compiles(p.Name)
 		isDeclared := slices.ContainsFunc(j.locals, func(f folder) bool {
 			uv := f.pyproject.Tool.UV
-			return uv != nil && slices.ContainsFunc(uv.NotIsolated, func(name string) bool { return pypi.Normalize(name) == p.Name })
+			return uv != nil && slices.ContainsFunc(uv.NotIsolated, func(name string) bool {
+				return pypi.Normalize(name) == p.Name
+			})
 		})
 		isListed := slices.ContainsFunc(j.extensions, func(e extension) bool { return e.name == p.Name })
 		if (known.ImportsTorch || isDeclared) && !isWheel(p.Index) && !isListed {
@@ -52,7 +54,9 @@ func (j *job) buildsAgainstTorch(f folder) bool {
 		return true
 	}
 	usesTorch := regexp.MustCompile(`(?m)^\s*(import|from)\s+torch\b|^\s*find_package\(\s*Torch\b`)
-	return slices.ContainsFunc([]string{"setup.py", "build.py", "CMakeLists.txt"}, func(name string) bool { return usesTorch.Match(f.text(name)) })
+	return slices.ContainsFunc([]string{"setup.py", "build.py", "CMakeLists.txt"}, func(name string) bool {
+		return usesTorch.Match(f.text(name))
+	})
 }
 
 func (f folder) buildRequirements() []string {
@@ -191,7 +195,9 @@ func (j *job) cacheArgs() []string {
 		case e.name != "":
 			args = append(args, "--reinstall-package", e.name)
 		default: // uv builds a folder again if the command line names it, and not if a file does
-			mustSkipCache = mustSkipCache || slices.ContainsFunc(j.all.Folders, func(f pydeps.Folder) bool { return j.abs(f.Path) == e.folder })
+			mustSkipCache = mustSkipCache || slices.ContainsFunc(j.all.Folders, func(f pydeps.Folder) bool {
+				return j.abs(f.Path) == e.folder
+			})
 		}
 	}
 	if j.Offline || hasOption(j.Args, "--no-cache", "--no-cache-dir") {

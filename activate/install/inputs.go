@@ -86,7 +86,8 @@ func (j *job) survey(python string) (err error) {
 
 // addSource passes over a second file of one project, as a pyproject.toml beside its lockfile is.
 func (j *job) addSource(s source) {
-	if !s.isProject() || !slices.ContainsFunc(j.sources, func(other source) bool { return other.kind == s.kind && other.folder.path == s.folder.path }) {
+	isSame := func(other source) bool { return other.kind == s.kind && other.folder.path == s.folder.path }
+	if !s.isProject() || !slices.ContainsFunc(j.sources, isSame) {
 		j.sources = append(j.sources, s)
 	}
 }
@@ -112,7 +113,8 @@ func (j *job) kindOf(s source) kind {
 		return pylock
 	case extension == ".yml", extension == ".yaml":
 		return condaFile
-	case slices.Contains([]string{".txt", ".in", ".pip"}, extension), slices.Contains([]string{"", ".lock"}, extension) && strings.Contains(name, "req"):
+	case slices.Contains([]string{".txt", ".in", ".pip"}, extension),
+		slices.Contains([]string{"", ".lock"}, extension) && strings.Contains(name, "req"):
 		return requirements
 	}
 	return listed
@@ -198,7 +200,9 @@ func (j *job) has(k kind) bool {
 
 // required lists the packages that the files ask pip or uv for, without those that only bound others.
 func required(packages []frameworks.Package) []frameworks.Package {
-	return slices.DeleteFunc(slices.Clone(packages), func(p frameworks.Package) bool { return p.Constraint || p.Foreign == frameworks.Conda })
+	return slices.DeleteFunc(slices.Clone(packages), func(p frameworks.Package) bool {
+		return p.Constraint || p.Foreign == frameworks.Conda
+	})
 }
 
 func (j *job) abs(name string) string { return filepath.Join(j.project.Root, filepath.FromSlash(name)) }

@@ -43,7 +43,8 @@ type Result struct {
 // Run locks, installs and syncs. The result is nil after an installer's dry run.
 func Run(ctx context.Context, settings project.Settings, options Options) (*Result, error) {
 	if runtime.GOOS != "linux" {
-		return nil, problem.BadInput("NVIDIA's libraries do not run on %s", runtime.GOOS).Hint("use lock, list and why here, and this command on Linux")
+		return nil, problem.BadInput("NVIDIA's libraries do not run on %s", runtime.GOOS).
+			Hint("use lock, list and why here, and this command on Linux")
 	}
 	open := project.OpenOrInit
 	if options.Locked {
@@ -169,7 +170,8 @@ func (j *job) install() (err error) {
 		return nil
 	}
 	if j.scratch, err = os.MkdirTemp("", "gpuenv-install-"); err != nil {
-		return problem.Failed("cannot make a temporary folder: %w", err).Hint("free some space, or set TMPDIR to a folder that you can write")
+		return problem.Failed("cannot make a temporary folder: %w", err).
+			Hint("free some space, or set TMPDIR to a folder that you can write")
 	}
 	defer os.RemoveAll(j.scratch)
 	if err := j.provideEnvironment(); err != nil || j.python == nil {

@@ -123,7 +123,8 @@ func (j *job) poetryCommand(s source) (command, error) {
 }
 
 func errNoOfflineMode(tool string) error {
-	return problem.Refused("%s cannot be kept off the network", tool).Hint("run `gpuenv install` without --offline; GPUENV_OFFLINE=1 keeps only gpuenv itself off it")
+	return problem.Refused("%s cannot be kept off the network", tool).
+		Hint("run `gpuenv install` without --offline; GPUENV_OFFLINE=1 keeps only gpuenv itself off it")
 }
 
 // installLockedDependencies installs all of a lockfile that needs no compiler, so that the lockfile's hashes are checked.
@@ -144,7 +145,8 @@ func (j *job) installLockedDependencies() error {
 			continue
 		case s.kind == uvProject && s.folder.has("uv.lock"):
 			c, err = j.uvSyncCommand(s), j.checkUVKeepsEnvironment(s)
-			c.argv = slices.Concat(c.argv, []string{"--frozen", "--no-install-workspace"}, each("--no-install-package", built), sharedArgs(j.Args))
+			c.argv = append(c.argv, "--frozen", "--no-install-workspace")
+			c.argv = slices.Concat(c.argv, each("--no-install-package", built), sharedArgs(j.Args))
 		case s.kind == poetryProject && len(built) == 0 && !j.isDryRun():
 			c, err = j.poetryCommand(s)
 			c.argv = append(c.argv, "--no-root", "--no-directory")

@@ -73,7 +73,9 @@ func (j *job) installWithPip() error {
 	}
 	// A build that the project's own options would not find goes first. The constraints then keep it.
 	now := j.installed()
-	first := slices.DeleteFunc(j.missingBuilds(), func(b constraints.Build) bool { return b.Index == "" && !now.hasRelease(b.Name, b.Locked.Version) })
+	first := slices.DeleteFunc(j.missingBuilds(), func(b constraints.Build) bool {
+		return b.Index == "" && !now.hasRelease(b.Name, b.Locked.Version)
+	})
 	if err := j.installBuilds(first); err != nil {
 		return err
 	}
@@ -92,7 +94,8 @@ func (j *job) pylockSteps(s source) []pipStep {
 	if path.Base(file) == "pyproject.toml" {
 		file = s.folder.file("pylock.toml")
 	}
-	step := pipStep{purpose: file, args: slices.Concat([]string{"-r", file}, each("--extra", j.chosen.Extras), each("--group", j.chosen.Groups)), isExact: true}
+	args := slices.Concat([]string{"-r", file}, each("--extra", j.chosen.Extras), each("--group", j.chosen.Groups))
+	step := pipStep{purpose: file, args: args, isExact: true}
 	if !s.folder.isPackage() {
 		return []pipStep{step}
 	}
@@ -270,7 +273,9 @@ func (j *job) indexArgs(step pipStep) []string {
 		args[0] = "--index" // this one outranks the user's other indexes, and leaves them for what it lacks
 	}
 	// A requirements file is written for pip, which takes the best release of all the indexes.
-	hasExtraIndex := slices.ContainsFunc(j.all.IndexOptions, func(line string) bool { return strings.HasPrefix(line, "--extra-index-url") })
+	hasExtraIndex := slices.ContainsFunc(j.all.IndexOptions, func(line string) bool {
+		return strings.HasPrefix(line, "--extra-index-url")
+	})
 	isUsersChoice := j.getenv("UV_INDEX_STRATEGY") != "" || hasOption(j.Args, "--index-strategy")
 	if hasExtraIndex && !isUsersChoice {
 		args = append(args, "--index-strategy", "unsafe-best-match")

@@ -88,7 +88,8 @@ func (j *job) pipCommand(verb string) ([]string, error) {
 	hasPip := slices.ContainsFunc(j.python.Sites, func(site string) bool { return paths.Exists(filepath.Join(site, "pip")) })
 	if !hasPip {
 		if answer, err := j.ensurePip(j.python.Python); err != nil {
-			failure := problem.Failed("%s has no pip, and none could be added: %w", j.short(j.python.Prefix), err).Detail("%s", lastLine(answer))
+			failure := problem.Failed("%s has no pip, and none could be added: %w", j.short(j.python.Prefix), err).
+				Detail("%s", lastLine(answer))
 			return nil, cmp.Or(j.ctx.Err(), error(failure.Hint("install uv, or on Debian and Ubuntu the package python3-venv")))
 		}
 	}

@@ -80,7 +80,9 @@ func isBuiltFromSource(p frameworks.Package) bool { return p.Foreign == framewor
 // supplies reports whether a mention names a source for the build: one whose address tells
 // the variant, or any source beside a version that tells it.
 func supplies(mention frameworks.Package, build frameworks.Build) bool {
-	sources := slices.DeleteFunc(append(slices.Clone(mention.Offers), mention.Index), func(source string) bool { return source == "" })
+	sources := slices.DeleteFunc(append(slices.Clone(mention.Offers), mention.Index), func(source string) bool {
+		return source == ""
+	})
 	v, isExact := mention.Specifier.Exact()
 	tellsVariant := isExact && strings.HasPrefix(v.Local(), build.Variant) && v.Local() != ""
 	return slices.ContainsFunc(sources, build.IsServedBy) || tellsVariant && len(sources) > 0
@@ -107,7 +109,9 @@ func wheelPins(stack *lockfile.Stack) []pypi.Requirement {
 	var pins []pypi.Requirement
 	for _, c := range stack.Components {
 		name := nvidia.Named(c.Name).Wheel(c.CUDA)
-		isOfFramework := slices.ContainsFunc(stack.Frameworks, func(f lockfile.Framework) bool { return slices.Contains(c.NeededBy, f.Name) })
+		isOfFramework := slices.ContainsFunc(stack.Frameworks, func(f lockfile.Framework) bool {
+			return slices.Contains(c.NeededBy, f.Name)
+		})
 		if name == "" || !isOfFramework || c.IsCustom() || len(c.Overrides) > 0 {
 			continue
 		}
