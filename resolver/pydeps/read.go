@@ -45,6 +45,8 @@ type Project struct {
 
 	// BuildRequires is what building the project needs. Only the frameworks among these are in Packages too.
 	BuildRequires []frameworks.Package
+
+	ForInstaller
 }
 
 // Choice is what a discovery rested on, besides the files' content.
