@@ -8,7 +8,7 @@ FUZZTIME ?= 2s
 LINTERS = PATH="$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpuenv-ci/linters/bin:$$PATH"
 PYTHON_SOURCE = $(shell find * .ci -name '*.py' ! -name 'test_*' ! -path '*/.*/*' ! -path 'dist/*')
 
-.PHONY: build install demo test promises fuzz test-real test-gpu lint bench dist docs catalog wheels conda-catalog host-packages facts
+.PHONY: build install demo test promises fuzz test-real test-answers test-gpu lint bench dist docs catalog wheels conda-catalog host-packages facts
 
 build:
 	CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs -o bin/gpuenv .
@@ -36,6 +36,10 @@ fuzz:
 test-real:
 	GPUENV_TEST_STACKS="$(or $(STACKS),all)" GPUENV_TEST_INSTALLERS="$(or $(INSTALLERS),uv pip)" \
 		go test -count=1 -v -timeout 0 ./testdata/e2e -run '^TestRealStacks$$'
+
+# It asks the package index that uv is set up with, for metadata only.
+test-answers:
+	GPUENV_TEST_ANSWERS=1 go test -count=1 -v -timeout 0 ./testdata/e2e -run '^TestRealAnswers$$'
 
 # A GPU machine may have no Go, so a binary that is there is used as it is.
 test-gpu:

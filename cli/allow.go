@@ -18,7 +18,7 @@ when the project's sources or its venv entry change.`,
 		flags: []cli.Flag{
 			toggle("hook", "let the shell hook activate the project, and trust its manifest if another user owns it"),
 			toggle("edit", "let gpuenv redirect wheels in the Python environment that the project uses now, even outside it"),
-			toggle("sources", "send your logins to the sources that the project names, even over plain http"),
+			toggle("sources", "send your logins to the sources that the project names, even over plain http, and let lock ask its Python indexes"),
 		},
 		writesHome: true,
 		run:        runAllow,
@@ -75,13 +75,19 @@ func runAllow(c *call) error {
 		say.Info("  --edit: it may redirect NVIDIA's wheels in %s", prefix)
 	}
 	sources := p.Sources()
-	if given.Sources && len(sources) == 0 {
+	indexes := p.PythonIndexes()
+	if given.Sources && len(sources)+len(indexes) == 0 {
 		say.Info("  --sources: it names no source that could get your logins")
 	} else if given.Sources {
 		say.Info("  --sources: your logins may go to its sources, even over plain http")
 	}
 	for _, source := range sources {
 		say.Info("  it downloads from %s", source)
+	}
+	for _, index := range indexes {
+		if given.Sources {
+			say.Info("  `gpuenv lock` may ask %s, which its dependency files name", index)
+		}
 	}
 	return nil
 }

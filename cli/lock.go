@@ -18,7 +18,8 @@ func lockCommand() command {
 runs init first: in the nearest folder of the repository that has dependency
 files, else at its root. Earlier choices are kept while they fit. The built-in
 catalog needs no network; NVIDIA's index is read only for --upgrade, or for a
-demand that the catalog cannot meet.`,
+demand that the catalog cannot meet. For Python requirements with no lockfile,
+uv is asked what it would install, unless the lock is fresh.`,
 		examples: []string{"gpuenv lock", "gpuenv lock --check", "gpuenv lock --upgrade cudnn"},
 		flags: []cli.Flag{
 			toggle("check", "exit with 1 if the lock is out of date, and change nothing"),

@@ -106,6 +106,7 @@ var settingVariables = []row{
 	{"GPUENV_CONDA", "the conda channel, a URL or folder, that conda packages come from; by default conda-forge"},
 	{"GPUENV_MIRROR", "URLs or folders, with commas, that serve the same bytes at the same paths and are tried first"},
 	{"GPUENV_SHARED", "other GPUENV_HOME folders, with colons, that are read before anything is downloaded"},
+	{"GPUENV_ASK_UV", "if 0, lock goes by gpuenv's own tables, and does not ask uv what it would install"},
 	{"GPUENV_OFFLINE", "if 1, use no network; folders still work"},
 	{"GPUENV_HTTP_TIMEOUT", "seconds of silence before a download is tried again; by default 20"},
 	{"GPUENV_SYSROOT", "a folder that stands for / when gpuenv looks at the host; for tests"},

@@ -28,6 +28,9 @@ func Stale(r Request, stack *lockfile.Stack) []string {
 			reasons = append(reasons, "gone: "+demand)
 		}
 	}
+	if stack.Answer != nil && (r.Answer == nil || r.Answer.Question != stack.Answer.Question) {
+		reasons = append(reasons, "changed: the Python requirements")
+	}
 	if len(reasons) > 0 {
 		return reasons
 	}

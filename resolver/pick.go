@@ -1,9 +1,11 @@
 package resolver
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
+	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/version"
 )
@@ -58,8 +60,11 @@ func (p *plan) preferred(s *slot, from []candidate, anchor version.Version) cand
 	for _, r := range s.rules {
 		from = prefer(from, r.admits)
 	}
-	from = p.preferSource(s, from, anchor)
 	pin, pinned := s.topPin()
+	if i := slices.IndexFunc(from, p.isPicked(s)); i >= 0 && !pinned && !p.wholeToolchain(s) {
+		return from[i]
+	}
+	from = p.preferSource(s, from, anchor)
 	switch {
 	case pinned && !p.wholeToolchain(s):
 		from = nearestMinor(from, pin.Pin, func(c candidate) version.Version { return c.version })
@@ -73,6 +78,15 @@ func (p *plan) preferred(s *slot, from []candidate, anchor version.Version) cand
 		from = nearestMinor(from, s.builtAgainst(), func(c candidate) version.Version { return c.version })
 	}
 	return from[len(from)-1]
+}
+
+// isPicked tells the release that the installer would bring for a slot.
+func (p *plan) isPicked(s *slot) func(candidate) bool {
+	return func(c candidate) bool {
+		return slices.ContainsFunc(p.Found.PickedWheels, func(pick frameworks.Pin) bool {
+			return pick.Component == s.component.Name && cmp.Or(pick.CUDA, c.cuda) == c.cuda && pick.Version.Twin(c.version)
+		})
+	}
 }
 
 // settled returns the release that is decided without a preference: the one already locked, else that of the

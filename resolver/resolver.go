@@ -28,6 +28,7 @@ type Request struct {
 	Found    frameworks.Found
 	Previous *lockfile.Stack // its choices are kept where they still fit; may be nil
 	Upgrade  Upgrade
+	Answer   *lockfile.Answer  // what Found rests on besides the files, for the stack to record; may be nil
 	GCC      *manifest.Library // the manifest's entry for a host compiler, which is no library to solve for; may be nil
 
 	// These describe the Python environment and the machine, where the stack is for this one.

@@ -102,6 +102,8 @@ func (s *solver) ranked(made []*option, c *choice) []*option {
 			o.build == nil || len(s.doubts(o)) == 0,
 			o.build == nil || o.build.Basis == frameworks.FromTable || !s.Upgrade.covers(o.build.Package) || !c.hasNewerThan(*o.build),
 			sameMajor(func(m *option) bool { return m.choice.isToolkit() }),
+			o.build != nil && o.build.Agreement >= frameworks.OtherVariant,
+			o.build != nil && o.build.Agreement == frameworks.Picked,
 			sameMajor((*option).leads),
 			o.matched,
 			o.leads() || sharedSlots(made, o) == mostShared[o.build],

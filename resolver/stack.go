@@ -17,7 +17,7 @@ import (
 // stack picks the releases and writes the result down.
 func (p *plan) stack() lockfile.Stack {
 	p.pick()
-	stack := lockfile.Stack{Env: p.Env.Name, Platform: p.Platform, Demands: p.demands(), Frameworks: p.frameworks()}
+	stack := lockfile.Stack{Env: p.Env.Name, Platform: p.Platform, Demands: p.demands(), Frameworks: p.frameworks(), Answer: p.Answer}
 	for _, s := range p.slots {
 		stack.Components = append(stack.Components, p.component(s))
 	}

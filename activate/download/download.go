@@ -1,4 +1,4 @@
-// Package download brings the archives of a lock into the store. It is the one place that joins fetch and store.
+// Package download brings the archives of a lock into the store. It joins fetch and store.
 package download
 
 import (

@@ -28,19 +28,31 @@ func (p *Project) Request(env manifest.Env, platform artifact.Platform) (resolve
 
 // request is Request with the builds of a locked stack, which may be nil, and of a Python environment.
 func (p *Project) request(env manifest.Env, platform artifact.Platform, stack *lockfile.Stack, in installation) (resolver.Request, error) {
+	return p.requestWith(env, platform, stack, in, nil)
+}
+
+// requestWith is request with a new answer of uv's, or with nil for the stack's own.
+func (p *Project) requestWith(env manifest.Env, platform artifact.Platform, stack *lockfile.Stack, in installation, answer *lockfile.Answer) (resolver.Request, error) {
 	python, err := p.readDependencies(env, platform)
 	if err != nil {
 		return resolver.Request{}, err
+	}
+	if answer == nil {
+		answer = recordedAnswer(python, resolver.Request{Env: env, Platform: platform, Previous: stack}, in)
+	}
+	var picks frameworks.Answer
+	if answer != nil {
+		picks = frameworks.Answer{Picks: answer.Packages, Replaces: answer.Replaces}
 	}
 	var recalled []frameworks.Build
 	if stack != nil {
 		recalled = resolver.Recall(stack)
 	}
 	in, kept := in.besideGPUBuilds(env, stack)
-	found, err := frameworks.Adopt(python.Packages, env.Frameworks, platform, in.found, recalled)
+	found, err := frameworks.AdoptAnswer(python.Packages, env.Frameworks, platform, in.found, recalled, picks)
 	found.Notes = slices.Concat(python.Notes, found.Notes, kept)
 	request := resolver.NewRequest(env, platform, found)
-	request.Previous, request.Copies, request.Declared = stack, in.copies, in.declared
+	request.Previous, request.Copies, request.Declared, request.Answer = stack, in.copies, in.declared, answer
 	if in.python != nil {
 		request.GPUs = host.Quick().Architectures()
 	}
@@ -66,11 +78,13 @@ func (p *Project) readDependencies(env manifest.Env, platform artifact.Platform)
 // requests gives one for each stack. With adopt, those for this machine's platform get what is installed.
 func (p *Project) requests(lock *lockfile.Lock, adopt bool) ([]resolver.Request, error) {
 	var all []resolver.Request
+	p.adopted = map[stackKey]installation{}
 	for _, env := range p.Manifest.Envs {
 		for _, platform := range env.Target.Platforms {
 			var in installation
 			if adopt && runtime.GOOS == "linux" && platform == host.Platform() && p.mayAdopt(env) {
 				in = p.installationOf(env, true)
+				p.adopted[stackKey{env.Name, platform}] = in
 			}
 			stack, _ := lock.Stack(env.Name, platform)
 			request, err := p.request(env, platform, stack, in)
@@ -117,12 +131,15 @@ func (p *Project) staleness(lock *lockfile.Lock, requests []resolver.Request) []
 // isFreshAsNamed keeps a stack of release 0.1.0 fresh. That read a pyproject.toml and not the lockfile
 // beside it, which therefore counts only where it has another build.
 func (p *Project) isFreshAsNamed(r resolver.Request, stack *lockfile.Stack) bool {
-	if !resolver.ListsNoNeeds(stack) || !resolver.AllowsBuilds(r, stack) {
+	if stack.Answer != nil || !resolver.ListsNoNeeds(stack) || !resolver.AllowsBuilds(r, stack) {
 		return false
 	}
 	python, err := pydeps.ReadNamed(os.DirFS(p.Root), r.Env.Python, r.Platform)
 	if err != nil {
 		return false
+	}
+	for i := range python.Packages {
+		python.Packages[i].FirstOfferWins = false // it took uv's indexes in pip's order
 	}
 	found, err := frameworks.Find(python.Packages, r.Env.Frameworks, r.Platform)
 	return err == nil && len(resolver.Stale(resolver.NewRequest(r.Env, r.Platform, found), stack)) == 0

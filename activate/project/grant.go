@@ -11,6 +11,7 @@ import (
 
 	"gpuenv/activate/internal/atomicfile"
 	"gpuenv/activate/internal/paths"
+	"gpuenv/resolver/artifact"
 )
 
 // grant is what the user has allowed a project. Its file has the terms, an empty line, and a line for each
@@ -20,6 +21,7 @@ type grant struct {
 	terms         string // with the empty line
 	hook, sources bool
 	edits         string // lines
+	indexes       string // lines, one for each index of the dependency files that a lock may ask
 }
 
 const partialMark = "only"
@@ -29,6 +31,14 @@ func grantLine(kind, value string) string { return kind + " " + strconv.Quote(va
 func editLine(venv string) string { return grantLine("may-edit", paths.Real(venv)) }
 
 func (g grant) mayEdit(venv string) bool { return strings.Contains("\n"+g.edits, "\n"+editLine(venv)) }
+
+const askMark = "may-ask"
+
+func askLine(index artifact.Address) string { return grantLine(askMark, index.String()) }
+
+func (g grant) mayAsk(index artifact.Address) bool {
+	return g.sources && strings.Contains("\n"+g.indexes, "\n"+askLine(index))
+}
 
 func readGrant(file string) (grant, error) {
 	data, err := os.ReadFile(file)
@@ -41,11 +51,18 @@ func readGrant(file string) (grant, error) {
 		words := strings.Fields(first)
 		g.hook, g.sources, text = slices.Contains(words, "hook"), slices.Contains(words, "sources"), rest
 	}
-	terms, edits, isWhole := strings.Cut(text, "\n\n")
+	terms, lines, isWhole := strings.Cut(text, "\n\n")
 	if err != nil || !isWhole {
 		return grant{}, err
 	}
-	g.terms, g.edits = terms+"\n\n", edits
+	g.terms = terms + "\n\n"
+	for line := range strings.Lines(lines) {
+		if strings.HasPrefix(line, askMark) {
+			g.indexes += line
+		} else {
+			g.edits += line
+		}
+	}
 	return g, nil
 }
 
@@ -69,5 +86,5 @@ func (g grant) write(file string) error {
 	if err := os.MkdirAll(filepath.Dir(file), 0o777); err != nil {
 		return err
 	}
-	return atomicfile.Write(file, []byte(first+g.terms+g.edits))
+	return atomicfile.Write(file, []byte(first+g.terms+g.edits+g.indexes))
 }

@@ -15,6 +15,7 @@ import (
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/pypi"
 )
 
 // installation is what a Python environment has, as the resolver takes it. The zero value is no environment.
@@ -23,6 +24,7 @@ type installation struct {
 	found    frameworks.Found
 	copies   []resolver.Copy
 	declared []frameworks.Declared
+	versions map[string]pypi.Version // of every distribution
 }
 
 // Python finds the Python environment that will run for the selected environment, or returns nil.
@@ -68,6 +70,12 @@ func readInstallation(python *pyenv.Env, deviceCode bool) installation {
 	}
 	packages := python.Installed()
 	in := installation{python: python, found: frameworks.Identify(packages, host.Platform()), declared: frameworks.Declarations(packages, host.Platform())}
+	in.versions = map[string]pypi.Version{}
+	for _, installed := range packages {
+		if v, err := pypi.ParseVersion(installed.Version); err == nil && pypi.IsName(pypi.Normalize(installed.Name)) {
+			in.versions[pypi.Normalize(installed.Name)] = v
+		}
+	}
 	if deviceCode && slices.ContainsFunc(in.found.Uses, lacksGPUs) {
 		in.found = frameworks.Identify(python.Measured(), host.Platform())
 	}

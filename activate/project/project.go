@@ -32,6 +32,7 @@ type Project struct {
 
 	dependencies map[stackKey]pydeps.Project // what those files came to under this text of the manifest
 	adoptFrom    *pyenv.Env                  // the environment that `add --from` named, in the place of the project's own
+	adopted      map[stackKey]installation   // what was installed for each of the last requests
 	differs      bool
 
 	onDisk map[string][]byte // the manifest and the lock, as the step that may write them found them

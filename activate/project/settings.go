@@ -21,6 +21,7 @@ type Settings struct {
 	Conda   artifact.Address // GPUENV_CONDA
 	Shared  []string         // GPUENV_SHARED
 	Offline bool
+	AskUV   bool // GPUENV_ASK_UV: a lock may ask uv what it would install
 	Report  *report.Reporter
 }
 
@@ -43,12 +44,18 @@ func ReadSettings() (Settings, error) {
 	s.PyPI = artifact.NewAddress(location(os.Getenv("GPUENV_PYPI"))).Trusted()
 	s.Conda = artifact.NewChannelAddress(location(os.Getenv("GPUENV_CONDA"))).Trusted()
 	s.Shared = locations(strings.Split(os.Getenv("GPUENV_SHARED"), ":"))
-	switch strings.ToLower(strings.TrimSpace(os.Getenv("GPUENV_OFFLINE"))) {
-	case "", "0", "false", "no", "off":
-	default:
-		s.Offline = true
-	}
+	s.Offline, s.AskUV = isOn("GPUENV_OFFLINE", false), isOn("GPUENV_ASK_UV", true)
 	return s, nil
+}
+
+func isOn(variable string, byDefault bool) bool {
+	switch strings.ToLower(strings.TrimSpace(os.Getenv(variable))) {
+	case "":
+		return byDefault
+	case "0", "false", "no", "off":
+		return false
+	}
+	return true
 }
 
 // IndexAddress is the index that the user named, or the zero Address.

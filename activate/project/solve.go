@@ -57,10 +57,14 @@ func (p *Project) solveSome(ctx context.Context, upgrade resolver.Upgrade, keepI
 	change := lockChange{before: before, after: &lockfile.Lock{Index: p.recorded(from)}}
 	// The variable may only add credentials to what the manifest says, and that must not change the lock.
 	change.after.IndexFromVariable = from.fromVariable && change.after.Index != p.recorded(p.ownSource(p.Manifest.Index))
+	asker, err := p.askUV(ctx, requests, upgrade)
+	defer asker.close()
+	if err != nil {
+		return change, err
+	}
 	var components []string
 	for i, r := range requests {
-		requests[i].Upgrade = upgrade
-		components, change.notes = append(components, r.Components()...), append(change.notes, r.Found.Notes...)
+		requests[i].Upgrade, components = upgrade, append(components, r.Components()...)
 	}
 	if err := checkUpgrade(upgrade, requests, components); err != nil {
 		return change, err
@@ -73,15 +77,20 @@ func (p *Project) solveSome(ctx context.Context, upgrade resolver.Upgrade, keepI
 	if python := p.Python(); python != nil && python.Kind == pyenv.Conda {
 		change.packager = "conda"
 	}
-	solved, err := p.solveAll(ctx, requests, known, components, change)
+	solved, err := p.solveAll(ctx, asker, requests, known, components, change)
+	for i, stack := range solved {
+		change.notes = slices.Concat(change.notes, requests[i].Found.Notes, asker.notes(requests[i]), settingNotes(requests[i], stack))
+	}
 	change.after.Stacks = append(solved, kept...)
 	return change, err
 }
 
 // solveAll gives a stack for each request.
-func (p *Project) solveAll(ctx context.Context, requests []resolver.Request, known *releases, components []string, change lockChange) ([]lockfile.Stack, error) {
-	p.takeDigests(known, requests, change.before)
-	stacks, err := p.solveAsking(ctx, requests, known, components, change)
+func (p *Project) solveAll(ctx context.Context, asker *asker, requests []resolver.Request, known *releases, components []string, change lockChange) ([]lockfile.Stack, error) {
+	stacks, err := asker.solveAgreeing(ctx, requests, func() ([]lockfile.Stack, error) {
+		p.takeDigests(known, requests, change.before, asker)
+		return p.solveAsking(ctx, requests, known, components, change)
+	})
 	switch {
 	case known.missed() == nil:
 	case len(known.Names()) == 0:

@@ -57,7 +57,7 @@ func (p *Project) terms() string {
 type Permissions struct {
 	Hook    bool // the prompt hook may activate the project, and its manifest may be another user's
 	Edit    bool // wheels may be redirected in a Python environment outside the project
-	Sources bool // the user's logins may go over plain http to the sources that the project names
+	Sources bool // the user's logins may go over plain http to the sources that the project names, and a lock may ask its Python indexes
 }
 
 // Allow gives every permission. If venv is "", none is given to edit.
@@ -71,6 +71,12 @@ func (p *Project) Permit(more Permissions, venv string) error {
 	g.hook, g.sources = g.hook || more.Hook, g.sources || more.Sources
 	if more.Edit && venv != "" && !g.mayEdit(venv) {
 		g.edits += editLine(venv)
+	}
+	if more.Sources {
+		g.indexes = ""
+		for _, index := range p.PythonIndexes() {
+			g.indexes += askLine(index)
+		}
 	}
 	return g.write(GrantFile(p.Settings, p.Root))
 }

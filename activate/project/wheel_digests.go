@@ -79,11 +79,11 @@ func (p *Project) hashesOf(r resolver.Request) []pydeps.Hash {
 	return p.dependencies[stackKey{r.Env.Name, r.Platform}].Hashes
 }
 
-// takeDigests notes what the dependency files and the last lock say of wheels. A wheel that the former pin, and that the built-in catalog lacks, joins that.
-func (p *Project) takeDigests(known *releases, requests []resolver.Request, before *lockfile.Lock) {
+// takeDigests notes what the dependency files, uv and the last lock say of wheels. A wheel that the former pin, and that the built-in catalog lacks, joins that.
+func (p *Project) takeDigests(known *releases, requests []resolver.Request, before *lockfile.Lock, asker *asker) {
 	var missing []artifact.Archive
 	for _, r := range requests {
-		for _, h := range p.hashesOf(r) {
+		for _, h := range slices.Concat(p.hashesOf(r), asker.hashesOf(r)) {
 			builds := catalog.WheelBuilds(h.Path)
 			if len(builds) > 0 {
 				known.wheels.digests.add(h.Archive, byDependencyFile, h.At.String())

@@ -16,7 +16,17 @@ const Auto = "auto"
 // Adopt is Find for a project that has builds already. Those that its files allow come first among each Use's builds.
 // installed is what Identify gave for its Python environment, and recalled is from Recall.
 func Adopt(packages []Package, overrides []manifest.Framework, platform artifact.Platform, installed Found, recalled []Build) (Found, error) {
+	return AdoptAnswer(packages, overrides, platform, installed, recalled, Answer{})
+}
+
+// AdoptAnswer is Adopt with what an installer would install. The frameworks that come through other packages
+// count too, and the installer's picks come before the table's builds.
+func AdoptAnswer(packages []Package, overrides []manifest.Framework, platform artifact.Platform, installed Found, recalled []Build, answer Answer) (Found, error) {
+	if len(answer.Picks) > 0 {
+		packages = slices.Concat(packages, answer.brought(Requirements(packages, overrides)))
+	}
 	f := newFinder(packages, platform)
+	f.takeAnswer(answer)
 	if len(overrides) > 0 {
 		if err := f.override(overrides); err != nil {
 			return Found{}, err
@@ -42,6 +52,7 @@ func (f Found) WithoutCPUBuildsOf(isDropped func(name string) bool) Found {
 
 // adopt puts the builds at hand that a demand allows before the table's, and in the place of the table's entry for the same build.
 func (f *finder) adopt(d *demand, use *Use) {
+	f.preferPick(d, use)
 	var adopted []Build
 	for _, b := range f.atHand {
 		if b.Package != d.name {
@@ -50,7 +61,10 @@ func (f *finder) adopt(d *demand, use *Use) {
 		if b.Basis == FromFiles {
 			use.Installed = &b
 		}
-		if f.allows(d, b) && !slices.ContainsFunc(adopted, b.isSame) {
+		if f.allows(d, b) && !f.answer.replaces(b) && !slices.ContainsFunc(adopted, b.isSame) {
+			if i := slices.IndexFunc(use.Builds, b.isSame); i >= 0 {
+				b.Agreement = use.Builds[i].Agreement
+			}
 			b.setting.companions = d.companions
 			adopted = append(adopted, b)
 		}

@@ -7,6 +7,7 @@ import (
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/problem"
+	"gpuenv/resolver/pypi"
 	"gpuenv/resolver/version"
 )
 
@@ -17,6 +18,8 @@ type Found struct {
 	Pins     []Pin
 	Warnings []string // free of line numbers, since they go into the lock
 	Notes    []string // choices made while reading, and how to choose otherwise; shown, not locked
+
+	PickedWheels []Pin // NVIDIA's wheels in the installer's answer; they are only preferred
 
 	// Identify adds these for Adopt.
 	cpuBuilds []Build
@@ -32,6 +35,8 @@ type Use struct {
 	Builds  []Build // those that meet the demand, best first; unless Open, the table has exactly one of them
 
 	Installed *Build // what the Python environment has, whether or not it meets the demand; set by Adopt
+
+	Pick pypi.Pick // the release that the installer would install; zero if that is not known
 
 	demand *demand
 }
@@ -63,6 +68,8 @@ type Build struct {
 	Version string // a Python version without its local part, or a prefix such as "2.15"
 	Variant string // "cu118"
 	Basis   Basis
+
+	Agreement Agreement
 
 	CUDA  version.Version // built with, as precisely as is known; zero if it follows another framework
 	Needs []Need

@@ -56,7 +56,9 @@ func demandOf(p Package) *demand {
 		d.foreign = Source
 	}
 	for _, url := range p.Offers {
-		d.offer(tagOfIndex(url, word))
+		if len(d.offered) == 0 || !p.FirstOfferWins {
+			d.offer(tagOfIndex(url, word))
+		}
 	}
 	return d
 }

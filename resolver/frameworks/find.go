@@ -25,6 +25,7 @@ type finder struct {
 
 	site   *site   // for Identify: the environment that the packages are installed in
 	atHand []Build // for Adopt: the builds that are installed, then those of the lock
+	answer Answer  // for AdoptAnswer
 }
 
 // Find gives the builds that a project's packages and the manifest's [frameworks] come to on one platform.

@@ -21,6 +21,9 @@ type Package struct {
 	Offers  []string // other indexes that are searched for it
 	Variant string   // told in some other way, as conda's packages do: "cu118" or "cpu"
 
+	FirstOfferWins bool // as in uv; pip takes the best of all the offers
+	Override       bool // a Constraint that replaces what other packages ask of it
+
 	Direct     bool     // the project asks for it itself
 	Via        []string // the packages that need it, where the files tell
 	Locked     bool     // a resolver has listed it, together with all that it needs

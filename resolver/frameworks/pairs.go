@@ -144,6 +144,9 @@ func (b Build) runsOn(host Build) bool {
 	if len(b.row.beside) > 0 && !slices.ContainsFunc(b.row.beside, supports) {
 		return false
 	}
+	if b.Agreement != OtherRelease && host.Agreement != OtherRelease {
+		return true // the installer has read their metadata, which outranks the table
+	}
 	release, err := pypi.ParseVersion(host.Version)
 	pairs := b.pairings()
 	return err != nil || len(pairs) == 0 || anyAdmits(pairs, release)

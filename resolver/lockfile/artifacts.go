@@ -37,7 +37,7 @@ func (c Component) Artifacts() []artifact.Artifact {
 // needsFormat2 reports whether release 0.1.0 would miss something of the stack. It downloads only archives,
 // and takes it for granted that an installer brings the rest.
 func (s Stack) needsFormat2() bool {
-	return slices.ContainsFunc(s.Components, func(c Component) bool {
+	return s.restsOnAnswer() || slices.ContainsFunc(s.Components, func(c Component) bool {
 		return c.Provider == FromConda || c.Provider == FromWheel && c.IsDownloadable() && !s.isLeftToInstaller(c)
 	})
 }

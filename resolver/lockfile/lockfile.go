@@ -44,6 +44,7 @@ type Stack struct {
 	Frameworks []Framework
 	Components []Component
 	Warnings   []string
+	Answer     *Answer // nil where uv was not asked
 
 	// These depend on the host, and are nil where the stack has none.
 	GCC    *GCC

@@ -40,6 +40,7 @@ type storedStack struct {
 	Component  []storedComponent
 	GCC        *storedGCC
 	Compat     *storedCompat
+	Answer     *storedAnswer
 }
 
 type storedFramework struct {
@@ -168,6 +169,9 @@ func (stored storedStack) check() (Stack, error) {
 			}
 		}
 		s.Components = append(s.Components, component)
+	}
+	if s.Answer, err = stored.Answer.check(); err != nil {
+		return s, err
 	}
 	if s.GCC, err = stored.GCC.check(); err != nil {
 		return s, err

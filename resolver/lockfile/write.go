@@ -44,6 +44,7 @@ func (w *writer) stack(s Stack) {
 	w.number("max_sm", int64(s.MaxSM))
 	w.list("demands", s.Demands)
 	w.list("warnings", s.Warnings)
+	w.answer(s.Answer)
 	for _, f := range s.Frameworks {
 		w.framework(f)
 	}

@@ -18,6 +18,15 @@ func pythonMinors() []int { return []int{12, 11, 13, 10, 14, 9, 15, 8, 16, 7, 6}
 // latePatch stands for a patch release that a file does not name.
 const latePatch = 99
 
+// AnyPython lists the versions that a project with no bound on Python allows, best first.
+func AnyPython() []string {
+	var all []string
+	for _, minor := range pythonMinors() {
+		all = append(all, fmt.Sprintf("3.%d.%d", minor, latePatch))
+	}
+	return all
+}
+
 // choosePython settles the version that markers are judged on: that of .python-version, else the best that is allowed.
 func (r *reader) choosePython(allowed pypi.Specifier) error {
 	text, _, err := r.text(pythonVersionFile)
@@ -42,7 +51,7 @@ func (r *reader) choosePython(allowed pypi.Specifier) error {
 	if len(r.pythons) == 0 {
 		r.pythons = []string{fmt.Sprintf("3.%d.%d", pythonMinors()[0], latePatch)}
 	}
-	r.env.Python, r.pythons = r.pythons[0], r.pythons[1:]
+	r.env.Python, r.pythons, r.Pythons = r.pythons[0], r.pythons[1:], r.pythons
 	return nil
 }
 

@@ -40,6 +40,9 @@ type Project struct {
 	Absent   []string // those that would have been read if they were there, sorted
 	Choice   *Choice  // nil unless the files were discovered
 	Notes    []string // choices made while reading, and how to choose otherwise
+
+	Pythons  []string // the versions that the project allows, such as "3.12.99"; markers were judged on the first
+	Excluded []string // packages that are not installed, whatever needs them
 }
 
 // Choice is what a discovery rested on, besides the files' content.
@@ -94,6 +97,9 @@ func Read(fsys fs.FS, python manifest.Python, platform artifact.Platform) (Proje
 		if named, err := ReadNamed(fsys, python, platform); err == nil {
 			project = unlessOutdated(project, named, r.readsLockfileFor)
 		}
+	}
+	if err := r.applyUVSettings(&project); err != nil {
+		return Project{}, err
 	}
 	if project.Choice = choice; choice != nil {
 		// An edit of a file that was passed over can make it the one that is chosen.

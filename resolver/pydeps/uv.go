@@ -2,6 +2,7 @@ package pydeps
 
 import (
 	"io/fs"
+	"maps"
 	"path"
 	"slices"
 
@@ -94,8 +95,13 @@ func (p *pyproject) applyUV() {
 		p.require(entry, true)
 	}
 	overriding := map[string]bool{}
-	for _, override := range p.packages[required:] {
-		overriding[override.Name] = true
+	for i, override := range p.packages[required:] {
+		overriding[override.Name], p.packages[required+i].Override = true, true
+	}
+	for _, name := range slices.Sorted(maps.Keys(overridden)) {
+		if !overriding[name] {
+			p.Excluded = append(p.Excluded, name)
+		}
 	}
 	for i := range p.packages[:required] {
 		if replaced := &p.packages[i]; overridden[replaced.Name] {
@@ -106,26 +112,21 @@ func (p *pyproject) applyUV() {
 	for _, entry := range uv.get("constraint-dependencies").items() {
 		p.require(entry, true)
 	}
+	offerAsUV(p.packages, uv)
 	var offers []string
-	for _, index := range slices.Concat(uv.get("index").items(), p.root.get("tool", "pdm", "source").items()) {
-		if !index.get("explicit").isTrue() {
-			offers = append(offers, index.get("url").text())
-		}
-	}
-	for _, table := range []value{uv, uv.get("pip")} {
-		offers = slices.Concat(offers, table.get("index-url").texts(), table.get("extra-index-url").texts(), table.get("find-links").texts())
-		if backend := table.get("torch-backend").text(); backend != "" {
-			offers = append(offers, "torch/"+backend)
-		}
+	for _, index := range p.root.get("tool", "pdm", "source").items() {
+		offers = append(offers, index.get("url").text())
 	}
 	offer(p.packages, offers)
 }
 
-// offer adds the indexes that are searched for all packages. They matter only for frameworks.
+// offer adds the indexes that are searched for all packages. The packages share the list where they can, as there may be many.
 func offer(packages []frameworks.Package, offers []string) {
-	offers = offers[:min(len(offers), maxMentions)]
+	offers = slices.Clip(offers[:min(len(offers), maxMentions)])
 	for i := range packages {
-		if p := &packages[i]; frameworks.Knows(p.Name) {
+		if p := &packages[i]; len(p.Offers) == 0 {
+			p.Offers = offers
+		} else if frameworks.Knows(p.Name) {
 			p.Offers = slices.Concat(p.Offers, offers)
 		}
 	}

@@ -34,6 +34,7 @@ func baseEnv(dir string, trapped func(request string)) (env []string, stop func(
 		"PATH=" + binDir + ":" + os.Getenv("PATH"), "HOME=" + home, "TMPDIR=" + tmp, "LC_ALL=C.UTF-8",
 		"GPUENV_HOME=" + filepath.Join(home, "gpuenv"), "GPUENV_SYSROOT=" + sysroot,
 		"GPUENV_INDEX=" + defaultIndex, "INDEX=" + defaultIndex,
+		"GPUENV_ASK_UV=0", // uv may be on PATH, and would ask PyPI
 		"HTTPS_PROXY=" + proxy.URL, "HTTP_PROXY=" + proxy.URL, "NO_PROXY=127.0.0.1,localhost",
 	}, proxy.Close
 }

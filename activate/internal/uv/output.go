@@ -1,0 +1,153 @@
+package uv
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"gpuenv/resolver/pypi"
+)
+
+// parseAnswer reads the pins that `uv pip compile` writes, each with the comments that say what needs it.
+func parseAnswer(text string) ([]pypi.Pick, error) {
+	var picks []pypi.Pick
+	for line := range strings.Lines(text) {
+		line = strings.TrimSpace(line)
+		comment, isComment := strings.CutPrefix(line, "#")
+		needer := strings.TrimSpace(strings.TrimPrefix(comment, " via"))
+		switch {
+		case line == "":
+		case !isComment:
+			pinned, _, _ := strings.Cut(line, ";")
+			pick, err := pypi.ParsePick(strings.TrimSpace(pinned))
+			if err != nil {
+				return nil, fmt.Errorf("uv's answer cannot be read: %w", err)
+			}
+			picks = append(picks, pick)
+		case len(picks) > 0 && pypi.IsName(needer):
+			picks[len(picks)-1].Via = append(picks[len(picks)-1].Via, needer)
+		}
+	}
+	return picks, nil
+}
+
+// splitLog parts the resolver's log from what uv says to people, which it joins into one line.
+func splitLog(said string) (log []string, message string) {
+	var words []string
+	for line := range strings.Lines(said) {
+		if entry, ok := strings.CutPrefix(line, "DEBUG "); ok {
+			log = append(log, strings.TrimSpace(entry))
+		} else if !strings.HasPrefix(line, "warning: ") && !strings.HasPrefix(line, "WARN ") {
+			words = append(words, strings.Fields(line)...)
+		}
+	}
+	return log, strings.Join(words, " ")
+}
+
+// isRefusal reports whether uv blames the requirements. Where it could not read an index, it blames them too, with a hint.
+func isRefusal(message string) bool {
+	has := func(text string) bool { return strings.Contains(message, text) }
+	lacksIndex := has("could not be queried") || has("network was disabled")
+	return (has("No solution found") || has("URL dependenc")) && !lacksIndex
+}
+
+// summaryOf keeps the start of a message and its last cause, or its last hint.
+func summaryOf(message string, exit error) string {
+	parts := regexp.MustCompile(`(?:error|cause|Caused by|hint): `).Split(message, -1)
+	parts = slices.DeleteFunc(parts, func(part string) bool { return strings.TrimSpace(part) == "" })
+	if len(parts) == 0 {
+		return exit.Error()
+	}
+	ends := slices.Compact([]string{strings.TrimSpace(parts[0]), strings.TrimSpace(parts[len(parts)-1])})
+	return fmt.Sprintf("%.300s", strings.Join(ends, ": "))
+}
+
+const (
+	namePattern  = `([a-z0-9][a-z0-9-]*)`
+	afterName    = `(?:\[[^\]]*\])?(?:\{[^}]*\})?` // extras and a marker
+	rangePattern = `((?:[<>=!~]=?[0-9][\w.*+!]*,?)*)`
+)
+
+func namesIn(message string, patterns ...string) (names []string) {
+	for _, pattern := range patterns {
+		for _, match := range regexp.MustCompile(pattern).FindAllStringSubmatch(message, -1) {
+			if !slices.Contains(names, match[1]) {
+				names = append(names, match[1])
+			}
+		}
+	}
+	return names
+}
+
+// unbuiltIn lists the packages of which a refusal says that some release would have to be built.
+func unbuiltIn(refusal string) []string {
+	return namesIn(refusal, "Wheels are required for `"+namePattern+"`")
+}
+
+// linkedIn lists the packages that a wheel asks for by URL.
+func linkedIn(refusal string) []string {
+	return namesIn(refusal, "`"+namePattern+"` was included as a URL dependency")
+}
+
+// missingIn lists the packages of which a refusal says that some release cannot be had.
+func missingIn(refusal string) []string {
+	const release = " " + namePattern + afterName + `\S*`
+	return slices.Concat(unbuiltIn(refusal), namesIn(refusal,
+		release+` was not found in`, `there (?:is no version|are no versions) of `+namePattern, `only(?: the following versions of)?`+release+` (?:is|are) available`,
+		release+` ha(?:s|ve) no (?:usable )?wheels`, "wheels for `"+namePattern+"`", release+` (?:was|were) yanked`,
+		release+` (?:depends? on|requires?) Python`, release+` ha(?:s|ve) (?:invalid|inconsistent|an invalid)`))
+}
+
+// requiredIn lists the requirements that take part in a conflict.
+func requiredIn(refusal string, q Question) (names []string) {
+	for _, r := range q.Requirements {
+		pattern := `you require (?:\S+ and )?` + r.Name + `(?:[^a-z0-9-]|$)`
+		if strings.Contains(refusal, r.Name) && regexp.MustCompile(pattern).MatchString(refusal) && !slices.Contains(names, r.Name) {
+			names = append(names, r.Name)
+		}
+	}
+	return names
+}
+
+// neededIn gives the range in which a refusal last says that something needs a package. uv names the newest release last.
+func neededIn(refusal, name string) pypi.Requirement {
+	r := pypi.Requirement{Name: name}
+	pattern := regexp.MustCompile(`depends? on (?:\S+ and )?` + regexp.QuoteMeta(name) + afterName + rangePattern + `(?:\s|$)`)
+	if all := pattern.FindAllStringSubmatch(refusal, -1); len(all) > 0 {
+		r.Specifier, _ = pypi.ParseSpecifier(strings.TrimRight(all[len(all)-1][1], ".,"))
+	}
+	return r
+}
+
+// passedOver reads in the log where uv could not use the newest release in a range. It settled for an
+// older release of some packages. For the others it found none, and went back to change what needed them.
+func passedOver(log []string) (settled, abandoned []pypi.Requirement) {
+	var search pypi.Requirement
+	tries := 0
+	note := func(list *[]pypi.Requirement) {
+		if !slices.ContainsFunc(*list, isFor(search.Name)) {
+			*list = append(*list, search)
+		}
+	}
+	searching := regexp.MustCompile(`^Searching for a compatible version of ` + namePattern + `.*? \(([^()]*)\)$`)
+	for _, entry := range log {
+		if strings.HasPrefix(entry, "Selecting: ") {
+			if tries > 1 {
+				note(&settled)
+			}
+			tries = 0
+		} else if match := searching.FindStringSubmatch(entry); match != nil {
+			if tries > 0 && match[1] != search.Name {
+				note(&abandoned)
+				tries = 0
+			}
+			if tries++; tries == 1 {
+				specifier, _ := pypi.ParseSpecifier(cmp.Or(strings.Split(match[2], "|")...)) // "*" reads as any
+				search = pypi.Requirement{Name: match[1], Specifier: specifier}
+			}
+		}
+	}
+	return settled, abandoned
+}

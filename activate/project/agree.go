@@ -1,0 +1,139 @@
+package project
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"gpuenv/activate/internal/installers"
+	"gpuenv/activate/internal/uv"
+	"gpuenv/resolver"
+	"gpuenv/resolver/frameworks"
+	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/problem"
+	"gpuenv/resolver/pypi"
+)
+
+// maxNarrowings is far more than a target takes, as each one skips all the releases that the tables rule out.
+const maxNarrowings = 8
+
+// solveAgreeing solves until uv agrees with the stacks. Where the target or the manifest rules a pick out, the
+// solver takes another release from the tables. Only uv can tell whether the other requirements allow that one,
+// so it is asked again with the pick ruled out.
+func (a *asker) solveAgreeing(ctx context.Context, requests []resolver.Request, solve func() ([]lockfile.Stack, error)) ([]lockfile.Stack, error) {
+	var stuck []string
+	for round := 0; ; round++ {
+		stacks, err := solve()
+		if failure, ok := errors.AsType[*problem.Error](err); ok && len(stuck) > 0 {
+			return nil, failure.Detail("uv finds no other release that the project's requirements allow: %s", strings.Join(stuck, "; "))
+		} else if err != nil {
+			return nil, err
+		}
+		isSettled := true
+		for i := range requests {
+			r := &requests[i]
+			bounds := departures(*r, stacks[i])
+			if a.stacks[keyOf(*r)] == nil || len(bounds) == 0 {
+				continue
+			}
+			isSettled = false
+			err := uv.ErrNoSolution
+			if round < maxNarrowings {
+				err = a.narrow(ctx, r, bounds)
+			}
+			if errors.Is(err, uv.ErrNoSolution) {
+				stuck = append(stuck, holdToPicks(r, bounds)...)
+			} else if err != nil {
+				return nil, err
+			}
+		}
+		if isSettled {
+			return stacks, nil
+		}
+	}
+}
+
+// departures gives, for each framework that a stack has at another release than uv's, the range that is left for it.
+// What is installed or was locked before needs no leave.
+func departures(r resolver.Request, stack lockfile.Stack) (bounds []pypi.Requirement) {
+	for _, use := range r.Found.Uses {
+		isThis := func(f lockfile.Framework) bool { return f.Name == use.Package }
+		i := slices.IndexFunc(stack.Frameworks, isThis)
+		if i < 0 || use.Pick.Name == "" {
+			continue
+		}
+		locked := stack.Frameworks[i]
+		wasLocked := r.Previous != nil && !r.Upgrade.Covers(use.Package) && slices.ContainsFunc(r.Previous.Frameworks, func(f lockfile.Framework) bool {
+			return isThis(f) && f.Version == locked.Version
+		})
+		solved, err := pypi.ParseVersion(locked.Version)
+		if err != nil || locked.Adopted || wasLocked || use.Pick.Is(locked.Version) {
+			continue
+		}
+		// The solver takes the newest release that fits.
+		bound := "<=" + solved.String()
+		if pick := use.Pick.Version.Public(); solved.Compare(pick) > 0 {
+			bound = ">" + pick.String()
+		}
+		specifier, _ := pypi.ParseSpecifier(bound)
+		bounds = append(bounds, pypi.Requirement{Name: use.Package, Specifier: specifier})
+	}
+	return bounds
+}
+
+// narrow asks again within bounds. A stack that has only the last lock's answer is asked its first question instead.
+func (a *asker) narrow(ctx context.Context, r *resolver.Request, bounds []pypi.Requirement) error {
+	stack := a.stacks[keyOf(*r)]
+	if stack.answer == nil {
+		_, err := a.ask(ctx, r)
+		return err
+	}
+	answer, err := a.session.Narrow(ctx, *stack.answer, bounds)
+	if errors.Is(err, uv.ErrNoSolution) {
+		return err
+	} else if err != nil {
+		delete(a.stacks, keyOf(*r))
+		return a.giveUp(ctx, err)
+	}
+	return a.take(ctx, r, answer, *r.Answer, replaced(a.heldReleases(*r, stack.in), answer.Picks))
+}
+
+// holdToPicks leaves some frameworks no release but uv's, and says what needs each.
+func holdToPicks(r *resolver.Request, bounds []pypi.Requirement) (reasons []string) {
+	r.Found.Uses = slices.Clone(r.Found.Uses)
+	for i, use := range r.Found.Uses {
+		if !slices.ContainsFunc(bounds, func(bound pypi.Requirement) bool { return bound.Name == use.Package }) {
+			continue
+		}
+		r.Found.Uses[i].Pick = pypi.Pick{}
+		picked := slices.DeleteFunc(slices.Clone(use.Builds), func(b frameworks.Build) bool { return b.Agreement == frameworks.OtherRelease })
+		if len(picked) == 0 {
+			r.Found.Notes = append(r.Found.Notes, "uv would install "+use.Pick.String()+", which gpuenv does not know in the variant that the project names")
+			continue
+		}
+		r.Found.Uses[i].Builds, reasons = picked, append(reasons, use.Pick.String())
+	}
+	return reasons
+}
+
+// settingNotes names the user's settings that would install another variant than a stack has.
+func settingNotes(r resolver.Request, stack lockfile.Stack) (notes []string) {
+	for _, use := range r.Found.Uses {
+		for _, f := range stack.Frameworks {
+			if f.Name != use.Package || f.Adopted {
+				continue
+			}
+			for _, setting := range installers.Settings() {
+				variant := frameworks.VariantAt(f.Name, setting.Index.String())
+				if variant == "" || (frameworks.Build{Version: f.Version, Variant: f.Variant}).Is(f.Version, variant) {
+					continue
+				}
+				stated := use.Stated().String()
+				notes = append(notes, setting.Name+" installs the "+variant+" build of "+f.Name+", and the lock is for "+f.String()+
+					"; to follow it, write "+f.Name+` = "`+stated+"+"+variant+`" under [frameworks]`)
+			}
+		}
+	}
+	return notes
+}
