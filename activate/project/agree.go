@@ -86,8 +86,7 @@ func departures(r resolver.Request, stack lockfile.Stack) (bounds []pypi.Require
 func (a *asker) narrow(ctx context.Context, r *resolver.Request, bounds []pypi.Requirement) error {
 	stack := a.stacks[keyOf(*r)]
 	if stack.answer == nil {
-		_, err := a.ask(ctx, r)
-		return err
+		return a.ask(ctx, r)
 	}
 	answer, err := a.session.Narrow(ctx, *stack.answer, bounds)
 	if errors.Is(err, uv.ErrNoSolution) {

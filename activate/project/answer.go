@@ -79,17 +79,21 @@ func (a *asker) close() {
 // askUV brings uv's answers into the requests that need one. Close the asker when they are solved.
 func (p *Project) askUV(ctx context.Context, requests []resolver.Request, upgrade resolver.Upgrade) (*asker, error) {
 	a := &asker{Project: p, upgrade: upgrade, stacks: map[stackKey]*inquiry{}}
+	upgradesBuild := upgrade.All || slices.ContainsFunc(upgrade.Names, frameworks.Knows)
 	for i, r := range requests {
 		key := keyOf(r)
 		q, isOpen := uv.QuestionOf(p.dependencies[key], r.Env.Frameworks, r.Platform)
-		upgradesBuild := upgrade.All || slices.ContainsFunc(upgrade.Names, frameworks.Knows)
-		isFresh := r.Previous != nil && len(p.staleness(&lockfile.Lock{Stacks: []lockfile.Stack{*r.Previous}, IndexFromVariable: true}, requests[i:i+1])) == 0
-		if !p.Settings.AskUV || p.Settings.Offline || !isOpen || !upgradesBuild && (isFresh || p.adopted[key].meets(q)) {
+		if !p.Settings.AskUV || !isOpen || !upgradesBuild && p.isFresh(r) {
+			continue
+		}
+		// Even with no answer the lock notes the question, so that a new requirement makes it stale, and is asked about.
+		requests[i].Answer = cmp.Or(r.Answer, &lockfile.Answer{Question: q.Digest()})
+		if p.Settings.Offline || !upgradesBuild && p.adopted[key].meets(q) {
 			continue
 		}
 		a.stacks[key] = &inquiry{question: q, in: p.adopted[key]}
-		if upgradesBuild || r.Answer == nil || r.Answer.Python == "" || hasNewQuestion(r) {
-			if _, err := a.ask(ctx, &requests[i]); err != nil {
+		if upgradesBuild || requests[i].Answer.Python == "" || hasNewQuestion(r) {
+			if err := a.ask(ctx, &requests[i]); err != nil {
 				return a, err
 			}
 		}
@@ -97,26 +101,29 @@ func (p *Project) askUV(ctx context.Context, requests []resolver.Request, upgrad
 	return a, nil
 }
 
+func (p *Project) isFresh(r resolver.Request) bool {
+	return r.Previous != nil && (len(resolver.Stale(r, r.Previous)) == 0 || p.isFreshAsNamed(r, r.Previous))
+}
+
 // hasNewQuestion reports whether the requirements have changed since the lock's answer.
 func hasNewQuestion(r resolver.Request) bool {
-	return r.Answer != nil && r.Previous != nil && r.Previous.Answer != nil && r.Answer.Question != r.Previous.Answer.Question
+	wasAnswered := r.Previous != nil && r.Previous.Answer != nil && r.Previous.Answer.Python != ""
+	return wasAnswered && r.Answer != nil && r.Answer.Question != r.Previous.Answer.Question
 }
 
 func keyOf(r resolver.Request) stackKey { return stackKey{r.Env.Name, r.Platform} }
 
 // ask puts a stack's first question. If uv cannot answer, the request goes by the tables and by any earlier answer.
-func (a *asker) ask(ctx context.Context, r *resolver.Request) (isAnswered bool, _ error) {
+func (a *asker) ask(ctx context.Context, r *resolver.Request) error {
 	stack := a.stacks[keyOf(*r)]
-	record := lockfile.Answer{Question: stack.question.Digest()}
 	held := a.heldReleases(*r, stack.in)
 	answer, err := a.firstAnswer(ctx, a.fullQuestion(*r, stack, held), held)
 	if err != nil {
 		delete(a.stacks, keyOf(*r))
-		r.Answer = cmp.Or(r.Answer, &record)
-		return false, a.giveUp(ctx, err)
+		return a.giveUp(ctx, err)
 	}
-	record.Replaces = replaced(held, answer.Picks)
-	return true, a.take(ctx, r, answer, record, record.Replaces)
+	record := lockfile.Answer{Question: stack.question.Digest(), Replaces: replaced(held, answer.Picks)}
+	return a.take(ctx, r, answer, record, record.Replaces)
 }
 
 // giveUp says why uv is done without. Only an interrupt is an error.
@@ -207,11 +214,8 @@ func (a *asker) heldReleases(r resolver.Request, in installation) (held []pypi.P
 
 // upgrades reports whether a package is to be upgraded, or could hold back one that is.
 func (a *asker) upgrades(r resolver.Request, name string) bool {
-	var picks []pypi.Pick
-	if r.Answer != nil {
-		picks = r.Answer.Packages
-	}
-	return a.upgrade.Covers(name) || a.upgrade.Covers(frameworks.Follows(name)) || slices.Contains(pypi.Needers(picks, a.upgrade.Names...), name)
+	isNeeder := slices.Contains(pypi.Needers(r.Answer.Packages, a.upgrade.Names...), name)
+	return isNeeder || a.upgrade.Covers(name) || a.upgrade.Covers(frameworks.Follows(name))
 }
 
 // replaced lists the held releases in whose place another is picked.
@@ -238,11 +242,7 @@ func (a *asker) fullQuestion(r resolver.Request, stack *inquiry, held []pypi.Pic
 	for name, installed := range stack.in.versions {
 		earlier = append(earlier, pypi.Pick{Name: name, Version: installed.Public()})
 	}
-	python := ""
-	if r.Answer != nil {
-		earlier, python = append(earlier, r.Answer.Packages...), r.Answer.Python
-	}
-	for _, pick := range earlier {
+	for _, pick := range append(earlier, r.Answer.Packages...) {
 		if _, isPreferred := pypi.FindPick(q.Preferred, pick.Name); !isPreferred && !a.upgrades(r, pick.Name) {
 			q.Preferred = append(q.Preferred, pick)
 		}
@@ -251,8 +251,8 @@ func (a *asker) fullQuestion(r resolver.Request, stack *inquiry, held []pypi.Pic
 		if only, ok := withFirst(q.Pythons, env.Version); ok {
 			q.Pythons = only[:1]
 		}
-	} else if python != "" && !a.upgrade.All {
-		q.Pythons, _ = withFirst(q.Pythons, version.Leading(python))
+	} else if r.Answer.Python != "" && !a.upgrade.All {
+		q.Pythons, _ = withFirst(q.Pythons, version.Leading(r.Answer.Python))
 	}
 	return q
 }

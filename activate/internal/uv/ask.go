@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -109,15 +110,16 @@ func (s *Session) workRound(ctx context.Context, a Answer, refusal string, isStr
 	if linked := linkedIn(refusal); len(linked) > 0 && isOpen(linked[0]) {
 		return a.without(linked[0]), nil
 	}
-	culprit, mustBeBuilt, err := s.findMissing(ctx, a.question, refusal)
+	culprit, cause, err := s.findMissing(ctx, a.question, refusal)
 	if err != nil {
 		return a, err
 	}
-	if culprit.Name != "" {
+	mustBeBuilt := len(unbuiltIn(cause)) > 0
+	if mustBeBuilt || strings.Contains(cause, "Python") {
 		if moved, ok, err := s.withFittingPython(ctx, a, culprit, mustBeBuilt); ok || err != nil {
 			return moved, err
 		}
-	} else if inConflict := requiredIn(refusal, a.question); len(inConflict) > 0 {
+	} else if inConflict := requiredIn(refusal, a.question); cause == "" && len(inConflict) > 0 {
 		slices.Reverse(inConflict)
 		culprit.Name = slices.MinFunc(inConflict, func(a, b string) int { return cmp.Compare(importance(a), importance(b)) })
 	}
@@ -145,7 +147,7 @@ func importance(name string) int {
 
 // findMissing finds a package of a refusal that cannot be had even alone. There is none if the cause is a conflict.
 // A refusal names every dead end, and most of those are old releases that nobody asked for.
-func (s *Session) findMissing(ctx context.Context, q Question, refusal string) (_ pypi.Requirement, mustBeBuilt bool, _ error) {
+func (s *Session) findMissing(ctx context.Context, q Question, refusal string) (_ pypi.Requirement, cause string, _ error) {
 	var required, needed []pypi.Requirement
 	for _, name := range slices.Concat(missingIn(refusal), requiredIn(refusal, q)) {
 		if slices.ContainsFunc(slices.Concat(required, needed), isFor(name)) || slices.Contains(q.Excluded, name) {
@@ -163,10 +165,10 @@ func (s *Session) findMissing(ctx context.Context, q Question, refusal string) (
 	for _, suspect := range suspects[:min(len(suspects), mostSuspects)] {
 		alone, err := s.probe(ctx, q, q.Pythons[0], suspect)
 		if err != nil || alone != "" {
-			return suspect, len(unbuiltIn(alone)) > 0, err
+			return suspect, alone, err
 		}
 	}
-	return pypi.Requirement{}, false, nil
+	return pypi.Requirement{}, "", nil
 }
 
 // probe says why some requirements have no wheels for a Python, or "" if they have. It ignores what they need.

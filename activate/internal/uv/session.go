@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -43,8 +44,8 @@ type Session struct {
 	env             []string
 	report          *report.Reporter
 
-	mu        sync.Mutex
-	isInReach bool // the index has answered
+	isInReach atomic.Bool // some run of uv has come to a verdict
+	announce  sync.Once
 }
 
 // Start prepares to run a uv with the text of a uv.toml. Nothing in the folder untrusted is read or run.
@@ -150,6 +151,7 @@ func (s *Session) run(ctx context.Context, q Question, c call) (outcome, error) 
 	case ctx.Err() != nil:
 		return outcome{}, context.Cause(ctx)
 	case err != nil && isRefusal(message):
+		s.isInReach.Store(true)
 		return outcome{refusal: message}, nil
 	case err != nil:
 		return outcome{}, fmt.Errorf("uv failed: %s", artifact.MaskSecrets(summaryOf(message, err)))
@@ -158,6 +160,7 @@ func (s *Session) run(ctx context.Context, q Question, c call) (outcome, error) 
 	if err != nil {
 		return outcome{}, errors.New("uv wrote no answer")
 	}
+	s.isInReach.Store(true)
 	return outcome{answer: string(answer), log: log}, nil
 }
 
@@ -182,6 +185,8 @@ func (s *Session) watch(ctx context.Context, q Question) (_ context.Context, sto
 			case <-slow:
 				if err := s.checkReach(ctx, q); err != nil {
 					cancel(err)
+				} else if ctx.Err() == nil {
+					s.announce.Do(func() { s.report.Info("Asking uv what it would install") })
 				}
 			}
 		}
@@ -194,9 +199,7 @@ func (s *Session) watch(ctx context.Context, q Question) (_ context.Context, sto
 
 // checkReach asks for one small page, once, and past uv's cache. To be told that there is no such package will do.
 func (s *Session) checkReach(ctx context.Context, q Question) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.isInReach {
+	if s.isInReach.Load() {
 		return nil
 	}
 	const small = "six"
@@ -204,8 +207,8 @@ func (s *Session) checkReach(ctx context.Context, q Question) error {
 	defer cancel()
 	probe := Question{Requirements: []pypi.Requirement{{Name: small}}, Pythons: q.Pythons, Platform: q.Platform}
 	_, err := s.run(limited, probe, call{options: []string{"--no-deps", "--refresh-package", small}, env: []string{"UV_HTTP_RETRIES=0"}})
-	if s.isInReach = err == nil; s.isInReach && ctx.Err() == nil {
-		s.report.Info("Asking uv what it would install")
+	if s.isInReach.Load() {
+		return nil
 	}
 	return err
 }
