@@ -131,7 +131,7 @@ func (p *Project) staleness(lock *lockfile.Lock, requests []resolver.Request) []
 // isFreshAsNamed keeps a stack of release 0.1.0 fresh. That read a pyproject.toml and not the lockfile
 // beside it, which therefore counts only where it has another build.
 func (p *Project) isFreshAsNamed(r resolver.Request, stack *lockfile.Stack) bool {
-	if stack.Answer != nil || !resolver.ListsNoNeeds(stack) || !resolver.AllowsBuilds(r, stack) {
+	if !resolver.ListsNoNeeds(stack) || !resolver.AllowsBuilds(r, stack) {
 		return false
 	}
 	python, err := pydeps.ReadNamed(os.DirFS(p.Root), r.Env.Python, r.Platform)

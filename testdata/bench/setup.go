@@ -48,6 +48,8 @@ func (b *bench) setUp(builder string, wanted func(rows ...string) bool) {
 	tool{env: []string{"CGO_ENABLED=0"}, argv: []string{"go", "build", "-trimpath", "-tags", "urfave_cli_no_docs", "-o", b.gpuenv, "gpuenv"}}.run()
 	if wanted("wheels") {
 		b.step("wheels", makeWheelIndex)
+	}
+	if wanted("wheels", "ask") {
 		b.uv = b.step("uv", func(dir string) { condaCreate(dir, "uv").run() }) + "/bin/uv"
 	}
 	if wanted("warm", "second", "zstd", "xz") {

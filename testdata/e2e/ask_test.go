@@ -27,7 +27,6 @@ func newAskingWorld(t *testing.T) *askingWorld {
 	w.index = w.path("../simple")
 	w.unsetenv("GPUENV_ASK_UV")
 	w.setenv("UV_DEFAULT_INDEX", w.serve(w.index))
-	w.setenv("UV_NO_CACHE", "1")
 	standin.Venv(t, w.path(".venv")) // or the packages of the machine's Python would count
 	w.publish("torch 2.3.1", "torch 2.5.1", "torch 2.7.1", "torch 2.11.0", "numpy 2.0.0", "ultra 8.0 torch>=1.8",
 		"xformers 0.0.27 torch==2.3.1", "xformers 0.0.31 torch==2.7.1", "xformers 0.0.35 torch==2.11.0",
@@ -97,6 +96,7 @@ func (w *askingWorld) target(lines string) {
 
 func TestAskLocksWhatAPackageBrings(t *testing.T) {
 	w := newAskingWorld(t)
+	w.setenv("UV_NO_CACHE", "1") // the index gains a release below
 	w.require("ultra")
 	w.match(w.locks("torch 2.11.0+cu130"), "asked uv, for Python 3.11; ultra brings torch")
 	first := w.read("gpuenv.lock")
@@ -204,6 +204,7 @@ func TestAskWorksRoundWhatCannotBeResolved(t *testing.T) {
 		"a needed sdist":        {"conf 2.0 antlr==4.9 torch<2.6, antlr 4.9/sdist", "conf", "torch 2.5.1+cu124", "left out.*: antlr$"},
 		"an ancient wheel":      {"speed 0.1 torch<2.4, speed 9.0/sdist", "speed, torch", "torch 2.11.0+cu130", "left out.*: speed$"},
 		"an sdist of late":      {"serve 1.0 torch==2.3.1, serve 2.0 torch==2.7.1 gram, gram 1.0/sdist", "serve", "torch 2.7.1+cu126", "left out.*: gram$"},
+		"one that all need":     {"asr 1 oss torch, asr 2 oss>0 torch, asr 3 oss>0.1 torch, asr 4 oss>0.2 torch, asr 5 oss>0.3 torch<2.6, oss 1/sdist", "asr", "torch 2.5.1+cu124", "left out.*: oss$"},
 		"an unknown package":    {"", "private-thing, ultra", "torch 2.11.0+cu130", "left out.*: private-thing$"},
 		"a pin that is gone":    {"", "ultra==7.0", "torch 2.11.0+cu130", "taken at any version.*: ultra$"},
 		"a conflict":            {"", "xformers==0.0.27, torch==2.7.1", "torch 2.7.1+cu126", "taken at any version.*: xformers$"},

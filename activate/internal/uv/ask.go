@@ -73,30 +73,50 @@ func (a Answer) Unbounded(wide Answer) Answer {
 func (s *Session) resolve(ctx context.Context, a Answer, isStrict bool) (Answer, error) {
 	ctx, stop := s.watch(ctx, a.question)
 	defer stop()
+	cleared := map[string]bool{}
 	for range maxRounds {
-		result, err := s.run(ctx, a.question, call{})
-		if err != nil {
+		result, err := s.runUntilDeadEnd(ctx, a.question, cleared)
+		isCutShort := errors.Is(err, errDeadEnd)
+		switch {
+		case isCutShort:
+		case err != nil:
 			return a, err
-		}
-		if result.refusal != "" {
+		case result.refusal != "":
 			s.report.Debug("uv, for Python %s: %.600s", a.Python(), artifact.MaskSecrets(result.refusal))
 			if a, err = s.workRound(ctx, a, result.refusal, isStrict); err != nil {
 				return a, err
 			}
 			continue
+		default:
+			picks, err := parseAnswer(result.answer)
+			if err != nil {
+				return a, err
+			}
+			a.Picks = frameworks.Relevant(picks)
 		}
-		picks, err := parseAnswer(result.answer)
-		if err != nil {
-			return a, err
-		}
-		a.Picks = frameworks.Relevant(picks)
-		unbuilt, err := s.unbuiltBehind(ctx, a, result.log)
-		if err != nil || len(unbuilt) == 0 {
+		unbuilt, err := s.unbuiltBehind(ctx, a, result, cleared)
+		if err != nil || len(unbuilt) == 0 && !isCutShort {
 			return a, err
 		}
 		a = a.without(unbuilt...)
 	}
 	return a, fmt.Errorf("%w after %d tries", ErrNoSolution, maxRounds)
+}
+
+var errDeadEnd = errors.New("uv keeps finding no release of one package")
+
+// runUntilDeadEnd stops uv where it has failed on one package a few times, unless that is cleared. It would
+// otherwise fetch every old release of what needs the package, which can take minutes.
+func (s *Session) runUntilDeadEnd(ctx context.Context, q Question, cleared map[string]bool) (outcome, error) {
+	const mostFailures = 3
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	failures := map[string]int{}
+	return s.run(ctx, q, call{onAbandon: func(name string) {
+		if failures[name]++; failures[name] == mostFailures && !cleared[name] {
+			cancel(errDeadEnd)
+		}
+	}})
 }
 
 func (a Answer) without(names ...string) Answer {
@@ -174,7 +194,11 @@ func (s *Session) findMissing(ctx context.Context, q Question, refusal string) (
 // probe says why some requirements have no wheels for a Python, or "" if they have. It ignores what they need.
 func (s *Session) probe(ctx context.Context, q Question, python string, requirements ...pypi.Requirement) (refusal string, _ error) {
 	alone := Question{Requirements: requirements, Pythons: []string{python}, Platform: q.Platform}
-	result, err := s.run(ctx, alone, call{options: []string{"--no-deps"}})
+	// uv has just read these pages. Many indexes let it keep none without asking again, which takes most of a probe's time.
+	result, err := s.run(ctx, alone, call{options: []string{"--no-deps", "--offline"}})
+	if err != nil && ctx.Err() == nil {
+		result, err = s.run(ctx, alone, call{options: []string{"--no-deps"}})
+	}
 	return result.refusal, err
 }
 
@@ -230,9 +254,10 @@ func (s *Session) withFittingPython(ctx context.Context, a Answer, r pypi.Requir
 
 // unbuiltBehind finds the packages that have bent an answer. Told to build nothing, uv goes back to any release
 // that has a wheel, however old, or to an old release of what needs the package. An installer would build the newest.
-func (s *Session) unbuiltBehind(ctx context.Context, a Answer, log []string) (names []string, _ error) {
-	settled, suspects := passedOver(log)
-	for _, r := range settled {
+// Each package is looked into once, and is then marked as cleared.
+func (s *Session) unbuiltBehind(ctx context.Context, a Answer, result outcome, cleared map[string]bool) (names []string, _ error) {
+	suspects := result.abandoned
+	for _, r := range result.settled {
 		if pick, isRelevant := pypi.FindPick(a.Picks, r.Name); isRelevant {
 			newer, _ := pypi.ParseSpecifier(">" + pick.Version.Public().String())
 			r.Specifier = r.Specifier.And(newer)
@@ -240,11 +265,15 @@ func (s *Session) unbuiltBehind(ctx context.Context, a Answer, log []string) (na
 		}
 	}
 	for _, r := range suspects {
+		if cleared[r.Name] {
+			continue
+		}
+		cleared[r.Name] = true
 		refusal, err := s.probe(ctx, a.question, a.question.Pythons[0], r)
 		if err != nil {
 			return nil, err
 		}
-		if len(unbuiltIn(refusal)) == 0 || slices.Contains(names, r.Name) || slices.Contains(a.question.Excluded, r.Name) {
+		if len(unbuiltIn(refusal)) == 0 {
 			continue
 		}
 		// A release that has left this Python behind also counts as one to build. It has wheels for a later Python.

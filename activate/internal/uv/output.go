@@ -1,7 +1,6 @@
 package uv
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -31,19 +30,6 @@ func parseAnswer(text string) ([]pypi.Pick, error) {
 		}
 	}
 	return picks, nil
-}
-
-// splitLog parts the resolver's log from what uv says to people, which it joins into one line.
-func splitLog(said string) (log []string, message string) {
-	var words []string
-	for line := range strings.Lines(said) {
-		if entry, ok := strings.CutPrefix(line, "DEBUG "); ok {
-			log = append(log, strings.TrimSpace(entry))
-		} else if !strings.HasPrefix(line, "warning: ") && !strings.HasPrefix(line, "WARN ") {
-			words = append(words, strings.Fields(line)...)
-		}
-	}
-	return log, strings.Join(words, " ")
 }
 
 // isRefusal reports whether uv blames the requirements. Where it could not read an index, it blames them too, with a hint.
@@ -119,35 +105,4 @@ func neededIn(refusal, name string) pypi.Requirement {
 		r.Specifier, _ = pypi.ParseSpecifier(strings.TrimRight(all[len(all)-1][1], ".,"))
 	}
 	return r
-}
-
-// passedOver reads in the log where uv could not use the newest release in a range. It settled for an
-// older release of some packages. For the others it found none, and went back to change what needed them.
-func passedOver(log []string) (settled, abandoned []pypi.Requirement) {
-	var search pypi.Requirement
-	tries := 0
-	note := func(list *[]pypi.Requirement) {
-		if !slices.ContainsFunc(*list, isFor(search.Name)) {
-			*list = append(*list, search)
-		}
-	}
-	searching := regexp.MustCompile(`^Searching for a compatible version of ` + namePattern + `.*? \(([^()]*)\)$`)
-	for _, entry := range log {
-		if strings.HasPrefix(entry, "Selecting: ") {
-			if tries > 1 {
-				note(&settled)
-			}
-			tries = 0
-		} else if match := searching.FindStringSubmatch(entry); match != nil {
-			if tries > 0 && match[1] != search.Name {
-				note(&abandoned)
-				tries = 0
-			}
-			if tries++; tries == 1 {
-				specifier, _ := pypi.ParseSpecifier(cmp.Or(strings.Split(match[2], "|")...)) // "*" reads as any
-				search = pypi.Requirement{Name: match[1], Specifier: specifier}
-			}
-		}
-	}
-	return settled, abandoned
 }

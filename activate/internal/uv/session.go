@@ -1,7 +1,6 @@
 package uv
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -31,12 +30,6 @@ const (
 	pylockFile       = "pylock.toml"
 )
 
-const (
-	silenceLimit = 1500 * time.Millisecond // after this, a second uv checks that the index is in reach
-	probeLimit   = 4 * time.Second
-	answerLimit  = 3 * time.Minute // an index with no metadata files makes uv read into every wheel
-)
-
 // Session runs uv away from a project. Close it when done.
 type Session struct {
 	program, python string
@@ -44,7 +37,8 @@ type Session struct {
 	env             []string
 	report          *report.Reporter
 
-	isInReach atomic.Bool // some run of uv has come to a verdict
+	progress  atomic.Int64 // grows while uv gets on
+	isInReach bool         // a check has shown that the index answers
 	announce  sync.Once
 }
 
@@ -110,8 +104,9 @@ func environment(untrusted string) []string {
 // outcome is what one run of uv gave.
 type outcome struct {
 	answer  string // the text of the output file
-	log     []string
 	refusal string // why there is no solution; "" if there is one
+
+	settled, abandoned []pypi.Requirement // as in a transcript
 }
 
 // call is the parts of a run that differ.
@@ -119,6 +114,8 @@ type call struct {
 	options []string
 	env     []string
 	output  string // answerFile if ""
+
+	onAbandon func(name string) // as in a transcript
 }
 
 // run runs `uv pip compile` once, for the first of the question's Pythons. To have no solution is no error.
@@ -140,18 +137,18 @@ func (s *Session) run(ctx context.Context, q Question, c call) (outcome, error) 
 		"--config-file", filepath.Join(s.folder, settingsFile), "--no-build", "--keyring-provider", "disabled", "--no-python-downloads",
 		"--python-version", q.Pythons[0], "--python-platform", pythonPlatform(q.Platform), "--no-progress", "--color", "never",
 	}, s.pythonOptions(), c.options)...)
-	var said bytes.Buffer
+	said := transcript{onSelect: func() { s.progress.Add(1) }, onAbandon: c.onAbandon}
 	cmd.Dir, cmd.Env, cmd.Stderr = folder, slices.Concat(s.env, []string{"TMPDIR=" + folder}, c.env), &said
 	// A version manager's shim starts uv as a child, which must end too.
 	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, time.Second
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	err = cmd.Run()
-	log, message := splitLog(said.String())
+	message := said.message()
 	switch {
 	case ctx.Err() != nil:
-		return outcome{}, context.Cause(ctx)
+		return outcome{abandoned: said.abandoned}, context.Cause(ctx)
 	case err != nil && isRefusal(message):
-		s.isInReach.Store(true)
+		s.progress.Add(1)
 		return outcome{refusal: message}, nil
 	case err != nil:
 		return outcome{}, fmt.Errorf("uv failed: %s", artifact.MaskSecrets(summaryOf(message, err)))
@@ -160,8 +157,7 @@ func (s *Session) run(ctx context.Context, q Question, c call) (outcome, error) 
 	if err != nil {
 		return outcome{}, errors.New("uv wrote no answer")
 	}
-	s.isInReach.Store(true)
-	return outcome{answer: string(answer), log: log}, nil
+	return outcome{answer: string(answer), settled: said.settled, abandoned: said.abandoned}, nil
 }
 
 func (s *Session) pythonOptions() []string {
@@ -169,46 +165,4 @@ func (s *Session) pythonOptions() []string {
 		return []string{"--managed-python"}
 	}
 	return []string{"--python", s.python}
-}
-
-// watch gives a context that ends when uv has taken too long, or when a slow start turns out to be an index out of reach.
-func (s *Session) watch(ctx context.Context, q Question) (_ context.Context, stop func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	var watcher sync.WaitGroup
-	watcher.Go(func() {
-		for slow, late := time.After(silenceLimit), time.After(answerLimit); ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-late:
-				cancel(fmt.Errorf("uv gave no answer within %v", answerLimit))
-			case <-slow:
-				if err := s.checkReach(ctx, q); err != nil {
-					cancel(err)
-				} else if ctx.Err() == nil {
-					s.announce.Do(func() { s.report.Info("Asking uv what it would install") })
-				}
-			}
-		}
-	})
-	return ctx, func() {
-		cancel(nil)
-		watcher.Wait()
-	}
-}
-
-// checkReach asks for one small page, once, and past uv's cache. To be told that there is no such package will do.
-func (s *Session) checkReach(ctx context.Context, q Question) error {
-	if s.isInReach.Load() {
-		return nil
-	}
-	const small = "six"
-	limited, cancel := context.WithTimeoutCause(ctx, probeLimit, errors.New("the package index does not answer"))
-	defer cancel()
-	probe := Question{Requirements: []pypi.Requirement{{Name: small}}, Pythons: q.Pythons, Platform: q.Platform}
-	_, err := s.run(limited, probe, call{options: []string{"--no-deps", "--refresh-package", small}, env: []string{"UV_HTTP_RETRIES=0"}})
-	if s.isInReach.Load() {
-		return nil
-	}
-	return err
 }
