@@ -21,7 +21,8 @@ type solver struct {
 }
 
 func newSolver(r Request, s *shelf) *solver {
-	return (&solver{Request: r, shelf: s}).with(choicesOf(r, s))
+	base := &solver{Request: r, shelf: s}
+	return base.with(base.withoutDoubtfulPicks(choicesOf(r, s)))
 }
 
 // with returns a solver of the same request that has only these choices to make.

@@ -3,6 +3,7 @@ package project
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 	"gpuenv/resolver"
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/problem"
 	"gpuenv/resolver/pypi"
 )
@@ -116,6 +118,26 @@ func holdToPicks(r *resolver.Request, bounds []pypi.Requirement) (reasons []stri
 	return reasons
 }
 
+// majorNotes tells of packages that gpuenv knows no variants of, and that need NVIDIA's wheels of a newer CUDA than the target has.
+func majorNotes(r resolver.Request, stack lockfile.Stack) []string {
+	if stack.Answer == nil || r.Env.Target.Driver.IsZero() && len(r.Env.Target.GPUs) == 0 {
+		return nil
+	}
+	isOther := func(name string) bool {
+		return !strings.HasPrefix(name, "nvidia-") && !strings.HasPrefix(name, "cuda-") && !frameworks.Knows(name)
+	}
+	for _, pick := range stack.Answer.Packages {
+		component, _, isWheel := nvidia.OfWheel(pick.Name)
+		i := slices.IndexFunc(r.Found.PickedWheels, func(p frameworks.Pin) bool { return p.Component == component.Name && p.CUDA > stack.Toolkit() })
+		if j := slices.IndexFunc(pick.Via, isOther); isWheel && i >= 0 && j >= 0 && stack.Toolkit() != 0 {
+			needers := pypi.Needers(stack.Answer.Packages, pick.Via[j])
+			return []string{fmt.Sprintf("%s installs wheels for CUDA %s, and the lock is for CUDA %s; if that fails on the target, pin an older release of it",
+				needers[len(needers)-1], r.Found.PickedWheels[i].CUDA, stack.Toolkit())}
+		}
+	}
+	return nil
+}
+
 // settingNotes names the user's settings that would install another variant than a stack has.
 func settingNotes(r resolver.Request, stack lockfile.Stack) (notes []string) {
 	for _, use := range r.Found.Uses {
@@ -128,9 +150,8 @@ func settingNotes(r resolver.Request, stack lockfile.Stack) (notes []string) {
 				if variant == "" || (frameworks.Build{Version: f.Version, Variant: f.Variant}).Is(f.Version, variant) {
 					continue
 				}
-				stated := use.Stated().String()
-				notes = append(notes, setting.Name+" installs the "+variant+" build of "+f.Name+", and the lock is for "+f.String()+
-					"; to follow it, write "+f.Name+` = "`+stated+"+"+variant+`" under [frameworks]`)
+				notes = append(notes, fmt.Sprintf(`%s installs the %s build of %s, and the lock is for %s; to follow it, write %[3]s = "%[5]s+%[2]s" under [frameworks]`,
+					setting.Name, variant, f.Name, f, use.Stated()))
 			}
 		}
 	}

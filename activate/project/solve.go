@@ -79,7 +79,8 @@ func (p *Project) solveSome(ctx context.Context, upgrade resolver.Upgrade, keepI
 	}
 	solved, err := p.solveAll(ctx, asker, requests, known, components, change)
 	for i, stack := range solved {
-		change.notes = slices.Concat(change.notes, requests[i].Found.Notes, asker.notes(requests[i]), settingNotes(requests[i], stack))
+		r := requests[i]
+		change.notes = slices.Concat(change.notes, r.Found.Notes, asker.notes(r), majorNotes(r, stack), settingNotes(r, stack))
 	}
 	change.after.Stacks = append(solved, kept...)
 	return change, err

@@ -134,7 +134,9 @@ func (b Build) runsOn(host Build) bool {
 		return true
 	}
 	// A build with a CUDA of its own links that major, whatever else is let pass.
-	if !b.CUDA.IsZero() && !host.CUDA.IsZero() && !b.Unverified && !host.Unverified && b.CUDA.Major() != host.CUDA.Major() {
+	// The installer's pick of it was built for the installer's pick of its framework, and not for another variant.
+	isCertain := !b.Unverified && !host.Unverified || b.Agreement == Picked && host.Agreement == OtherVariant
+	if !b.CUDA.IsZero() && !host.CUDA.IsZero() && isCertain && b.CUDA.Major() != host.CUDA.Major() {
 		return false
 	}
 	if b.setting.unpaired {

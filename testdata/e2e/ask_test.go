@@ -187,6 +187,28 @@ func TestAskAgainForATarget(t *testing.T) {
 	}
 }
 
+func TestAskMovesVLLMAndItsPyTorchTogether(t *testing.T) {
+	w := newAskingWorld(t)
+	w.publish("torch 2.14.0", "vllm 0.26.0 torch==2.11.0", "vllm 9.0.0 torch==2.14.0")
+	w.require("vllm")
+	w.locks("torch 2.14.0+cu130, vllm 9.0.0+cu13")
+	// gpuenv only guesses that this vLLM is for CUDA 13, and that is enough to prefer one that it knows to fit.
+	w.target(`driver = "550"`)
+	w.locks("torch 2.11.0+cu128, vllm 0.26.0+cu129")
+
+	// With no other release to take, a guess warns and does not refuse.
+	w.require("vllm>=9")
+	w.match(w.locks("torch 2.14.0+cu130, vllm 9.0.0+cu13"), "unverified: .*cannot run on driver 550")
+}
+
+func TestAskNamesAPackageThatStaysOnANewerCUDA(t *testing.T) {
+	w := newAskingWorld(t)
+	w.publish("lang 1.0 torch kernels", "kernels 1.0 nvidia-cuda-runtime", "nvidia-cuda-runtime 13.0.96")
+	w.require("lang")
+	w.target(`driver = "550"`)
+	w.match(w.locks("torch 2.11.0+cu128"), "lang installs wheels for CUDA 13, and the lock is for CUDA 12")
+}
+
 func TestAskAboutAReleaseNewerThanTheTables(t *testing.T) {
 	w := newAskingWorld(t)
 	w.publish("torch 7.0.0 nvidia-cuda-runtime==13.0.96 nvidia-cublas==13.9.0.1 nvidia-cudnn-cu13==9.77.0.1 nvidia-nvjitlink>=13",
@@ -205,6 +227,7 @@ func TestAskWorksRoundWhatCannotBeResolved(t *testing.T) {
 		"an ancient wheel":      {"speed 0.1 torch<2.4, speed 9.0/sdist", "speed, torch", "torch 2.11.0+cu130", "left out.*: speed$"},
 		"an sdist of late":      {"serve 1.0 torch==2.3.1, serve 2.0 torch==2.7.1 gram, gram 1.0/sdist", "serve", "torch 2.7.1+cu126", "left out.*: gram$"},
 		"one that all need":     {"asr 1 oss torch, asr 2 oss>0 torch, asr 3 oss>0.1 torch, asr 4 oss>0.2 torch, asr 5 oss>0.3 torch<2.6, oss 1/sdist", "asr", "torch 2.5.1+cu124", "left out.*: oss$"},
+		"a needed variant":      {"vision 0.1 torch==2.3.1+cu121", "vision", "torch 2.3.1+cu121", "vision brings torch$"},
 		"an unknown package":    {"", "private-thing, ultra", "torch 2.11.0+cu130", "left out.*: private-thing$"},
 		"a pin that is gone":    {"", "ultra==7.0", "torch 2.11.0+cu130", "taken at any version.*: ultra$"},
 		"a conflict":            {"", "xformers==0.0.27, torch==2.7.1", "torch 2.7.1+cu126", "taken at any version.*: xformers$"},

@@ -120,6 +120,7 @@ func (s *Session) runUntilDeadEnd(ctx context.Context, q Question, cleared map[s
 }
 
 func (a Answer) without(names ...string) Answer {
+	a.Loosened = slices.DeleteFunc(slices.Clone(a.Loosened), func(name string) bool { return slices.Contains(names, name) })
 	a.question, a.LeftOut = a.question.without(names...), slices.Concat(a.LeftOut, names)
 	return a
 }
@@ -133,6 +134,12 @@ func (s *Session) workRound(ctx context.Context, a Answer, refusal string, isStr
 	culprit, cause, err := s.findMissing(ctx, a.question, refusal)
 	if err != nil {
 		return a, err
+	}
+	// A wheel may ask for a variant that only its makers' index has. Its release is what counts here.
+	if exact, _ := culprit.Specifier.Exact(); exact.Local() != "" && !slices.ContainsFunc(a.question.Overrides, isFor(culprit.Name)) {
+		culprit.Specifier = culprit.Specifier.Public()
+		a.question.Overrides = append(slices.Clip(a.question.Overrides), culprit)
+		return a, nil
 	}
 	mustBeBuilt := len(unbuiltIn(cause)) > 0
 	if mustBeBuilt || strings.Contains(cause, "Python") {
