@@ -28,6 +28,9 @@ func (a *asker) solveAgreeing(ctx context.Context, requests []resolver.Request, 
 	for round := 0; ; round++ {
 		stacks, err := solve()
 		if failure, ok := errors.AsType[*problem.Error](err); ok && len(stuck) > 0 {
+			// The solver offers other releases from the tables, and uv has just ruled those out.
+			failure.Hints = slices.DeleteFunc(failure.Hints, func(hint string) bool { return strings.Contains(hint, "; name it at ") || strings.Contains(hint, "; name them at ") })
+			failure.Hint("or allow older releases of the packages that need it")
 			return nil, failure.Detail("uv finds no other release that the project's requirements allow: %s", strings.Join(stuck, "; "))
 		} else if err != nil {
 			return nil, err
@@ -131,6 +134,9 @@ func majorNotes(r resolver.Request, stack lockfile.Stack) []string {
 		i := slices.IndexFunc(r.Found.PickedWheels, func(p frameworks.Pin) bool { return p.Component == component.Name && p.CUDA > stack.Toolkit() })
 		if j := slices.IndexFunc(pick.Via, isOther); isWheel && i >= 0 && j >= 0 && stack.Toolkit() != 0 {
 			needers := pypi.Needers(stack.Answer.Packages, pick.Via[j])
+			if slices.ContainsFunc(needers, frameworks.Knows) { // the locked variant of that one has needs of its own
+				continue
+			}
 			return []string{fmt.Sprintf("%s installs wheels for CUDA %s, and the lock is for CUDA %s; if that fails on the target, pin an older release of it",
 				needers[len(needers)-1], r.Found.PickedWheels[i].CUDA, stack.Toolkit())}
 		}

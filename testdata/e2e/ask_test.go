@@ -196,9 +196,8 @@ func TestAskMovesVLLMAndItsPyTorchTogether(t *testing.T) {
 	w.target(`driver = "550"`)
 	w.locks("torch 2.11.0+cu128, vllm 0.26.0+cu129")
 
-	// With no other release to take, a guess warns and does not refuse.
 	w.require("vllm>=9")
-	w.match(w.locks("torch 2.14.0+cu130, vllm 9.0.0+cu13"), "unverified: .*cannot run on driver 550")
+	w.match(w.exits(1, "gpuenv", "lock").stderr, "cannot run on driver 550", "torch==2.14.0 via vllm", "!name it at", `write driver = "580"`)
 }
 
 func TestAskNamesAPackageThatStaysOnANewerCUDA(t *testing.T) {
