@@ -29,7 +29,9 @@ func (a *asker) solveAgreeing(ctx context.Context, requests []resolver.Request, 
 		stacks, err := solve()
 		if failure, ok := errors.AsType[*problem.Error](err); ok && len(stuck) > 0 {
 			// The solver offers other releases from the tables, and uv has just ruled those out.
-			failure.Hints = slices.DeleteFunc(failure.Hints, func(hint string) bool { return strings.Contains(hint, "; name it at ") || strings.Contains(hint, "; name them at ") })
+			failure.Hints = slices.DeleteFunc(failure.Hints, func(hint string) bool {
+				return strings.Contains(hint, "; name it at ") || strings.Contains(hint, "; name them at ")
+			})
 			failure.Hint("or allow older releases of the packages that need it")
 			return nil, failure.Detail("uv finds no other release that the project's requirements allow: %s", strings.Join(stuck, "; "))
 		} else if err != nil {

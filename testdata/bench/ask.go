@@ -29,7 +29,7 @@ func (b *bench) againstCompile() {
 			"GPUENV_INDEX=" + empty, "GPUENV_PYPI=" + empty, "GPUENV_CONDA=" + empty,
 		}}
 		compile.run()
-		warm := medians(7, func(int) sample { return compile.run() }, func(int) sample {
+		warm := medians(5, func(int) sample { return compile.run() }, func(int) sample {
 			check(os.RemoveAll(dir + "/gpuenv.toml"))
 			check(os.RemoveAll(dir + "/gpuenv.lock"))
 			first := lock.run()
