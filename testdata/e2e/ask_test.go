@@ -44,7 +44,11 @@ func (w *askingWorld) publishIn(index string, releases ...string) {
 		version, form, _ := strings.Cut(words[1], "/")
 		if form == "sdist" {
 			stem := strings.ReplaceAll(name, "-", "_") + "-" + version
-			sdist := standin.Tree{stem + "/setup.py": standin.Text(w.pythonCanary("sdist"))}
+			// With a backend of its own it needs no setuptools, so any try to build it runs the canary.
+			sdist := standin.Tree{
+				"backend.py":     standin.Text(w.pythonCanary("sdist")),
+				"pyproject.toml": standin.Text("[build-system]\nrequires = []\nbuild-backend = \"backend\"\nbackend-path = [\".\"]\n"),
+			}.Under(stem)
 			standin.Tree{stem + ".tar.gz": standin.File{Data: sdist.Pack(w.t, stem+".tar.gz")}}.Write(w.t, dir)
 			continue
 		}
