@@ -45,6 +45,7 @@ func (w *writer) stack(s Stack) {
 	w.list("demands", s.Demands)
 	w.list("read", s.Read)
 	w.list("warnings", s.Warnings)
+	w.answer(s.Answer)
 	for _, f := range s.Frameworks {
 		w.framework(f)
 	}

@@ -43,6 +43,9 @@ type Project struct {
 	Choice   *Choice  // nil unless the files were discovered
 	Notes    []string // choices made while reading, and how to choose otherwise
 
+	Pythons  []string // the versions that the project allows, such as "3.12.99"; markers were judged on the first
+	Excluded []string // packages that are not installed, whatever needs them
+
 	// BuildRequires is what building the project needs. Only the frameworks among these are in Packages too.
 	BuildRequires []frameworks.Package
 
@@ -120,6 +123,11 @@ func (f *files) project(python manifest.Python, platform artifact.Platform) (Pro
 	if r.readsLockfileFor != "" {
 		if named, err := f.named(python, platform); err == nil {
 			project = unlessOutdated(project, named, r.readsLockfileFor)
+		}
+	}
+	if !f.asFirstRelease {
+		if err := r.applyUVSettings(&project); err != nil {
+			return Project{}, err
 		}
 	}
 	if project.Choice = choice; choice != nil {
