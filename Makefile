@@ -6,9 +6,9 @@ FUZZTIME ?= 2s
 
 # .ci/run installs ruff and mypy in this folder. Without it, those on PATH serve.
 LINTERS = PATH="$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpuenv-ci/linters/bin:$$PATH"
-PYTHON_SOURCE = $(shell find * .ci -name '*.py' ! -name 'test_*' ! -path '*/.*/*' ! -path 'dist/*')
+PYTHON_SOURCE = $(shell find * .ci -name '*.py' ! -name 'test_*' ! -name conftest.py ! -path '*/.*/*' ! -path 'dist/*')
 
-.PHONY: build install demo test promises fuzz test-real test-gpu lint bench dist docs catalog wheels conda-catalog host-packages facts
+.PHONY: build install demo test promises fuzz test-real test-attach test-gpu lint bench dist docs catalog wheels conda-catalog host-packages facts
 
 build:
 	CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs -o bin/gpuenv .
@@ -21,7 +21,9 @@ demo: build
 	testdata/demo/run.sh "$(CURDIR)/bin/gpuenv"
 
 # The end-to-end tests build the binary themselves, which the test cache cannot see.
+# One of them runs pytest on the Python package.
 test:
+	@command -v pytest >/dev/null || echo "pytest is not installed, so the tests of the Python package are skipped"
 	go test -count=1 $(TESTFLAGS) $(PACKAGES)
 
 # `make test` runs these too, but skips them where the git history or a Go module is missing.
@@ -36,6 +38,9 @@ fuzz:
 test-real:
 	GPUENV_TEST_STACKS="$(or $(STACKS),all)" GPUENV_TEST_INSTALLERS="$(or $(INSTALLERS),uv pip)" \
 		go test -count=1 -v -timeout 0 ./testdata/e2e -run '^TestRealStacks$$'
+
+test-attach:
+	GPUENV_TEST_ATTACH="$(or $(STACKS),all)" go test -count=1 -v -timeout 0 ./testdata/e2e -run '^TestRealAttach$$'
 
 # A GPU machine may have no Go, so a binary that is there is used as it is.
 test-gpu:

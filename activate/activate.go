@@ -45,6 +45,8 @@ type Options struct {
 	Locked  bool // fail on a stale lock
 	Isolate bool
 	entered bool // the user started a shell in the project, so its prompts need no `allow`
+
+	python string // the prefix of a Python that asks for itself, and so needs no activating
 }
 
 // Activation is all that it takes to start a program in a project.

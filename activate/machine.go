@@ -12,14 +12,17 @@ import (
 	"gpuenv/resolver/nvidia"
 )
 
-const driverSoname = "libcuda.so.1"
+const (
+	driverSoname  = "libcuda.so.1"
+	hostLayerKind = "host"
+)
 
 // The loader stops at the first file of a name, and fails if that is no library. cuDNN takes such a part as absent.
 const maskText = "This file keeps the host's copy of a library from joining a locked release that has no such part. See `gpuenv doctor`.\n"
 
 // hostLayer holds what depends on this machine: links to its driver, and masks.
 func hostLayer(machine machineFacts, layout *view.Layout) state.Layer {
-	layer := state.Layer{Kind: "host", Texts: map[string]string{}, Links: map[string]string{}}
+	layer := state.Layer{Kind: hostLayerKind, Texts: map[string]string{}, Links: map[string]string{}}
 	for _, name := range layout.Masks(machine.libraries) {
 		layer.Texts[name] = maskText
 	}

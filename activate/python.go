@@ -48,7 +48,11 @@ func short(dir, path string) string {
 }
 
 // pythonChanges activates the project's own environment. Any other is active already.
-func pythonChanges(python *pyenv.Env) []environ.Change {
+func (p plan) pythonChanges() []environ.Change {
+	if prefix := p.options.python; prefix != "" {
+		return []environ.Change{set(pythonVariable, prefix)}
+	}
+	python := p.python.env
 	if python == nil || !python.OfProject {
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"path/filepath"
+	"slices"
 
 	"gpuenv/activate/download"
 	"gpuenv/activate/internal/state"
@@ -18,6 +19,17 @@ import (
 // named environment, unless the settings name one. It needs no lock file, and lists what it restored.
 func Restore(ctx context.Context, p *project.Project) ([]wheels.Copy, error) {
 	var restored []wheels.Copy
+	for _, python := range pythonsToRestore(p) {
+		copies, err := restore(ctx, p, python)
+		if restored = append(restored, copies...); err != nil {
+			return restored, err
+		}
+	}
+	return restored, nil
+}
+
+func pythonsToRestore(p *project.Project) []*pyenv.Env {
+	var all []*pyenv.Env
 	for _, env := range p.Manifest.Envs {
 		if p.Env.Name != manifest.DefaultEnv && p.Env.Name != env.Name {
 			continue
@@ -25,16 +37,12 @@ func Restore(ctx context.Context, p *project.Project) ([]wheels.Copy, error) {
 		// .venv may have been redirected before uv or Poetry had an environment elsewhere.
 		for _, venv := range []string{env.Python.Venv, cmp.Or(env.Python.Venv, ".venv")} {
 			python := pyenv.Find(p.Root, venv, callerVariables())
-			if python == nil {
-				continue
-			}
-			copies, err := restore(ctx, p, python)
-			if restored = append(restored, copies...); err != nil {
-				return restored, err
+			if python != nil && !slices.ContainsFunc(all, func(known *pyenv.Env) bool { return known.Prefix == python.Prefix }) {
+				all = append(all, python)
 			}
 		}
 	}
-	return restored, nil
+	return all
 }
 
 func restore(ctx context.Context, p *project.Project, python *pyenv.Env) ([]wheels.Copy, error) {

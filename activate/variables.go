@@ -30,7 +30,7 @@ func (p plan) activation(f folders) Activation {
 		copiedChanges(f.copied),
 		viewChanges(p.stack, p.layout, f.view, f.host, p.machine.driver != "" || p.compat.inUse()),
 		p.compilerChanges,
-		pythonChanges(p.python.env),
+		p.pythonChanges(),
 		[]environ.Change{set(projectVariable, p.root), set(envVariable, p.stack.Env), set("GPUENV_PROMPT", p.prompt())},
 	)
 	if !p.caller.hasPath { // which means the system's folders, as under env -i

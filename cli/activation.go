@@ -44,6 +44,9 @@ func (c *call) prepare(purpose activate.Purpose) (*activate.Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	if purpose == activate.ToSync {
+		activate.RenewAttachment(ctx, p, result.Python)
+	}
 	return result, ctx.Err()
 }
 

@@ -40,7 +40,7 @@ func commands() []command {
 		initCommand(), addCommand(), removeCommand(), lockCommand(), syncCommand(),
 		runCommand(), shellCommand(), envCommand(), hookCommand(), allowCommand(), denyCommand(),
 		listCommand(), whyCommand(), searchCommand(), doctorCommand(), whichCommand(),
-		rpathCommand(), restoreCommand(), storeCommand(), mirrorCommand(), exportCommand(), completionCommand(),
+		attachCommand(), rpathCommand(), restoreCommand(), storeCommand(), mirrorCommand(), exportCommand(), completionCommand(),
 	}
 }
 
@@ -67,6 +67,9 @@ func Main(args []string) int {
 }
 
 func dispatch(args []string) error {
+	if len(args) > 1 && args[0] == fromPython {
+		return answerPython(args[1], args[2:])
+	}
 	all := commands()
 	line, err := splitLine(all, args)
 	if err != nil {

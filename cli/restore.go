@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"cmp"
+
 	"gpuenv/activate"
 	"gpuenv/activate/project"
 )
@@ -11,7 +13,8 @@ func restoreCommand() command {
 		summary: "undo every change made to the virtualenv",
 		about: `Puts back the wheels' own libraries wherever gpuenv's links still stand and the
 same wheel is still installed. The next sync, run or shell redirects them again,
-unless you use --isolate or set wheels = "keep".`,
+unless you use --isolate or set wheels = "keep". It also removes the start-up
+files of gpuenv attach.`,
 		examples:   []string{"gpuenv restore"},
 		writesHome: true,
 		run:        runRestore,
@@ -25,11 +28,16 @@ func runRestore(c *call) error {
 	if err != nil {
 		return err
 	}
-	restored, err := activate.Restore(ctx, p)
+	detached, err := activate.Detach(ctx, p)
+	for _, prefix := range detached {
+		c.settings.Report.Info("Detached %s", prefix)
+	}
+	restored, failure := activate.Restore(ctx, p)
+	err = cmp.Or(failure, err)
 	for _, one := range restored {
 		c.settings.Report.Info("Restored %v", one)
 	}
-	if err == nil && len(restored) == 0 {
+	if err == nil && len(restored)+len(detached) == 0 {
 		c.settings.Report.Info("Nothing to restore")
 	}
 	return err

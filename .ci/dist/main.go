@@ -8,10 +8,12 @@ import (
 	"crypto/sha256"
 	"flag"
 	"fmt"
+	"io/fs"
 	"log"
 	"maps"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -51,6 +53,7 @@ type release struct {
 	version string
 	binary  []byte
 	shared  files // below share/
+	python  files // below site-packages/
 }
 
 func main() {
@@ -85,6 +88,9 @@ func build(dir, version string, wanted []string) error {
 	}
 	r := release{version: strings.TrimSpace(strings.TrimPrefix(string(banner), "gpuenv"))}
 	if r.shared, err = sharedFiles(local); err != nil {
+		return err
+	}
+	if r.python, err = pythonPackage(); err != nil {
 		return err
 	}
 	made := files{}
@@ -139,6 +145,18 @@ func sharedFiles(gpuenv string) (shared files, err error) {
 	}
 	shared[manPage], err = os.ReadFile("docs/gpuenv.1")
 	return shared, err
+}
+
+// pythonPackage gathers the package's source, and none of what Python or a linter has left beside it.
+func pythonPackage() (files, error) {
+	source, all := os.DirFS("activate/python"), files{}
+	err := fs.WalkDir(source, "gpuenv", func(name string, _ fs.DirEntry, err error) error {
+		if err == nil && (path.Ext(name) == ".py" || path.Base(name) == "py.typed") {
+			all[name], err = fs.ReadFile(source, name)
+		}
+		return err
+	})
+	return all, err
 }
 
 func write(dir string, made files) error {

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
+	"maps"
 	"strings"
 )
 
@@ -61,7 +62,7 @@ Description: %s
 		arMember("data.tar.gz", tarball(data)))
 }
 
-// wheel carries the binary as a script, so that no Python starts before it.
+// wheel carries the binary as a script, so that no Python starts before it. That works with any Python, so the wheel requires none.
 func (r release) wheel() []byte {
 	stem := "gpuenv-" + r.version
 	about := "Wheel-Version: 1.0\nGenerator: gpuenv\nRoot-Is-Purelib: false\n"
@@ -69,6 +70,7 @@ func (r release) wheel() []byte {
 		about += "Tag: py3-none-" + tag + "\n"
 	}
 	all := r.shared.under(stem + ".data/data/share")
+	maps.Copy(all, r.python)
 	all[stem+".data/scripts/gpuenv"] = r.binary
 	all[stem+".dist-info/WHEEL"] = []byte(about)
 	all[stem+".dist-info/METADATA"] = fmt.Appendf(nil, "Metadata-Version: 2.1\nName: gpuenv\nVersion: %s\nSummary: %s\nDescription-Content-Type: text/markdown\n\n%s",

@@ -76,12 +76,12 @@ type exam struct {
 	checked   []string
 }
 
-func newExam(settings project.Settings, env environ.Env) (*exam, error) {
+func newExam(settings project.Settings, env environ.Env, files ...string) (*exam, error) {
 	if runtime.GOOS != "linux" {
 		return nil, problem.BadInput("the doctor knows only Linux's loader").Hint("run it on the machine where the program runs")
 	}
 	e := &exam{system: loader.NewSystem(), dir: settings.Dir, env: env, origins: map[string]origin{}, names: map[string][]string{}}
-	err := e.enterProject(settings)
+	err := e.enterProject(followAttachment(settings, env, files))
 	e.caller = e.env
 	return e, err
 }
@@ -90,7 +90,7 @@ func (e *exam) getenv(name string) string { return e.env[name] }
 
 // Examine runs every check that applies. Its error is for a request that cannot be carried out, never for a finding.
 func Examine(request Request) (*Report, error) {
-	e, err := newExam(request.Settings, request.Env)
+	e, err := newExam(request.Settings, request.Env, request.Files...)
 	if err != nil {
 		return nil, err
 	}
@@ -112,6 +112,9 @@ func Examine(request Request) (*Report, error) {
 	}
 	if err != nil {
 		return nil, err
+	}
+	if line := e.attachedLine(); line != "" {
+		e.checked = slices.Insert(e.checked, 0, line)
 	}
 	e.reportAbsences()
 	if !e.explain(clues, false) && request.Log != nil {

@@ -40,6 +40,9 @@ func (e *exam) source(s *subject) []string {
 }
 
 func (e *exam) launcherFix() string {
+	if fix := e.attachFix(); fix != "" {
+		return fix
+	}
 	if e.project != nil {
 		return advice("have the launcher start it through gpuenv; in Jupyter, put these words first in argv of the kernel's kernel.json",
 			"gpuenv run --project "+sh.Word(e.project.root)+" --")

@@ -171,6 +171,9 @@ func (a *Answer) Print(w io.Writer) error {
 	for _, c := range a.Frameworks {
 		lines = append(lines, fmt.Sprintf("%s gets %s, by %s", c.Framework, c.Path, c.Reason))
 	}
+	if a.Attached != "" {
+		lines = append(lines, a.Attached)
+	}
 	writeTree(&text, lines)
 	return writePlain(w, text.String())
 }

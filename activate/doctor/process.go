@@ -37,6 +37,7 @@ func takeSnapshot(pid int) (*snapshot, error) {
 		return nil, err
 	}
 	s := &snapshot{env: environ.Parse(strings.Split(string(variables), "\x00")), image: image{seen: map[string]string{}}}
+	s.env = withPreloading(s.env, string(maps))
 	s.libraryPath = s.env["LD_LIBRARY_PATH"]
 	s.program, _ = os.Readlink(procFile(pid, "exe")) // a kernel thread has none
 	arguments, _ := os.ReadFile(procFile(pid, "cmdline"))

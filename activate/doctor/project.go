@@ -25,6 +25,11 @@ type lockedProject struct {
 	view           string          // "" unless it is built, and its activation is the environment that is judged
 	compatObstacle string          // why the locked compatibility driver cannot be used here
 	redirected     []string        // real paths of the wheels' files that lead, or will lead, to the view
+
+	env           string
+	isolates      bool
+	attachable    string // the real prefix of its Python environment, if that may be attached
+	startObstacle string // why an attached Python would go on without the stack
 }
 
 // holds reports whether a file lies in the view.
@@ -38,11 +43,15 @@ func (e *exam) enterProject(settings project.Settings) error {
 	} else if err != nil {
 		return err
 	}
-	e.project = &lockedProject{root: p.Root, venv: p.Env.Python.Venv}
+	e.project = &lockedProject{root: p.Root, venv: p.Env.Python.Venv, env: p.Env.Name, isolates: p.Env.Isolate}
+	e.project.startObstacle = "the project has no stack that can be used"
+	if activate.CheckAttach(p) == nil {
+		e.project.attachable = paths.Real(p.Python().Prefix)
+	}
 	lockPath := filepath.Join(p.Root, lockfile.Name)
-	lock, err := p.Check()
-	if err != nil {
-		e.addProblem(err, warning, lockPath).Fix = advice("lock the project", "gpuenv lock")
+	lock, stale := p.Check()
+	if stale != nil {
+		e.addProblem(stale, warning, lockPath).Fix = advice("lock the project", "gpuenv lock")
 		if lock, err = p.ReadLock(); err != nil {
 			return nil
 		}
@@ -53,6 +62,7 @@ func (e *exam) enterProject(settings project.Settings) error {
 		e.addProblem(err, failure, lockPath)
 		return nil
 	}
+	e.project.startObstacle = startObstacle(p, stale, inspection)
 	e.adopt(inspection, lockPath)
 	return nil
 }

@@ -22,6 +22,7 @@ type Answer struct {
 	Winner     *Copy    `json:"winner"`             // nil if nothing loads
 	Losers     []Copy   `json:"losers"`             // in the loader's order, then those that it never sees
 	Frameworks []Choice `json:"frameworks"`         // installed frameworks that get another file than Winner
+	Attached   string   `json:"attached,omitempty"` // what a plain start of the Python environment gets, in words
 }
 
 // Copy is one file of the name.
@@ -44,19 +45,23 @@ func Which(settings project.Settings, env environ.Env, name, asker string) (*Ans
 	if !strings.Contains(name, ".so") {
 		return nil, notASoname(name)
 	}
-	e, err := newExam(settings, env)
+	var files []string
+	if asker != "" {
+		files = []string{asker}
+	}
+	e, err := newExam(settings, env, files...)
 	if err != nil {
 		return nil, err
 	}
 	for _, f := range e.findings {
 		settings.Report.Warn("%s", f.Summary)
 	}
-	sc, err := e.sceneFor(asker)
+	sc, err := e.sceneFor(files)
 	if err != nil {
 		return nil, err
 	}
 	l := sc.lookupOf(name)
-	answer := &Answer{Name: name, AskedBy: asker, Losers: []Copy{}, Frameworks: []Choice{}}
+	answer := &Answer{Name: name, AskedBy: asker, Losers: []Copy{}, Frameworks: []Choice{}, Attached: e.attachedLine()}
 	if l.By.Name != "" {
 		answer.AskedBy = tidy(l.By.Name)
 	}
@@ -82,11 +87,7 @@ func notASoname(name string) error {
 	return problem.BadInput("%q is not a library's name", name).Hint("write it as the loader is asked for it, such as `gpuenv which %s`", example)
 }
 
-func (e *exam) sceneFor(asker string) (*scene, error) {
-	var files []string
-	if asker != "" {
-		files = []string{asker}
-	}
+func (e *exam) sceneFor(files []string) (*scene, error) {
 	subjects, err := e.openFiles(files)
 	switch {
 	case err != nil:

@@ -96,3 +96,12 @@ func (p Position) String() string {
 	}
 	return fmt.Sprintf("%s:%d", p.File, p.Line)
 }
+
+// InOneLine gives an error's verdict and its first hint.
+func InOneLine(err error) string {
+	line := err.Error()
+	if known, ok := errors.AsType[*Error](err); ok && len(known.Hints) > 0 {
+		line += "; " + known.Hints[0]
+	}
+	return strings.ReplaceAll(line, "\n", " ")
+}

@@ -1,7 +1,7 @@
 // Command bench measures gpuenv beside pixi, uv, micromamba and `curl | tar`, on real NVIDIA
 // libraries served on loopback, and prints the ratios. docs/performance.md has the method.
 //
-//	go run ./testdata/bench [-rows warm,second,wheels,zstd,xz] [-setup]
+//	go run ./testdata/bench [-rows warm,python,second,wheels,zstd,xz] [-setup]
 //
 // GPUENV_TEST_INDEX names an index of real libraries; without it one is built. GPUENV_BENCH_CACHE
 // names the folder that keeps the set-up between runs, about 6 GB.
@@ -32,7 +32,7 @@ type bench struct {
 }
 
 func main() {
-	rows := flag.String("rows", "warm,second,wheels,zstd,xz", "what to measure")
+	rows := flag.String("rows", "warm,python,second,wheels,zstd,xz", "what to measure")
 	setupOnly := flag.Bool("setup", false, "fill the cache and stop")
 	builder := flag.String("index-builder", "../shared/tools/real-mirror", "the `program` that builds an index when GPUENV_TEST_INDEX is not set")
 	flag.Parse()
@@ -61,6 +61,9 @@ func main() {
 	load := strings.Fields(string(must(os.ReadFile("/proc/loadavg"))))[0]
 	if wanted("warm", "second", "zstd") {
 		b.againstConda(wanted)
+	}
+	if wanted("python") {
+		b.attachedPython()
 	}
 	if wanted("wheels") {
 		b.againstUV()

@@ -54,6 +54,9 @@ func TestInstallFromPackages(t *testing.T) {
 			gpuenv := filepath.Join(user.root, "to", way.prefix, "bin/gpuenv")
 			user.match(user.run(gpuenv, "--version"), `^gpuenv 1\.2\.3$`)
 			user.worksAlone(gpuenv)
+			if name == "pip" {
+				user.usesThePythonPackage(user.root + "/to")
+			}
 			binary, err := elf.Open(gpuenv)
 			user.check(err)
 			defer binary.Close()

@@ -134,8 +134,7 @@ func (r *trial) bothWays() {
 		r.serveArchives(r.archives)
 	}
 	if r.linksDriver {
-		r.outside("micromamba", "create", "-y", "-q", "-p", r.path("../driver"), "-c", "conda-forge", "--no-deps", "cuda-compat-impl=595.45.04")
-		r.setenv("LD_LIBRARY_PATH", r.path("../driver/cuda-compat"))
+		r.useRealDriver()
 	}
 	r.t.Log("lock, then install")
 	r.run("gpuenv", "lock")
@@ -166,6 +165,11 @@ func (r *trial) bothWays() {
 	if r.further != nil {
 		r.further(r)
 	}
+}
+
+func (r *trial) useRealDriver() {
+	r.outside("micromamba", "create", "-y", "-q", "-p", r.path("../driver"), "-c", "conda-forge", "--no-deps", "cuda-compat-impl=595.45.04")
+	r.setenv("LD_LIBRARY_PATH", r.path("../driver/cuda-compat"))
 }
 
 // control runs the code without gpuenv.

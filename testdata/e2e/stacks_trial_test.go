@@ -153,11 +153,17 @@ func (r *trial) works(flags ...string) {
 	r.t.Helper()
 	got := r.exits(0, "gpuenv", slices.Concat([]string{"run"}, flags, []string{"--", "python", "-c", r.code + `print(open("/proc/self/maps").read())`})...)
 	r.logWhatGpuenvSaid(got.stderr)
+	r.loadsTheLock(got.stdout)
+}
+
+// loadsTheLock judges the text of a /proc/self/maps.
+func (r *trial) loadsTheLock(maps string) {
+	r.t.Helper()
 	view, err := filepath.Glob(r.path(".gpuenv/default/lib/*.so*"))
 	r.check(err)
 	stack := r.listedStack()
 	var loaded []string
-	for _, path := range mappedFiles(got.stdout) {
+	for _, path := range mappedFiles(maps) {
 		component, _ := nvidia.OfLibrary(filepath.Base(path))
 		if len(stack.versions(component.Name)) == 0 {
 			continue

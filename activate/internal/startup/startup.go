@@ -1,0 +1,211 @@
+// Package startup keeps the files through which an attached Python asks gpuenv for its stack. In site-packages:
+//
+//	00-gpuenv.pth, 00-gpuenv.start    call the package below when Python starts
+//	_gpuenv_startup/*.py              the same in every environment
+//	_gpuenv_startup/attachment.txt    KEY=VALUE lines; the only file with a path in it
+//
+// They belong to no distribution, since `uv sync` uninstalls those that it does not know. The two entry files are
+// written last and removed first, so Python never meets one without its package. Nothing is written or removed
+// through a link that leaves the environment, which may have come in a clone.
+package startup
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"gpuenv/activate/internal/atomicfile"
+	"gpuenv/activate/internal/owner"
+	"gpuenv/activate/internal/paths"
+	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/tomlsafe"
+)
+
+const (
+	packageName = "_gpuenv_startup"
+	recordName  = "attachment.txt"
+	sitePattern = "lib*/python3*/site-packages"
+)
+
+type file struct{ name, text string }
+
+// entryFiles sort before other packages' files, so that less runs twice. PEP 829 replaces the first with the second.
+func entryFiles() []file {
+	return []file{
+		{"00-gpuenv.pth", "import " + packageName + "; " + packageName + ".start()\n"},
+		{"00-gpuenv.start", packageName + ":start\n"},
+	}
+}
+
+// Attachment ties a Python environment to a project. Its paths are absolute.
+type Attachment struct {
+	Prefix  string // of the Python environment, a real path
+	Project string
+	Env     string
+	Program string // gpuenv
+
+	// Editors and cron start Python without the user's variables, so these are kept.
+	Home   string
+	Shared []string
+}
+
+// encode makes paths relative where they move with the environment: a project around it, and a gpuenv inside it.
+func (a Attachment) encode() (string, error) {
+	project, program := a.Project, a.Program
+	if paths.Inside(project, a.Prefix) {
+		project, _ = filepath.Rel(a.Prefix, project)
+	}
+	if paths.Inside(a.Prefix, program) {
+		program, _ = filepath.Rel(a.Prefix, program)
+	}
+	text := "# Written by `gpuenv attach`. `gpuenv restore` removes it.\n"
+	for _, field := range [][2]string{
+		{"project", project}, {"env", a.Env}, {"program", program}, {"home", a.Home}, {"shared", strings.Join(a.Shared, ":")},
+	} {
+		if strings.Contains(field[1], "\n") {
+			return "", fmt.Errorf("the path %q has a line break", field[1])
+		}
+		text += field[0] + "=" + field[1] + "\n"
+	}
+	return text, nil
+}
+
+func decode(prefix, text string) (Attachment, error) {
+	fields := map[string]string{}
+	for line := range strings.SplitSeq(text, "\n") {
+		key, value, _ := strings.Cut(line, "=")
+		fields[key] = value
+	}
+	isWhole := fields["project"] != "" && fields["program"] != "" && filepath.IsAbs(fields["home"])
+	if !isWhole || manifest.CheckEnvName(fields["env"]) != nil {
+		return Attachment{}, errors.New("it is damaged")
+	}
+	absolute := func(name string) string {
+		if filepath.IsAbs(name) {
+			return filepath.Clean(name)
+		}
+		return filepath.Join(prefix, name)
+	}
+	return Attachment{
+		Prefix: prefix, Project: absolute(fields["project"]), Env: fields["env"], Program: absolute(fields["program"]),
+		Home: fields["home"], Shared: filepath.SplitList(fields["shared"]),
+	}, nil
+}
+
+// ReadFolder reads the attachment of the package that Python has imported from folder.
+func ReadFolder(folder string) (Attachment, error) {
+	text, err := tomlsafe.ReadFile(os.DirFS(folder), recordName)
+	if err != nil {
+		return Attachment{}, err
+	}
+	a, err := decode(filepath.Join(paths.Real(folder), "../../../.."), string(text))
+	if err != nil {
+		return a, fmt.Errorf("%s: %w", filepath.Join(folder, recordName), err)
+	}
+	return a, nil
+}
+
+// Read reads the attachment of the environment at prefix. One that Python would not act on counts as none.
+func Read(prefix string) (a Attachment, attached bool, err error) {
+	entries, _ := fs.Glob(os.DirFS(prefix), path.Join(sitePattern, entryFiles()[0].name))
+	if len(entries) == 0 {
+		return a, false, nil
+	}
+	a, err = ReadFolder(filepath.Join(prefix, path.Dir(entries[0]), packageName))
+	return a, true, err
+}
+
+// Site picks, among an environment's folders of packages, its own, as a path below prefix.
+func Site(prefix string, sites []string) (string, bool) {
+	for _, site := range sites {
+		below, _ := filepath.Rel(prefix, paths.Real(site))
+		if matches, _ := path.Match(sitePattern, below); matches {
+			return below, true
+		}
+	}
+	return "", false
+}
+
+// Write puts the attachment and the Python files of code in a Site. It touches only those that differ.
+func Write(a Attachment, site string, code fs.FS) (changed bool, err error) {
+	record, err := a.encode()
+	if err != nil {
+		return false, err
+	}
+	root, err := os.OpenRoot(a.Prefix)
+	if err != nil {
+		return false, err
+	}
+	defer root.Close()
+	folder := path.Join(site, packageName)
+	if info, err := root.Lstat(folder); err == nil && !info.IsDir() {
+		if err := root.Remove(folder); err != nil {
+			return false, err
+		}
+	}
+	defer owner.GiveBack(filepath.Join(a.Prefix, folder), a.Prefix)
+	if err := root.MkdirAll(folder, 0o777); err != nil {
+		return false, err
+	}
+	files := []file{{path.Join(packageName, recordName), record}}
+	modules, _ := fs.Glob(code, "*.py")
+	for _, name := range modules {
+		text, _ := fs.ReadFile(code, name) // it is embedded
+		files = append(files, file{path.Join(packageName, name), string(text)})
+	}
+	for _, f := range slices.Concat(files, entryFiles()) {
+		name := path.Join(site, f.name)
+		if holds(root, name, f.text) {
+			continue
+		}
+		if path.Ext(name) == ".py" { // bytecode is judged by whole seconds, so it could pass for the new file's
+			_ = root.RemoveAll(path.Join(folder, "__pycache__"))
+		}
+		if err := atomicfile.WriteIn(root, name, []byte(f.text)); err != nil {
+			return changed, err
+		}
+		changed = true
+	}
+	return changed, nil
+}
+
+func holds(root *os.Root, name, text string) bool {
+	if info, err := root.Lstat(name); err != nil || !info.Mode().IsRegular() || info.Size() != int64(len(text)) {
+		return false
+	}
+	now, _ := root.ReadFile(name)
+	return string(now) == text
+}
+
+// Traces lists what Write has put below prefix, also where it or Remove was killed, in the order for removal.
+func Traces(prefix string) []string {
+	var found []string
+	for _, f := range append(entryFiles(), file{name: packageName}) {
+		names, _ := fs.Glob(os.DirFS(prefix), path.Join(sitePattern, f.name))
+		found = append(found, names...)
+	}
+	return found
+}
+
+// Remove deletes the Traces.
+func Remove(prefix string) error {
+	root, err := os.OpenRoot(prefix)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	for _, name := range Traces(prefix) {
+		if err := root.RemoveAll(name); err != nil {
+			return err
+		}
+		if err := atomicfile.Sync(root, path.Dir(name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
