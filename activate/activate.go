@@ -47,6 +47,7 @@ type Options struct {
 	entered bool // the user started a shell in the project, so its prompts need no `allow`
 
 	python string // the prefix of a Python that asks for itself, and so needs no activating
+	guest  bool   // that Python is not the project's, so the project's link and its root for gc stay as they are
 }
 
 // Activation is all that it takes to start a program in a project.

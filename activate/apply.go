@@ -44,8 +44,10 @@ func apply(ctx context.Context, r *recorder.Recorder, s *store.Store, to *report
 	if err != nil {
 		return Activation{}, err
 	}
-	if err := linkProject(ctx, r, s, to, p, p.env.Name, view); err != nil {
-		return Activation{}, err
+	if !p.options.guest {
+		if err := linkProject(ctx, r, s, to, p, p.env.Name, view); err != nil {
+			return Activation{}, err
+		}
 	}
 	if p.redirects {
 		if err := redirect(to, p, view); err != nil {

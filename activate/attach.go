@@ -143,7 +143,7 @@ func writeAttachment(ctx context.Context, p *project.Project) (a startup.Attachm
 		return a, false, err
 	}
 	code, _ := fs.Sub(startupCode, "python/gpuenv/_startup")
-	if changed, err = startup.Write(a, site, code); err != nil {
+	if changed, err = startup.Write(a, site, p.Python().Version, code); err != nil {
 		err = problem.Failed("the start-up files cannot be written to %s: %w", a.Prefix, err).Hint("mend that, and run `gpuenv attach` again")
 	}
 	return a, changed, err

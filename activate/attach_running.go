@@ -2,6 +2,7 @@ package activate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -53,10 +54,15 @@ func (py *Python) Preload(ctx context.Context, loader LoaderState) (Preloading, 
 	if err != nil {
 		return Preloading{}, err
 	}
-	if py.isActivatedByUser() && py.Env[projectVariable] == p.Root && py.Env[envVariable] == p.Env.Name && py.searchesLockedView(p, loader) {
+	if py.isActivatedByUser() && py.searchesLockedView(p, loader) {
 		return Preloading{Env: py.Env}, nil
 	}
-	result, err := prepareForPython(ctx, p, py.prefix)
+	options, own := optionsForPython(py.prefix), p.Python()
+	options.guest = py.attachment == nil && own != nil && paths.Real(own.Prefix) != py.prefix
+	result, err := prepareForPython(ctx, p, options)
+	if known, ok := errors.AsType[*problem.Error](err); ok && options.guest && !p.Env.Isolate {
+		known.Hints = []string{fmt.Sprintf("this Python is not the project's, which is the one that gpuenv syncs; use %s", own.Python)}
+	}
 	if err != nil {
 		return Preloading{}, err
 	}

@@ -203,7 +203,7 @@ func activationOf(ctx context.Context, settings project.Settings, a startup.Atta
 	if _, err := os.Readlink(link); err == nil && !paths.Exists(link) {
 		return nil, errNeedsSync("the view of %s is gone", p.Root)
 	}
-	result, err := prepareForPython(ctx, p, a.Prefix)
+	result, err := prepareForPython(ctx, p, optionsForPython(a.Prefix))
 	if err != nil {
 		return nil, err
 	}
@@ -244,12 +244,12 @@ func optionsForPython(prefix string) Options {
 }
 
 // prepareForPython holds the lock against the Python that asks. The variables by which gpuenv finds one may be unset.
-func prepareForPython(ctx context.Context, p *project.Project, prefix string) (*Result, error) {
+func prepareForPython(ctx context.Context, p *project.Project, options Options) (*Result, error) {
 	if p.Env.Isolate {
 		return nil, errIsolated()
 	}
-	p.Env.Python.Venv, p.Settings.Offline, p.Settings.Report = prefix, true, &report.Reporter{Out: io.Discard}
-	result, err := Prepare(ctx, p, optionsForPython(prefix))
+	p.Env.Python.Venv, p.Settings.Offline, p.Settings.Report = options.python, true, &report.Reporter{Out: io.Discard}
+	result, err := Prepare(ctx, p, options)
 	if err == nil && result.Jail != nil {
 		return nil, problem.Refused("it runs isolated for another stack").Hint("start it outside that `gpuenv run --isolate`")
 	}

@@ -107,6 +107,7 @@ var settingVariables = []row{
 	{"GPUENV_MIRROR", "URLs or folders, with commas, that serve the same bytes at the same paths and are tried first"},
 	{"GPUENV_SHARED", "other GPUENV_HOME folders, with colons, that are read before anything is downloaded"},
 	{"GPUENV_OFFLINE", "if 1, use no network; folders still work"},
+	{"GPUENV_NO_ATTACH", "if set, an attached Python starts as if it were not"},
 	{"GPUENV_HTTP_TIMEOUT", "seconds of silence before a download is tried again; by default 20"},
 	{"GPUENV_SYSROOT", "a folder that stands for / when gpuenv looks at the host; for tests"},
 	{"HTTPS_PROXY, HTTP_PROXY, NO_PROXY, NETRC", "as for other programs"},

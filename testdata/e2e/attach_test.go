@@ -157,6 +157,11 @@ if __name__ == "__main__":
 			w.prints(getsLocked, "sh", "-c", line)
 		}
 		w.prints(getsLocked+"tool\n", w.path("tool"))
+		if w.run(w.python, "-c", "import sys; print(sys.version_info >= (3, 15))") == "True\n" { // it can stand in for 3.18
+			w.write(w.site(".venv")+"/00-gpuenv.pth", "")
+			w.write(w.site(".venv")+"/00-gpuenv.start", "_gpuenv_startup:start\n")
+			w.prints(getsLocked+"tool\n", w.path("tool"))
+		}
 		w.match(w.run(w.python, "-c", "import os; os.system('probe libcudnn.so.9')"), `^loaded libcudnn.so.9 9\.20`)
 	})
 }
@@ -171,7 +176,7 @@ modules = sorted(set(sys.modules) - {"_gpuenv_startup", "__future__"})
 print(ascii([sys.argv, getattr(sys, "orig_argv", None), sys.executable, sys.path, sys.flags, sys._xoptions, status, sys.stdin.read(),
     os.listdir("/proc/self/fd"), os.getpid() == int(os.environ["SHELL_PID"]), [os.environ.get(name) for name in names],
     resource.getrlimit(resource.RLIMIT_NOFILE), open("/proc/self/task/%d/children" % os.getpid()).read(), len(sys.meta_path)]))
-print(modules if sys.version_info < (3, 15) else "")
+print(modules)
 sys.exit(7)
 `)
 		w.unsetenv("LC_ALL") // Python then turns its UTF-8 mode on, and sets LC_CTYPE
@@ -218,6 +223,23 @@ interpreters.destroy(made)`)
 	})
 }
 
+func TestAttachWritesWhatEachPythonReads(t *testing.T) {
+	t.Parallel()
+	for python, want := range map[string]string{"3.7": "", "3.17": "00-gpuenv.pth\n", "3.18": "00-gpuenv.pth\n00-gpuenv.start\n"} {
+		w := newWorld(t)
+		w.write("gpuenv.toml", "")
+		w.write(".venv/pyvenv.cfg", "")
+		site := w.path(".venv/lib/python" + python + "/site-packages")
+		w.check(os.MkdirAll(site, 0o755))
+		if said := w.finish(w.command("gpuenv", "attach")); want == "" {
+			w.match(said.stderr, "needs 3.8 or later")
+		}
+		w.match(w.run("ls", site, "-I", "_*"), `\A`+want+`\z`)
+		w.run("gpuenv", "restore")
+		w.match(w.run("ls", "-A", site), `\A\z`)
+	}
+}
+
 func TestAttachGoesOnWithoutTheStack(t *testing.T) {
 	w := newAttached(t)
 	w.setenv("GPUENV_INDEX", w.serve(defaultIndex))
@@ -228,6 +250,7 @@ func TestAttachGoesOnWithoutTheStack(t *testing.T) {
 
 	w.write("gpuenv.toml", lockedCuDNN)
 	w.startsAsBefore("out of date.*gpuenv lock")
+	w.prints(getsHosts, "sh", "-c", `"$0" -m gpu 2>/dev/full`, w.python)
 	w.match(w.run("gpuenv", "doctor"), "is attached, but its plain python does not get")
 	w.write("gpuenv.toml", "[libraries\n")
 	w.startsAsBefore("gpuenv.toml")
@@ -420,7 +443,7 @@ func TestAttachNeedsPermission(t *testing.T) {
 func TestAttachAfterAKill(t *testing.T) {
 	w := newAttached(t)
 	site := w.site(".venv")
-	order := []string{"00-gpuenv.pth", "00-gpuenv.start", "_gpuenv_startup/running.py", "_gpuenv_startup/attachment.txt"}
+	order := []string{"00-gpuenv.pth", "_gpuenv_startup/starting.py", "_gpuenv_startup/attachment.txt"}
 	for gone := range order {
 		for _, next := range []string{"restore", "attach"} {
 			w.run("gpuenv", "attach")
@@ -486,6 +509,8 @@ func TestPythonPackage(t *testing.T) {
 	w := newWorld(t)
 	standin.Files(t, "cudnn=9.21.0.1@12", "cublas@12.1.1", "nvrtc@12.1.1").Write(t, w.path("../host"))
 	w.setenv("HOST_LIBRARIES", w.path("../host/lib"))
+	standin.Wheels(t, "cudnn=9.10.2.21@12")[0].Install(t, w.path("../installed"))
+	w.setenv("CUDNN_WHEEL", standin.SitePackages(t, w.path("../installed")))
 	w.setenv("PYTHONS", strings.Join(basePythons(t), ":"))
 	w.setenv("PYTHONDONTWRITEBYTECODE", "1")
 	tests, err := filepath.Abs(moduleRoot + "/activate/python/tests")

@@ -65,10 +65,10 @@ func (r *trial) attached() {
 	if r.linksDriver {
 		r.useRealDriver()
 	}
-	if r.name == "cupy" { // the release that its code checks for
-		r.run("gpuenv", "add", "--no-sync", "cuda@12.4")
-	}
 	r.run("gpuenv", "lock")
+	if r.name == "cupy" { // the release that its code checks for
+		r.run("gpuenv", "add", "cuda@12.4")
+	}
 	r.serveWheels()
 
 	code := r.code + printMaps

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
@@ -55,7 +56,8 @@ func (r *trial) copyIn(dir string) *world { return &world{t: r.t, root: r.root, 
 func (r *trial) outside(name string, args ...string) {
 	r.t.Helper()
 	cmd := r.command(name, args...)
-	cmd.Env = append(os.Environ(), "VIRTUAL_ENV="+r.path(".venv"), "TMPDIR="+r.getenv("TMPDIR"), "UV_CACHE_DIR="+r.path("../cache"), "UV_PYTHON_DOWNLOADS=never",
+	cache := cmp.Or(os.Getenv("UV_CACHE_DIR"), r.path("../cache"))
+	cmd.Env = append(os.Environ(), "VIRTUAL_ENV="+r.path(".venv"), "TMPDIR="+r.getenv("TMPDIR"), "UV_CACHE_DIR="+cache, "UV_PYTHON_DOWNLOADS=never",
 		"PIP_NO_CACHE_DIR=1", "CONDA_PKGS_DIRS="+r.path("../cache"), "CONDA_OVERRIDE_CUDA=12.9")
 	if got := r.finish(cmd); got.status != 0 {
 		r.t.Fatalf("%s %q: exit status %d\n%s%s", name, args, got.status, got.stdout, got.stderr)

@@ -4,7 +4,7 @@
 //	_gpuenv_startup/*.py              the same in every environment
 //	_gpuenv_startup/attachment.txt    KEY=VALUE lines; the only file with a path in it
 //
-// They belong to no distribution, since `uv sync` uninstalls those that it does not know. The two entry files are
+// They belong to no distribution, since `uv sync` uninstalls those that it does not know. The entry files are
 // written last and removed first, so Python never meets one without its package. Nothing is written or removed
 // through a link that leaves the environment, which may have come in a clone.
 package startup
@@ -24,6 +24,7 @@ import (
 	"gpuenv/activate/internal/paths"
 	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/tomlsafe"
+	"gpuenv/resolver/version"
 )
 
 const (
@@ -35,11 +36,18 @@ const (
 type file struct{ name, text string }
 
 // entryFiles sort before other packages' files, so that less runs twice. PEP 829 replaces the first with the second.
-func entryFiles() []file {
-	return []file{
-		{"00-gpuenv.pth", "import " + packageName + "; " + packageName + ".start()\n"},
-		{"00-gpuenv.start", packageName + ":start\n"},
+func entryFiles() (pth, start file) {
+	return file{"00-gpuenv.pth", "import " + packageName + "; " + packageName + ".start()\n"}, file{"00-gpuenv.start", packageName + ":start\n"}
+}
+
+// entryFilesFor leaves the .start file out until Python 3.18, which is the first to ignore the other.
+// To run it, 3.15 imports pkgutil and re before each of the two starts, which doubles the cost of attaching.
+func entryFilesFor(python version.Version) []file {
+	pth, start := entryFiles()
+	if !python.IsZero() && python.Less(version.New(3, 18)) {
+		return []file{pth}
 	}
+	return []file{pth, start}
 }
 
 // Attachment ties a Python environment to a project. Its paths are absolute.
@@ -112,7 +120,8 @@ func ReadFolder(folder string) (Attachment, error) {
 
 // Read reads the attachment of the environment at prefix. One that Python would not act on counts as none.
 func Read(prefix string) (a Attachment, attached bool, err error) {
-	entries, _ := fs.Glob(os.DirFS(prefix), path.Join(sitePattern, entryFiles()[0].name))
+	pth, _ := entryFiles()
+	entries, _ := fs.Glob(os.DirFS(prefix), path.Join(sitePattern, pth.name))
 	if len(entries) == 0 {
 		return a, false, nil
 	}
@@ -132,7 +141,7 @@ func Site(prefix string, sites []string) (string, bool) {
 }
 
 // Write puts the attachment and the Python files of code in a Site. It touches only those that differ.
-func Write(a Attachment, site string, code fs.FS) (changed bool, err error) {
+func Write(a Attachment, site string, python version.Version, code fs.FS) (changed bool, err error) {
 	record, err := a.encode()
 	if err != nil {
 		return false, err
@@ -158,7 +167,7 @@ func Write(a Attachment, site string, code fs.FS) (changed bool, err error) {
 		text, _ := fs.ReadFile(code, name) // it is embedded
 		files = append(files, file{path.Join(packageName, name), string(text)})
 	}
-	for _, f := range slices.Concat(files, entryFiles()) {
+	for _, f := range slices.Concat(files, entryFilesFor(python)) {
 		name := path.Join(site, f.name)
 		if holds(root, name, f.text) {
 			continue
@@ -185,7 +194,8 @@ func holds(root *os.Root, name, text string) bool {
 // Traces lists what Write has put below prefix, also where it or Remove was killed, in the order for removal.
 func Traces(prefix string) []string {
 	var found []string
-	for _, f := range append(entryFiles(), file{name: packageName}) {
+	pth, start := entryFiles()
+	for _, f := range []file{start, pth, {name: packageName}} {
 		names, _ := fs.Glob(os.DirFS(prefix), path.Join(sitePattern, f.name))
 		found = append(found, names...)
 	}

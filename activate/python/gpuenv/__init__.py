@@ -14,7 +14,8 @@ from typing import Any
 from ._program import find_program, locate
 from ._report import Finding, Report
 from ._stack import GPU, Component, Framework, Library, Stack
-from ._startup import Error, ask, running
+from ._startup import Error, running
+from ._startup.asking import ask
 
 __all__ = [
     "GPU",

@@ -6,7 +6,8 @@ import os
 import sys
 from importlib.util import find_spec
 
-from ._startup import Error, is_program, programs_on_path, read_attachment
+from ._startup import Error, read_attachment
+from ._startup.asking import is_program, programs_on_path
 
 
 def find_program() -> str:

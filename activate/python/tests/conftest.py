@@ -1,6 +1,7 @@
 """TestPythonPackage in testdata/e2e starts pytest, with gpuenv on PATH and an index of stand-ins in GPUENV_INDEX."""
 
 import os
+import shutil
 import subprocess
 import textwrap
 from pathlib import Path
@@ -21,6 +22,10 @@ class Project:
 
     def ask_for(self, cudnn, more=""):
         (self.root / "gpuenv.toml").write_text(f'[libraries]\ncuda = "12.4"\ncudnn = "{cudnn}"\n{more}')
+
+    def install_cudnn(self, venv):
+        (site,) = (self.root / venv).glob("lib/python3*/site-packages")
+        shutil.copytree(os.environ["CUDNN_WHEEL"], site, dirs_exist_ok=True)
 
     def call(self, *argv, cwd=None):
         return subprocess.run(argv, check=False, cwd=cwd or self.root, env=self.env, capture_output=True, text=True)

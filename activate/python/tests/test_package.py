@@ -67,6 +67,24 @@ def test_activate_outside_a_project(project):
     assert project.run(code, cwd="/") == "8907\nold"
 
 
+def test_activate_uses_an_installed_wheel_in_place(project):
+    project.install_cudnn(".venv")
+    maps = project.run(f"gpuenv.activate(); {VERSION}; print(open('/proc/self/maps').read())")
+    assert maps.startswith("91002") and "site-packages/nvidia/cudnn/lib/libcudnn.so.9" in maps
+
+
+def test_activate_in_another_python_leaves_the_project_alone(project):
+    project.call(project.python, "-m", "venv", "--without-pip", "kernel")
+    project.install_cudnn(".venv")
+    project.python = project.root / "kernel/bin/python"
+    project.env["GPUENV_HOME"] = str(project.root / "home")
+    assert "this Python is not the project's" in project.run(FAILURE.format(""))
+    view = (project.root / ".gpuenv/default").resolve()
+    project.install_cudnn("kernel")
+    assert project.run("gpuenv.activate(); " + VERSION) == "91002"
+    assert (project.root / ".gpuenv/default").resolve() == view
+
+
 def test_activate_loads_nothing_where_the_loader_has_the_view(project):
     code = "gpuenv.activate(); print('libcudnn' in open('/proc/self/maps').read()); " + VERSION
     assert project.run(code, before=["gpuenv", "run"]) == "False\n91002"

@@ -10,7 +10,8 @@ import os
 import sys
 from importlib.machinery import ExtensionFileLoader, PathFinder
 
-from . import Error, apply, ask, changes_in, original_environment, warn
+from . import Error, warn
+from .asking import apply, ask, changes_in, original_environment
 
 
 def load(program: str, question: str, facts: list[str], *, quiet: bool) -> list[str]:
