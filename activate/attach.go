@@ -161,7 +161,8 @@ func Detach(ctx context.Context, p *project.Project) (prefixes []string, _ error
 		}
 		isOurs := isKnown && paths.Real(a.Project) == paths.Real(p.Root) || !attached // a killed attach serves nobody
 		if !isOurs && !wheels.Inside(paths.Real(p.Root), python) && !p.Allowed(prefix) {
-			p.Settings.Report.Warn("%s stays attached for another project; run `gpuenv restore` there, or `gpuenv allow --edit` here first", python.Prefix)
+			const hint = "run `gpuenv restore` there, or `gpuenv allow --edit` here first"
+			p.Settings.Report.Warn("%s stays attached for another project; %s", python.Prefix, hint)
 			continue
 		}
 		if err := removeAttachment(ctx, p, prefix); err != nil {

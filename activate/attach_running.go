@@ -154,7 +154,8 @@ func unmasked(masks []string, searchPath string) []string {
 		}
 		isCached := slices.ContainsFunc(cache, func(entry host.CacheEntry) bool { return entry.Name == name })
 		if isCached || slices.ContainsFunc(slices.Concat(filepath.SplitList(searchPath), host.DefaultDirs()), holds) {
-			const format = "the host's %s is no part of the locked release, and cannot be hidden from a running process; run `gpuenv attach` and restart"
+			const format = "the host's %s is no part of the locked release, and cannot be hidden from a running process; " +
+				"run `gpuenv attach` and restart"
 			return []string{fmt.Sprintf(format, name)}
 		}
 	}

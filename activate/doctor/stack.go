@@ -65,7 +65,8 @@ func DescribeStack(settings project.Settings, env environ.Env, pid int) (*Stack,
 	}
 	locked := e.project.stack
 	if locked == nil {
-		return nil, problem.Refused("%s has no stack for %s in the environment %q", lockfile.Name, host.Platform(), p.Env.Name).Hint("run `gpuenv lock`")
+		return nil, problem.Refused("%s has no stack for %s in the environment %q", lockfile.Name, host.Platform(), p.Env.Name).
+			Hint("run `gpuenv lock`")
 	}
 	e.machine = host.Detect(context.Background())
 	if err := e.examineProcess(pid); err != nil {

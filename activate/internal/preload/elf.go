@@ -42,7 +42,10 @@ func emptyLibrary(folders string, names []string) []byte {
 	copy(header.Ident[:], append([]byte(elf.ELFMAG), byte(elf.ELFCLASS64), byte(elf.ELFDATA2LSB), byte(elf.EV_CURRENT)))
 	span := func(kind elf.ProgType, start, end int, align uint64) elf.Prog64 {
 		at, size := uint64(start), uint64(end-start)
-		return elf.Prog64{Type: uint32(kind), Flags: uint32(elf.PF_R | elf.PF_W), Off: at, Vaddr: at, Paddr: at, Filesz: size, Memsz: size, Align: align}
+		return elf.Prog64{
+			Type: uint32(kind), Flags: uint32(elf.PF_R | elf.PF_W),
+			Off: at, Vaddr: at, Paddr: at, Filesz: size, Memsz: size, Align: align,
+		}
 	}
 	layout := [segments]elf.Prog64{
 		span(elf.PT_LOAD, 0, textAt+len(text), largestPage),
