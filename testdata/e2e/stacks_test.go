@@ -153,8 +153,7 @@ func (r *trial) bothWays() {
 		r.serveArchives(r.archives)
 	}
 	if r.linksDriver {
-		r.outside("micromamba", "create", "-y", "-q", "-p", r.path("../driver"), "-c", "conda-forge", "--no-deps", "cuda-compat-impl=595.45.04")
-		r.setenv("LD_LIBRARY_PATH", r.path("../driver/cuda-compat"))
+		r.useRealDriver()
 	}
 	r.t.Log("lock, then install")
 	r.run("gpuenv", "lock")
@@ -181,6 +180,11 @@ func (r *trial) bothWays() {
 	r.doctorFindsNoError()
 	r.t.Log(r.listedStack().frameworks())
 	r.isFreshElsewhere()
+}
+
+func (r *trial) useRealDriver() {
+	r.outside("micromamba", "create", "-y", "-q", "-p", r.path("../driver"), "-c", "conda-forge", "--no-deps", "cuda-compat-impl=595.45.04")
+	r.setenv("LD_LIBRARY_PATH", r.path("../driver/cuda-compat"))
 }
 
 // control runs the code without gpuenv.
