@@ -10,7 +10,7 @@ func installCommand() command {
 	return command{
 		name:    "install",
 		args:    "[-- ARG...]",
-		summary: "lock, install the project's Python packages with its own installer, and sync",
+		summary: "lock, install the project's Python packages with its own installer, sync and attach",
 		about: `Makes the virtualenv if there is none, and runs uv, Poetry, pip, conda or pixi
 there, held to the locked builds and with the locked nvcc at hand. PyTorch goes
 first where an extension must be built against it. Each ARG goes to the
@@ -39,6 +39,5 @@ func runInstall(c *call) error {
 		return err
 	}
 	c.reportSync(result.Result)
-	// The packages are installed and the view is synced. Whatever else completes an installation goes here.
 	return nil
 }

@@ -99,6 +99,8 @@ func (s source) isProject() bool {
 func (j *job) kindOf(s source) kind {
 	name, f := strings.ToLower(path.Base(s.file)), s.folder
 	switch extension := path.Ext(name); {
+	case pydeps.KindOf(name) == pydeps.Script:
+		return listed
 	case name == "uv.lock" && f.has("pyproject.toml"):
 		return uvProject
 	case name == "poetry.lock" && f.has("pyproject.toml"):

@@ -19,6 +19,7 @@ import (
 	"gpuenv/activate/internal/constraints"
 	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/internal/recorder"
+	"gpuenv/activate/internal/startup"
 	"gpuenv/activate/project"
 	"gpuenv/activate/pyenv"
 	"gpuenv/activate/report"
@@ -40,7 +41,7 @@ type Result struct {
 	Project *project.Project
 }
 
-// Run locks, installs and syncs. The result is nil after an installer's dry run.
+// Run locks, installs, syncs and attaches. The result is nil after an installer's dry run.
 func Run(ctx context.Context, settings project.Settings, options Options) (*Result, error) {
 	if runtime.GOOS != "linux" {
 		return nil, problem.BadInput("NVIDIA's libraries do not run on %s", runtime.GOOS).
@@ -74,10 +75,25 @@ func Run(ctx context.Context, settings project.Settings, options Options) (*Resu
 	if err != nil {
 		return nil, err
 	}
+	j.attach(synced)
 	if !wasInstalled && len(options.Args) == 0 {
 		j.remember()
 	}
-	return &Result{synced, j.project}, nil
+	return &Result{synced, j.project}, ctx.Err()
+}
+
+// attach leaves alone a project that has no Python of its own, and one that asks for what rules attaching out.
+func (j *job) attach(synced *activate.Result) {
+	env, python := j.project.Env, synced.Python
+	hasPython := python != nil && python.Kind != pyenv.System && (j.python != nil || python.OfProject)
+	if !hasPython || env.Isolate || env.Python.KeepWheels || len(synced.Stack.Components) == 0 {
+		return
+	}
+	if activate.AttachIfPossible(j.ctx, j.project) {
+		for _, trace := range startup.Traces(paths.Real(python.Prefix)) {
+			j.read.WatchPresence(trace) // after `gpuenv restore`, there is something to do again
+		}
+	}
 }
 
 // job is one installation. Its steps fill in the groups of fields in order.
@@ -113,11 +129,8 @@ func callerVariables() environ.Env { return environ.Parse(os.Environ()).Undone()
 
 func (j *job) getenv(name string) string { return j.caller[name] }
 
-// lock reads the project as it is now, and locks if that is needed.
+// lock locks if that is needed.
 func (j *job) lock() (err error) {
-	if err := j.reopen(); err != nil {
-		return err
-	}
 	if j.lockFile, err = j.project.LockToInstall(j.ctx, j.Locked); err != nil {
 		return err
 	}
@@ -198,6 +211,9 @@ func (j *job) installPackages() error {
 		return err
 	}
 	// The installer may have written its lockfile, which then says what the project installs.
+	if err := j.reopen(); err != nil {
+		return err
+	}
 	if err := j.lock(); err != nil {
 		return err
 	}

@@ -78,6 +78,7 @@ func (j *job) prepare(ctx context.Context, c command) *exec.Cmd {
 	j.say.Debug("Running %s", strings.Join(words, " "))
 	cmd := exec.CommandContext(ctx, c.argv[0], c.argv[1:]...)
 	env := maps.Clone(j.caller)
+	env["GPUENV_NO_ATTACH"] = "1" // an attached Python would warn at each start that the packages are not yet those of the lock
 	if j.activation != nil {
 		env = env.With(j.activation)
 	}

@@ -137,7 +137,7 @@ func (j *job) sayWhy(chosen interpreter, reasons []string) {
 	}
 }
 
-// pythonChoices orders the allowed releases: that of .python-version if it can be had, those of this machine, then the others.
+// pythonChoices orders the allowed releases: that of .python-version if it can be had, that of uv's answer, those of this machine, then the others.
 func (j *job) pythonChoices(found []interpreter) []interpreter {
 	var choices []interpreter
 	add := func(python interpreter) {
@@ -155,11 +155,20 @@ func (j *job) pythonChoices(found []interpreter) []interpreter {
 			add(interpreter{minor: minor})
 		}
 	}
-	isPinned := func(python interpreter) bool {
-		return !j.all.PinnedPython.IsAny() && allowsMinor(j.all.PinnedPython, python.minor) && (python.program != "" || j.uv != "")
+	prefer := func(isWanted func(minor version.Version) bool, mayFetch bool) {
+		suits := func(python interpreter) bool { return isWanted(python.minor) && (python.program != "" || mayFetch) }
+		if i := slices.IndexFunc(choices, suits); i > 0 {
+			choices = slices.Concat(choices[i:i+1], choices[:i], choices[i+1:])
+		}
 	}
-	if i := slices.IndexFunc(choices, isPinned); i > 0 {
-		choices = slices.Concat(choices[i:i+1], choices[:i], choices[i+1:])
+	if answer := j.stack.Answer; answer != nil && answer.Python != "" {
+		// uv leaves the usual Python only where some pin has no wheel for it, and that is worth a download.
+		resolvedFor := version.Leading(answer.Python)
+		isUsual := len(j.all.Pythons) == 0 || version.Leading(j.all.Pythons[0]).HasPrefix(resolvedFor)
+		prefer(func(minor version.Version) bool { return minor.HasPrefix(resolvedFor) }, j.uv != "" && !isUsual)
+	}
+	if pinned := j.all.PinnedPython; !pinned.IsAny() {
+		prefer(func(minor version.Version) bool { return allowsMinor(pinned, minor) }, j.uv != "")
 	}
 	return choices
 }

@@ -11,6 +11,7 @@ import (
 	"gpuenv/activate/internal/installers"
 	"gpuenv/activate/internal/uv"
 	"gpuenv/activate/pyenv"
+	"gpuenv/activate/report"
 	"gpuenv/resolver"
 	"gpuenv/resolver/catalog"
 	"gpuenv/resolver/frameworks"
@@ -170,15 +171,25 @@ func (a *asker) start(ctx context.Context) error {
 		return err
 	}
 	settings, err := installers.UVSettings(a.allowedIndexes())
-	if err == nil {
-		a.session, err = uv.Start(program, settings, a.clone(), a.Settings.Report)
+	if err != nil {
+		return err
+	}
+	if a.session, err = uv.Start(program, settings, a.clone(), a.uvReport()); err == nil {
+		a.session.Memo = a.answers
 	}
 	return err
 }
 
+func (p *Project) uvReport() *report.Reporter {
+	if p.answers != nil {
+		return p.answers.Report
+	}
+	return p.Settings.Report
+}
+
 // FindUV gives the path of uv: one on PATH outside the project's repository, else a pinned one in s, which stays until s is closed.
 func (p *Project) FindUV(ctx context.Context, s *store.Store) (string, error) {
-	search := uv.Search{Untrusted: p.clone(), Store: s, Mirrors: p.Settings.MirrorAddresses(), Offline: p.Settings.Offline, Report: p.Settings.Report}
+	search := uv.Search{Untrusted: p.clone(), Store: s, Mirrors: p.Settings.MirrorAddresses(), Offline: p.Settings.Offline, Report: p.uvReport()}
 	if named := p.namedPyPI(); named.IsTrusted() && !named.IsZero() {
 		search.Indexes = append(search.Indexes, named)
 	} else if p.namedSource().address.IsZero() {

@@ -51,7 +51,7 @@ func (p *Project) edit(ctx context.Context, step func() error) error {
 
 // reread forgets all that was read of the project, and notes what its two files hold now.
 func (p *Project) reread() error {
-	*p = Project{Root: p.Root, Settings: p.Settings, onDisk: map[string][]byte{}}
+	*p = Project{Root: p.Root, Settings: p.Settings, answers: p.answers, onDisk: map[string][]byte{}}
 	p.onDisk[lockfile.Name], _ = p.read(lockfile.Name) // solving reports one that cannot be read
 	if _, err := os.Lstat(p.path(manifest.Name)); errors.Is(err, fs.ErrNotExist) {
 		return nil

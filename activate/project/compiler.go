@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"gpuenv/activate/internal/compiles"
+	"gpuenv/activate/internal/uv"
 	"gpuenv/activate/report"
 	"gpuenv/resolver"
 	"gpuenv/resolver/lockfile"
@@ -27,6 +28,7 @@ func (p *Project) draftCompiler(ctx context.Context) error {
 	if len(needs) == 0 {
 		return nil
 	}
+	p.answers = &uv.Memo{Report: p.Settings.Report}
 	taken := p.fitting(ctx, needs)
 	if len(taken) == 0 {
 		return nil

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"gpuenv/activate/internal/uv"
 	"gpuenv/activate/pyenv"
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/lockfile"
@@ -34,6 +35,8 @@ type Project struct {
 	adoptFrom    *pyenv.Env                  // the environment that `add --from` named, in the place of the project's own
 	adopted      map[stackKey]installation   // what was installed for each of the last requests
 	differs      bool
+
+	answers *uv.Memo // set once the project is to be solved several times
 
 	awaitsEntries bool // `add` is drafting the manifest, and a compiler must fit what it adds
 

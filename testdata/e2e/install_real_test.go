@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	"testing"
 
 	"gpuenv/activate/elffile"
+	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/nvidia"
 )
 
@@ -42,7 +44,7 @@ PyMODINIT_FUNC PyInit_doubler() { return PyModule_Create(&module); }
 
 func freshClones() []freshClone {
 	return []freshClone{
-		{name: "ultralytics", files: map[string]string{"requirements.txt": "ultralytics\ntorch==2.5.1\n"}, code: "import torchvision, ultralytics\n"},
+		{name: "ultralytics", files: map[string]string{"requirements.txt": "ultralytics\n"}, code: "import torchvision, ultralytics\n"},
 		{name: "uv", lockWith: []string{"uv", "lock"}, code: "import demo, tqdm\n", files: map[string]string{
 			"src/demo/__init__.py": "",
 			"pyproject.toml": `[project]
@@ -69,7 +71,6 @@ build-backend = "poetry.core.masonry.api"
 `}},
 		{name: "extension", compiles: true, code: "import doubler\nassert doubler.devices() >= 0\n", files: map[string]string{
 			"requirements.txt": "torch==2.5.1\n", "setup.py": extensionSetup, "doubler.cu": extensionSource,
-			"gpuenv.toml": "[python]\nfrom = ['requirements.txt']\n[libraries]\nnvcc = '*'\n[target]\ngpus = ['T4', 'L4']\n",
 		}},
 	}
 }
@@ -99,7 +100,7 @@ func (p freshClone) check(t *testing.T) {
 			t.Skip("GPUENV_TEST_INDEX names no index with nvcc 12.4")
 		}
 		w.setenv("GPUENV_INDEX", os.Getenv("GPUENV_TEST_INDEX"))
-		w.setenv("TORCH_CUDA_ARCH_LIST", "7.5;8.9")
+		w.run("gpuenv", "init", "--gpus", "T4,L4")
 	}
 	if p.lockWith != nil {
 		needTools(t, p.lockWith[0])
@@ -109,7 +110,11 @@ func (p freshClone) check(t *testing.T) {
 	w.keepOnlyPythonAndCompiler()
 
 	t.Log(w.exits(0, "gpuenv", "install").stderr)
-	w.run("gpuenv", "run", "--locked", "python", "-c", useTorch+"assert torch.__version__ == '2.5.1+cu124'\n"+p.code)
+	locked := readLock(t, w.path("gpuenv.lock")).Stacks[0].Frameworks
+	torch := locked[slices.IndexFunc(locked, func(f lockfile.Framework) bool { return f.Name == "torch" })]
+	code := useTorch + fmt.Sprintf("assert torch.__version__ == '%s+%s', torch.__version__\n", torch.Version, torch.Variant) + p.code
+	w.run("gpuenv", "run", "--locked", "python", "-c", code)
+	w.match(w.run(w.path(".venv/bin/python"), "-c", "import os; print(os.environ['GPUENV_VIEW'])"), "/views/")
 	w.match(w.exits(0, "gpuenv", "install", "--locked").stderr, "nothing has changed|^Synced", "!^Installing")
 	if !p.compiles {
 		return
@@ -117,9 +122,9 @@ func (p freshClone) check(t *testing.T) {
 	path := w.run("gpuenv", "run", "python", "-c", "import torch, doubler; print(doubler.__file__, end='')")
 	file, err := elffile.Read(path)
 	w.check(err)
-	code, err := file.GPUCode()
-	if w.check(err); !slices.Equal(code.SASS, []nvidia.SM{75, 89}) {
-		t.Errorf("the extension has code for %v, and the target is a T4 and an L4", code.SASS)
+	kernels, err := file.GPUCode()
+	if w.check(err); !slices.Equal(kernels.SASS, []nvidia.SM{75, 89}) {
+		t.Errorf("the extension has code for %v, and the target is a T4 and an L4", kernels.SASS)
 	}
 }
 

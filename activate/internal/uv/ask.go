@@ -70,7 +70,7 @@ func (a Answer) Unbounded(wide Answer) Answer {
 	return a
 }
 
-func (s *Session) resolve(ctx context.Context, a Answer, isStrict bool) (Answer, error) {
+func (s *Session) resolveAnew(ctx context.Context, a Answer, isStrict bool) (Answer, error) {
 	ctx, stop := s.watch(ctx, a.question)
 	defer stop()
 	cleared := map[string]bool{}

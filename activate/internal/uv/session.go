@@ -32,6 +32,8 @@ const (
 
 // Session runs uv away from a project. Close it when done.
 type Session struct {
+	Memo *Memo // may be nil
+
 	program, python string
 	folder          string
 	env             []string
