@@ -144,7 +144,11 @@ func (s *solver) libraryFix(library manifest.Library, o *option) []string {
 func (s *solver) buildFix(o *option) []string {
 	for _, build := range frameworks.Alternatives(*o.build) {
 		if !offers(*o.choice.use, build) && s.solveWith(s.Request, o.build.Package, build) != nil {
-			return []string{withInstall(fmt.Sprintf("%s fits everything else; name it at %s", build, o.choice.at), build.Install())}
+			fix := fmt.Sprintf("%s fits everything else; name it at %s", build, o.choice.at)
+			if others := o.choice.use.RuledOutBy(build.Version); len(others) > 0 {
+				fix += ", with a release of " + strings.Join(others, " and ") + " that accepts it"
+			}
+			return []string{withInstall(fix, build.Install())}
 		}
 	}
 	return nil

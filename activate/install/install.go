@@ -10,6 +10,7 @@ package install
 import (
 	"context"
 	"os"
+	"path/filepath"
 	"runtime"
 
 	"gpuenv/activate"
@@ -89,11 +90,16 @@ func (j *job) attach(synced *activate.Result) {
 	if !hasPython || env.Isolate || env.Python.KeepWheels || len(synced.Stack.Components) == 0 {
 		return
 	}
-	if activate.AttachIfPossible(j.ctx, j.project) {
-		for _, trace := range startup.Traces(paths.Real(python.Prefix)) {
-			j.read.WatchPresence(trace) // after `gpuenv restore`, there is something to do again
-		}
+	if !activate.AttachIfPossible(j.ctx, j.project) {
+		return
 	}
+	for _, trace := range startup.Traces(paths.Real(python.Prefix)) {
+		j.read.WatchPresence(filepath.Join(python.Prefix, trace)) // after `gpuenv restore`, there is something to do again
+	}
+	// The new files outdate the sync's stamp. Without another, the first run would repeat its messages.
+	silent := *j.project
+	silent.Settings.Report = nil
+	_, _ = activate.Prepare(j.ctx, &silent, activate.Options{Purpose: activate.ToRun, Locked: true})
 }
 
 // job is one installation. Its steps fill in the groups of fields in order.

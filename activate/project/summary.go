@@ -93,7 +93,7 @@ func mainComponents(all []lockfile.Component) (main []lockfile.Component, others
 		if isNamed {
 			named++
 		}
-		_, isCompiler := (&lockfile.Stack{Components: []lockfile.Component{c}}).Compiler()
+		isCompiler := c.Name == "nvcc" && !c.JITOnly
 		if isNamed || isCompiler || len(c.Overrides) > 0 || c.Name == "cudart" || c.Name == "cudnn" {
 			main = append(main, c)
 		}

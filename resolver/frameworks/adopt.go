@@ -117,6 +117,18 @@ func (u Use) Stated() pypi.Specifier {
 	return u.demand.stated
 }
 
+// RuledOutBy names the other requirements that bound the framework, if they leave no room for a release.
+func (u Use) RuledOutBy(release string) (names []string) {
+	v, err := pypi.ParseVersion(release)
+	if u.demand == nil || err != nil || !slices.ContainsFunc(u.demand.bounds, func(admits func(pypi.Version) bool) bool { return !admits(v) }) {
+		return nil
+	}
+	for _, other := range u.demand.boundedBy {
+		names = append(names, other.name)
+	}
+	return names
+}
+
 // Allows reports whether the project's files allow a release and variant of the framework.
 func (u Use) Allows(release, variant string) bool {
 	return u.demand == nil || u.demand.allowsItself(release, variant)

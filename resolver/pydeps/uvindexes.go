@@ -45,6 +45,7 @@ func (r *reader) applyUVSettings(project *Project) error {
 	if len(project.Packages) == 0 || slices.ContainsFunc(project.Packages, isSettled) {
 		return nil
 	}
+	r.opened = [2]int{} // the project's own settings count, however many files it has
 	settings, err := r.toml(uvSettingsFile)
 	if err != nil {
 		return err

@@ -185,7 +185,7 @@ func TestAskAgainForATarget(t *testing.T) {
 
 	w.require("xformers==0.0.35")
 	before := w.read("gpuenv.lock")
-	w.match(w.exits(1, "gpuenv", "lock").stderr, "cannot run on driver 470", "uv finds no other release .*torch==2.11.0 via xformers")
+	w.match(w.exits(1, "gpuenv", "lock").stderr, "cannot run on driver 470", "with a release of xformers that accepts it")
 	if w.read("gpuenv.lock") != before {
 		t.Error("a failed lock changed the file")
 	}

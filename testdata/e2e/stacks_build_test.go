@@ -28,7 +28,7 @@ int main() {
 func (r *trial) buildsFromWheelsAlone() {
 	r.write("gpuenv.toml", "[libraries]\ncuda = '13.0'\nnvcc = '*'\ncublas = '*'\ncudnn = '9.13.0'\nnccl = '2.27.7'\n")
 	r.run("gpuenv", "lock")
-	r.serveWheels(func(string) bool { return true })
+	r.serveLockedWheels(func(string) bool { return true })
 	r.match(r.buildAndRun(), `^nvcc 13\.0 nccl 22707 cublas 13 cudnn 91300$`)
 }
 
@@ -42,7 +42,7 @@ func (r *trial) getsItsOwnNVCC() {
 	for _, c := range plan.Downloads {
 		isMissing[c.Name] = true
 	}
-	r.serveWheels(func(name string) bool { return isMissing[name] })
+	r.serveLockedWheels(func(name string) bool { return isMissing[name] })
 	r.match(r.buildAndRun(), fmt.Sprintf(`^nvcc %s nccl `, cuda))
 	r.works("--locked")
 }
@@ -59,9 +59,9 @@ func (r *trial) buildAndRun() string {
 	return output
 }
 
-// serveWheels has pip download the locked wheels of some components, and serves them on loopback.
+// serveLockedWheels has pip download the locked wheels of some components, and serves them on loopback.
 // An index that has nothing of use stands in for NVIDIA's.
-func (r *trial) serveWheels(isWanted func(component string) bool) {
+func (r *trial) serveLockedWheels(isWanted func(component string) bool) {
 	r.t.Helper()
 	download := []string{"-m", "pip", "download", "--no-deps", "--only-binary=:all:", "--dest", r.path("../wheels")}
 	for _, locked := range readLock(r.t, r.path("gpuenv.lock")).Stacks[0].Components {
