@@ -9,6 +9,7 @@
 package resolver
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -97,7 +98,34 @@ func (s *solver) solve() (lockfile.Stack, error) {
 	if found == nil {
 		return lockfile.Stack{}, s.explain()
 	}
-	return s.finish(found), nil
+	return s.finish(cmp.Or(s.withOwnCompiler(found), found)), nil
+}
+
+// withOwnCompiler mends a plan whose nvcc is of another major than the frameworks, as theirs cannot be had.
+// Such an nvcc builds no extension, so a framework that is still free gives way to a build that has one.
+// The result is nil if there is nothing to mend, or no way to.
+func (s *solver) withOwnCompiler(found *plan) *plan {
+	built := filter(found.made, func(o *option) bool { return o.build != nil && o.leads() })
+	isSettled := func(o *option) bool { return o.build.Basis == frameworks.FromFiles || s.keptBuild(*o.build) }
+	i := slices.IndexFunc(s.Env.Libraries, func(l manifest.Library) bool {
+		return l.Name == "nvcc" && l.CUDA == 0 && len(l.Ranges) == 1 && l.Ranges[0].IsAny()
+	})
+	if i < 0 || len(built) == 0 || found.compilesForBuild() || slices.ContainsFunc(built, isSettled) {
+		return nil
+	}
+	r := s.Request
+	r.Env.Libraries = slices.Clone(r.Env.Libraries)
+	r.Env.Libraries[i].CUDA = built[0].cuda
+	if mended := newSolver(r, s.shelf).search(); mended != nil && mended.compilesForBuild() {
+		mended.Request = s.Request // the stack records the project's own demands
+		return mended
+	}
+	return nil
+}
+
+// compilesForBuild reports whether the plan has a whole nvcc of some framework's major.
+func (p *plan) compilesForBuild() bool {
+	return slices.ContainsFunc(p.made, func(o *option) bool { return o.build != nil && p.compiles(o.cuda) })
 }
 
 func (s *solver) finish(found *plan) lockfile.Stack {

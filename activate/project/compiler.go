@@ -51,7 +51,7 @@ func (p *Project) fitting(ctx context.Context, needs []compiles.Need) (taken []c
 	// take adds some needs, or says what stands against them.
 	take := func(more ...compiles.Need) error {
 		after, err := p.tryLock(ctx, slices.Concat(taken, more))
-		if err == nil {
+		if err == nil && !(more[0].Component == "nvcc" && p.givesWay(before, after)) {
 			err = checkUnmoved(before, after)
 		}
 		if err != nil {
@@ -141,6 +141,27 @@ func (p *Project) tryLock(ctx context.Context, needs []compiles.Need) (*lockfile
 	}
 	stack, _ := change.after.Stack(p.Env.Name, p.Env.Target.Platforms[0])
 	return stack, nil
+}
+
+// givesWay reports, and says, that a framework which the project leaves open has moved to a build that has an nvcc.
+func (p *Project) givesWay(before, after *lockfile.Stack) bool {
+	if len(majorsOf(after)) > 1 || len(before.Frameworks) != len(after.Frameworks) {
+		return false
+	}
+	var old, now []string
+	for i, f := range before.Frameworks {
+		if f.String() == after.Frameworks[i].String() {
+			continue
+		}
+		if !f.Chosen || f.Adopted {
+			return false
+		}
+		old, now = append(old, f.String()), append(now, after.Frameworks[i].String())
+	}
+	if len(old) > 0 {
+		p.Settings.Report.Info("note: the sources have no nvcc for %s, so the lock takes %s", strings.Join(old, " and "), strings.Join(now, " and "))
+	}
+	return len(old) > 0
 }
 
 // checkUnmoved says what of a stack has given way to more entries.

@@ -27,7 +27,8 @@ func (c lockChange) report(r *report.Reporter, changed bool) {
 	if c.isDry {
 		verb = "Would lock"
 	}
-	var warnings, install []string
+	isVerbose := r != nil && r.Level >= report.Verbose
+	var warnings, open, install []string
 	for _, stack := range c.after.Stacks {
 		old, ok := c.before.Stack(stack.Env, stack.Platform)
 		if !ok {
@@ -36,7 +37,7 @@ func (c lockChange) report(r *report.Reporter, changed bool) {
 		if changed {
 			r.Info("%s %s", verb, headline(stack, len(c.after.Stacks) > 1))
 			shown, more := stack, 0
-			if len(old.Components) == 0 && (r == nil || r.Level < report.Verbose) {
+			if len(old.Components) == 0 && !isVerbose {
 				shown.Components, more = mainComponents(stack.Components)
 			}
 			for _, line := range stackChanges(*old, shown, c.packager) {
@@ -48,17 +49,28 @@ func (c lockChange) report(r *report.Reporter, changed bool) {
 		}
 		for _, f := range stack.Frameworks {
 			if f.Chosen && !f.Adopted && len(f.Install) > 0 && !c.installs {
-				install = append(install, fmt.Sprintf("The project leaves %s open, and the lock is for %s. To install that build, run `gpuenv install`, or by hand:\n  %s", f.Name, f, strings.Join(f.Install, "\n  ")))
+				open, install = append(open, f.Name), append(install, shownCommands(f.Install, isVerbose)...)
 			}
 		}
 		warnings = append(warnings, stack.Warnings...)
 	}
-	for _, text := range unique(install) {
-		r.Info("%s", text)
+	if len(open) > 0 {
+		r.Info("The project leaves %s open. To install what is locked, run `gpuenv install`, or by hand:", strings.Join(unique(open), " and "))
+	}
+	for _, command := range unique(install) {
+		r.Info("  %s", command)
 	}
 	for _, warning := range unique(warnings) {
 		r.Warn("%s", report.Line(warning))
 	}
+}
+
+// shownCommands leaves out a command of uv's that is only pip's again.
+func shownCommands(commands []string, isVerbose bool) []string {
+	return slices.DeleteFunc(slices.Clone(commands), func(command string) bool {
+		asPip, isUV := strings.CutPrefix(command, "uv ")
+		return isUV && !isVerbose && slices.Contains(commands, asPip)
+	})
 }
 
 // reportOnce says in one line how a stack for one activation differs from the lock's, and gives the warnings that the lock has not.

@@ -13,11 +13,12 @@ import (
 
 // Found is what a project's Python packages ask of the GPU stack on one platform.
 type Found struct {
-	Uses     []Use    // sorted by package; CPU-only builds are left out
-	CPUOnly  []string // the frameworks that are there in a build for no NVIDIA GPU, sorted
-	Pins     []Pin
-	Warnings []string // free of line numbers, since they go into the lock
-	Notes    []string // choices made while reading, and how to choose otherwise; shown, not locked
+	Uses       []Use    // sorted by package; CPU-only builds are left out
+	CPUOnly    []string // the frameworks that are there in a build for no NVIDIA GPU, sorted
+	LacksExtra []string // those of CPUOnly that only leave out the extra for the GPU, as a plain jax does
+	Pins       []Pin
+	Warnings   []string // free of line numbers, since they go into the lock
+	Notes      []string // choices made while reading, and how to choose otherwise; shown, not locked
 
 	PickedWheels []Pin // NVIDIA's wheels in the installer's answer; they are only preferred
 

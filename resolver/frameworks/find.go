@@ -208,6 +208,9 @@ func (f *finder) counts(d *demand) bool {
 	case k.role == roleVariant && d.told == "" && len(d.offered) == 0:
 		f.CPUOnly = append(f.CPUOnly, d.name)
 		if d.direct && !slices.ContainsFunc(d.extras, func(extra string) bool { return tagOf(extra) == cpu }) {
+			if tagOfExtras(d.name, []string{"cuda12"}) != "" {
+				f.LacksExtra = append(f.LacksExtra, d.name)
+			}
 			f.note("%s: %s names no CUDA variant, so it counts as CPU-only; if you install a CUDA build, run `gpuenv add '%s%s'`", d.at, d.name, d.name, d.specifier)
 		}
 		return false

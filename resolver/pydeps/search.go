@@ -34,7 +34,8 @@ func Search(fsys fs.FS, target manifest.Target) (Discovery, error) {
 	f.target = target
 	usual, notes, err := f.discover()
 	d := Discovery{Python: usual.python, Notes: notes}
-	if err != nil || usual.named() > 0 && len(usual.mains()) > 0 && !usual.restsOnOption() {
+	isSettled := usual.named() > 0 && len(usual.mains()) > 0 && !usual.restsOnOption() && len(usual.found.LacksExtra) == 0
+	if err != nil || isSettled {
 		return d, err
 	}
 	deeper, scripts := guessCandidates(fsys)
@@ -94,7 +95,9 @@ func (o outcome) restsOnOption() bool {
 // covers reports whether the files settle a framework, in any build. cupy-cuda12x settles cupy.
 func (o outcome) covers(framework string) bool {
 	isMember := func(u frameworks.Use) bool { return strings.Contains(u.Package, framework) }
-	return o.runsOnCPU(framework) || slices.ContainsFunc(o.found.Uses, isMember)
+	// Libraries ask for a plain jax and leave the extra to the user, so that says nothing against the GPU.
+	isForCPU := o.runsOnCPU(framework) && !slices.Contains(o.found.LacksExtra, framework)
+	return isForCPU || slices.ContainsFunc(o.found.Uses, isMember)
 }
 
 func searched(names []string, sources int) string {

@@ -3,6 +3,7 @@ package uv
 import (
 	"context"
 	"fmt"
+	"sync"
 
 	"gpuenv/activate/report"
 )
@@ -10,8 +11,9 @@ import (
 // Memo keeps the answers of one command. A first lock solves several times while it tries a compiler, and uv can take a minute.
 // A nil Memo keeps nothing.
 type Memo struct {
-	Report  *report.Reporter // says that uv is at work, also where the solve that asks is silent
-	answers map[string]remembered
+	Report   *report.Reporter // says that uv is at work, also where the solve that asks is silent
+	answers  map[string]remembered
+	announce sync.Once
 }
 
 type remembered struct {
@@ -34,4 +36,12 @@ func (s *Session) resolve(ctx context.Context, a Answer, isStrict bool) (Answer,
 		m.answers[key] = known
 	}
 	return known.answer, known.err
+}
+
+// announced makes sure that one command says only once that it waits for uv.
+func (s *Session) announced() *sync.Once {
+	if s.Memo != nil {
+		return &s.Memo.announce
+	}
+	return &s.announce
 }

@@ -37,7 +37,7 @@ func (s *Session) watch(ctx context.Context, q Question) (_ context.Context, sto
 				}
 			}
 			if ctx.Err() == nil {
-				s.announce.Do(func() { s.report.Info("Asking uv what it would install") })
+				s.announced().Do(func() { s.report.Info("Asking uv what it would install") })
 			}
 		}
 	})
