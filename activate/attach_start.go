@@ -103,7 +103,7 @@ func (py *Python) Start(ctx context.Context) (environ.Env, error) {
 		return withLibrariesFirst(py.Env), nil
 	}
 	a, err := activationOf(ctx, py.Settings, *py.attachment)
-	if py.Env[pythonVariable] == py.prefix {
+	if py.Env[pythonVariable] == py.prefix && py.hasWholeActivation() {
 		// A job's workers keep its release. A notebook server has loaded none, so its next kernel follows the lock.
 		isCurrent := err == nil && slices.Equal(a.Changes, py.Env.Changes())
 		if isCurrent || isPartOfJob(py.PID, py.Env[ViewVariable]) {
@@ -125,17 +125,21 @@ func (py *Python) with(a *Activation) environ.Env {
 	return env
 }
 
+// hasWholeActivation is false where a launcher has passed on only some of gpuenv's variables.
+func (py *Python) hasWholeActivation() bool {
+	return slices.Contains(py.Env.Changes(), set(ViewVariable, py.Env[ViewVariable]))
+}
+
 // isActivatedByUser reports whether `gpuenv run`, a shell or the hook has chosen a stack for this very Python.
 // That choice holds, also where it is of another project or named environment than the attachment.
 func (py *Python) isActivatedByUser() bool {
-	changes := py.Env.Changes()
-	if !slices.Contains(changes, set(ViewVariable, py.Env[ViewVariable])) || py.Env[pythonVariable] != "" {
+	if !py.hasWholeActivation() || py.Env[pythonVariable] != "" {
 		return false
 	}
 	if paths.Real(py.Env[projectVariable]) == paths.Real(py.Settings.Dir) && py.Env[envVariable] == py.Settings.Env {
 		return true
 	}
-	for _, change := range changes {
+	for _, change := range py.Env.Changes() {
 		if change.Op == environ.Set && (change.Name == "VIRTUAL_ENV" || change.Name == "CONDA_PREFIX") {
 			return paths.Real(change.Value) == py.prefix
 		}
