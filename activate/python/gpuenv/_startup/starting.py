@@ -75,4 +75,14 @@ def _restart(original: dict[bytes, bytes], changes: dict[bytes, bytes | None]) -
     mark = b"%d %s" % (os.getpid(), read("/proc/self/comm")[:-1])
     merged = {**original, **changes, RESTARTED: mark}
     environment = {name: value for name, value in merged.items() if value is not None}
-    os.execve(sys.executable, read("/proc/self/cmdline").split(b"\0")[:-1], environment)
+    argv = read("/proc/self/cmdline").split(b"\0")[:-1]
+    if _look_up(argv[0], environment) != _look_up(argv[0], original):  # Python finds its virtualenv by argv[0]
+        argv[0] = os.fsencode(os.path.abspath(sys.executable))
+    os.execve(sys.executable, argv, environment)
+
+
+def _look_up(name: bytes, environment: dict[bytes, bytes]) -> bytes | None:
+    if b"/" in name:
+        return name
+    paths = (os.path.join(folder, name) for folder in environment.get(b"PATH", b"").split(b":"))
+    return next((path for path in paths if os.access(path, os.X_OK)), None)
