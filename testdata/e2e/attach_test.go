@@ -222,6 +222,10 @@ interpreters.destroy(made)`)
 			w.t.Skipf("this Python cannot be embedded:\n%s", built.stderr)
 		}
 		w.prints(want, w.path(".venv/bin/server"), use)
+		w.prints(want, w.path(".venv/bin/server"), fmt.Sprintf(`try: import _interpreters as interpreters; made = interpreters.create("legacy")
+except ImportError: import _xxsubinterpreters as interpreters; made = interpreters.create()
+interpreters.run_string(made, %q)
+interpreters.destroy(made)`, use+"; import sys; sys.stdout.flush()"))
 		w.prints("once\nFalse\n", w.path(".venv/bin/server"), "import json; print('libcudnn' in open('/proc/self/maps').read())")
 	})
 }

@@ -73,5 +73,12 @@ def original_environment() -> dict[bytes, bytes]:
     return {name: value for name, value in reversed(_split(read("/proc/self/environ"))) if name}
 
 
+def loader_search_path() -> bytes:
+    try:
+        return original_environment().get(b"LD_LIBRARY_PATH", b"")
+    except OSError:  # a server that has changed its user may not read it
+        return b""
+
+
 def _split(fields: bytes) -> list[tuple[bytes, bytes]]:
     return [(key, value) for key, _, value in (field.partition(b"=") for field in fields.split(b"\0")[:-1])]

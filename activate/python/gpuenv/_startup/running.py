@@ -11,7 +11,7 @@ import sys
 from importlib.machinery import ExtensionFileLoader, PathFinder
 
 from . import Error, warn
-from .asking import apply, ask, changes_in, original_environment
+from .asking import apply, ask, changes_in, loader_search_path
 
 
 def load(program: str, question: str, facts: list[str], *, quiet: bool) -> list[str]:
@@ -33,11 +33,7 @@ def load(program: str, question: str, facts: list[str], *, quiet: bool) -> list[
 def _describe_process() -> list[str]:
     with open("/proc/self/maps", "rb") as maps:
         paths = {line[line.index(b"/") : -1] for line in maps if b"/" in line and b"-xp " in line}
-    try:
-        search_path = original_environment().get(b"LD_LIBRARY_PATH", b"")
-    except OSError:  # a server that has changed its user may not read it
-        search_path = b""
-    return ["search=" + os.fsdecode(search_path), *("mapped=" + os.fsdecode(path) for path in sorted(paths))]
+    return ["search=" + os.fsdecode(loader_search_path()), *("mapped=" + os.fsdecode(path) for path in sorted(paths))]
 
 
 def load_on_demand(program: str, facts: list[str]) -> None:

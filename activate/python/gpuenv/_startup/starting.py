@@ -9,7 +9,7 @@ import os
 import sys
 
 from . import FOLDER, RESTARTED, Error, read
-from .asking import apply, ask, changes_in, is_program, original_environment, programs_on_path
+from .asking import apply, ask, changes_in, is_program, loader_search_path, original_environment, programs_on_path
 
 
 def enter(attachment: dict[str, str]) -> None:
@@ -18,14 +18,13 @@ def enter(attachment: dict[str, str]) -> None:
     environment = dict(os.environb) if original is None else original
     answer = ask(program, "start", facts, environment)
     changes = changes_in(answer)
-    if b"LD_LIBRARY_PATH" not in changes:
-        apply(changes)
-    elif original is not None:
+    if original is not None and b"LD_LIBRARY_PATH" in changes:
         _restart(original, changes)
-    else:
+    apply(changes)
+    # The variable may be right and unknown to the loader, where an earlier interpreter of this process has set it.
+    if original is None and os.environb.get(b"LD_LIBRARY_PATH") != loader_search_path():
         from . import running
 
-        apply(changes)
         running.load_on_demand(program, facts)
 
 
