@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from contextlib import suppress
 from importlib.util import find_spec
 
 from ._startup import Error, read_attachment
@@ -16,7 +17,8 @@ def find_program() -> str:
     # `pip install --target` puts bin beside the package, and every other scheme puts it beside lib.
     candidates = [os.path.normpath(os.path.join(site, up, "bin/gpuenv")) for up in (".", "../../..")]
     if folder := _startup_folder():
-        candidates.append(read_attachment(folder)["program"])
+        with suppress(Error, OSError):  # `python -m gpuenv attach` is what mends a damaged one
+            candidates.append(read_attachment(folder)["program"])
     for program in candidates + programs_on_path():
         if is_program(program):
             return program

@@ -147,3 +147,12 @@ def test_the_module_is_the_command(project):
     project.env["PATH"] = "/nowhere"
     missing = project.call(project.python, "-m", "gpuenv")
     assert (missing.returncode, "Traceback" in missing.stderr) == (1, False)
+
+
+def test_the_module_mends_a_damaged_attachment(project):
+    project.gpuenv("attach")
+    (record,) = project.root.glob(".venv/lib/python3*/site-packages/_gpuenv_startup/attachment.txt")
+    for damage in (lambda: record.write_text(""), record.unlink):
+        damage()
+        assert project.call(project.python, "-m", "gpuenv", "attach").returncode == 0
+        assert project.run(VERSION) == "91002"
