@@ -88,10 +88,11 @@ func (py *Python) Preload(ctx context.Context, loader LoaderState) (Preloading, 
 	return answer, err
 }
 
-// searchesLockedView reports whether the process was started on the view that the project has now.
+// searchesLockedView reports whether the process was started on the view that the project has now, or that --with made of it.
 func (py *Python) searchesLockedView(p *project.Project, loader LoaderState) bool {
-	view := paths.Real(filepath.Join(p.Root, ".gpuenv", p.Env.Name))
-	return view == paths.Real(py.Env[ViewVariable]) && startsWith(loader.SearchPath, libraryFolders(py.Env.Changes()))
+	isCurrent := paths.Real(filepath.Join(p.Root, ".gpuenv", p.Env.Name)) == paths.Real(py.Env[ViewVariable])
+	isForOnce := py.Env[onceVariable] != "" && py.activationIsOfItsProject()
+	return (isCurrent || isForOnce) && startsWith(loader.SearchPath, libraryFolders(py.Env.Changes()))
 }
 
 // checkLoaded refuses a process that has another release of a locked library. The loader never replaces one.

@@ -130,13 +130,17 @@ func (py *Python) hasWholeActivation() bool {
 	return slices.Contains(py.Env.Changes(), set(ViewVariable, py.Env[ViewVariable]))
 }
 
+func (py *Python) activationIsOfItsProject() bool {
+	return paths.Real(py.Env[projectVariable]) == paths.Real(py.Settings.Dir) && py.Env[envVariable] == py.Settings.Env
+}
+
 // isActivatedByUser reports whether `gpuenv run`, a shell or the hook has chosen a stack for this very Python.
 // That choice holds, also where it is of another project or named environment than the attachment.
 func (py *Python) isActivatedByUser() bool {
 	if !py.hasWholeActivation() || py.Env[pythonVariable] != "" {
 		return false
 	}
-	if paths.Real(py.Env[projectVariable]) == paths.Real(py.Settings.Dir) && py.Env[envVariable] == py.Settings.Env {
+	if py.activationIsOfItsProject() {
 		return true
 	}
 	for _, change := range py.Env.Changes() {

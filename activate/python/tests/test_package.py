@@ -92,6 +92,11 @@ def test_activate_loads_nothing_where_the_loader_has_the_view(project):
     assert project.run(code, cwd="/") == "False\n91002"
 
 
+def test_activate_keeps_what_run_with_has_chosen(project):
+    code = f"gpuenv.activate(); {VERSION}; print(gpuenv.stack()['active'])"
+    assert project.run(code, before=["gpuenv", "run", "--with", "cudnn@9.1.0"]) == "90100\nFalse"
+
+
 def test_stack_sets_the_lock_beside_what_has_loaded(project):
     project.gpuenv("sync")
     code = "ctypes.CDLL('libcudnn.so'); print(json.dumps(gpuenv.stack()))"
