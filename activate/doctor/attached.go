@@ -67,6 +67,8 @@ func (e *exam) attachment() string {
 	switch {
 	case err != nil:
 		f.say("%v", err)
+	case !startup.Reaches(e.python.Prefix, e.python.Sites):
+		f.say("it was attached when it had another Python than %v", e.python.Version)
 	case !paths.Exists(filepath.Join(a.Project, manifest.Name)):
 		f.say("its project, %s, has no %s", a.Project, manifest.Name)
 	case !paths.Exists(a.Program) && len(e.onPath("gpuenv")) == 0:

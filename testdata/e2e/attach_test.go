@@ -467,6 +467,24 @@ func TestAttachAfterAKill(t *testing.T) {
 	}
 }
 
+func TestAttachAfterAnotherPython(t *testing.T) {
+	w := newAttached(t)
+	w.write("gpuenv.toml", lockedCuDNN9+"[env.old.libraries]\ncudnn = \"9.10.2\"\n")
+	w.run("gpuenv", "sync")
+	// This is what `python -m venv` leaves of an earlier Python.
+	site, earlier := w.site(".venv"), w.path(".venv/lib/python3.0/site-packages")
+	w.check(os.MkdirAll(earlier, 0o755))
+	for _, name := range []string{"/00-gpuenv.pth", "/_gpuenv_startup"} {
+		w.check(os.Rename(site+name, earlier+name))
+	}
+	w.match(w.run("gpuenv", "doctor"), "attached when it had another Python", "!gets the same")
+
+	w.run("gpuenv", "attach", "-e", "old")
+	w.run("gpuenv", "sync")
+	w.prints("cudnn 91002 0 0\n", w.python, "-c", useGPU)
+	w.prints("", "ls", "-A", earlier)
+}
+
 func TestDoctorKnowsAnAttachedPython(t *testing.T) {
 	w := newAttached(t)
 	const same = `\.venv is attached, so its plain python gets the same`

@@ -180,7 +180,23 @@ func Write(a Attachment, site string, python version.Version, code fs.FS) (chang
 		}
 		changed = true
 	}
+	// A virtualenv that was made again in place keeps the folder of its earlier Python, where Read would look too.
+	isElsewhere := func(name string) bool {
+		return paths.Real(filepath.Join(a.Prefix, path.Dir(name))) != filepath.Join(a.Prefix, site)
+	}
+	for _, name := range Traces(a.Prefix) {
+		if isElsewhere(name) {
+			_ = root.RemoveAll(name) // it refuses one behind a link that leaves the environment
+		}
+	}
 	return changed, nil
+}
+
+// Reaches reports whether a Python with these folders of packages runs the start-up files of the environment at prefix.
+func Reaches(prefix string, sites []string) bool {
+	pth, _ := entryFiles()
+	site, hasSite := Site(paths.Real(prefix), sites)
+	return hasSite && paths.Exists(filepath.Join(prefix, site, pth.name))
 }
 
 func holds(root *os.Root, name, text string) bool {
