@@ -224,7 +224,7 @@ func openAttached(settings project.Settings, a startup.Attachment) (*project.Pro
 	info, err := os.Lstat(file)
 	if err != nil {
 		return nil, problem.Refused("%s is attached to %s, which has no %s", a.Prefix, a.Project, manifest.Name).
-			Hint("run `gpuenv attach` or `gpuenv restore` in its project")
+			Hint("run `gpuenv attach` in its project, or delete %s", startup.EntryPattern(a.Prefix))
 	}
 	p, err := project.OpenUntrusted(settings)
 	if err != nil {

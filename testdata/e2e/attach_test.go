@@ -267,7 +267,7 @@ func TestAttachGoesOnWithoutTheStack(t *testing.T) {
 	w.write("gpuenv.toml", lockedCuDNN9+"[python]\nvenv = 'other'\n")
 	w.startsAsBefore("now names the virtualenv other")
 	w.check(os.Rename(w.path("gpuenv.toml"), w.path("../gpuenv.toml")))
-	w.startsAsBefore("has no gpuenv.toml")
+	w.startsAsBefore(`has no gpuenv.toml.*delete .*/00-gpuenv\.\*`)
 	w.write("gpuenv.toml", lockedCuDNN9)
 	works()
 

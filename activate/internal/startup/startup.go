@@ -50,6 +50,9 @@ func entryFilesFor(python version.Version) []file {
 	return []file{pth, start}
 }
 
+// EntryPattern matches the files without which Python runs nothing of gpuenv's.
+func EntryPattern(prefix string) string { return filepath.Join(prefix, sitePattern, "00-gpuenv.*") }
+
 // Attachment ties a Python environment to a project. Its paths are absolute.
 type Attachment struct {
 	Prefix  string // of the Python environment, a real path
