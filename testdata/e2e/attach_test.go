@@ -153,7 +153,7 @@ if __name__ == "__main__":
 			`printf 'continue\nquit\n' | "$PYTHON" -m pdb script.py | grep -o 'cudnn [0-9 ]*'`,
 			`"$PYTHON" -c 'import os, sys; os.execv(sys.executable, [sys.executable, "script.py"])'`,
 			`"$PYTHON" -c 'import os, sys; os.system("LD_LIBRARY_PATH=../host/lib $PYTHON script.py")'`,
-			`GPUENV_PYTHON=$PWD/.venv "$PYTHON" script.py`,
+			`GPUENV_PYTHON=$PWD/.venv "$PYTHON" script.py`, `GPUENV_NO_ATTACH=0 "$PYTHON" script.py`,
 			`"$PYTHON" -c 'import os, sys; os.system("env -u GPUENV_VIEW -u LD_LIBRARY_PATH $PYTHON script.py")'`,
 			`"$PYTHON" -c 'import os, sys; os.system("GPUENV_NO_ATTACH=1 $PYTHON script.py")'`,
 		} {

@@ -30,7 +30,8 @@ def start() -> None:
         return
     _has_started = True
     try:
-        if _finish_restart() or os.environ.get("GPUENV_NO_ATTACH"):
+        is_off = os.environ.get("GPUENV_NO_ATTACH", "").strip().lower() not in ("", "0", "false", "no", "off")
+        if _finish_restart() or is_off:
             return
         attachment = read_attachment(FOLDER)
         if not _is_activated(attachment):
