@@ -175,7 +175,7 @@ func TestAttachChangesNothingElse(t *testing.T) {
 		w.write("look.py", `import os, resource, sys
 status = [line for line in open("/proc/self/status") if line.startswith(("Name", "SigBlk", "SigIgn", "Umask", "Threads"))]
 names = ["LC_CTYPE", "VIRTUAL_ENV", "ODD", "GPUENV_RESTARTED"]
-modules = sorted(set(sys.modules) - {"_gpuenv_startup", "__future__", "encodings.utf_8_sig"})
+modules = sorted(set(sys.modules) - {"_gpuenv_startup", "encodings.utf_8_sig"})
 print(ascii([sys.argv, getattr(sys, "orig_argv", None), sys.executable, sys.path, sys.flags, sys._xoptions, status, sys.stdin.read(),
     os.listdir("/proc/self/fd"), os.getpid() == int(os.environ["SHELL_PID"]), [os.environ.get(name) for name in names],
     resource.getrlimit(resource.RLIMIT_NOFILE), open("/proc/self/task/%d/children" % os.getpid()).read(), len(sys.meta_path)]))

@@ -4,9 +4,8 @@
 
 Every start of Python pays for this module, and compiles it where no bytecode may be written. So it holds only what
 tells that there is nothing to do, and the package imports little that is not loaded already.
+Here that goes for __future__ too, so annotations are quoted.
 """
-
-from __future__ import annotations
 
 import os
 import sys
@@ -52,7 +51,7 @@ def warn(reason: object) -> None:
         pass
 
 
-def read_attachment(folder: str) -> dict[str, str]:
+def read_attachment(folder: str) -> "dict[str, str]":
     """Reads what `gpuenv attach` has recorded, with the project and the program as absolute paths."""
     lines = os.fsdecode(read(os.path.join(folder, "attachment.txt"))).split("\n")
     attachment = {key: value for key, _, value in (line.partition("=") for line in lines)}
@@ -63,7 +62,7 @@ def read_attachment(folder: str) -> dict[str, str]:
     return attachment
 
 
-def _is_activated(attachment: dict[str, str]) -> bool:
+def _is_activated(attachment: "dict[str, str]") -> bool:
     """Reports whether `gpuenv run`, a shell or an export has plainly done the work. gpuenv judges all other cases."""
     get = os.environ.get
     view_is_first = get("LD_LIBRARY_PATH", "").split(":")[0] == get("GPUENV_VIEW", "?") + "/lib"
