@@ -148,7 +148,7 @@ if __name__ == "__main__":
 			`"$PYTHON" script.py`, `"$PYTHON" -m gpu`, `"$PYTHON" -I -W error -X dev -m gpu 2>&1`, `cat script.py | "$PYTHON"`, `"$PYTHON" - <script.py`,
 			`"$PYTHON" /dev/fd/3 3<script.py`, `"$PYTHON" script.py <&- 2>&-`, `trap '' CHLD; exec "$PYTHON" script.py`,
 			`PATH=$PWD/.venv/bin:$PATH; python script.py`, `cd .venv; bin/python ../script.py`,
-			`cd .venv/bin; env PATH=:$PATH python3 ../../script.py`,
+			`gpuenv -q run env -u GPUENV_VIEW -u LD_LIBRARY_PATH python3 script.py`,
 			`"$PYTHON" workers.py spawn`, `"$PYTHON" workers.py fork`, `"$PYTHON" workers.py forkserver`,
 			`printf 'continue\nquit\n' | "$PYTHON" -m pdb script.py | grep -o 'cudnn [0-9 ]*'`,
 			`"$PYTHON" -c 'import os, sys; os.execv(sys.executable, [sys.executable, "script.py"])'`,
