@@ -148,10 +148,13 @@ if __name__ == "__main__":
 			`"$PYTHON" script.py`, `"$PYTHON" -m gpu`, `"$PYTHON" -I -W error -X dev -m gpu 2>&1`, `cat script.py | "$PYTHON"`, `"$PYTHON" - <script.py`,
 			`"$PYTHON" /dev/fd/3 3<script.py`, `"$PYTHON" script.py <&- 2>&-`, `trap '' CHLD; exec "$PYTHON" script.py`,
 			`PATH=$PWD/.venv/bin:$PATH; python script.py`, `cd .venv; bin/python ../script.py`,
+			`gpuenv -q run env -u GPUENV_VIEW -u LD_LIBRARY_PATH python3 script.py`,
 			`"$PYTHON" workers.py spawn`, `"$PYTHON" workers.py fork`, `"$PYTHON" workers.py forkserver`,
 			`printf 'continue\nquit\n' | "$PYTHON" -m pdb script.py | grep -o 'cudnn [0-9 ]*'`,
 			`"$PYTHON" -c 'import os, sys; os.execv(sys.executable, [sys.executable, "script.py"])'`,
 			`"$PYTHON" -c 'import os, sys; os.system("LD_LIBRARY_PATH=../host/lib $PYTHON script.py")'`,
+			`GPUENV_PYTHON=$PWD/.venv "$PYTHON" script.py`, `GPUENV_NO_ATTACH=0 "$PYTHON" script.py`,
+			`"$PYTHON" -c 'import os, sys; os.system("env -u GPUENV_VIEW -u LD_LIBRARY_PATH $PYTHON script.py")'`,
 			`"$PYTHON" -c 'import os, sys; os.system("GPUENV_NO_ATTACH=1 $PYTHON script.py")'`,
 		} {
 			w.prints(getsLocked, "sh", "-c", line)
@@ -172,7 +175,7 @@ func TestAttachChangesNothingElse(t *testing.T) {
 		w.write("look.py", `import os, resource, sys
 status = [line for line in open("/proc/self/status") if line.startswith(("Name", "SigBlk", "SigIgn", "Umask", "Threads"))]
 names = ["LC_CTYPE", "VIRTUAL_ENV", "ODD", "GPUENV_RESTARTED"]
-modules = sorted(set(sys.modules) - {"_gpuenv_startup", "__future__", "encodings.utf_8_sig"})
+modules = sorted(set(sys.modules) - {"_gpuenv_startup", "encodings.utf_8_sig"})
 print(ascii([sys.argv, getattr(sys, "orig_argv", None), sys.executable, sys.path, sys.flags, sys._xoptions, status, sys.stdin.read(),
     os.listdir("/proc/self/fd"), os.getpid() == int(os.environ["SHELL_PID"]), [os.environ.get(name) for name in names],
     resource.getrlimit(resource.RLIMIT_NOFILE), open("/proc/self/task/%d/children" % os.getpid()).read(), len(sys.meta_path)]))
@@ -219,6 +222,10 @@ interpreters.destroy(made)`)
 			w.t.Skipf("this Python cannot be embedded:\n%s", built.stderr)
 		}
 		w.prints(want, w.path(".venv/bin/server"), use)
+		w.prints(want, w.path(".venv/bin/server"), fmt.Sprintf(`try: import _interpreters as interpreters; made = interpreters.create("legacy")
+except ImportError: import _xxsubinterpreters as interpreters; made = interpreters.create()
+interpreters.run_string(made, %q)
+interpreters.destroy(made)`, use+"; import sys; sys.stdout.flush()"))
 		w.prints("once\nFalse\n", w.path(".venv/bin/server"), "import json; print('libcudnn' in open('/proc/self/maps').read())")
 	})
 }
@@ -260,7 +267,7 @@ func TestAttachGoesOnWithoutTheStack(t *testing.T) {
 	w.write("gpuenv.toml", lockedCuDNN9+"[python]\nvenv = 'other'\n")
 	w.startsAsBefore("now names the virtualenv other")
 	w.check(os.Rename(w.path("gpuenv.toml"), w.path("../gpuenv.toml")))
-	w.startsAsBefore("has no gpuenv.toml")
+	w.startsAsBefore(`has no gpuenv.toml.*delete .*/00-gpuenv\.\*`)
 	w.write("gpuenv.toml", lockedCuDNN9)
 	works()
 
@@ -458,6 +465,24 @@ func TestAttachAfterAKill(t *testing.T) {
 		}
 		w.prints(getsLocked, w.python, "-c", useGPU)
 	}
+}
+
+func TestAttachAfterAnotherPython(t *testing.T) {
+	w := newAttached(t)
+	w.write("gpuenv.toml", lockedCuDNN9+"[env.old.libraries]\ncudnn = \"9.10.2\"\n")
+	w.run("gpuenv", "sync")
+	// This is what `python -m venv` leaves of an earlier Python.
+	site, earlier := w.site(".venv"), w.path(".venv/lib/python3.0/site-packages")
+	w.check(os.MkdirAll(earlier, 0o755))
+	for _, name := range []string{"/00-gpuenv.pth", "/_gpuenv_startup"} {
+		w.check(os.Rename(site+name, earlier+name))
+	}
+	w.match(w.run("gpuenv", "doctor"), "attached when it had another Python", "!gets the same")
+
+	w.run("gpuenv", "attach", "-e", "old")
+	w.run("gpuenv", "sync")
+	w.prints("cudnn 91002 0 0\n", w.python, "-c", useGPU)
+	w.prints("", "ls", "-A", earlier)
 }
 
 func TestDoctorKnowsAnAttachedPython(t *testing.T) {

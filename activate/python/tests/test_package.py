@@ -92,6 +92,11 @@ def test_activate_loads_nothing_where_the_loader_has_the_view(project):
     assert project.run(code, cwd="/") == "False\n91002"
 
 
+def test_activate_keeps_what_run_with_has_chosen(project):
+    code = f"gpuenv.activate(); {VERSION}; print(gpuenv.stack()['active'])"
+    assert project.run(code, before=["gpuenv", "run", "--with", "cudnn@9.1.0"]) == "90100\nFalse"
+
+
 def test_stack_sets_the_lock_beside_what_has_loaded(project):
     project.gpuenv("sync")
     code = "ctypes.CDLL('libcudnn.so'); print(json.dumps(gpuenv.stack()))"
@@ -147,3 +152,12 @@ def test_the_module_is_the_command(project):
     project.env["PATH"] = "/nowhere"
     missing = project.call(project.python, "-m", "gpuenv")
     assert (missing.returncode, "Traceback" in missing.stderr) == (1, False)
+
+
+def test_the_module_mends_a_damaged_attachment(project):
+    project.gpuenv("attach")
+    (record,) = project.root.glob(".venv/lib/python3*/site-packages/_gpuenv_startup/attachment.txt")
+    for damage in (lambda: record.write_text(""), record.unlink):
+        damage()
+        assert project.call(project.python, "-m", "gpuenv", "attach").returncode == 0
+        assert project.run(VERSION) == "91002"

@@ -9,7 +9,7 @@ import os
 import sys
 
 from . import FOLDER, RESTARTED, Error, read
-from .asking import apply, ask, changes_in, is_program, original_environment, programs_on_path
+from .asking import apply, ask, changes_in, is_program, loader_search_path, original_environment, programs_on_path
 
 
 def enter(attachment: dict[str, str]) -> None:
@@ -18,14 +18,13 @@ def enter(attachment: dict[str, str]) -> None:
     environment = dict(os.environb) if original is None else original
     answer = ask(program, "start", facts, environment)
     changes = changes_in(answer)
-    if b"LD_LIBRARY_PATH" not in changes:
-        apply(changes)
-    elif original is not None:
+    if original is not None and b"LD_LIBRARY_PATH" in changes:
         _restart(original, changes)
-    else:
+    apply(changes)
+    # The variable may be right and unknown to the loader, where an earlier interpreter of this process has set it.
+    if original is None and os.environb.get(b"LD_LIBRARY_PATH") != loader_search_path():
         from . import running
 
-        apply(changes)
         running.load_on_demand(program, facts)
 
 
@@ -75,4 +74,14 @@ def _restart(original: dict[bytes, bytes], changes: dict[bytes, bytes | None]) -
     mark = b"%d %s" % (os.getpid(), read("/proc/self/comm")[:-1])
     merged = {**original, **changes, RESTARTED: mark}
     environment = {name: value for name, value in merged.items() if value is not None}
-    os.execve(sys.executable, read("/proc/self/cmdline").split(b"\0")[:-1], environment)
+    argv = read("/proc/self/cmdline").split(b"\0")[:-1]
+    if _look_up(argv[0], environment) != _look_up(argv[0], original):  # Python finds its virtualenv by argv[0]
+        argv[0] = os.fsencode(os.path.abspath(sys.executable))
+    os.execve(sys.executable, argv, environment)
+
+
+def _look_up(name: bytes, environment: dict[bytes, bytes]) -> bytes | None:
+    if b"/" in name:
+        return name
+    paths = (os.path.join(folder, name) for folder in environment.get(b"PATH", b"").split(b":"))
+    return next((path for path in paths if os.access(path, os.X_OK)), None)
