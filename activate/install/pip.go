@@ -43,6 +43,10 @@ func (j *job) installWithPip() error {
 		var err error
 		switch s.kind {
 		case requirements:
+			if read, _ := j.packagesOf(s); read.WorkingFolder != "" { // survey has reported any error
+				more = []pipStep{{purpose: s.file, args: []string{"-r", j.abs(s.file)}, dir: j.abs(read.WorkingFolder)}}
+				break
+			}
 			files.args = append(files.args, "-r", s.file)
 			files.purpose = strings.TrimPrefix(files.purpose+", "+s.file, ", ")
 		case pylock:

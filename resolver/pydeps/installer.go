@@ -14,6 +14,7 @@ type ForInstaller struct {
 	PinnedPython  pypi.Specifier // from .python-version, if that is allowed
 	IndexOptions  []string       // lines of requirements files, such as "--index-url URL"
 	Folders       []Folder       // the project's own that are required
+	WorkingFolder string         // where the paths of a requirements file count from; "" for the project's root
 	Archives      []string       // the URLs of source archives that are required under no name
 }
 

@@ -52,6 +52,22 @@ func parseLocation(text string) (r pypi.Requirement, err error) {
 	return r, nil
 }
 
+// startOf gives the folder from which a path in a file counts. pip takes it from where it is run, which is the
+// project's root, unless the path leads to a package only from the file's own folder.
+func (r *reader) startOf(location, file string) string {
+	leadsToPackage := func(dir string) bool {
+		name, inside := locate(dir, strings.TrimPrefix(location, "file:"))
+		return inside && slices.ContainsFunc([]string{"", "pyproject.toml", "setup.py"}, func(base string) bool {
+			return isRegular(r.fsys, path.Join(name, base))
+		})
+	}
+	if location == "" || r.asFirstRelease || leadsToPackage(".") || !leadsToPackage(path.Dir(file)) {
+		return "."
+	}
+	r.WorkingFolder = path.Dir(file)
+	return r.WorkingFolder
+}
+
 // resolve gives the packages that a requirement stands for: itself, or what a folder of the project needs.
 func (r *reader) resolve(requirement pypi.Requirement, dir string, at problem.Position) ([]frameworks.Package, error) {
 	p := frameworks.Package{Name: requirement.Name, Extras: requirement.Extras, Specifier: requirement.Specifier, At: at, Direct: true}

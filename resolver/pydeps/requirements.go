@@ -209,8 +209,7 @@ func (in *install) require(text string, at problem.Position, constraint bool) er
 	if !in.holds(requirement.Marker, nil, requirement.Name, func() problem.Position { return at }) {
 		return nil
 	}
-	// pip takes a path from where it is run, which is the project's root, and not from the file.
-	packages, err := in.resolve(requirement, ".", at)
+	packages, err := in.resolve(requirement, in.startOf(requirement.URL, at.File), at)
 	for _, p := range packages {
 		p.Constraint = constraint
 		in.packages = append(in.packages, p)
