@@ -119,7 +119,9 @@ func (j *job) projectSteps(s source) ([]pipStep, error) {
 	}
 	// pip reads no groups, and no pyproject.toml that it is not to build. Neither installer reads Poetry's sources.
 	pipCanRead := f.isPackage() && len(j.chosen.Groups) == 0
-	if f.pyproject.Tool.Poetry != nil || j.uv == "" && !pipCanRead {
+	// Nor does either read a setup.cfg that stands alone, and uv would try to build a pyproject.toml of mere settings.
+	isNoProject := !f.isPackage() && f.name() == "" && len(j.chosen.Groups) == 0
+	if f.pyproject.Tool.Poetry != nil || isNoProject || j.uv == "" && !pipCanRead {
 		steps, err := j.listedSteps(s)
 		if f.isPackage() {
 			steps = append(steps, ownPackageStep(f))
@@ -239,8 +241,8 @@ func (j *job) pipInstall(step pipStep) error {
 	if err != nil {
 		return err
 	}
-	if !step.isExact {
-		file, err := j.writeScratch("constraints.txt", j.constraintLines(step.isPartial))
+	if lines := j.constraintLines(step.isPartial); !step.isExact && len(lines) > 0 { // uv warns of an empty file
+		file, err := j.writeScratch("constraints.txt", lines)
 		if err != nil {
 			return err
 		}
