@@ -205,6 +205,7 @@ func isOtherVariant(local, wanted, variant string) bool {
 func (j *job) pinsLocal(name string) bool {
 	return slices.ContainsFunc(j.all.Packages, func(p frameworks.Package) bool {
 		v, isExact := p.Specifier.Exact()
-		return p.Name == name && (isExact && v.Local() != "" || p.Foreign != "" || isWheel(p.Index))
+		isForeign := p.Foreign == frameworks.Source || j.comesFromConda(p)
+		return p.Name == name && (isExact && v.Local() != "" || isForeign || isWheel(p.Index))
 	})
 }

@@ -144,6 +144,7 @@ func (j *job) listedSteps(s source) ([]pipStep, error) {
 	if err != nil {
 		return nil, err
 	}
+	read.Packages = companionsFromPip(read.Packages)
 	j.warnOfUninstallable(s, read)
 	var steps []pipStep
 	var indexes []string
@@ -165,6 +166,11 @@ func (j *job) listedSteps(s source) ([]pipStep, error) {
 	}
 	for _, f := range read.Folders {
 		if local := j.readFolder(f.Path); local.path != s.folder.path || s.kind == listed {
+			// An image may take a copy of the project, but that would hide every later edit of the clone.
+			isProject := func(other source) bool { return other.isProject() && other.folder.path == local.path }
+			if local.path == "." || slices.ContainsFunc(j.sources, isProject) {
+				rest.args = append(rest.args, "-e")
+			}
 			rest.args = append(rest.args, local.requirement(f.Extras))
 		}
 	}
@@ -174,11 +180,29 @@ func (j *job) listedSteps(s source) ([]pipStep, error) {
 	return steps, nil
 }
 
+// companionsFromPip takes from pip the torchvision that a script takes from conda, since its framework comes from pip too.
+// The constraints say which release.
+func companionsFromPip(packages []frameworks.Package) []frameworks.Package {
+	packages = slices.Clone(packages)
+	for i, p := range packages {
+		if p.Foreign == frameworks.Conda && slices.Contains(frameworks.Companions(torch), p.Name) {
+			packages[i] = frameworks.Package{Name: p.Name, At: p.At, Direct: true}
+		}
+	}
+	return packages
+}
+
+// isSupplied reports whether the virtualenv or the lock stands in for a conda package.
+func isSupplied(name string) bool {
+	isCUDA := strings.HasPrefix(name, "cuda") || strings.HasPrefix(name, "nvidia-") || name == "cudnn" || name == "pytorch-cuda"
+	return isCUDA || name == "python" || name == "pip" || frameworks.Framework(name) != ""
+}
+
 func (j *job) warnOfUninstallable(s source, read pydeps.Project) {
 	var names []string
 	for _, p := range read.Packages {
 		hasNoAddress := p.Foreign == frameworks.Source && p.URL == "" && len(read.Folders) == 0
-		if !p.Constraint && (hasNoAddress || p.Foreign == frameworks.Conda && frameworks.Framework(p.Name) == "") {
+		if !p.Constraint && (hasNoAddress || p.Foreign == frameworks.Conda && !isSupplied(p.Name)) {
 			names = append(names, p.Name)
 		}
 	}
