@@ -185,8 +185,12 @@ func (j *job) install() (err error) {
 		return err
 	}
 	if len(j.sources)+len(j.held.Builds) == 0 {
-		j.say.Debug("The project names no Python package")
+		j.say.Info("No Python package to install, as %s has no file in from under [python], and no framework", manifest.Name)
 		return nil
+	}
+	if len(j.sources) == 0 && len(j.Args) == 0 {
+		j.say.Info("note: no file lists the project's packages, so only the frameworks are installed; " +
+			"`gpuenv install -- NAME...` adds others")
 	}
 	if j.scratch, err = os.MkdirTemp("", "gpuenv-install-"); err != nil {
 		return problem.Failed("cannot make a temporary folder: %w", err).
