@@ -14,7 +14,7 @@ import (
 // The entries leave the build open, so a dependency file or a virtualenv that comes later settles it.
 func (p *Project) guessedFrameworks(found pydeps.Discovery) []manifest.Entry {
 	if found.Looked != "" {
-		p.Settings.Report.Info("Found no GPU framework in %s", found.Looked)
+		p.Settings.Report.Info("No GPU framework is named in %s", found.Looked)
 	}
 	var entries []manifest.Entry
 	for _, imported := range found.Imports {

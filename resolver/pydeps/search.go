@@ -61,6 +61,12 @@ func Search(fsys fs.FS, target manifest.Target) (Discovery, error) {
 		found.Notes = append(found.Notes, d.Notes...)
 		return found, nil
 	}
+	if len(d.Python.From) == 0 && len(deeper) == 1 {
+		// It is the project's only list: there is that to install, and uv may find a framework behind it.
+		if only, err := f.try(manifest.Python{From: deeper}); err == nil && len(only.Packages) > 0 {
+			d.Python = only.python
+		}
+	}
 	if d.Imports = missing; len(missing) == 0 && len(usual.found.Uses) == 0 {
 		d.Notes = append(d.Notes, usual.twins()...)
 		if looked := slices.Concat(candidateNames(fsys), deeper, scripts); read > 0 || len(looked) > len(d.Python.From) {
