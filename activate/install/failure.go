@@ -40,7 +40,7 @@ func (f *runFailure) lacksTorch() bool { return f.says("No module named 'torch'"
 // blames reports whether a resolver's refusal names the constraint on a package.
 func (f *runFailure) blames(name string) bool {
 	_, reasons, isUVs := strings.Cut(f.Log, "No solution found")
-	return f.says("(constraint) "+name+"=") || isUVs && strings.Contains(reasons, " "+name+"==")
+	return f.says("(constraint) "+name+"=", "(constraint) "+name+"<=") || isUVs && strings.Contains(reasons, " "+name+"==")
 }
 
 // learnFrom changes the job after a failure that gpuenv can get round, and reports whether to try again.
@@ -54,7 +54,7 @@ func (j *job) learnFrom(err error) bool {
 		j.isUnisolated = true
 		return true
 	case !j.hasLoosePins && slices.ContainsFunc(j.held.Pins, func(pin pypi.Requirement) bool { return failure.blames(pin.Name) }):
-		j.say.Info("A package does not take the locked release of one of NVIDIA's wheels; trying again with only the builds held")
+		j.say.Info("A package does not take a release that goes with the locked builds; trying again with only the builds held")
 		j.hasLoosePins = true
 		return true
 	}

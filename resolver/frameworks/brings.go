@@ -62,6 +62,16 @@ func Brings(name string, extras []string) []string {
 	return names
 }
 
+// IsCompiledFor reports whether a package's releases are known to pin one release of a framework each, as those of xformers do.
+func IsCompiledFor(name, framework string) bool {
+	return slices.ContainsFunc(dependencies()[name], func(row dependency) bool {
+		return slices.ContainsFunc(row.frameworks, func(r pypi.Requirement) bool {
+			_, isExact := r.Specifier.Exact()
+			return isExact && r.Name == framework
+		})
+	})
+}
+
 // AsNamed returns the packages such that Find does not look up what they bring. Release 0.1.0 did not.
 func AsNamed(packages []Package) []Package {
 	packages = slices.Clone(packages)

@@ -53,7 +53,7 @@ func Of(p *project.Project, stack *lockfile.Stack, packages []frameworks.Package
 		if slices.ContainsFunc(b.Mentions, func(mention frameworks.Package) bool { return supplies(mention, build) }) {
 			b.IndexOption, b.Index = "", ""
 		}
-		set.Builds, set.Pins = append(set.Builds, b), append(set.Pins, companionPins(b, packages)...)
+		set.Builds, set.Pins = append(set.Builds, b), slices.Concat(set.Pins, companionPins(b, packages), answerPins(b, stack.Answer, packages))
 	}
 	slices.SortFunc(set.Pins, func(a, b pypi.Requirement) int { return strings.Compare(a.Name, b.Name) })
 	return set, nil
@@ -98,6 +98,28 @@ func companionPins(b Build, packages []frameworks.Package) []pypi.Requirement {
 		})
 		if releases, ok := frameworks.CompanionReleases(name, b.Version); ok && !isChosen {
 			pins = append(pins, pypi.Requirement{Name: name, Specifier: releases})
+		}
+	}
+	return pins
+}
+
+// answerPins stop an xformers at the release that uv found for the build. pip would download each later one to learn that it does not fit.
+func answerPins(b Build, answer *lockfile.Answer, packages []frameworks.Package) []pypi.Requirement {
+	if answer == nil {
+		return nil
+	}
+	if own, ok := pypi.FindPick(answer.Packages, b.Name); !ok || !own.Is(b.Locked.Version) {
+		return nil
+	}
+	var pins []pypi.Requirement
+	for _, pick := range answer.Packages {
+		release := pick.Version.Public()
+		// Offline, an answer outlasts a change of the requirements.
+		isOutdated := slices.ContainsFunc(mentionsOf(pick.Name, packages), func(mention frameworks.Package) bool {
+			return isBuiltFromSource(mention) || !mention.Specifier.Public().Contains(release)
+		})
+		if upTo, err := pypi.ParseSpecifier("<=" + release.String()); err == nil && !isOutdated && frameworks.IsCompiledFor(pick.Name, b.Name) {
+			pins = append(pins, pypi.Requirement{Name: pick.Name, Specifier: upTo})
 		}
 	}
 	return pins
