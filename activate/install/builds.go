@@ -2,6 +2,7 @@ package install
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -193,6 +194,22 @@ func (j *job) matchCompanions() error {
 		}
 	}
 	return nil
+}
+
+// warnOfDefaultVariants names a new xformers that came from the default index, beside a variant that did not.
+// It declares only the framework's release, so no installer objects.
+func (j *job) warnOfDefaultVariants(before installed) {
+	now := j.installed()
+	for _, b := range j.held.Builds {
+		for _, name := range slices.Sorted(maps.Keys(now.versions)) {
+			v := now.versions[name]
+			isNew := !before.hasRelease(name, v.String())
+			if b.Index != "" && isNew && v.Local() == "" && frameworks.IsCompiledFor(name, b.Name) && !j.pinsLocal(name) {
+				j.say.Warn("%s %s is likely built for the default %s, and the lock has %s; if its kernels do not load, install its makers' build for %s",
+					name, v, b.Name, b.Locked, b.Locked.Variant)
+			}
+		}
+	}
 }
 
 // isOtherVariant judges a companion by its local version. One that tells no variant, as that of a build from source, is the user's own.

@@ -204,9 +204,13 @@ func (j *job) install() (err error) {
 	if err := j.survey(j.python.Version.String()); err != nil {
 		return err
 	}
+	before := j.installed()
 	err = j.installPackages()
 	for j.learnFrom(err) {
 		err = j.installPackages()
+	}
+	if err == nil {
+		j.warnOfDefaultVariants(before)
 	}
 	return j.explain(err)
 }
