@@ -24,6 +24,6 @@ func runInit(c *call) error {
 	if _, err := project.Init(ctx, c.settings); err != nil {
 		return err
 	}
-	c.settings.Report.Info("Next: `gpuenv add cuda@12.4 cudnn` names libraries, and `gpuenv lock` solves the stack")
+	c.settings.Report.Info("Next: `gpuenv add cuda@12.4 cudnn` names libraries, and `gpuenv install` locks and installs the project")
 	return nil
 }
