@@ -3,10 +3,13 @@ package project
 import (
 	"context"
 	"errors"
+	"regexp"
+	"strings"
 
 	"gpuenv/resolver"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/manifest"
+	"gpuenv/resolver/problem"
 )
 
 // Once solves the project in Settings.Dir with more libraries, for one activation, and writes nothing. Its locked choices stay where they fit.
@@ -24,12 +27,33 @@ func Once(ctx context.Context, s Settings, entries []manifest.Entry) (*Project, 
 	if err != nil {
 		return nil, nil, err
 	}
-	change, err := p.try(ctx, p.text, resolver.Upgrade{}, true)
+	if err := p.setText(p.text); err != nil {
+		return nil, nil, err
+	}
+	change, err := p.solve(ctx, resolver.Upgrade{}, true)
 	if err != nil {
-		return nil, nil, withoutRemovals(err, written)
+		return nil, nil, asOptions(withoutRemovals(err, written), written)
 	}
 	change.reportOnce(s)
 	return p, change.after, nil
+}
+
+// asOptions has a failure speak of --with, where it would cite lines that no manifest has, or offer to write them.
+func asOptions(err error, entries []manifest.Entry) error {
+	failure, ok := errors.AsType[*problem.Error](err)
+	if !ok {
+		return err
+	}
+	for _, e := range entries {
+		line := regexp.MustCompile(`^` + regexp.QuoteMeta(manifest.Name) + `:\d+:( asks for ` + regexp.QuoteMeta(e.Name) + ` )`)
+		for i, detail := range failure.Details {
+			failure.Details[i] = line.ReplaceAllString(detail, "--with$1")
+		}
+		for i, hint := range failure.Hints {
+			failure.Hints[i] = strings.Replace(hint, "`gpuenv add "+e.Name+"@", "`--with "+e.Name+"@", 1)
+		}
+	}
+	return err
 }
 
 // draftForMachine makes a manifest in memory that reads no dependency file.
