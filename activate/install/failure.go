@@ -79,6 +79,9 @@ func (j *job) explain(err error) error {
 	if i := slices.IndexFunc(j.held.Builds, func(b constraints.Build) bool { return failure.blames(b.Name) }); i >= 0 && j.python != nil {
 		b := j.held.Builds[i]
 		explained.Detail("it was held to %s, with the Python %s of %s", b.Locked, j.python.Version, j.short(j.python.Prefix))
+		if b.Locked.Chosen && j.stack.Answer != nil {
+			explained.Hint("if your index lacks that release, `gpuenv lock --upgrade %s` asks uv for one that it has", b.Name)
+		}
 		explained.Hint("if a package needs another %s, name that release in the project's files", b.Name)
 		if !j.isNew {
 			explained.Hint("if that build has no wheel for this Python, move %s away, and `gpuenv install` chooses another", j.short(j.python.Prefix))
