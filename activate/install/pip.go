@@ -43,6 +43,10 @@ func (j *job) installWithPip() error {
 		var err error
 		switch s.kind {
 		case requirements:
+			if read, _ := j.packagesOf(s); read.WorkingFolder != "" { // survey has reported any error
+				more = []pipStep{{purpose: s.file, args: []string{"-r", j.abs(s.file)}, dir: j.abs(read.WorkingFolder)}}
+				break
+			}
 			files.args = append(files.args, "-r", s.file)
 			files.purpose = strings.TrimPrefix(files.purpose+", "+s.file, ", ")
 		case pylock:
@@ -115,7 +119,9 @@ func (j *job) projectSteps(s source) ([]pipStep, error) {
 	}
 	// pip reads no groups, and no pyproject.toml that it is not to build. Neither installer reads Poetry's sources.
 	pipCanRead := f.isPackage() && len(j.chosen.Groups) == 0
-	if f.pyproject.Tool.Poetry != nil || j.uv == "" && !pipCanRead {
+	// Nor does either read a setup.cfg that stands alone, and uv would try to build a pyproject.toml of mere settings.
+	isNoProject := !f.isPackage() && f.name() == "" && len(j.chosen.Groups) == 0
+	if f.pyproject.Tool.Poetry != nil || isNoProject || j.uv == "" && !pipCanRead {
 		steps, err := j.listedSteps(s)
 		if f.isPackage() {
 			steps = append(steps, ownPackageStep(f))
@@ -138,6 +144,7 @@ func (j *job) listedSteps(s source) ([]pipStep, error) {
 	if err != nil {
 		return nil, err
 	}
+	read.Packages = companionsFromPip(read.Packages)
 	j.warnOfUninstallable(s, read)
 	var steps []pipStep
 	var indexes []string
@@ -159,6 +166,11 @@ func (j *job) listedSteps(s source) ([]pipStep, error) {
 	}
 	for _, f := range read.Folders {
 		if local := j.readFolder(f.Path); local.path != s.folder.path || s.kind == listed {
+			// An image may take a copy of the project, but that would hide every later edit of the clone.
+			isProject := func(other source) bool { return other.isProject() && other.folder.path == local.path }
+			if local.path == "." || slices.ContainsFunc(j.sources, isProject) {
+				rest.args = append(rest.args, "-e")
+			}
 			rest.args = append(rest.args, local.requirement(f.Extras))
 		}
 	}
@@ -168,11 +180,29 @@ func (j *job) listedSteps(s source) ([]pipStep, error) {
 	return steps, nil
 }
 
+// companionsFromPip takes from pip the torchvision that a script takes from conda, since its framework comes from pip too.
+// The constraints say which release.
+func companionsFromPip(packages []frameworks.Package) []frameworks.Package {
+	packages = slices.Clone(packages)
+	for i, p := range packages {
+		if p.Foreign == frameworks.Conda && slices.Contains(frameworks.Companions(torch), p.Name) {
+			packages[i] = frameworks.Package{Name: p.Name, At: p.At, Direct: true}
+		}
+	}
+	return packages
+}
+
+// isSupplied reports whether the virtualenv or the lock stands in for a conda package.
+func isSupplied(name string) bool {
+	isCUDA := strings.HasPrefix(name, "cuda") || strings.HasPrefix(name, "nvidia-") || name == "cudnn" || name == "pytorch-cuda"
+	return isCUDA || name == "python" || name == "pip" || frameworks.Framework(name) != ""
+}
+
 func (j *job) warnOfUninstallable(s source, read pydeps.Project) {
 	var names []string
 	for _, p := range read.Packages {
 		hasNoAddress := p.Foreign == frameworks.Source && p.URL == "" && len(read.Folders) == 0
-		if !p.Constraint && (hasNoAddress || p.Foreign == frameworks.Conda && frameworks.Framework(p.Name) == "") {
+		if !p.Constraint && (hasNoAddress || p.Foreign == frameworks.Conda && !isSupplied(p.Name)) {
 			names = append(names, p.Name)
 		}
 	}
@@ -235,8 +265,8 @@ func (j *job) pipInstall(step pipStep) error {
 	if err != nil {
 		return err
 	}
-	if !step.isExact {
-		file, err := j.writeScratch("constraints.txt", j.constraintLines(step.isPartial))
+	if lines := j.constraintLines(step.isPartial); !step.isExact && len(lines) > 0 { // uv warns of an empty file
+		file, err := j.writeScratch("constraints.txt", lines)
 		if err != nil {
 			return err
 		}
