@@ -53,7 +53,7 @@ func (j *job) learnFrom(err error) bool {
 		j.say.Info("A package imports PyTorch in order to build; trying again with PyTorch first, and without build isolation")
 		j.isUnisolated = true
 		return true
-	case !j.hasLoosePins && slices.ContainsFunc(j.held.Pins, func(pin pypi.Requirement) bool { return failure.blames(pin.Name) }):
+	case !j.hasLoosePins && slices.ContainsFunc(j.held.Needed(), func(pin pypi.Requirement) bool { return failure.blames(pin.Name) }):
 		j.say.Info("A package does not take a release that goes with the locked builds; trying again with only the builds held")
 		j.hasLoosePins = true
 		return true

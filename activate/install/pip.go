@@ -315,7 +315,7 @@ func (j *job) indexArgs(step pipStep) []string {
 
 // constraintLines holds a step to the lock and, if it is partial, to the versions of the project's own files.
 func (j *job) constraintLines(isPartial bool) []string {
-	held, now := constraints.Set{Pins: j.held.Pins}, j.installed()
+	held, now := constraints.Set{Pins: j.held.Needed()}, j.installed()
 	for _, b := range j.held.Builds {
 		// A locked build that is there stays, though conda or its builder may have spelt its version otherwise.
 		if now.has(b.Name) && now.hasBuild(b.Locked) {

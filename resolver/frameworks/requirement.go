@@ -52,12 +52,19 @@ func Companions(framework string) []string {
 
 // CompanionReleases gives the releases of a companion that pin release v of its framework, where that is known for sure.
 func CompanionReleases(companion string, v pypi.Version) (pypi.Specifier, bool) {
+	var found pypi.Specifier
 	for _, p := range pairings()[companion] {
-		if _, pins := p.frameworks.Exact(); pins && p.verified && p.frameworks.Contains(v.Base()) {
-			return p.companions, true
+		if !p.verified || !p.frameworks.Contains(v.Base()) {
+			continue
+		}
+		// torchvision 0.29.1 takes any PyTorch from 2.14 on, so more than one release fits, and vLLM pins its own.
+		if _, pins := p.frameworks.Exact(); !pins {
+			return pypi.Specifier{}, false
+		} else if found.IsAny() {
+			found = p.companions
 		}
 	}
-	return pypi.Specifier{}, false
+	return found, !found.IsAny()
 }
 
 // CondaName is the name that conda has for a framework.

@@ -14,6 +14,7 @@ import (
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/pypi"
+	"gpuenv/resolver/version"
 )
 
 // Set holds an installer to one stack.
@@ -21,6 +22,16 @@ type Set struct {
 	Builds []Build
 	// Pins are requirements for the builds' companions and NVIDIA wheels, sorted.
 	Pins []pypi.Requirement
+}
+
+// Needed gives the pins less those of wheels that a build pins itself. An installer that is given
+// the build needs none of those, and a wrong one would send pip back through every release of every package.
+func (s Set) Needed() []pypi.Requirement {
+	return slices.DeleteFunc(slices.Clone(s.Pins), func(pin pypi.Requirement) bool {
+		component, _, isWheel := nvidia.OfWheel(pin.Name)
+		isOwnPin := func(need lockfile.Need) bool { return need.Component == component.Name && !need.Pin.IsZero() }
+		return isWheel && slices.ContainsFunc(s.Builds, func(b Build) bool { return slices.ContainsFunc(b.Locked.Needs, isOwnPin) })
+	})
 }
 
 // Build is a locked build. Its Index is empty where the project's own files say where it comes from.
@@ -137,8 +148,10 @@ func wheelPins(stack *lockfile.Stack) []pypi.Requirement {
 		if name == "" || !isOfFramework || c.IsCustom() || len(c.Overrides) > 0 {
 			continue
 		}
-		if v, err := pypi.ParseVersion(wheelVersion(stack, c)); err == nil {
-			pins = append(pins, pypi.Requirement{Name: name, Specifier: pypi.Exactly(v)})
+		// The star admits a post-release, which holds the same library: PyTorch 2.16 pins cuSPARSELt 0.8.1.post1.
+		if release := version.Leading(wheelVersion(stack, c)); !release.IsZero() {
+			series, _ := pypi.ParseSpecifier("==" + release.String() + ".*")
+			pins = append(pins, pypi.Requirement{Name: name, Specifier: series})
 		}
 	}
 	return pins
