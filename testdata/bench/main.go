@@ -4,7 +4,7 @@
 //	go run ./testdata/bench [-rows warm,python,second,ask,wheels,zstd,xz] [-setup]
 //
 // GPUENV_TEST_INDEX names an index of real libraries; without it one is built. GPUENV_BENCH_CACHE
-// names the folder that keeps the set-up between runs, about 6 GB.
+// names the folder that keeps the set-up between runs, about 8 GB.
 package main
 
 import (
