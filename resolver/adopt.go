@@ -47,6 +47,27 @@ func copyOf(copies []Copy, c lockfile.Component) (Copy, bool) {
 	return copyFor(copies, c.Name, slotOf(nvidia.Named(c.Name), c.CUDA, c.Version), c.CUDA)
 }
 
+// releaseInPlace finds what meets a need that an adopted build only declares: the installed release, or the one that the lock adopted.
+// Its soname may be another than that of the build's own CUDA minor, as NVTX's is from 12.9 on.
+func releaseInPlace(r Request, d demand) version.Version {
+	meets := func(component string, cuda nvidia.Major, v version.Version) bool {
+		return d.OnlyDeclared && component == d.Component && cmp.Or(cuda, d.CUDA) == d.CUDA && d.Range.Contains(v)
+	}
+	for _, c := range r.Copies {
+		if d.basis == frameworks.FromFiles && meets(c.Component, c.CUDA, c.Version) {
+			return c.Version
+		}
+	}
+	if d.basis == frameworks.FromLock && r.Previous != nil {
+		for _, c := range r.Previous.Components {
+			if c.Adopted && slices.Contains(c.NeededBy, d.by) && meets(c.Name, c.CUDA, c.Version) {
+				return c.Version
+			}
+		}
+	}
+	return version.Version{}
+}
+
 // Recall gives the builds that a stack adopted, for frameworks.Adopt. With them a machine that
 // has nothing installed solves for the same builds, though the tables may not have them.
 func Recall(stack *lockfile.Stack) []frameworks.Build {

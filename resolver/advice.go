@@ -99,7 +99,7 @@ func (r Request) withBuild(name string, build frameworks.Build) Request {
 // solveWith solves a request with another build of a framework. It gives nil unless that build is sure to suit the target.
 func (s *solver) solveWith(r Request, name string, build frameworks.Build) *plan {
 	// Most builds fail on the target alone, which is quick to see.
-	alone := frameworkChoice(&frameworks.Use{Builds: []frameworks.Build{build}}, s.shelf)
+	alone := frameworkChoice(&frameworks.Use{Builds: []frameworks.Build{build}}, s.Request, s.shelf)
 	if !slices.ContainsFunc(alone.options, func(o *option) bool { return len(s.misfits(o)) == 0 }) {
 		return nil
 	}

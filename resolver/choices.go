@@ -23,6 +23,7 @@ type demand struct {
 
 	builtWith  version.Version // the CUDA release of the build that pins
 	minor      version.Version // before CUDA 11, the one minor that serves
+	inPlace    version.Version // the release that meets it today, where any soname will do
 	basis      frameworks.Basis
 	isPick     bool // the pin is what a resolver picked from a range: it is preferred, and nothing more
 	softPin    bool // the pin is second-hand: it is tried, but it is no floor
@@ -68,7 +69,7 @@ func (o *option) leads() bool {
 func choicesOf(r Request, s *shelf) []*choice {
 	var all []*choice
 	for _, use := range r.Found.Uses {
-		all = append(all, frameworkChoice(&use, s))
+		all = append(all, frameworkChoice(&use, r, s))
 	}
 	for _, pin := range r.Found.Pins {
 		if pin.Direct {
@@ -130,7 +131,7 @@ func describePin(pin frameworks.Pin) string {
 	return name + " " + pin.Version.String()
 }
 
-func frameworkChoice(use *frameworks.Use, s *shelf) *choice {
+func frameworkChoice(use *frameworks.Use, r Request, s *shelf) *choice {
 	c := &choice{use: use, at: use.At}
 	for i := range use.Builds {
 		build := &use.Builds[i]
@@ -145,6 +146,7 @@ func frameworkChoice(use *frameworks.Use, s *shelf) *choice {
 			for _, need := range build.Needs {
 				need.CUDA = cmp.Or(need.CUDA, cuda)
 				d := demand{Need: need, by: build.Package, who: build.String(), at: use.At, builtWith: build.CUDA, basis: build.Basis, softPin: build.Unverified}
+				d.inPlace = releaseInPlace(r, d)
 				demands = append(demands, s.withJIT(d))
 			}
 			c.addOptions(option{build: build, cuda: cuda, follows: follows, matched: true}, demands, s)
@@ -251,6 +253,9 @@ func slotsOf(d demand, placed, pending []demand, s *shelf) (slots []string, matc
 		if all = all.And(other.Range); !other.Unverified {
 			hard = hard.And(other.Range)
 		}
+	}
+	if !d.inPlace.IsZero() {
+		return []string{slotOf(d.component, d.CUDA, d.inPlace)}, true
 	}
 	if slots, matched = s.slotsForDemand(d, all); matched {
 		return slots, true

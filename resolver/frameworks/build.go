@@ -115,4 +115,7 @@ type Need struct {
 	JITOnly     bool            // nvcc, for ptxas, nvlink and libdevice alone
 	Compile     bool            // only headers for building extensions: locked only beside a full nvcc
 	Optional    bool            // opened only for some features: left out where no release of it exists
+
+	// OnlyDeclared is set where the build's metadata asks for the library, and its code is not known to load it by any soname.
+	OnlyDeclared bool
 }

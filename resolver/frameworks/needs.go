@@ -88,6 +88,7 @@ func (r *row) needs(v pypi.Version, s setting) []Need {
 				continue
 			}
 			need := Need{Component: w.component, Pin: w.pin, Bundled: r.bundled, Range: w.declared, JITOnly: w.component == "nvcc"}
+			need.OnlyDeclared = indexOfNeed(needs, w.component) < 0 && !slices.Contains(r.links, w.component)
 			need.Floating = w.pin.IsZero() && (r.declares || !w.declared.IsAny())
 			if !w.declared.IsAny() {
 				need.Why = "its metadata declares that range"
