@@ -37,6 +37,9 @@ const (
 	cuda124 = "cudart@12.4.1 cublas@12.4.1 cufft@12.4.1 curand@12.4.1 cusolver@12.4.1 cusparse@12.4.1 nvjitlink@12.4.1 nvrtc@12.4.1 "
 	cuda130 = "cudart@13.0.2 cublas@13.0.2 cufft@13.0.2 curand@13.0.2 nvjitlink@13.0.2 nvrtc@13.0.2 "
 
+	// TensorFlow 2.22 admits NumPy 2.6, and cannot be imported with it.
+	newestTensorFlow = "tensorflow[and-cuda] numpy<2.6"
+
 	useTorch = "import torch\nassert torch.backends.cudnn.version()\n"
 	// JAX and TensorFlow open most libraries only once they have found a GPU. JAX can be asked for their versions; TensorFlow cannot.
 	useJAX        = "import jax\nfrom jax._src.lib import cuda_versions as v\nassert v.cudnn_get_version() and v.cublas_get_version()\n"
@@ -89,8 +92,8 @@ var realStacks = []realStack{
 	{name: "torch-1.13.1", python: "3.11", packages: "torch==1.13.1 numpy<2", code: useTorch, loads: "cublas cudnn"},
 	{name: "jax-cuda12", python: "3.12", packages: "jax[cuda12]", code: useJAX, loads: "cublas cudnn"},
 	{name: "jax-cuda13", python: "3.12", packages: "jax[cuda13]", code: useJAX, loads: "cublas cudnn"},
-	{name: "tensorflow", python: "3.12", packages: "tensorflow[and-cuda]", code: useTensorFlow, loads: "cudart"},
-	{name: "torch-tensorflow", python: "3.12", packages: "torch tensorflow[and-cuda]", code: useTorch + useTensorFlow, loads: "cudart cublas cudnn"},
+	{name: "tensorflow", python: "3.12", packages: newestTensorFlow, code: useTensorFlow, loads: "cudart"},
+	{name: "torch-tensorflow", python: "3.12", packages: "torch " + newestTensorFlow, code: useTorch + useTensorFlow, loads: "cudart cublas cudnn"},
 	{name: "vllm", python: "3.12", packages: "vllm", code: useTorch + "import vllm\n", loads: "cudart cublas cudnn"},
 	{name: "numba-cuda", python: "3.11", packages: "numba-cuda[cu12]", code: useNumba, loads: "nvjitlink", further: steps((*trial).compilersMoveTogether)},
 	{name: "dali", python: "3.11", packages: "nvidia-dali-cuda120", code: "import nvidia.dali.fn\n", archives: "cufft@12.4.1 nvjitlink@12.4.1 nvrtc@12.4.1 nvjpeg@12.4.1 npp=12.2.5.30@12.4.1"},
