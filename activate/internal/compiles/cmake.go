@@ -10,6 +10,8 @@ import (
 
 var (
 	commandStart = pattern(`^(\w+)\s*\(`)
+	// A bracket comment or argument, a line comment, a quoted text, or an escaped character.
+	cmakeProse = pattern(`(?s)#?\[=*\[.*?(?:\]=*\]|\z)|#[^\n]*|"(?:\\.|[^"\\])*"?|\\.`)
 	// FindCUDAToolkit has targets. The older FindCUDA has variables, such as CUDA_curand_LIBRARY and CUDA_CUFFT_LIBRARIES.
 	cmakeTarget   = pattern(`\b(CUDA::\w+)`)
 	cmakeVariable = pattern(`\$\{CUDA_(\w+)_LIBRAR(?:Y|IES)\}`)
@@ -22,11 +24,22 @@ type command struct {
 	line      int
 }
 
+// withoutProse drops comments, and the marks in a quoted text that would pass for code. Lines keep their numbers.
+func withoutProse(text string) string {
+	marks := strings.NewReplacer("#", " ", "(", " ", ")", " ")
+	return cmakeProse().ReplaceAllStringFunc(text, func(prose string) string {
+		if prose[0] == '#' {
+			return strings.Repeat("\n", strings.Count(prose, "\n"))
+		}
+		return marks.Replace(prose)
+	})
+}
+
 func commands(text string) iter.Seq[command] {
 	return func(yield func(command) bool) {
 		var c command
 		depth := 0
-		for number, line := range codeLines(text, "#") {
+		for number, line := range codeLines(withoutProse(text), "#") {
 			if depth <= 0 {
 				match := commandStart().FindStringSubmatch(line)
 				if match == nil {

@@ -48,11 +48,19 @@ func captures(expression func() *regexp.Regexp, text string) []string {
 
 // flags records the libraries and the GPUs that a line's flags name.
 func (s *scan) flags(line string, at place) {
+	s.architectureFlags(line, at)
+	s.linkFlags(line, at)
+}
+
+func (s *scan) architectureFlags(line string, at place) {
 	if strings.Contains(line, "arch") {
 		for _, name := range captures(architectureFlag, line) {
 			s.architecture(name, at)
 		}
 	}
+}
+
+func (s *scan) linkFlags(line string, at place) {
 	if !strings.Contains(line, "-l") {
 		return
 	}
