@@ -59,7 +59,7 @@ func mainImports(fsys fs.FS) (main []Import, read int) {
 			if brought := frameworks.Brings(pypi.Normalize(imported.Module), nil); framework == "" && len(brought) > 0 {
 				framework = brought[0]
 			}
-			if framework == "" || seen[framework] {
+			if framework == "" || seen[framework] || isOwnModule(fsys, imported.Module, name) {
 				continue
 			}
 			if seen[framework] = true; counts[framework] == 0 {
@@ -75,6 +75,18 @@ func mainImports(fsys fs.FS) (main []Import, read int) {
 		}
 	}
 	return main, len(files)
+}
+
+// isOwnModule reports whether a file's import finds the project's own code, as a game's paddle.py is.
+// Python looks beside a script, but not beside a module of a package.
+func isOwnModule(fsys fs.FS, module, importer string) bool {
+	exists := func(parts ...string) bool {
+		_, err := fs.Stat(fsys, path.Join(parts...))
+		return err == nil && path.Join(parts...) != importer
+	}
+	isIn := func(folder string) bool { return exists(folder, module+".py") || exists(folder, module, "__init__.py") }
+	folder := path.Dir(importer)
+	return isIn(".") || !exists(folder, "__init__.py") && isIn(folder)
 }
 
 // sourceFiles lists the project's own Python files, those nearest the root first.

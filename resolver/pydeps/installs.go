@@ -36,6 +36,7 @@ func (s *installs) add(packages []frameworks.Package, conditional bool) {
 			}
 			s.order, s.byName[name] = append(s.order, name), &installed{mentions: []frameworks.Package{p}, conditional: conditional}
 		case old.isOpen && conditional:
+		case old.variant() > 0 && variantOf(p) < 0: // a fallback, as after ||, in a function, or behind an exit
 		case old.agreesWith(p, conditional):
 			if len(old.mentions) < mostMentions {
 				old.mentions = append(old.mentions, p)

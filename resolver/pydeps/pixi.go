@@ -3,6 +3,7 @@ package pydeps
 import (
 	"bytes"
 	"cmp"
+	"iter"
 	"net/url"
 	"path"
 	"slices"
@@ -64,8 +65,32 @@ func (r *reader) pixiEnvironment(names []string) (string, error) {
 	return append(chosen, pixiDefault)[0], nil
 }
 
-// pixiTables lists the tables of the chosen environment's features, each followed by its tables for this platform.
-func (r *reader) pixiTables(root value) ([]value, error) {
+// pixiFeature is a feature's own table, followed by its tables for this platform, the most specific last.
+type pixiFeature []value
+
+// pixiEntries yields the dependencies of one kind. Within a feature, a platform's entry replaces a more general one.
+func pixiEntries(features []pixiFeature, kind string) iter.Seq2[string, value] {
+	return func(yield func(string, value) bool) {
+		for _, feature := range features {
+			decidedIn := map[string]int{}
+			for i, table := range feature {
+				for name := range table.get(kind).fields() {
+					decidedIn[name] = i
+				}
+			}
+			for i, table := range feature {
+				for name, entry := range table.get(kind).fields() {
+					if decidedIn[name] == i && !yield(name, entry) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// chosenPixiFeatures lists the features of the chosen environment.
+func (r *reader) chosenPixiFeatures(root value) ([]pixiFeature, error) {
 	name, err := r.pixiEnvironment(keysOf(root.get("environments")))
 	features := []value{root}
 	list := named(root.get("environments"), name)
@@ -81,14 +106,11 @@ func (r *reader) pixiTables(root value) ([]value, error) {
 		// In a pyproject.toml, an extra is a feature too.
 		r.pixiFeatures = append(r.pixiFeatures, pypi.Normalize(feature))
 	}
-	var tables []value
-	for _, feature := range features {
-		tables = append(tables, feature)
-		for _, target := range []string{"unix", "linux", r.pixiPlatform()} {
-			tables = append(tables, feature.get("target", target))
-		}
+	var chosen []pixiFeature
+	for _, f := range features {
+		chosen = append(chosen, pixiFeature{f, f.get("target", "unix"), f.get("target", "linux"), f.get("target", r.pixiPlatform())})
 	}
-	return tables, err
+	return chosen, err
 }
 
 // readPixi reads a pixi.toml, or the [tool.pixi] of a pyproject.toml.
@@ -96,21 +118,21 @@ func (r *reader) readPixi(root value) error {
 	if root.document.values > maxProjectValues {
 		return problem.BadInput("%s has more than %d values", root.document.name, maxProjectValues).Hint("check that it is the file you mean")
 	}
-	tables, err := r.pixiTables(root)
+	features, err := r.chosenPixiFeatures(root)
 	if err != nil {
 		return err
 	}
 	var specs, system []matchSpec
-	for _, table := range tables {
-		for name, entry := range table.get("dependencies").fields() {
-			spec := parseMatchSpec(name, entry.at())
-			if entry.isText() {
-				spec = parseMatchSpec(name+" "+entry.text(), entry.at())
-			} else {
-				spec.version, spec.build = entry.get("version").text(), entry.get("build").text()
-			}
-			specs = append(specs, spec)
+	for name, entry := range pixiEntries(features, "dependencies") {
+		spec := parseMatchSpec(name, entry.at())
+		if entry.isText() {
+			spec = parseMatchSpec(name+" "+entry.text(), entry.at())
+		} else {
+			spec.version, spec.build = entry.get("version").text(), entry.get("build").text()
 		}
+		specs = append(specs, spec)
+	}
+	for _, table := range slices.Concat(features...) {
 		// This is the driver's CUDA, so it tells only the major of the builds.
 		if cuda := table.get("system-requirements", "cuda"); cuda.isText() {
 			system = []matchSpec{{name: "cuda-toolkit", version: ">=" + cuda.text()}}
@@ -125,39 +147,39 @@ func (r *reader) readPixi(root value) error {
 	if err := cmp.Or(err, r.addConda(specs)); err != nil {
 		return err
 	}
-	return cmp.Or(r.readPixiWheels(tables), root.err())
+	return cmp.Or(r.readPixiWheels(features), root.err())
 }
 
-func (r *reader) readPixiWheels(tables []value) error {
+func (r *reader) readPixiWheels(features []pixiFeature) error {
 	var packages []frameworks.Package
 	var offers []string
-	for _, table := range tables {
+	for _, table := range slices.Concat(features...) {
 		options := table.get("pypi-options")
 		offers = slices.Concat(offers, options.get("index-url").texts(), options.get("extra-index-urls").texts())
 		for _, link := range options.get("find-links").items() {
 			offers = append(offers, link.get("url").text())
 		}
-		for name, entry := range table.get("pypi-dependencies").fields() {
-			requirement, version, index := pypi.Requirement{Name: pypi.Normalize(name)}, entry, ""
-			if !entry.isText() {
-				version, index = entry.get("version"), entry.get("index").text()
-				requirement.Extras = normalized(entry.get("extras").texts())
-				if requirement.URL = entry.get("url").text() + entry.get("path").text(); entry.get("git").exists() {
-					requirement.URL = "git+" + entry.get("git").text()
-				}
+	}
+	for name, entry := range pixiEntries(features, "pypi-dependencies") {
+		requirement, version, index := pypi.Requirement{Name: pypi.Normalize(name)}, entry, ""
+		if !entry.isText() {
+			version, index = entry.get("version"), entry.get("index").text()
+			requirement.Extras = normalized(entry.get("extras").texts())
+			if requirement.URL = entry.get("url").text() + entry.get("path").text(); entry.get("git").exists() {
+				requirement.URL = "git+" + entry.get("git").text()
 			}
-			var err error
-			if requirement.Specifier, err = pypi.ParsePoetry(version.text()); err != nil {
-				return badRequirement(entry.at(), name+" "+version.text(), err)
-			}
-			resolved, err := r.resolve(requirement, path.Dir(entry.document.name), entry.at())
-			if err != nil {
-				return err
-			}
-			for _, p := range resolved {
-				p.Index = cmp.Or(p.Index, index)
-				packages = append(packages, p)
-			}
+		}
+		var err error
+		if requirement.Specifier, err = pypi.ParsePoetry(version.text()); err != nil {
+			return badRequirement(entry.at(), name+" "+version.text(), err)
+		}
+		resolved, err := r.resolve(requirement, path.Dir(entry.document.name), entry.at())
+		if err != nil {
+			return err
+		}
+		for _, p := range resolved {
+			p.Index = cmp.Or(p.Index, index)
+			packages = append(packages, p)
 		}
 	}
 	offer(packages, offers)

@@ -57,6 +57,8 @@ func TestSearch(t *testing.T) {
 		{"the imports over an extra", project + "optional-dependencies.export = ['tensorflow']\n" + code, "pyproject.toml torch@train.py:2", ""},
 		{"the imports beside a lesser framework", "cupy-cuda12x\n" + code + "import cupy", "requirements.txt torch@train.py:2", ""},
 		{"optional imports", "-- a.py --\ntry:\n  import torch\nexcept: pass\n'''\nimport jax\n'''", "", "the imports of one Python file"},
+		{"a module of its own", code + "-- game/paddle.py --\n-- game/a.py --\nimport paddle\n-- game/b.py --\nimport paddle", "torch@train.py:2", ""},
+		{"a package's module of that name", "-- p/__init__.py --\n-- p/torch.py --\n-- p/a.py --\nimport torch", "torch@p/a.py:1", ""},
 		{"others' imports", "-- tests/a.py --\nimport torch\n-- e/pyvenv.cfg --\n-- e/a.py --\nimport torch", "", ""},
 		{"a CPU build on purpose", "torch==2.5.1+cpu\n" + code, "requirements.txt", ""},
 		{"another language", "-- Cargo.toml --\n-- tools/convert.py --\nimport torch\n" + deeper, "", ""},

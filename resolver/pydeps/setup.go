@@ -56,7 +56,7 @@ func (r *reader) setupFiles(dir string) []setupFile {
 			if s.file = name; base == "setup.cfg" {
 				s.Setup = parseSetupCfg(text)
 			} else {
-				s.Setup, s.imports = pysource.ReadSetup(text, isLikelyHere), pysource.Imports(text)
+				s.Setup, s.imports = pysource.ReadSetup(text, r.env.Machine, isLikelyHere), pysource.Imports(text)
 			}
 			r.setups[name] = s
 		}
@@ -128,12 +128,15 @@ func (r *reader) requirementsOf(s setupFile, extras []string) []pysource.Item {
 		}
 	}
 	add(s.Requires)
+	byName := map[string][]pysource.Extra{}
+	for _, extra := range s.Extras {
+		name, _, _ := strings.Cut(extra.Name, ":")
+		name = pypi.Normalize(name)
+		byName[name] = append(byName[name], extra)
+	}
 	for i := 0; i < len(wanted); i++ {
-		for _, extra := range s.Extras {
-			name, condition, hasMarker := strings.Cut(extra.Name, ":")
-			if pypi.Normalize(name) != wanted[i] {
-				continue
-			}
+		for _, extra := range byName[wanted[i]] {
+			_, condition, hasMarker := strings.Cut(extra.Name, ":")
 			if marker, err := pypi.ParseMarker(condition); !hasMarker || err == nil && marker.Holds(r.env) {
 				add(extra.Items)
 			}

@@ -69,6 +69,11 @@ func TestSetupPy(t *testing.T) {
 		"\"\"\"setup(install_requires=['a'])\"\"\"\n# setup(install_requires=['b'])":                                               "",
 		"import os, torch\ntry:\n  import jax\nexcept: pass\nsetup(setup_requires=['ninja'])":                                      "torch:1",
 
+		"setup(install_requires=['a=={v}'.format(v='1'), 'b=={1}.{0}'.format('1', '2'), 'c=={v!s}'.format(v=f())])": "a==1:1 b==2.1:1 c:1",
+		"setup(install_requires=['a'] if sys.platform.startswith(('win', 'linux')) else ['b'])":                     "a:1",
+		"setup(install_requires=['a'] if platform.machine() == 'x86_64' else ['b'])":                                "a:1",
+		"setup(install_requires=['a'] if platform.machine() == 'aarch64' else ['b'])":                               "b:1",
+
 		"setup(install_requires=open('requirements/base.txt').read().splitlines())" + file:                                                included,
 		"setup(install_requires=(Path(__file__).parent / 'requirements' / 'base.txt').read_text().split())" + file:                        included,
 		"from helpers import read\nsetup(install_requires=read(path='base.txt'))" + file:                                                  included,
@@ -149,6 +154,9 @@ packages:
 func TestPixi(t *testing.T) {
 	check(t, pixiManifest, "pixi.toml @wheels", "torch 2.4.1+cu124 at pixi.toml:9")
 	checkPackages(t, strings.TrimPrefix(pixiManifest, "-- pixi.toml --\n"), "pixi.toml @gpu", "numba:2 pytorch-gpu>=2.4,<2.6:7 cuda-version==11.8.*:7")
+	for _, kind := range []string{"dependencies", "pypi-dependencies"} {
+		checkPackages(t, kind+" = {a = '==1', b = '==1'}\ntarget.linux-64."+kind+".a = '==2'", "pixi.toml", "b==1:1 a==2:2")
+	}
 	check(t, pixiManifest, "pixi.toml @gpu @wheels", "status 2: gpuenv.toml: groups names gpu and wheels...")
 	check(t, pixiManifest+pixiLockfile, "pixi.toml", "numba 0.60.0 at pixi.lock:6")
 	check(t, pixiManifest+pixiLockfile, "pixi.toml @gpu", "ctranslate2 4.4.0 at pixi.lock:14; numba 0.60.0 at pixi.lock:10; torch 2.4.1+cu118 at pixi.lock:11")
@@ -184,6 +192,8 @@ func TestDockerfile(t *testing.T) {
 		dockerfile: "torch 2.5.1+cu118 at Dockerfile:7",
 		"ARG V=2.1.0\nfrom --platform=linux/amd64 pytorch/pytorch:$V-cuda11.8-cudnn8-devel":                 "torch 2.1.0+cu118 at Dockerfile:2",
 		"FROM pytorch/pytorch:2.1.0-cuda11.8-cudnn8-devel\nRUN pip install torch==2.5.1":                    "torch 2.5.1+cu124 at Dockerfile:2",
+		`RUN /bin/bash -lc "source activate e && pip install torch==2.5.1"`:                                 "torch 2.5.1+cu124 at Dockerfile:1",
+		`RUN ["sh", "-c", "pip install torch==2.5.1"]`:                                                      "torch 2.5.1+cu124 at Dockerfile:1",
 		"FROM tensorflow/tensorflow:2.15.0":                                                                 "",
 		"ENV A=b PIP_EXTRA_INDEX_URL=" + torchIndex + "cu118\nRUN pip install torch==2.5.1":                 "torch 2.5.1+cu118 at Dockerfile:2",
 		"RUN pip install torch --index-url " + torchIndex + "cpu\nRUN pip install torch==2.5.1 ultralytics": "",
@@ -202,6 +212,12 @@ func TestInstallScripts(t *testing.T) {
 		"if [ $(uname) = Darwin ]; then pip install torch==2.2.2; else\n" + install + "cu118\nfi":                   "cu118 at install.sh:2",
 		install + "cu118\nif a; then " + install + "rocm6.2; fi\ncat <<-E\n pip install torch==2.0.1\n\tE\n":        "cu118 at install.sh:1",
 		"conda create -y -n torch python=3.10\nconda install pytorch==2.5.1 pytorch-cuda=11.8 -c pytorch -c nvidia": "cu118 at install.sh:2",
+		install + "cu118 || " + install + "cpu":                                                                     "cu118 at install.sh:1",
+		"gpu() { " + install + "cu118; }\ncpu() { " + install + "cpu; }":                                            "cu118 at install.sh:1",
+		"if a; then " + install + "cu118; exit; fi\n" + install + "cpu":                                             "cu118 at install.sh:1",
+		"if [ $D = cpu ] || [ $D = cuda ]; then " + install + "cu118; fi":                                           "cu118 at install.sh:1",
+		"if [ $X ] && [ $OS = Darwin ]; then pip install torch==2.2.2; else\n" + install + "cu118; fi":              "cu118 at install.sh:2",
+		"if [ $OS != Linux ]\nthen " + install + "cu121; else\n" + install + "cu118; fi":                            "cu118 at install.sh:3",
 		"uv pip install --torch-backend=cu118 torch==2.5.1+$(detect)":                                               "cu118 at install.sh:1",
 	} {
 		check(t, "-- install.sh --\n"+text, "install.sh", "torch 2.5.1+"+want)
@@ -209,7 +225,8 @@ func TestInstallScripts(t *testing.T) {
 	checkPackages(t, "case $T in\n1) pip install x==1;;\n2) pip install x==2;;\n3) pip install x==3;;\nesac\npip install y>=2 z==$Z $W", "i.sh", "x:2 y:6 z:6")
 	const launcher = "def prepare():\n  url = os.environ.get('INDEX', '" + torchIndex + "cu118')\n" +
 		"  if needed():\n    run(f'{python} -m pip install torch==2.5.1 --extra-index-url {url}')\n" +
-		"  subprocess.run([sys.executable, '-m', 'pip', 'install', 'ctranslate2==4.4.0'])"
+		"  subprocess.run([sys.executable, '-m', 'pip', 'install', 'ctranslate2==4.4.0'])\n" +
+		"  print('pip install tensorflow==2.15.0')\n  raise ImportError('pip install cupy-cuda12x')"
 	check(t, "-- launch.py --\n"+launcher, "launch.py", "ctranslate2 4.4.0 at launch.py:5; torch 2.5.1+cu118 at launch.py:4")
 }
 
@@ -228,7 +245,8 @@ func TestProgramsAreBounded(t *testing.T) {
 			"a = " + strings.Repeat("[x for ", 100_000),
 			"a = b" + strings.Repeat(".c", 400_000) + end,
 		},
-		"install.sh": {"a=xx\n" + strings.Repeat("a=\"$a $a\"\npip install $a\n", 1000), strings.Repeat("${a:-", 100_000), strings.Repeat("if a\n", 100_000)},
+		"install.sh": {"a=xx\n" + strings.Repeat("a=\"$a $a\"\npip install $a\n", 1000), strings.Repeat("${a:-", 100_000), strings.Repeat("if a\n", 100_000),
+			`a='` + strings.Repeat(`sh -c "$a";`, 1000) + `'; sh -c "$a"`},
 		"Dockerfile": {strings.Repeat("RUN <<a\n", 100_000), "RUN pip install " + strings.Repeat("-r a/b/c.txt ", 50_000)},
 	} {
 		for _, text := range texts {

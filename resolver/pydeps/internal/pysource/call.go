@@ -3,6 +3,7 @@ package pysource
 import (
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -15,7 +16,9 @@ func (m *machine) call(e *expression, names scope) value {
 			continue
 		} else if part.form != formStar {
 			arguments = append(arguments, m.evaluate(part, names))
-			m.record(arguments[len(arguments)-1])
+			if !isMessage(e.parts[0].token.text) {
+				m.record(arguments[len(arguments)-1])
+			}
 			continue
 		}
 		spread := m.evaluate(part.parts[0], names)
@@ -40,7 +43,7 @@ func (m *machine) call(e *expression, names scope) value {
 	case file:
 		return object
 	case text:
-		result = m.textMethod(object, callee.token.text, arguments)
+		result = m.textMethod(object, callee.token.text, arguments, keywords)
 	case *list:
 		if dottedName(callee) != "os.environ.get" {
 			return m.listMethod(object, callee.token.text, arguments)
@@ -119,6 +122,10 @@ func (m *machine) builtin(name string, arguments []value, keywords *dict) value 
 		if len(arguments) == 0 {
 			return text{value: "Linux"}
 		}
+	case "machine":
+		if len(arguments) == 0 {
+			return text{value: m.processor}
+		}
 	case "findall":
 		return m.findAll(first, nth(arguments, 1))
 	}
@@ -158,7 +165,7 @@ func textsAt(line int, texts []string) *list {
 	return all
 }
 
-func (m *machine) textMethod(t text, name string, arguments []value) value {
+func (m *machine) textMethod(t text, name string, arguments []value, keywords *dict) value {
 	if !m.spend(len(t.value)) {
 		return nil
 	}
@@ -169,11 +176,12 @@ func (m *machine) textMethod(t text, name string, arguments []value) value {
 	case "lower":
 		return text{strings.ToLower(t.value), t.line}
 	case "startswith":
-		return strings.HasPrefix(t.value, first)
+		prefixes := m.elementsOrSelf(nth(arguments, 0))
+		return slices.ContainsFunc(prefixes, func(prefix value) bool { return strings.HasPrefix(t.value, textOf(prefix).value) })
 	case "exists", "is_file":
 		return namesFile(t)
 	case "format":
-		return m.format(t, "{}", arguments)
+		return m.fillFields(t, arguments, keywords)
 	case "join":
 		return m.concatenate(t.value, m.elements(nth(arguments, 0))...)
 	case "joinpath":
@@ -187,6 +195,33 @@ func (m *machine) textMethod(t text, name string, arguments []value) value {
 		return textsAt(t.line, strings.Split(t.value, first))
 	}
 	return nil
+}
+
+// fillFields is str.format, for fields such as {}, {0} and {name}. Any other is unknown.
+func (m *machine) fillFields(template text, arguments []value, keywords *dict) value {
+	var parts []value
+	for unnamed, rest := 0, template.value; rest != ""; {
+		literal, after, hasField := strings.Cut(rest, "{")
+		if parts = append(parts, text{literal, template.line}); !hasField {
+			break
+		}
+		var field string
+		field, rest, _ = strings.Cut(after, "}")
+		if field == "" {
+			field, unnamed = strconv.Itoa(unnamed), unnamed+1
+		}
+		if position, err := strconv.Atoi(field); err == nil {
+			parts = append(parts, nth(arguments, position))
+		} else {
+			parts = append(parts, keywords.values[field])
+		}
+	}
+	return m.concatenate("", parts...)
+}
+
+// isMessage reports whether a function of that name only shows its arguments, so that a command in them is advice.
+func isMessage(function string) bool {
+	return slices.Contains([]string{"print", "exit", "info", "warn", "warning", "error", "Exception"}, function) || strings.HasSuffix(function, "Error")
 }
 
 func (m *machine) listMethod(l *list, name string, arguments []value) value {

@@ -66,7 +66,7 @@ func (m *machine) evaluate(e *expression, names scope) value {
 	case "/":
 		return m.joinPath(part(0), part(1))
 	case "%":
-		return m.format(part(0), "%s", m.elementsOrSelf(part(1)))
+		return m.format(part(0), m.elementsOrSelf(part(1)))
 	}
 	return nil
 }
@@ -125,13 +125,13 @@ func (m *machine) interpolate(t token, names scope) value {
 }
 
 // format puts values in the places of a template, in order.
-func (m *machine) format(template value, place string, values []value) value {
+func (m *machine) format(template value, values []value) value {
 	t, ok := template.(text)
 	if !ok || !m.spend(len(t.value)) {
 		return nil
 	}
 	var parts []value
-	for i, literal := range strings.Split(t.value, place) {
+	for i, literal := range strings.Split(t.value, "%s") {
 		if i > 0 {
 			parts = append(parts, nth(values, i-1))
 		}

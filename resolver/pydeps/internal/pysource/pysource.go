@@ -40,13 +40,13 @@ type Setup struct {
 	Incomplete                     bool // some of Requires is unknown
 }
 
-// ReadSetup reads a setup.py. isLikely judges a condition with an unknown value by its words, as "_is_cuda".
-func ReadSetup(source string, isLikely func(words string) bool) Setup {
+// ReadSetup reads a setup.py, for a processor as platform.machine() names it. isLikely judges a condition with an unknown value by its words, as "_is_cuda".
+func ReadSetup(source, processor string, isLikely func(words string) bool) Setup {
 	statements := scan(source)
-	m := newMachine(isLikely)
+	m := newMachine(processor, isLikely)
 	m.run(statements, m.globals)
 	if m.setup == nil {
-		m = newMachine(isLikely)
+		m = newMachine(processor, isLikely)
 		m.runEverything(statements)
 	}
 	if m.setup == nil {
@@ -73,7 +73,7 @@ func ReadSetup(source string, isLikely func(words string) bool) Setup {
 
 // Commands lists the texts with the word "install" that any branch of a file makes, such as a launcher's pip commands.
 func Commands(source string) []Item {
-	m := newMachine(func(string) bool { return false })
+	m := newMachine(Unknown, func(string) bool { return false })
 	m.runEverything(scan(source))
 	return m.commands
 }

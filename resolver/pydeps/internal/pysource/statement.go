@@ -10,6 +10,7 @@ type scope map[string]value
 // machine follows the statements of one file.
 type machine struct {
 	globals     scope
+	processor   string
 	isLikely    func(words string) bool
 	everyBranch bool
 	steps       int
@@ -19,8 +20,8 @@ type machine struct {
 	commands []Item
 }
 
-func newMachine(isLikely func(string) bool) *machine {
-	return &machine{isLikely: isLikely, globals: scope{
+func newMachine(processor string, isLikely func(string) bool) *machine {
+	return &machine{processor: processor, isLikely: isLikely, globals: scope{
 		"__name__": text{value: "__main__"}, "True": true, "False": false, "None": none{},
 	}}
 }

@@ -4,6 +4,7 @@
 package shell
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -17,6 +18,7 @@ const (
 	maxWordBytes = 16 << 10
 	maxExpansion = 4 << 20 // bytes that all variables may add to a script
 	maxNesting   = 64
+	maxShells    = 3 // inside each other
 )
 
 // Word is an argument, without its quotes.
@@ -45,20 +47,35 @@ type Reader struct {
 	settled   map[string]string // what the variables that branches set will be after them
 	branches  []branch
 	expanded  int
+	shells    int  // how many `sh -c` the current command is in
+	afterOr   bool // the current command follows ||
 }
 
-type branch struct{ isCase, ruledOut bool }
+type branch struct {
+	isCase, ruledOut bool
+	awaitsThen       bool // its condition may have further tests
+}
 
 // Script reads shell code that starts on a line of its file.
 func (r *Reader) Script(code string, line int) {
 	if r.variables == nil {
 		r.variables, r.settled = map[string]string{}, map[string]string{}
 	}
-	l := lexer{Reader: r, rest: strings.ReplaceAll(code, "\r\n", "\n"), line: line}
+	r.read(strings.ReplaceAll(code, "\r\n", "\n"), line)
+}
+
+// read closes the branches that the code leaves open.
+func (r *Reader) read(code string, line int) {
+	outer := slices.Clone(r.branches)
+	l := lexer{Reader: r, rest: code, line: line}
 	for l.rest != "" {
-		r.command(l.command())
+		words, separator := l.command()
+		r.command(words, separator)
+		if len(words) > 0 {
+			r.afterOr = separator == '|' && strings.HasPrefix(l.rest, "|")
+		}
 	}
-	r.branches = nil
+	r.branches = outer
 }
 
 func texts(words []Word) []string {
@@ -72,12 +89,15 @@ func texts(words []Word) []string {
 // command takes in the words before a separator.
 func (r *Reader) command(words []Word, separator byte) {
 	for len(words) > 0 && slices.Contains([]string{"then", "do", "{", "export", "local", "readonly"}, words[0].Text) {
+		if words[0].Text == "then" && len(r.branches) > 0 {
+			r.innermost().awaitsThen = false
+		}
 		words = words[1:]
 	}
 	if len(words) == 0 {
 		return
 	}
-	inCase := len(r.branches) > 0 && r.branches[len(r.branches)-1].isCase
+	inCase := len(r.branches) > 0 && r.innermost().isCase
 	switch first := words[0].Text; {
 	case first == "if" || first == "case":
 		if len(r.branches) < maxNesting {
@@ -98,17 +118,50 @@ func (r *Reader) command(words []Word, separator byte) {
 	case first == "fi" || first == "esac":
 		r.leave()
 	default:
+		r.extendCondition(words)
 		r.simple(words)
 	}
 }
+
+func (r *Reader) innermost() *branch { return &r.branches[len(r.branches)-1] }
 
 func (r *Reader) enter(condition []Word) {
 	if len(r.branches) == 0 {
 		return
 	}
-	words := texts(condition)
-	isNegated := slices.ContainsFunc(words, func(word string) bool { return word == "!" || word == "!=" || word == "-z" })
-	r.branches[len(r.branches)-1].ruledOut = !isNegated && r.RulesOut(strings.Join(words, " "))
+	b := r.innermost()
+	b.ruledOut, b.awaitsThen = r.neverHolds(condition), !b.isCase && len(condition) > 0
+}
+
+// extendCondition takes in a further test of an if, which follows || or &&.
+func (r *Reader) extendCondition(test []Word) {
+	if len(r.branches) == 0 || !r.innermost().awaitsThen {
+		return
+	}
+	if b := r.innermost(); r.afterOr {
+		b.ruledOut = b.ruledOut && r.neverHolds(test)
+	} else {
+		b.ruledOut = b.ruledOut || r.neverHolds(test)
+	}
+}
+
+func (r *Reader) neverHolds(test []Word) bool {
+	words := texts(test)
+	if !slices.ContainsFunc(words, func(word string) bool { return word == "!" || word == "!=" || word == "-z" }) {
+		return r.RulesOut(strings.Join(words, " "))
+	}
+	return !slices.Contains(words, "!") && strings.Contains(strings.ToLower(strings.Join(words, " ")), "!= linux")
+}
+
+// scriptOf gives the code that a command such as `bash -lc CODE` runs.
+func scriptOf(words []Word) (code Word, ok bool) {
+	isShell := slices.Contains([]string{"sh", "bash", "zsh"}, path.Base(words[0].Text))
+	for i := 1; isShell && i+1 < len(words); i++ {
+		if option := words[i].Text; strings.HasPrefix(option, "-") && !strings.HasPrefix(option, "--") && strings.Contains(option, "c") {
+			return words[i+1], true
+		}
+	}
+	return Word{}, false
 }
 
 func (r *Reader) leave() {
@@ -140,6 +193,12 @@ func (r *Reader) simple(words []Word) {
 		for name, value := range own {
 			r.set(name, value)
 		}
+		return
+	}
+	if code, ok := scriptOf(words); ok && r.shells < maxShells {
+		r.shells++
+		r.read(code.Text, code.Line)
+		r.shells--
 		return
 	}
 	c := Command{Words: words, Conditional: len(r.branches) > 0, Environment: map[string]string{}}
