@@ -51,14 +51,17 @@ func copyOf(copies []Copy, c lockfile.Component) (Copy, bool) {
 // Its soname may be another than that of the build's own CUDA minor, as NVTX's is from 12.9 on.
 func releaseInPlace(r Request, d demand) version.Version {
 	meets := func(component string, cuda nvidia.Major, v version.Version) bool {
-		return d.OnlyDeclared && component == d.Component && cmp.Or(cuda, d.CUDA) == d.CUDA && d.Range.Contains(v)
+		return component == d.Component && cmp.Or(cuda, d.CUDA) == d.CUDA && d.Range.Contains(v)
 	}
-	for _, c := range r.Copies {
-		if d.basis == frameworks.FromFiles && meets(c.Component, c.CUDA, c.Version) {
-			return c.Version
+	switch {
+	case !d.OnlyDeclared:
+	case d.basis == frameworks.FromFiles:
+		for _, c := range r.Copies {
+			if meets(c.Component, c.CUDA, c.Version) {
+				return c.Version
+			}
 		}
-	}
-	if d.basis == frameworks.FromLock && r.Previous != nil {
+	case d.basis == frameworks.FromLock && r.Previous != nil:
 		for _, c := range r.Previous.Components {
 			if c.Adopted && slices.Contains(c.NeededBy, d.by) && meets(c.Name, c.CUDA, c.Version) {
 				return c.Version
