@@ -21,7 +21,7 @@ func (s *scan) readMakefile(file entry, text string) {
 			open.open(unknown)
 		case verb == "endif":
 			open.close()
-		case containsAny(line, "nvcc", "NVCC") && !containsAny(line, "--version", "nvcc -V", "echo ", "which nvcc", "command -v nvcc") && nvccProgram().MatchString(line):
+		case runsNVCC(line):
 			s.sign(buildRule, file.line(number, open.state()), "runs nvcc")
 		}
 		if !isUnused[number] {
@@ -29,6 +29,15 @@ func (s *scan) readMakefile(file entry, text string) {
 		}
 		s.linkFlags(line, file.line(number, open.state()))
 	}
+}
+
+// runsNVCC is false for a line that only reports on nvcc. One that keeps nvcc's path in a variable means to run it.
+func runsNVCC(line string) bool {
+	if !containsAny(line, "nvcc", "NVCC") || containsAny(line, "--version", "nvcc -V", "echo ") {
+		return false
+	}
+	onlyLooks := containsAny(line, "which nvcc", "command -v nvcc") && !makeAssignment().MatchString(line)
+	return !onlyLooks && nvccProgram().MatchString(line)
 }
 
 // unusedAssignments marks the lines whose value a later line replaces, or whose variable nothing reads.
