@@ -34,6 +34,9 @@ const (
 	knownFault          Kind = "known-fault"
 	drift               Kind = "drift"
 	unreadable          Kind = "unreadable"
+	missingSystemLib    Kind = "missing-system-library"
+	hostTooOld          Kind = "host-too-old"
+	hostState           Kind = "host-state"
 )
 
 // Severity is "error" for what will fail, "warning" for what may, and "info" for the rest.
