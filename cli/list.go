@@ -101,7 +101,7 @@ func runList(c *call) error {
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", component.Name, component.Version, majorText(component.CUDA), download, users)
 	}
-	printSupplements(table, stack)
+	printPerHostPackages(table, stack)
 	err = table.Flush()
 	for _, warning := range stack.Warnings {
 		c.settings.Report.Warn("%s", report.Line(warning))
@@ -188,7 +188,7 @@ func listingOf(lock *lockfile.Lock, stack *lockfile.Stack) listing {
 		Env: stack.Env, Platform: stack.Platform, Frameworks: []listedFramework{}, Components: []listedComponent{},
 		MinDriver: stack.MinDriver, FullDriver: stack.FullDriver, MinSM: stack.MinSM, MaxSM: stack.MaxSM, Warnings: append([]string{}, stack.Warnings...),
 	}
-	l.PerHost = listedSupplements(lock, stack)
+	l.PerHost = listedPerHostPackages(lock, stack)
 	for _, f := range stack.Frameworks {
 		l.Frameworks = append(l.Frameworks, listedFramework{f.Name, f.Version, f.Variant, f.Install})
 	}

@@ -115,7 +115,7 @@ func runSearch(c *call) error {
 	}
 	name = libraryMeant(c, name, known)
 	exact := len(known.Builds(name)) > 0 || name == manifest.GCC
-	releases := supplementReleases(name, platform)
+	releases := perHostReleases(name, platform)
 	for _, other := range known.Names() {
 		if other == name || !exact && strings.Contains(other, name) {
 			releases = append(releases, releasesOf(known.Builds(other), platform)...)

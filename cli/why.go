@@ -57,7 +57,7 @@ func runWhy(c *call) error {
 			explanations = append(explanations, explanation{listed(lock, component), append([]string{}, resolver.Bounds(request, stack, component)...)})
 		}
 	}
-	explanations = append(explanations, explainSupplement(name, request, lock, stack)...)
+	explanations = append(explanations, explainPerHostPackage(name, request, lock, stack)...)
 	if len(explanations) == 0 && framework < 0 {
 		return notLocked(name, stack)
 	}

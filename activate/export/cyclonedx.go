@@ -83,7 +83,7 @@ func billOfMaterials(ctx context.Context, r request) ([]byte, error) {
 	for _, c := range stack.Components {
 		b.Components = append(b.Components, describe(lock, c))
 	}
-	b.addSupplements(lock, stack)
+	b.addPerHostPackages(lock, stack)
 	id := artifact.Sum(toJSON(b, ""))
 	id[6], id[8] = id[6]&0x0f|0x50, id[8]&0x3f|0x80 // a name-based UUID
 	b.SerialNumber = fmt.Sprintf("urn:uuid:%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:16])

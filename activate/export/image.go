@@ -50,7 +50,7 @@ func writeImage(ctx context.Context, r request) error {
 		return err
 	}
 	image.Layers, image.Env = layersOf(layout), imageEnv(image.Env, stack, layout)
-	if err := r.addSupplements(ctx, files, lock, stack, image); err != nil {
+	if err := r.addPerHostPackages(ctx, files, lock, stack, image); err != nil {
 		return err
 	}
 	tag := cmp.Or(r.Tag, "latest")

@@ -7,9 +7,9 @@ import (
 
 // perHostChanges lists how the host compiler and the compatibility driver differ.
 func perHostChanges(old, now lockfile.Stack) []string {
-	name := func(s lockfile.Supplement) string { return s.Name }
-	remark := func(s lockfile.Supplement) string { return ", for " + s.Hosts }
-	return changes(old.Supplements(), now.Supplements(), name, lockfile.Supplement.String, remark)
+	name := func(s lockfile.PerHostPackage) string { return s.Name }
+	remark := func(s lockfile.PerHostPackage) string { return ", for " + s.Hosts }
+	return changes(old.PerHostPackages(), now.PerHostPackages(), name, lockfile.PerHostPackage.String, remark)
 }
 
 // rememberCompat is remember for the locked compatibility drivers that are NVIDIA's archives.

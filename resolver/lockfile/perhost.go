@@ -69,8 +69,8 @@ func (s *Stack) PerHost() []Component {
 	return slices.Concat(s.GCC.Components(), s.Compat.Components())
 }
 
-// Supplement is a stack's GCC or its Compat, as commands show it.
-type Supplement struct {
+// PerHostPackage is a stack's GCC or its Compat, as commands show it.
+type PerHostPackage struct {
 	Name      string
 	Version   version.Version
 	Hosts     string // which hosts use it, in words
@@ -78,18 +78,18 @@ type Supplement struct {
 	Downloads []Component
 }
 
-func (s Supplement) String() string { return s.Name + " " + s.Version.String() }
+func (s PerHostPackage) String() string { return s.Name + " " + s.Version.String() }
 
-// Supplements lists those that the stack has.
-func (s *Stack) Supplements() []Supplement {
-	var all []Supplement
+// PerHostPackages lists those that the stack has.
+func (s *Stack) PerHostPackages() []PerHostPackage {
+	var all []PerHostPackage
 	if c := s.Compat; c != nil {
-		all = append(all, Supplement{CompatName, c.Version, fmt.Sprintf("hosts with a driver before %d", s.MinDriver.Major()), manifest.Name, c.Components()})
+		all = append(all, PerHostPackage{CompatName, c.Version, fmt.Sprintf("hosts with a driver before %d", s.MinDriver.Major()), manifest.Name, c.Components()})
 	}
 	if g := s.GCC; g != nil && g.Forced {
-		all = append(all, Supplement{manifest.GCC, g.Version, "every host", manifest.Name, g.Components()})
+		all = append(all, PerHostPackage{manifest.GCC, g.Version, "every host", manifest.Name, g.Components()})
 	} else if g != nil {
-		all = append(all, Supplement{manifest.GCC, g.Version, "hosts whose compiler nvcc cannot use", "nvcc", g.Components()})
+		all = append(all, PerHostPackage{manifest.GCC, g.Version, "hosts whose compiler nvcc cannot use", "nvcc", g.Components()})
 	}
 	return all
 }

@@ -28,9 +28,9 @@ const (
 //go:embed data/with-compat.sh
 var withCompatScript string
 
-// addSupplements puts their layers before the image's last. A lock must give one image on every machine,
+// addPerHostPackages puts their layers before the image's last. A lock must give one image on every machine,
 // so this host has no say: the compiler is there if the manifest forces it, and the driver if it is locked.
-func (r request) addSupplements(ctx context.Context, files *store.Store, lock *lockfile.Lock, stack *lockfile.Stack, image *oci.Image) error {
+func (r request) addPerHostPackages(ctx context.Context, files *store.Store, lock *lockfile.Lock, stack *lockfile.Stack, image *oci.Image) error {
 	add := func(title, dir string, entries []store.Entry) {
 		for i := range entries {
 			entries[i].Path = path.Join(dir[1:], entries[i].Path)
@@ -109,11 +109,11 @@ func liftedRequirement(stack *lockfile.Stack) (alternatives string) {
 	return alternatives
 }
 
-// addSupplements lists each of their files, with the hosts that use it.
-func (b *bom) addSupplements(lock *lockfile.Lock, stack *lockfile.Stack) {
-	for _, s := range stack.Supplements() {
+// addPerHostPackages lists each of their files, with the hosts that use it.
+func (b *bom) addPerHostPackages(lock *lockfile.Lock, stack *lockfile.Stack) {
+	for _, s := range stack.PerHostPackages() {
 		for _, c := range s.Downloads {
-			described := describeSupplement(lock, s, c)
+			described := describePerHostFile(lock, s, c)
 			b.Components = append(b.Components, described)
 			b.Dependencies[0].DependsOn = append(b.Dependencies[0].DependsOn, described.Ref)
 			b.Dependencies = append(b.Dependencies, bomDependency{described.Ref, []string{}})
@@ -121,7 +121,7 @@ func (b *bom) addSupplements(lock *lockfile.Lock, stack *lockfile.Stack) {
 	}
 }
 
-func describeSupplement(lock *lockfile.Lock, s lockfile.Supplement, c lockfile.Component) bomComponent {
+func describePerHostFile(lock *lockfile.Lock, s lockfile.PerHostPackage, c lockfile.Component) bomComponent {
 	a := c.Artifacts()[0]
 	described := bomComponent{
 		Type: "application", Ref: refOf(c), Name: c.Name, Version: c.Version.String(), Hashes: []bomHash{{"SHA-256", a.Digest}},
