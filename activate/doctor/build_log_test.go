@@ -36,7 +36,8 @@ func TestBuildLogsLeadToTheAddThatMendsThem(t *testing.T) {
 			}
 			stack.Components = append(stack.Components, locked)
 		}
-		clues, _ := readLog(strings.NewReader(c.log))
+		log, _ := readLog(strings.NewReader(c.log))
+		clues := log.clues
 		if len(clues) != 1 {
 			t.Errorf("%q has %d clues", c.log, len(clues))
 			continue

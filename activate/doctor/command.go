@@ -97,7 +97,7 @@ func (e *exam) watch(argv []string, output io.Writer, trace string) (*outcome, e
 		close(done)
 	}()
 	run := follow(cmd.Process, signals, done)
-	run.failed, run.clues = !cmd.ProcessState.Success() && !run.interrupted, errorLog.finish()
+	run.failed, run.clues = !cmd.ProcessState.Success() && !run.interrupted, errorLog.finish().clues
 	run.ending = fmt.Sprint("exited with status ", cmd.ProcessState.ExitCode())
 	if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 		run.ending = fmt.Sprintf("was killed by signal %d (%v)", int(status.Signal()), status.Signal())

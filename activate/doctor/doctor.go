@@ -94,9 +94,9 @@ func Examine(request Request) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	var clues []clue
+	var log logFacts
 	if request.Log != nil {
-		if clues, err = readLog(request.Log); err != nil {
+		if log, err = readLog(request.Log); err != nil {
 			return nil, err
 		}
 	}
@@ -117,7 +117,7 @@ func Examine(request Request) (*Report, error) {
 		e.checked = slices.Insert(e.checked, 0, line)
 	}
 	e.reportAbsences()
-	if !e.explain(clues, false) && request.Log != nil {
+	if !e.explain(log.clues, false) && request.Log != nil {
 		e.checked = append(e.checked, "the log, which has no line that gpuenv knows as a GPU library's")
 	}
 	if run != nil {

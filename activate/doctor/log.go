@@ -51,6 +51,7 @@ var rules = sync.OnceValue(func() []rule {
 			cues: bytes.Split([]byte(row.Text("cue")), []byte("|")), pattern: sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(row.Text("pattern")) }),
 			kinds: row.Words("kinds"), alone: Kind(row.Text("alone")), severity: Severity(row.Text("severity")),
 			about: row.Text("about"), summary: row.Text("summary"), fix: strings.ReplaceAll(row.Text("fix"), `\n`, "\n"),
+			role: lineRole(row.Text("role")), lock: row.Words("lock"),
 		}
 	})
 })
@@ -82,10 +83,10 @@ type logReader struct {
 	clues             []clue
 }
 
-func readLog(log io.Reader) ([]clue, error) {
+func readLog(log io.Reader) (logFacts, error) {
 	var r logReader
 	if _, err := io.Copy(&r, log); err != nil {
-		return nil, problem.BadInput("the log cannot be read: %w", err).Hint("name a text file, or - for the standard input")
+		return logFacts{}, problem.BadInput("the log cannot be read: %w", err).Hint("name a text file, or - for the standard input")
 	}
 	return r.finish(), nil
 }
@@ -106,10 +107,16 @@ func (r *logReader) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-func (r *logReader) finish() []clue {
+func (r *logReader) finish() logFacts {
 	r.endLine()
 	r.match(r.previous, nil)
-	return r.clues
+	facts := logFacts{clues: r.clues}
+	for _, role := range []lineRole{cause, symptom} {
+		if i := slices.IndexFunc(r.clues, func(c clue) bool { return c.role == role }); i >= 0 && facts.likeliest == "" {
+			facts.likeliest = r.clues[i].line
+		}
+	}
+	return facts
 }
 
 func (r *logReader) endLine() {

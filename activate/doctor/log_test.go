@@ -21,6 +21,9 @@ func TestRulesAreWellFormed(t *testing.T) {
 				t.Errorf("%s: unknown kind %q or severity %q", r.cues, kind, r.severity)
 			}
 		}
+		if !slices.Contains([]lineRole{cause, symptom, noise}, r.role) {
+			t.Errorf("%s: unknown role %q", r.cues, r.role)
+		}
 		for _, used := range regexp.MustCompile(`\{(\w+)\}`).FindAllStringSubmatch(r.summary+r.fix, -1) {
 			if !slices.Contains(groups, used[1]) {
 				t.Errorf("%s: the pattern has no group %s", r.cues, used[1])
@@ -43,7 +46,8 @@ func TestLogsInAnyShape(t *testing.T) {
 		"at a long line's cut": strings.Repeat("x ", maxLine/2-10) + line,
 		"from every rank":      strings.Repeat("[rank] "+line+"\n", 1000),
 	} {
-		clues, err := readLog(iotest.HalfReader(strings.NewReader(log)))
+		facts, err := readLog(iotest.HalfReader(strings.NewReader(log)))
+		clues := facts.clues
 		if err != nil || len(clues) != 1 || clues[0].groups["lib"] != "libcudnn.so.9" || len(clues[0].line) > 300 {
 			t.Errorf("%s: %+v, %v", name, clues, err)
 		}
@@ -54,8 +58,8 @@ func FuzzLog(f *testing.F) {
 	f.Add([]byte("The detected CUDA version (12.2) mismatches the version that was used to compile\nPyTorch (11.7)"))
 	f.Add([]byte("/x/libcudnn_cnn_infer.so.8: undefined symbol: f, version libcudnn_ops_infer.so.8\n"))
 	f.Fuzz(func(t *testing.T, log []byte) {
-		if clues, err := readLog(bytes.NewReader(log)); err != nil || len(clues) > maxClues {
-			t.Fatal(len(clues), err)
+		if facts, err := readLog(bytes.NewReader(log)); err != nil || len(facts.clues) > maxClues {
+			t.Fatal(len(facts.clues), err)
 		}
 	})
 }
