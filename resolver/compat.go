@@ -10,7 +10,6 @@ import (
 	"gpuenv/resolver/catalog"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/perhost"
-	"gpuenv/resolver/problem"
 	"gpuenv/resolver/version"
 )
 
@@ -21,16 +20,18 @@ func (s *solver) solveWithCompat() (lockfile.Stack, error) {
 		return stack, nil
 	}
 	stack, err := s.solve()
-	failure, isConflict := errors.AsType[*problem.Error](err)
+	failure, isConflict := errors.AsType[*Conflict](err)
 	if !isConflict || s.Env.Target.Driver.IsZero() {
 		return stack, err
 	}
 	drivers, obstacle := s.compatDrivers()
 	switch isDriversFault := s.isSolvable(s.withDriver(version.Version{})); {
 	case isDriversFault && len(drivers) > 0:
-		failure.Detail("%s", s.compatLine(fmt.Sprintf("the compatibility driver that suits the target, %v, runs only CUDA %d", drivers[0].Version, drivers[0].CUDA.Major())))
+		const format = "the compatibility driver that suits the target, %v, runs only CUDA %d"
+		obstacle = fmt.Sprintf(format, drivers[0].Version, drivers[0].CUDA.Major())
+		fallthrough
 	case isDriversFault:
-		failure.Detail("%s", s.compatLine(obstacle))
+		failure.reasons = append(failure.reasons, s.compatLine(obstacle))
 	case len(drivers) > 0:
 		return s.over(drivers[0]).solve()
 	}
@@ -134,7 +135,7 @@ func (r Request) overCompat() Request {
 }
 
 // compatFix offers compat = true where that ends a conflict.
-func (s *solver) compatFix() []string {
+func (s *solver) compatFix() []fix {
 	if s.Env.Target.Compat {
 		return nil
 	}
@@ -142,8 +143,7 @@ func (s *solver) compatFix() []string {
 	if !ok || s.lockGCC(&stack) != nil {
 		return nil
 	}
-	const format = "on data-centre GPUs, NVIDIA's compatibility driver %v runs it all over driver %v: write compat = true below %s"
-	return []string{fmt.Sprintf(format, stack.Compat.Version, s.Env.Target.Driver, s.Env.Target.DriverAt)}
+	return []fix{allowCompat{stack.Compat.Version, s.Env.Target}}
 }
 
 // unaskedCompat finds a driver that only the lock names.

@@ -12,32 +12,19 @@ import (
 	"gpuenv/resolver/version"
 )
 
-// line is one step of an explanation, with the place in the project that it comes from, if any.
-type line struct {
-	at   problem.Position
-	text string
-}
-
-func (l line) String() string {
-	if l.at.File == "" {
-		return l.text
-	}
-	return l.at.String() + ": " + l.text
-}
-
-// conflictKind orders conflicts by how far the attempt got. The furthest explains most.
-type conflictKind int
+// deadEndKind orders conflicts by how far the attempt got. The furthest explains most.
+type deadEndKind int
 
 const (
-	otherMajor conflictKind = iota
+	otherMajor deadEndKind = iota
 	nothingInRange
 	unfitForTarget
 	noRelease
 )
 
-// conflict is why some options do not make a stack.
-type conflict struct {
-	kind    conflictKind
+// deadEnd is why some options do not make a stack.
+type deadEnd struct {
+	kind    deadEndKind
 	verdict string
 	lines   []line
 
@@ -45,10 +32,14 @@ type conflict struct {
 	slot *slot
 }
 
-func (p *plan) slotConflict(s *slot) *conflict { return &conflict{kind: noRelease, plan: p, slot: s} }
+func (p *plan) slotDeadEnd(s *slot) *deadEnd { return &deadEnd{kind: noRelease, plan: p, slot: s} }
+
+func (c *deadEnd) cites(at problem.Position) bool {
+	return slices.ContainsFunc(c.lines, func(r line) bool { return r.at == at })
+}
 
 // write fills in a slot's conflict: everybody who needs it, and each rule that turns a release away.
-func (c *conflict) write() {
+func (c *deadEnd) write() {
 	s, p := c.slot, c.plan
 	if s == nil {
 		return
@@ -143,7 +134,7 @@ func (p *plan) predatesArchives(s *slot) bool {
 }
 
 // mayBeInIndex reports whether a release that the catalog lacks could meet every rule of the slot.
-func (c *conflict) mayBeInIndex() bool {
+func (c *deadEnd) mayBeInIndex() bool {
 	s := c.slot
 	if s == nil || c.plan.predatesArchives(s) {
 		return false
@@ -186,14 +177,9 @@ func (s *solver) explain() error {
 	}
 	worst, attempt, lacking := core.firstDeadEnd()
 	worst.write()
-	verdict := worst.verdict
-	if s.Env.Name != manifest.DefaultEnv {
-		verdict = "environment " + s.Env.Name + ": " + verdict
-	}
-	failure := problem.Refused("%w", conflictError{verdict, lacking})
 	var lines []line
 	for _, o := range attempt {
-		if !slices.ContainsFunc(worst.lines, func(l line) bool { return l.at == o.choice.at }) {
+		if !worst.cites(o.choice.at) {
 			lines = append(lines, o.line())
 		}
 	}
@@ -216,17 +202,13 @@ func (s *solver) explain() error {
 			}
 		}
 	}
-	for _, l := range lines {
-		if !slices.Contains(failure.Details, l.String()) {
-			failure.Detail("%s", l)
-		}
-	}
-	failure.Hints = s.fixes(attempt, worst)
+	failure := s.newConflict(worst.verdict, lines...)
+	failure.fixes, failure.mayBeInIndex = s.fixes(attempt, worst), lacking
 	return failure
 }
 
 // firstDeadEnd makes each choice in the best way that works, until one cannot be made.
-func (s *solver) firstDeadEnd() (worst *conflict, attempt []*option, lacking bool) {
+func (s *solver) firstDeadEnd() (worst *deadEnd, attempt []*option, lacking bool) {
 	var made []*option
 	for _, c := range s.choices {
 		options := s.ranked(made, c)
@@ -255,7 +237,7 @@ func (s *solver) firstDeadEnd() (worst *conflict, attempt []*option, lacking boo
 		break
 	}
 	if worst == nil {
-		worst = &conflict{verdict: "no combination of builds suits this project"}
+		worst = &deadEnd{verdict: "no combination of builds suits this project"}
 	}
 	return worst, attempt, lacking
 }
@@ -274,12 +256,3 @@ func (s *solver) minorsAway(o *option) int {
 	}
 	return least
 }
-
-type conflictError struct {
-	verdict string
-	lacking bool
-}
-
-func (e conflictError) Error() string { return e.verdict }
-
-func (e conflictError) Is(target error) bool { return e.lacking && target == ErrNotInCatalog }

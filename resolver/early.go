@@ -272,7 +272,7 @@ func hasMovedToCompiler(stack *lockfile.Stack, release version.Version, wanted v
 
 // checkCompiler refuses an nvcc for CUDA 9 or 10. An entry that names no version is for the CUDA that the project uses,
 // unless the lock has a compiler already.
-func (p *plan) checkCompiler() *conflict {
+func (p *plan) checkCompiler() *deadEnd {
 	leaders := filter(p.made, (*option).leads)
 	usesOnlyOld := !p.partial && len(leaders) > 0 && !slices.ContainsFunc(leaders, func(o *option) bool { return !o.cuda.IsPerMinor() })
 	wasLocked := slices.ContainsFunc(p.kept(), func(c lockfile.Component) bool { return c.Name == "nvcc" && !c.JITOnly })
@@ -282,7 +282,7 @@ func (p *plan) checkCompiler() *conflict {
 			old = leaders[0]
 		}
 		if old.cuda.IsPerMinor() && len(p.shelf.releases(nvidia.Named("nvcc"), old.cuda)) == 0 {
-			return &conflict{kind: noRelease, verdict: "there is no nvcc for CUDA " + old.cudaName() + " to lock", lines: []line{
+			return &deadEnd{kind: noRelease, verdict: "there is no nvcc for CUDA " + old.cudaName() + " to lock", lines: []line{
 				{text: "before CUDA 11, nvcc and the headers come only with NVIDIA's installer, and the libraries need an nvcc of their own minor"},
 				{text: "take " + o.choice.library.Name + " out of " + manifest.Name + " and compile with a CUDA " + old.cudaName() + " that is installed on the machine, or move to CUDA 11"},
 			}}

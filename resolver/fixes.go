@@ -1,9 +1,7 @@
 package resolver
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/lockfile"
@@ -11,36 +9,35 @@ import (
 	"gpuenv/resolver/version"
 )
 
-// fixes offers changes that end a conflict. Each was solved again with the whole request.
+// fixes finds changes that end a conflict. Each was solved again with the whole request.
 // Changes to the project come before changes to the machines.
-func (s *solver) fixes(attempt []*option, c *conflict) []string {
-	hints := s.projectFixes(attempt)
+func (s *solver) fixes(attempt []*option, failure *deadEnd) []fix {
+	all, target := s.projectFixes(attempt), s.Env.Target
 	for _, pin := range s.Found.Pins {
-		if slices.ContainsFunc(c.lines, func(l line) bool { return l.at == pin.At }) {
-			hints = append(hints, s.pinFix(pin)...)
+		if failure.cites(pin.At) {
+			all = append(all, s.pinFix(pin)...)
 		}
 	}
-	if !s.Env.Target.Driver.IsZero() {
-		hints = slices.Concat(hints, s.compatFix(), s.driverFix())
+	if !target.Driver.IsZero() {
+		all = slices.Concat(all, s.compatFix(), s.driverFix())
 	}
-	for _, gpu := range s.Env.Target.GPUs {
-		hints = append(hints, s.gpuFix(gpu)...)
+	for _, gpu := range target.GPUs {
+		all = append(all, s.gpuFix(gpu)...)
 	}
-	if len(hints) == 0 && !s.Env.Target.Driver.IsZero() {
-		anyDriver := s.Request
-		anyDriver.Env.Target.Driver = version.Version{}
-		for _, hint := range newSolver(anyDriver, s.shelf).projectFixes(attempt) {
-			hints = append(hints, fmt.Sprintf("with a newer driver in the place of %s (%s), %s", s.Env.Target.Driver, s.Env.Target.DriverAt, hint))
+	if len(all) == 0 && !target.Driver.IsZero() {
+		for _, f := range newSolver(s.withDriver(version.Version{}), s.shelf).projectFixes(attempt) {
+			all = append(all, withNewerDriver{f, target})
 		}
 	}
-	if len(hints) == 0 {
-		return []string{"no single change ends this; loosen the entries above, or put them in separate environments ([env.NAME] in " + manifest.Name + ")"}
+	if len(all) == 0 {
+		return []fix{advice("no single change ends this; loosen the entries above, " +
+			"or put them in separate environments ([env.NAME] in " + manifest.Name + ")")}
 	}
-	return slices.Compact(hints)
+	return all
 }
 
-func (s *solver) projectFixes(attempt []*option) []string {
-	var libraries, builds []string
+func (s *solver) projectFixes(attempt []*option) []fix {
+	var libraries, builds []fix
 	for _, o := range slices.Backward(attempt) {
 		if o.choice.library != nil {
 			libraries = append(libraries, s.libraryFix(*o.choice.library, o)...)
@@ -55,7 +52,7 @@ func (s *solver) projectFixes(attempt []*option) []string {
 }
 
 // jointFix changes several frameworks at once, as where vLLM and its PyTorch are both too new for the driver.
-func (s *solver) jointFix() []string {
+func (s *solver) jointFix() []fix {
 	open := s.Request
 	open.Found.Uses = slices.Clone(open.Found.Uses)
 	for i, use := range open.Found.Uses {
@@ -67,7 +64,7 @@ func (s *solver) jointFix() []string {
 	if p == nil {
 		return nil
 	}
-	var names, places, commands []string
+	var changes changeBuilds
 	for _, o := range p.made {
 		isOwn := func(use frameworks.Use) bool { return offers(use, *o.build) }
 		if o.build == nil || slices.ContainsFunc(s.Found.Uses, isOwn) {
@@ -76,20 +73,13 @@ func (s *solver) jointFix() []string {
 		if len(s.doubts(o)) > 0 {
 			return nil
 		}
-		names, places, commands = append(names, o.build.String()), append(places, o.choice.at.String()), append(commands, o.build.Install()...)
+		changes = append(changes, changeBuild{build: *o.build, at: o.choice.at})
 	}
-	return []string{withInstall(fmt.Sprintf("%s fit together; name them at %s", joinNames(names), joinNames(places)), commands)}
+	return []fix{changes}
 }
 
 func offers(use frameworks.Use, build frameworks.Build) bool {
 	return slices.ContainsFunc(use.Builds, func(b frameworks.Build) bool { return b.String() == build.String() })
-}
-
-func withInstall(hint string, commands []string) string {
-	if len(commands) == 0 {
-		return hint
-	}
-	return strings.Join(append([]string{hint + ", and run `gpuenv install`, or by hand:"}, commands...), "\n        ")
 }
 
 func (s *solver) isSolvable(r Request) bool { return newSolver(r, s.shelf).search() != nil }
@@ -101,14 +91,7 @@ func (s *solver) solves(r Request) (lockfile.Stack, bool) {
 	return lockfile.Stack{}, false
 }
 
-func (s *solver) command(verb, argument string) string {
-	if s.Env.Name != manifest.DefaultEnv {
-		verb += " -e " + s.Env.Name
-	}
-	return "`gpuenv " + verb + " " + argument + "`"
-}
-
-func (s *solver) libraryFix(library manifest.Library, o *option) []string {
+func (s *solver) libraryFix(library manifest.Library, o *option) []fix {
 	with := func(ranges ...version.Range) Request {
 		r := s.Request
 		r.Env.Libraries = filter(r.Env.Libraries, func(l manifest.Library) bool { return l.Name != library.Name })
@@ -118,10 +101,14 @@ func (s *solver) libraryFix(library manifest.Library, o *option) []string {
 		}
 		return r
 	}
-	// The nearest first: the same minor, the same major, the next one, then any. A list of majors has no one replacement.
+	// The nearest range is tried first: the same minor, the same major, the next major, then any version.
+	// An entry that lists several majors has no one replacement.
 	var widenings []version.Range
 	if floor := o.choice.wanted.Floor(); len(library.Ranges) == 1 {
-		widenings = []version.Range{version.Within(floor.Prefix(2)), version.Within(floor.Prefix(1)), version.Within(version.New(floor.Major() + 1)), {}}
+		nextMajor := version.New(floor.Major() + 1)
+		widenings = []version.Range{
+			version.Within(floor.Prefix(2)), version.Within(floor.Prefix(1)), version.Within(nextMajor), {},
+		}
 	}
 	for _, wider := range widenings {
 		stack, _ := s.solves(with(wider))
@@ -131,57 +118,47 @@ func (s *solver) libraryFix(library manifest.Library, o *option) []string {
 				continue
 			}
 			if s.isSolvable(with(version.Within(minor))) {
-				return []string{fmt.Sprintf("%s %s fits everything else: %s", library.Name, minor, s.command("add", library.Name+"@"+minor.String()))}
+				return []fix{changeLibrary{library.Name, minor}}
 			}
 		}
 	}
 	if s.isSolvable(with()) {
-		return []string{fmt.Sprintf("the rest fits without %s: %s", library.Name, s.command("remove", library.Name))}
+		return []fix{removeLibrary{library.Name}}
 	}
 	return nil
 }
 
-func (s *solver) buildFix(o *option) []string {
+func (s *solver) buildFix(o *option) []fix {
 	for _, build := range frameworks.Alternatives(*o.build) {
 		if !offers(*o.choice.use, build) && s.solveWith(s.Request, o.build.Package, build) != nil {
-			fix := fmt.Sprintf("%s fits everything else; name it at %s", build, o.choice.at)
-			if others := o.choice.use.RuledOutBy(build.Version); len(others) > 0 {
-				fix += ", with a release of " + strings.Join(others, " and ") + " that accepts it"
-			}
-			return []string{withInstall(fix, build.Install())}
+			return []fix{changeBuild{build, o.choice.at, o.choice.use.RuledOutBy(build.Version)}}
 		}
 	}
 	return nil
 }
 
-func (s *solver) pinFix(pin frameworks.Pin) []string {
+func (s *solver) pinFix(pin frameworks.Pin) []fix {
 	r := s.Request
 	r.Found.Pins = filter(r.Found.Pins, func(other frameworks.Pin) bool { return other.At != pin.At })
 	if !s.isSolvable(r) {
 		return nil
 	}
-	return []string{fmt.Sprintf("the rest fits without %s at %s", describePin(pin), pin.At)}
+	return []fix{removePin{pin}}
 }
 
-func (s *solver) driverFix() []string {
-	r := s.Request
-	r.Env.Target.Driver = version.Version{}
-	stack, ok := s.solves(r)
-	if !ok {
+func (s *solver) driverFix() []fix {
+	stack, ok := s.solves(s.withDriver(version.Version{}))
+	if !ok || !s.isSolvable(s.withDriver(stack.MinDriver.Prefix(1))) {
 		return nil
 	}
-	r.Env.Target.Driver = stack.MinDriver.Prefix(1)
-	if !s.isSolvable(r) {
-		return nil
-	}
-	return []string{fmt.Sprintf("driver %s runs it all: once every machine has that, write driver = \"%s\" at %s", stack.MinDriver, r.Env.Target.Driver, s.Env.Target.DriverAt)}
+	return []fix{raiseDriver{stack.MinDriver, s.Env.Target.DriverAt}}
 }
 
-func (s *solver) gpuFix(gpu manifest.GPU) []string {
+func (s *solver) gpuFix(gpu manifest.GPU) []fix {
 	r := s.Request
 	r.Env.Target.GPUs = filter(r.Env.Target.GPUs, func(other manifest.GPU) bool { return other.SM != gpu.SM })
 	if len(r.Env.Target.GPUs) == 0 || !s.isSolvable(r) {
 		return nil
 	}
-	return []string{fmt.Sprintf("the other GPUs fit: take %s out of %s, and give it an environment of its own", gpu.Name, gpu.At)}
+	return []fix{separateGPU{gpu}}
 }

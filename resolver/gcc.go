@@ -9,7 +9,6 @@ import (
 	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/perhost"
-	"gpuenv/resolver/problem"
 	"gpuenv/resolver/version"
 )
 
@@ -64,32 +63,29 @@ func accepts(stack *lockfile.Stack, gcc version.Version) bool {
 
 func (s *solver) gccConflict(stack *lockfile.Stack) error {
 	wanted, known := s.wantedGCC(), perhost.Compilers(s.Platform)
-	where := ""
-	if s.Env.Name != manifest.DefaultEnv {
-		where = "environment " + s.Env.Name + ": "
-	}
-	var failure *problem.Error
+	var failure *Conflict
 	asked := line{s.GCC.At, "asks for gcc " + wanted.String()}
 	if slices.ContainsFunc(known, func(g lockfile.GCC) bool { return wanted.Contains(g.Version) }) {
 		nvcc, _ := stack.Compiler()
-		failure = problem.Refused("%snvcc %v does not accept gcc %v", where, nvcc.Version.Prefix(2), wanted).Detail("%s", asked).Detail("%s", gccLimit(nvcc))
-		failure.Hints = s.nvccFix(nvcc)
+		failure = s.newConflict(fmt.Sprintf("nvcc %v does not accept gcc %v", nvcc.Version.Prefix(2), wanted), asked)
+		failure.Detail("%s", gccLimit(nvcc))
+		failure.fixes = s.nvccFix(nvcc)
 	} else {
 		var releases []string
 		for _, g := range known {
 			releases = append(releases, g.Version.String())
 		}
-		failure = problem.Refused("%sno release of gcc is in the range %v", where, wanted).Detail("%s", asked).
-			Detail("those for %s are %s", s.Platform, strings.Join(releases, ", "))
+		failure = s.newConflict(fmt.Sprintf("no release of gcc is in the range %v", wanted), asked)
+		failure.Detail("those for %s are %s", s.Platform, strings.Join(releases, ", "))
 	}
 	for _, g := range slices.Backward(known) {
 		if accepts(stack, g.Version) {
-			fix := fmt.Sprintf("gcc %d fits everything else: %s", g.Version.Major(), s.command("add", fmt.Sprint("gcc@", g.Version.Major())))
-			failure.Hints = slices.Insert(failure.Hints, 0, fix)
+			failure.fixes = append([]fix{changeLibrary{manifest.GCC, g.Version.Prefix(1)}}, failure.fixes...)
 			break
 		}
 	}
-	return failure.Hint("the rest fits without gcc: %s", s.command("remove", manifest.GCC))
+	failure.fixes = append(failure.fixes, removeLibrary{manifest.GCC})
+	return failure
 }
 
 func gccLimit(nvcc lockfile.Component) string {
@@ -97,7 +93,7 @@ func gccLimit(nvcc lockfile.Component) string {
 }
 
 // nvccFix offers the nearest later CUDA release whose nvcc accepts the GCC. A framework's nvcc must stay that of its build.
-func (s *solver) nvccFix(now lockfile.Component) []string {
+func (s *solver) nvccFix(now lockfile.Component) []fix {
 	if len(s.Found.Uses) > 0 {
 		return nil
 	}
@@ -113,7 +109,7 @@ func (s *solver) nvccFix(now lockfile.Component) []string {
 				r.Env.Libraries = append(r.Env.Libraries, manifest.Library{Name: name, Ranges: []version.Range{version.Within(minor)}})
 			}
 			if stack, ok := s.solves(r); ok && s.pickGCC(s.wantedGCC(), &stack) != nil {
-				return []string{fmt.Sprintf("CUDA %v accepts it: %s", minor, s.command("add", fmt.Sprintf("cuda@%v nvcc@%[1]v", minor)))}
+				return []fix{changeCompiler{minor}}
 			}
 		}
 	}

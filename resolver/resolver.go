@@ -10,7 +10,6 @@ package resolver
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 
 	"gpuenv/resolver/artifact"
@@ -73,10 +72,7 @@ func (u Upgrade) covers(name string) bool {
 	return u.All || slices.Contains(u.Names, name) || namesToolkit && nvidia.Named(name).InToolkit()
 }
 
-// ErrNotInCatalog marks a conflict that releases missing from the catalog might end.
-var ErrNotInCatalog = errors.New("the catalog may lack a release")
-
-// Solve finds the stack, or explains why there is none and what would work.
+// Solve finds the stack, or returns a *Conflict that says why there is none and what would work.
 func Solve(request Request, c *catalog.Catalog) (lockfile.Stack, error) {
 	if err := checkNames(request.Env, c); err != nil {
 		return lockfile.Stack{}, err

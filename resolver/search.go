@@ -76,9 +76,9 @@ func (s *solver) allows(made []*option, o *option) bool {
 }
 
 // try makes the plan for some options. While choices are open it fails only if no way to make them could help.
-func (s *solver) try(made []*option) (*plan, *conflict) {
+func (s *solver) try(made []*option) (*plan, *deadEnd) {
 	p := &plan{solver: s, made: made, partial: len(made) < len(s.choices)}
-	for _, step := range []func() *conflict{p.checkMajors, p.checkCompanions, p.checkTarget, p.checkCompiler, p.fillSlots} {
+	for _, step := range []func() *deadEnd{p.checkMajors, p.checkCompanions, p.checkTarget, p.checkCompiler, p.fillSlots} {
 		if failure := step(); failure != nil {
 			return nil, failure
 		}

@@ -49,7 +49,7 @@ func (s *slot) isDownloaded() bool {
 	return len(s.admitted) > 0 && !slices.ContainsFunc(s.admitted, func(c candidate) bool { return c.mustBeInstalled && c.version == pin.Pin })
 }
 
-func (p *plan) fillSlots() *conflict {
+func (p *plan) fillSlots() *deadEnd {
 	p.gatherSlots()
 	for _, s := range p.slots {
 		p.attachProjectPins(s)
@@ -77,7 +77,7 @@ func (p *plan) fillSlots() *conflict {
 		case !p.MayAskIndex && s.isOnlyTheInstallers():
 			p.omit(s)
 		default:
-			return p.slotConflict(s)
+			return p.slotDeadEnd(s)
 		}
 	}
 	return nil

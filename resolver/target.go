@@ -136,22 +136,22 @@ func describeGPU(gpu manifest.GPU) string {
 
 func gpuLine(gpu manifest.GPU) line { return line{gpu.At, "targets " + describeGPU(gpu)} }
 
-func (p *plan) checkTarget() *conflict {
+func (p *plan) checkTarget() *deadEnd {
 	for _, o := range p.made {
 		for _, m := range p.misfits(o) {
 			if m.verified {
-				return &conflict{kind: unfitForTarget, verdict: m.verdict, lines: []line{o.line(), m.target, {text: m.reason}}}
+				return &deadEnd{kind: unfitForTarget, verdict: m.verdict, lines: []line{o.line(), m.target, {text: m.reason}}}
 			}
 		}
 	}
 	return nil
 }
 
-func (p *plan) checkCompanions() *conflict {
+func (p *plan) checkCompanions() *deadEnd {
 	for i, a := range p.made {
 		for _, b := range p.made[:i] {
 			if a.build != nil && b.build != nil && !frameworks.Compatible(*a.build, *b.build) {
-				return &conflict{kind: unfitForTarget, verdict: fmt.Sprintf("%s and %s are not built for each other", b.build, a.build), lines: []line{b.line(), a.line()}}
+				return &deadEnd{kind: unfitForTarget, verdict: fmt.Sprintf("%s and %s are not built for each other", b.build, a.build), lines: []line{b.line(), a.line()}}
 			}
 		}
 	}
@@ -159,7 +159,7 @@ func (p *plan) checkCompanions() *conflict {
 }
 
 // checkMajors keeps a follower from bringing in a CUDA major of its own.
-func (p *plan) checkMajors() *conflict {
+func (p *plan) checkMajors() *deadEnd {
 	leaders := filter(p.made, (*option).leads)
 	if len(leaders) == 0 {
 		return nil
@@ -172,7 +172,7 @@ func (p *plan) checkMajors() *conflict {
 	for _, o := range p.made {
 		if o.follows && !slices.ContainsFunc(leaders, func(leader *option) bool { return leader.sharesCUDA(o) }) {
 			verdict := fmt.Sprintf("%s needs CUDA %s, and the project uses CUDA %s", o.choice, o.cudaName(), leaders[0].cudaName())
-			return &conflict{kind: otherMajor, verdict: verdict, lines: []line{o.line(), leaders[0].line()}}
+			return &deadEnd{kind: otherMajor, verdict: verdict, lines: []line{o.line(), leaders[0].line()}}
 		}
 	}
 	return nil

@@ -13,7 +13,6 @@ import (
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/nvidia"
-	"gpuenv/resolver/problem"
 	"gpuenv/resolver/pypi"
 )
 
@@ -27,13 +26,12 @@ func (a *asker) solveAgreeing(ctx context.Context, requests []resolver.Request, 
 	var stuck []string
 	for round := 0; ; round++ {
 		stacks, err := solve()
-		if failure, ok := errors.AsType[*problem.Error](err); ok && len(stuck) > 0 {
+		if conflict, ok := errors.AsType[*resolver.Conflict](err); ok && len(stuck) > 0 {
 			// The solver offers other releases from the tables, and uv has just ruled those out.
-			failure.Hints = slices.DeleteFunc(failure.Hints, func(hint string) bool {
-				return strings.Contains(hint, "; name it at ") || strings.Contains(hint, "; name them at ")
-			})
-			failure.Hint("or allow older releases of the packages that need it")
-			return nil, failure.Detail("uv finds no other release that the project's requirements allow: %s", strings.Join(stuck, "; "))
+			conflict.DropBuildChanges()
+			conflict.Hint("or allow older releases of the packages that need it")
+			const format = "uv finds no other release that the project's requirements allow: %s"
+			return nil, conflict.Detail(format, strings.Join(stuck, "; "))
 		} else if err != nil {
 			return nil, err
 		}

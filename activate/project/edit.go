@@ -231,20 +231,23 @@ func (p *Project) try(ctx context.Context, text []byte, upgrade resolver.Upgrade
 	if err = p.setText(text); err == nil {
 		change, err = p.solve(ctx, upgrade, keepIndex)
 	}
-	if failure, ok := errors.AsType[*problem.Error](err); ok {
-		err = failure.Detail("%s and the lock are unchanged; any line numbers are those of the edit that was tried", manifest.Name)
+	const unchanged = manifest.Name + " and the lock are unchanged; any line numbers are those of the edit that was tried"
+	if conflict, ok := errors.AsType[*resolver.Conflict](err); ok {
+		err = conflict.Detail(unchanged)
+	} else if failure, ok := errors.AsType[*problem.Error](err); ok {
+		err = failure.Detail(unchanged)
 	}
 	return change, err
 }
 
 // withoutRemovals drops the hints to remove an entry that was never written.
 func withoutRemovals(err error, entries []manifest.Entry) error {
-	if failure, ok := errors.AsType[*problem.Error](err); ok {
-		failure.Hints = slices.DeleteFunc(failure.Hints, func(hint string) bool {
-			return slices.ContainsFunc(entries, func(e manifest.Entry) bool { return strings.Contains(hint, "the rest fits without "+e.Name+":") })
-		})
-		if len(failure.Hints) == 0 {
-			failure.Hint("`gpuenv search NAME` lists the releases that exist")
+	if conflict, ok := errors.AsType[*resolver.Conflict](err); ok {
+		for _, e := range entries {
+			conflict.DropRemovalOf(manifest.Canonical(e.Name))
+		}
+		if !conflict.HasHints() {
+			conflict.Hint("`gpuenv search NAME` lists the releases that exist")
 		}
 	}
 	return err

@@ -3,13 +3,10 @@ package project
 import (
 	"context"
 	"errors"
-	"regexp"
-	"strings"
 
 	"gpuenv/resolver"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/manifest"
-	"gpuenv/resolver/problem"
 )
 
 // Once solves the project in Settings.Dir with more libraries, for one activation, and writes nothing. Its locked choices stay where they fit.
@@ -32,25 +29,26 @@ func Once(ctx context.Context, s Settings, entries []manifest.Entry) (*Project, 
 	}
 	change, err := p.solve(ctx, resolver.Upgrade{}, true)
 	if err != nil {
-		return nil, nil, asOptions(withoutRemovals(err, written), written)
+		return nil, nil, p.asOptions(withoutRemovals(err, written), written)
 	}
 	change.reportOnce(s)
 	return p, change.after, nil
 }
 
 // asOptions has a failure speak of --with, where it would cite lines that no manifest has, or offer to write them.
-func asOptions(err error, entries []manifest.Entry) error {
-	failure, ok := errors.AsType[*problem.Error](err)
+func (p *Project) asOptions(err error, entries []manifest.Entry) error {
+	conflict, ok := errors.AsType[*resolver.Conflict](err)
 	if !ok {
 		return err
 	}
 	for _, e := range entries {
-		line := regexp.MustCompile(`^` + regexp.QuoteMeta(manifest.Name) + `:\d+:( asks for ` + regexp.QuoteMeta(e.Name) + ` )`)
-		for i, detail := range failure.Details {
-			failure.Details[i] = line.ReplaceAllString(detail, "--with$1")
+		if library, ok := p.library(e.Name); ok {
+			conflict.CiteAsOption(library.Name, library.At)
 		}
-		for i, hint := range failure.Hints {
-			failure.Hints[i] = strings.Replace(hint, "`gpuenv add "+e.Name+"@", "`--with "+e.Name+"@", 1)
+		for _, f := range p.Env.Frameworks {
+			if f.Package == manifest.Canonical(e.Name) {
+				conflict.CiteAsOption(f.Package, f.At)
+			}
 		}
 	}
 	return err

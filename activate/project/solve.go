@@ -172,7 +172,7 @@ func (p *Project) solveAsking(ctx context.Context, requests []resolver.Request, 
 
 // withWheelHint says where to get a library that a replaced index lacks altogether, if wheels have it.
 func (r *releases) withWheelHint(err error, requests []resolver.Request) error {
-	failure, ok := errors.AsType[*problem.Error](err)
+	failure, ok := errors.AsType[*resolver.Conflict](err)
 	if !ok || r.wheels.mayRead || !errors.Is(err, resolver.ErrNotInCatalog) {
 		return err
 	}
@@ -224,14 +224,16 @@ func orPrevious(stack lockfile.Stack, previous *lockfile.Stack) lockfile.Stack {
 
 // unanswered adds to a conflict that the index might have ended it. If the network failed, that is the failure.
 func (p *Project) unanswered(conflict error, known *releases) error {
-	failure, _ := errors.AsType[*problem.Error](conflict)
+	failure, _ := errors.AsType[*resolver.Conflict](conflict)
 	failure.Detail("the index may have a release that fits, but could not be read: %v", known.missed())
 	if p.Settings.Offline {
 		return failure.Hint("to look for newer releases, lock again without --offline and GPUENV_OFFLINE")
 	}
 	failure.Status = problem.StatusFailed
 	if cause, ok := errors.AsType[*problem.Error](known.missed()); ok && (!known.isBuiltin || len(known.gaps) == 0) {
-		failure.Hints = append(failure.Hints, cause.Hints...)
+		for _, hint := range cause.Hints {
+			failure.Hint("%s", hint)
+		}
 		return failure
 	}
 	return failure.Hint("to look for newer releases, check the network and HTTPS_PROXY, or name a mirror in GPUENV_MIRROR")
