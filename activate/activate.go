@@ -1,10 +1,11 @@
-// Package activate turns a project's lock into a view, and into an environment in which the locked libraries, and only they, load.
+// Package activate turns a project's lock into a view, and into an environment in which only the locked libraries load.
 //
 // An activation has three steps. observe reads the project, the machine and the Python environment into a value,
 // makePlan decides from that value alone, and apply carries the plan out.
 //
-// Prepare takes all three, and leaves a stamp of what was read. Recall answers from that stamp while nothing has changed.
-// Inspect takes the first two, so it gives the same answer as Prepare and changes nothing. See docs/how-loading-works.md.
+// Prepare takes all three steps, and leaves a stamp of what was read. Recall answers from that stamp while nothing has
+// changed. Inspect takes the first two steps, so it gives the same answer as Prepare and changes nothing.
+// See docs/how-loading-works.md.
 package activate
 
 import (
@@ -33,10 +34,10 @@ const ViewVariable = "GPUENV_VIEW"
 type Purpose int
 
 const (
-	ToRun   Purpose = iota // a program is about to start
-	ToSync                 // the same, and nvidia-smi is asked about the machine
-	ToPrint                // only variables can be passed on, so there is no isolation
-	toPrompt
+	ToRun    Purpose = iota // a program is about to start
+	ToSync                  // the same, and nvidia-smi is asked about the machine
+	ToPrint                 // only variables can be passed on, so there is no isolation
+	toPrompt                // a prompt hook or a starting Python asks, so nothing may be downloaded or edited
 )
 
 // Options are the choices of the command line.
@@ -44,20 +45,21 @@ type Options struct {
 	Purpose Purpose
 	Locked  bool // fail on a stale lock
 	Isolate bool
-	entered bool // the user started a shell in the project, so its prompts need no `allow`
-	once    bool // the lock is not the project's, so nothing of the project or its Python environment may change
 
-	python string // the prefix of a Python that asks for itself, and so needs no activating
-	guest  bool   // that Python is not the project's, so the project's link and its root for gc stay as they are
+	inProjectShell bool // the user started `gpuenv shell` in the project, so its prompts need no `allow`
+	once           bool // the lock is that of --with, so nothing of the project or its Python environment may change
+
+	python          string // the prefix of the Python that asks for this activation, or ""
+	isForeignPython bool   // that Python is not the project's, so the project's link and gc root stay as they are
 }
 
 // Activation is all that it takes to start a program in a project.
 type Activation struct {
 	View     string
 	Changes  []environ.Change
-	Layers   []string      // folders outside the view that belong on the library path: links to the driver, masks, and the compiler's libraries
+	Layers   []string      // more folders for the library path: driver links, masks and GCC's libraries
 	Jail     *isolate.Jail // nil unless the program is to be isolated
-	Warnings []string      // of failures that are sure to come; they are repeated at every start
+	Warnings []string      // about failures that are sure to come; every start repeats them
 
 	IfInstalled string // a warning that holds only for a program that installs packages; see WarningFor
 }
@@ -78,7 +80,7 @@ func Prepare(ctx context.Context, p *project.Project, options Options) (*Result,
 		return nil, err
 	}
 	defer KeepHomeOwner(p.Settings)()
-	defer giveBackOwnFolder(p.Root)
+	defer restoreFolderOwner(p.Root)
 	lock, err := p.Current(ctx, options.Locked)
 	if err != nil {
 		return nil, err
@@ -86,7 +88,8 @@ func Prepare(ctx context.Context, p *project.Project, options Options) (*Result,
 	return prepare(ctx, p, lock, options)
 }
 
-// PrepareOnce is Prepare for what project.Once gives. It leaves no stamp, and gc may take the view once no process uses it.
+// PrepareOnce is Prepare for the project and lock that project.Once returns.
+// It leaves no stamp, and gc may delete the view once no process uses it.
 func PrepareOnce(ctx context.Context, p *project.Project, lock *lockfile.Lock, options Options) (*Result, error) {
 	if err := checkPlace(p); err != nil {
 		return nil, err
@@ -97,35 +100,35 @@ func PrepareOnce(ctx context.Context, p *project.Project, lock *lockfile.Lock, o
 
 func prepare(ctx context.Context, p *project.Project, lock *lockfile.Lock, options Options) (*Result, error) {
 	r := recorder.New(callerVariables())
-	steady := !options.once && recordProject(r, p, lock)
-	seen, err := observe(ctx, r, p, lock, options)
+	isUnchanged := !options.once && recordProject(r, p, lock)
+	o, err := observe(ctx, r, p, lock, options)
 	if err != nil {
 		return nil, err
 	}
 	s := download.OpenStore(p.Settings)
 	defer s.Close()
-	if seen.editsPython() {
-		defer giveBackOwnFolder(seen.python.wheels.Prefix())
+	if o.editsPython() {
+		defer restoreFolderOwner(o.python.wheels.Prefix())
 		var release func()
-		seen.python, release, err = lockPython(ctx, s, seen.python)
+		o.python, release, err = lockPython(ctx, s, o.python)
 		defer release()
 		if err != nil {
 			return nil, err
 		}
 	}
-	archives := seen.archives()
-	if err := download.Keep(ctx, s, slices.Concat(archives, seen.stack.PerHost())); err != nil {
+	archives := o.archives()
+	if err := download.Keep(ctx, s, slices.Concat(archives, o.stack.PerHost())); err != nil {
 		return nil, err
 	}
 
-	if seen, err = seen.withStore(r, s); err != nil {
+	if o, err = o.withStore(r, s); err != nil {
 		return nil, err
 	}
-	plan := makePlan(seen)
+	plan := makePlan(o)
 	if plan.refusal != nil {
 		return nil, plan.refusal
 	}
-	messages{warnings: plan.pythonWarnings}.sayOnce(p.Settings.Report)
+	messages{warnings: plan.pythonWarnings}.report(p.Settings.Report)
 	if plan, err = fetchMissing(ctx, r, p, s, lock, plan); err != nil {
 		return nil, err
 	}
@@ -134,34 +137,41 @@ func prepare(ctx context.Context, p *project.Project, lock *lockfile.Lock, optio
 	if err != nil {
 		return nil, err
 	}
-	plan.messages.sayOnce(p.Settings.Report)
-	if steady {
+	plan.messages.report(p.Settings.Report)
+	if isUnchanged {
 		remember(r, p, options, activation)
 	}
 	return new(plan.result(activation)), nil
 }
 
-// fetchMissing downloads, and plans again. The side views come last, as nvcc's own header says which GCC it accepts.
-func fetchMissing(ctx context.Context, r *recorder.Recorder, p *project.Project, s *store.Store, lock *lockfile.Lock, first plan) (plan, error) {
-	seen := first.observation
-	if len(first.downloads) > 0 {
-		_, err := download.PlanFor(p, s, lock, seen.archives()).Run(ctx)
+// fetchMissing downloads what the first plan lacks, and returns a new plan if it tried any download.
+// The per-host packages come last, because a header in nvcc's archive says which GCC it accepts.
+func fetchMissing(
+	ctx context.Context, r *recorder.Recorder, p *project.Project, s *store.Store, lock *lockfile.Lock, first plan,
+) (plan, error) {
+	o, needsDownloads := first.observation, len(first.downloads) > 0
+	if needsDownloads {
+		_, err := download.PlanFor(p, s, lock, o.archives()).Run(ctx)
 		if err == nil {
-			seen, err = seen.withStore(r, s)
+			o, err = o.withStore(r, s)
 		}
 		if err != nil {
 			return first, err
 		}
 	}
 	triedArchives := fetchPreferredArchives(ctx, p, s, lock, first)
-	tried, err := fetchSideViews(ctx, p, s, lock, seen)
-	if tried = tried || triedArchives; err == nil && tried {
-		seen, err = seen.withStore(r, s)
-	}
-	if err != nil || !tried && len(first.downloads) == 0 {
+	triedPerHost, err := fetchPerHostPackages(ctx, p, s, lock, o)
+	if err != nil {
 		return first, err
 	}
-	return makePlan(seen), nil
+	if triedArchives || triedPerHost {
+		if o, err = o.withStore(r, s); err != nil {
+			return first, err
+		}
+	} else if !needsDownloads {
+		return first, nil
+	}
+	return makePlan(o), nil
 }
 
 // Inspection is what Prepare would give, and what it would have to do first.
@@ -176,30 +186,30 @@ type Inspection struct {
 	Notes, SyncWarnings []string
 }
 
-// Inspect looks at a project and one of its locks. It writes nothing, and opens no socket.
-// Whether the Python environment can be mended is for Wheels.Refusal to say.
+// Inspect plans the activation of a project with the given lock. It writes nothing, and opens no socket.
+// A Python environment that cannot be made to agree with the lock is no error here: Wheels.Refusal reports that.
 func Inspect(p *project.Project, lock *lockfile.Lock, options Options) (*Inspection, error) {
 	if err := checkPlace(p); err != nil {
 		return nil, err
 	}
 	r := recorder.New(callerVariables())
-	seen, err := observe(context.Background(), r, p, lock, options)
+	o, err := observe(context.Background(), r, p, lock, options)
 	if err != nil {
 		return nil, err
 	}
 	s := download.OpenStore(p.Settings)
 	defer s.Close()
-	if seen, err = seen.withStore(r, s); err != nil {
+	if o, err = o.withStore(r, s); err != nil {
 		return nil, err
 	}
-	plan, wanted := makePlan(seen), seen.archives()
-	for _, v := range seen.sideViews() {
-		wanted = append(wanted, seen.sideDownloads(v)...)
+	plan, wanted := makePlan(o), o.archives()
+	for _, v := range o.perHostViews() {
+		wanted = append(wanted, o.perHostDownloads(v)...)
 	}
 	in := &Inspection{
-		Result:         plan.result(Activation{Warnings: plan.messages.standing}),
+		Result:         plan.result(Activation{Warnings: plan.messages.recurring}),
 		Downloads:      download.NewPlan(p.Settings, s, "", wanted),
-		CompatObstacle: seen.compat.obstacle,
+		CompatObstacle: o.compat.obstacle,
 		Notes:          plan.messages.notes,
 		SyncWarnings:   slices.Concat(plan.pythonWarnings, plan.messages.warnings),
 	}
@@ -214,14 +224,15 @@ func Inspect(p *project.Project, lock *lockfile.Lock, options Options) (*Inspect
 		return nil, err
 	}
 	found, hasLayers := plan.findLayers(folder)
-	in.Activation, in.Built = plan.activation(found), hasView && hasLayers && !seen.awaitsSideView()
+	in.Activation, in.Built = plan.activation(found), hasView && hasLayers && !o.awaitsPerHostView()
 	return in, nil
 }
 
 // checkPlace refuses a system or a folder in which no activation can work.
 func checkPlace(p *project.Project) error {
 	if runtime.GOOS != "linux" {
-		return problem.BadInput("NVIDIA's libraries do not run on %s", runtime.GOOS).Hint("use lock, list and why here, and this command on Linux")
+		return problem.BadInput("NVIDIA's libraries do not run on %s", runtime.GOOS).
+			Hint("use lock, list and why here, and this command on Linux")
 	}
 	if err := checkFolder("GPUENV_HOME", p.Settings.Home, "set GPUENV_HOME to another folder"); err != nil {
 		return err
@@ -229,10 +240,12 @@ func checkPlace(p *project.Project) error {
 	return checkFolder("the project", p.Root, "rename that folder, or move the project")
 }
 
-// checkFolder refuses what has no escape: the loader splits its paths at : and ;, and it and nvcc expand $.
+// checkFolder refuses a path with a character that a search path has no escape for.
+// The loader splits its paths at : and ;, and both the loader and nvcc expand $.
 func checkFolder(what, path, hint string) error {
 	if i := strings.IndexAny(path, ":;$\n"); i >= 0 {
-		return problem.BadInput("the path of %s, %s, has a %q, which the loader and nvcc cannot take in a search path", what, path, path[i]).Hint("%s", hint)
+		const format = "the path of %s, %s, has a %q, which the loader and nvcc cannot take in a search path"
+		return problem.BadInput(format, what, path, path[i]).Hint("%s", hint)
 	}
 	return nil
 }

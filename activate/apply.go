@@ -10,13 +10,14 @@ import (
 	"gpuenv/store"
 )
 
-// lockPython takes the lock of an environment that is to be edited, and clears up after a kill, pip or uv.
-// It then surveys again, as another process may have had the lock first. Call release even after an error.
+// lockPython takes the lock of an environment that is to be edited, and undoes the redirects that a kill, pip or uv
+// has left incomplete. It then surveys again, as another process may have edited the environment before the lock.
+// Call release even after an error.
 func lockPython(ctx context.Context, s *store.Store, python pythonFacts) (_ pythonFacts, release func(), err error) {
 	release, err = s.LockVirtualenv(ctx, python.wheels.Prefix())
 	if err != nil {
 		// A read-only home gives no lock, and redirects that are right already need none.
-		if len(python.wheels.Mixes)+len(python.wheels.Restores) == 0 {
+		if python.agreesWithLock() {
 			python.edits, err = false, ctx.Err()
 		}
 		return python, func() {}, err
@@ -28,7 +29,8 @@ func lockPython(ctx context.Context, s *store.Store, python pythonFacts) (_ pyth
 	return python, release, err
 }
 
-// apply carries out a plan whose downloads are done. It adds what it has made to r, so that the loss of any of it is noticed.
+// apply carries out a plan whose downloads are done.
+// It records what it has made in r, so that the stamp is out of date once any of that is deleted.
 func apply(ctx context.Context, r *recorder.Recorder, s *store.Store, to *report.Reporter, p plan) (Activation, error) {
 	if err := p.python.wheels.Anchor(); err != nil {
 		return Activation{}, s.Explain(err)
@@ -37,14 +39,14 @@ func apply(ctx context.Context, r *recorder.Recorder, s *store.Store, to *report
 	if err != nil {
 		return Activation{}, err
 	}
-	if err := applySideViews(ctx, r, s, to, p); err != nil {
+	if err := applyPerHostViews(ctx, r, s, to, p); err != nil {
 		return Activation{}, err
 	}
 	made, err := p.makeLayers(view)
 	if err != nil {
 		return Activation{}, err
 	}
-	if !p.options.guest {
+	if !p.options.isForeignPython {
 		if err := linkProject(ctx, r, s, to, p, p.env.Name, view); err != nil {
 			return Activation{}, err
 		}
@@ -61,6 +63,7 @@ func apply(ctx context.Context, r *recorder.Recorder, s *store.Store, to *report
 	return p.activation(made), nil
 }
 
+// redirect edits the Python environment's wheels as the survey planned, and reports each change.
 func redirect(to *report.Reporter, p plan, view string) error {
 	survey := p.python.wheels
 	switch err := survey.Apply(view, p.layout, nil); {
@@ -84,15 +87,18 @@ func redirect(to *report.Reporter, p plan, view string) error {
 }
 
 // stillAgrees reports whether the environment loaded the locked releases before an edit that failed, and still does.
-// Such an edit only renews what it holds, and a full disk must not stop a project that works.
+// Such an edit only refreshes the files behind existing redirects, and a full disk must not stop a project that works.
 func stillAgrees(before pythonFacts) bool {
-	agrees := func(f pythonFacts) bool { return len(f.wheels.Mixes)+len(f.wheels.Restores) == 0 }
 	after, err := before.withSurvey()
-	return err == nil && agrees(before) && agrees(after)
+	return err == nil && before.agreesWithLock() && after.agreesWithLock()
 }
+
+// agreesWithLock reports whether there is nothing to redirect and nothing to restore.
+func (f pythonFacts) agreesWithLock() bool { return len(f.wheels.Mixes)+len(f.wheels.Restores) == 0 }
 
 func warnOfSetAside(to *report.Reporter, prefix string) {
 	if folder, ok := wheels.SetAside(prefix); ok {
-		to.Warn("some of the wheels' own files could not go back to their places, and are kept in %s; delete that folder if you do not need them", folder)
+		to.Warn("some of the wheels' own files could not go back to their places, and are kept in %s; "+
+			"delete that folder if you do not need them", folder)
 	}
 }

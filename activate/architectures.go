@@ -18,9 +18,9 @@ const (
 	cmakeArchitectures = "CUDAARCHS"
 )
 
-// architectureChanges tell builds which GPUs to compile for, on a machine that has none to ask.
+// architectureChanges tell builds which GPUs to compile for, where the machine has no GPU for them to detect.
 func (p plan) architectureChanges() []environ.Change {
-	// On WSL2 only nvidia-smi lists the GPUs, and a quick look does not start it.
+	// On WSL2 only nvidia-smi lists the GPUs, and only `sync` starts it, so there a driver counts as a GPU.
 	if hasGPU := len(p.machine.GPUs) > 0 || p.machine.WSL && p.machine.driver != ""; hasGPU {
 		return nil
 	}
@@ -62,7 +62,7 @@ func architecturesFor(stack *lockfile.Stack, gpus []manifest.GPU) []nvidia.SM {
 	})
 	var chosen []nvidia.SM
 	for _, gpu := range gpus {
-		// A GPU that is newer than nvcc takes the code, or the PTX, of the nearest before it.
+		// A GPU that nvcc does not know gets the nearest older architecture, whose code or PTX runs on it.
 		for _, sm := range slices.Backward(known) {
 			if sm == gpu.SM || sm < gpu.SM && !sm.IsTegra() {
 				chosen = append(chosen, sm)
@@ -77,13 +77,15 @@ func architecturesFor(stack *lockfile.Stack, gpus []manifest.GPU) []nvidia.SM {
 	return slices.Compact(chosen)
 }
 
-// defaultArchitectures serves every GPU from Volta on that the stack runs on, in few passes of the compiler:
-// code runs on the later GPUs of its generation, and Hopper's PTX on the later generations.
+// defaultArchitectures covers every GPU from Volta on that the stack runs on, with one architecture a generation.
+// That is enough, as machine code runs on the later GPUs of its generation, and Hopper's PTX on later generations.
 func defaultArchitectures(stack *lockfile.Stack, known []nvidia.SM) []nvidia.SM {
 	const volta, hopper nvidia.SM = 70, 90
 	fitting := slices.DeleteFunc(slices.Clone(known), func(sm nvidia.SM) bool {
 		isOutsideStack := sm < stack.MinSM || stack.MaxSM != 0 && sm > stack.MaxSM
-		return sm < volta || sm > hopper || isOutsideStack || sm.IsTegra() != (stack.Platform == artifact.Jetson)
+		isOutsideDefaults := sm < volta || sm > hopper
+		isForOtherPlatform := sm.IsTegra() != (stack.Platform == artifact.Jetson)
+		return isOutsideDefaults || isOutsideStack || isForOtherPlatform
 	})
 	return slices.CompactFunc(fitting, func(a, b nvidia.SM) bool { return a/10 == b/10 })
 }

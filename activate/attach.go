@@ -24,13 +24,14 @@ import (
 //go:embed python/gpuenv/_startup/*.py
 var startupCode embed.FS
 
-// Attach gives the project's stack to every start of its Python. Call it after a sync: such a start downloads and edits nothing.
+// Attach gives the project's stack to every start of its Python.
+// Call it after a sync, as such a start downloads and edits nothing.
 func Attach(ctx context.Context, p *project.Project) error {
 	a, changed, err := writeAttachment(ctx, p)
 	if err != nil {
 		return err
 	}
-	to, where := p.Settings.Report, short(p.Settings.Dir, a.Prefix)
+	to, where := p.Settings.Report, shortPath(p.Settings.Dir, a.Prefix)
 	if a.Env != manifest.DefaultEnv {
 		where += " to the environment " + a.Env
 	}
@@ -65,7 +66,8 @@ func RenewAttachment(ctx context.Context, p *project.Project, python *pyenv.Env)
 		return
 	}
 	if p.Env.Isolate {
-		p.Settings.Report.Warn("%s is attached to no effect, as the project asks for isolation; run `gpuenv restore`", python.Prefix)
+		p.Settings.Report.Warn("%s is attached to no effect, as the project asks for isolation; run `gpuenv restore`",
+			python.Prefix)
 	}
 	if CheckAttach(p) != nil { // another user's environment works as it is
 		return
@@ -81,16 +83,19 @@ func CheckAttach(p *project.Project) error {
 	return err
 }
 
+// planAttachment describes the attachment to write, and the site-packages to put it in. It writes nothing.
 func planAttachment(p *project.Project) (a startup.Attachment, site string, err error) {
 	if err := checkPlace(p); err != nil {
 		return a, "", err
 	}
 	python := p.Python()
 	if python == nil || python.Kind == pyenv.System {
-		return a, "", problem.Refused("the project has no virtualenv to attach").Hint("make one, as with `python3 -m venv .venv` or `uv sync`")
+		return a, "", problem.Refused("the project has no virtualenv to attach").
+			Hint("make one, as with `python3 -m venv .venv` or `uv sync`")
 	}
 	a = startup.Attachment{
-		Prefix: paths.Real(python.Prefix), Project: paths.Real(p.Root), Env: p.Env.Name, Home: p.Settings.Home, Shared: p.Settings.Shared,
+		Prefix: paths.Real(python.Prefix), Project: paths.Real(p.Root), Env: p.Env.Name,
+		Home: p.Settings.Home, Shared: p.Settings.Shared,
 	}
 	if a.Program, err = os.Executable(); err != nil {
 		return a, "", err
@@ -102,27 +107,32 @@ func planAttachment(p *project.Project) (a startup.Attachment, site string, err 
 	case p.Env.Isolate:
 		err = errIsolated()
 	case p.Env.Python.KeepWheels:
-		err = problem.Refused(`%s says wheels = "keep", so gpuenv does not touch the %s`, manifest.Name, name).Hint(`set wheels = "auto"`)
+		err = problem.Refused(`%s says wheels = "keep", so gpuenv does not touch the %s`, manifest.Name, name).
+			Hint(`set wheels = "auto"`)
 	case !wheels.Inside(a.Project, python) && !p.Allowed(python.Prefix):
 		err = problem.Refused("the %s lies outside the project, so gpuenv does not edit it unasked", name).
 			Hint("run `gpuenv allow --edit`, then `gpuenv attach`")
 	case !python.Version.IsZero() && python.Version.Less(version.New(3, 8)):
-		err = problem.Refused("the %s has Python %v, and attaching needs 3.8 or later", name, python.Version).Hint("start it with `gpuenv run`")
+		err = problem.Refused("the %s has Python %v, and attaching needs 3.8 or later", name, python.Version).
+			Hint("start it with `gpuenv run`")
 	case !hasSite:
 		err = problem.Refused("the %s has no site-packages of its own", name).Hint("make it again")
 	case unix.Access(filepath.Join(a.Prefix, site), unix.W_OK) != nil:
 		err = problem.Refused("the %s is read-only", name).Hint("run `gpuenv attach` once where it can be written")
 	case attached && unreadable == nil && servesAnother(old, p):
-		err = problem.Refused("the %s is attached to %s, and can serve one project at a time", name, old.Project).Hint("run `gpuenv restore` first")
+		err = problem.Refused("the %s is attached to %s, and can serve one project at a time", name, old.Project).
+			Hint("run `gpuenv restore` first")
 	}
 	return a, site, err
 }
 
 func errIsolated() error {
-	return problem.Refused("the project asks for isolation, which plain python cannot enter").Hint("start it with `gpuenv run`")
+	return problem.Refused("the project asks for isolation, which plain python cannot enter").
+		Hint("start it with `gpuenv run`")
 }
 
-// servesAnother is false where that other project has gone, as when it was this one before a move.
+// servesAnother reports whether an attachment belongs to another project that still exists.
+// One whose project is gone may be this project's own, from before a move.
 func servesAnother(a startup.Attachment, p *project.Project) bool {
 	_, err := os.Lstat(filepath.Join(a.Project, manifest.Name))
 	return paths.Real(a.Project) != paths.Real(p.Root) && !errors.Is(err, fs.ErrNotExist)
@@ -144,7 +154,8 @@ func writeAttachment(ctx context.Context, p *project.Project) (a startup.Attachm
 	}
 	code, _ := fs.Sub(startupCode, "python/gpuenv/_startup")
 	if changed, err = startup.Write(a, site, p.Python().Version, code); err != nil {
-		err = problem.Failed("the start-up files cannot be written to %s: %w", a.Prefix, err).Hint("mend that, and run `gpuenv attach` again")
+		err = problem.Failed("the start-up files cannot be written to %s: %w", a.Prefix, err).
+			Hint("mend that, and run `gpuenv attach` again")
 	}
 	return a, changed, err
 }
@@ -169,7 +180,7 @@ func Detach(ctx context.Context, p *project.Project) (prefixes []string, _ error
 			return prefixes, problem.Failed("the start-up files cannot be removed from %s: %w", prefix, err).
 				Hint("run `gpuenv restore` as a user who may write there")
 		}
-		prefixes = append(prefixes, short(p.Settings.Dir, python.Prefix))
+		prefixes = append(prefixes, shortPath(p.Settings.Dir, python.Prefix))
 	}
 	return prefixes, nil
 }

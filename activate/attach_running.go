@@ -58,10 +58,11 @@ func (py *Python) Preload(ctx context.Context, loader LoaderState) (Preloading, 
 		return Preloading{Env: py.Env}, nil
 	}
 	options, own := optionsForPython(py.prefix), p.Python()
-	options.guest = py.attachment == nil && own != nil && paths.Real(own.Prefix) != py.prefix
+	options.isForeignPython = py.attachment == nil && own != nil && paths.Real(own.Prefix) != py.prefix
 	result, err := prepareForPython(ctx, p, options)
-	if known, ok := errors.AsType[*problem.Error](err); ok && options.guest && !p.Env.Isolate {
-		known.Hints = []string{fmt.Sprintf("this Python is not the project's, which is the one that gpuenv syncs; use %s", own.Python)}
+	if known, ok := errors.AsType[*problem.Error](err); ok && options.isForeignPython && !p.Env.Isolate {
+		const format = "this Python is not the project's, which is the one that gpuenv syncs; use %s"
+		known.Hints = []string{fmt.Sprintf(format, own.Python)}
 	}
 	if err != nil {
 		return Preloading{}, err
@@ -74,7 +75,7 @@ func (py *Python) Preload(ctx context.Context, loader LoaderState) (Preloading, 
 	if err := checkLoaded(result, libraries, loader.Mapped); err != nil {
 		return Preloading{}, err
 	}
-	answer := Preloading{Env: py.with(&result.Activation), Warnings: result.Warnings}
+	answer := Preloading{Env: py.envWith(&result.Activation), Warnings: result.Warnings}
 	if startsWith(loader.SearchPath, folders) {
 		return answer, nil
 	}
@@ -88,11 +89,12 @@ func (py *Python) Preload(ctx context.Context, loader LoaderState) (Preloading, 
 	return answer, err
 }
 
-// searchesLockedView reports whether the process was started on the view that the project has now, or that --with made of it.
+// searchesLockedView reports whether the process started with the project's current view first on its library path.
+// A view that --with made for the project counts too.
 func (py *Python) searchesLockedView(p *project.Project, loader LoaderState) bool {
 	isCurrent := paths.Real(filepath.Join(p.Root, ".gpuenv", p.Env.Name)) == paths.Real(py.Env[ViewVariable])
-	isForOnce := py.Env[onceVariable] != "" && py.activationIsOfItsProject()
-	return (isCurrent || isForOnce) && startsWith(loader.SearchPath, libraryFolders(py.Env.Changes()))
+	isOfWith := py.Env[onceVariable] != "" && py.activationIsOfItsProject()
+	return (isCurrent || isOfWith) && startsWith(loader.SearchPath, libraryFolders(py.Env.Changes()))
 }
 
 // checkLoaded refuses a process that has another release of a locked library. The loader never replaces one.
@@ -121,7 +123,8 @@ func checkLoaded(result *Result, libraries preload.Libraries, mapped []string) e
 		}
 		if len(locked) > 0 && !isSameRelease {
 			what := strings.TrimSpace(path + " " + release.String())
-			others = append(others, fmt.Sprintf("%s is loaded, and the lock has %s", what, strings.Join(locked, " and ")))
+			others = append(others, fmt.Sprintf("%s is loaded, and the lock has %s",
+				what, strings.Join(locked, " and ")))
 		}
 	}
 	if len(others) == 0 {
@@ -134,7 +137,7 @@ func checkLoaded(result *Result, libraries preload.Libraries, mapped []string) e
 }
 
 // isLeftInPlace reports whether a file is one of the environment's own, which the survey of its wheels has accepted.
-// A redirect's backup is not: that file was loaded before it was moved.
+// A redirect's backup does not count: it is another release, which was loaded before it was moved.
 func isLeftInPlace(python *pyenv.Env, path string) bool {
 	if python == nil {
 		return false
@@ -145,7 +148,8 @@ func isLeftInPlace(python *pyenv.Env, path string) bool {
 	return slices.ContainsFunc(python.Sites, func(site string) bool { return paths.Inside(paths.Real(site), path) })
 }
 
-// unmasked warns of a masked name that the loader can find. Only a search path can hide a file, and this one is fixed.
+// unmasked warns if the loader can find a library that the stack masks.
+// A mask works only on the search path, which a running process can no longer change.
 func unmasked(masks []string, searchPath string) []string {
 	cache, _ := host.Cache()
 	for _, name := range masks {
@@ -155,8 +159,8 @@ func unmasked(masks []string, searchPath string) []string {
 		}
 		isCached := slices.ContainsFunc(cache, func(entry host.CacheEntry) bool { return entry.Name == name })
 		if isCached || slices.ContainsFunc(slices.Concat(filepath.SplitList(searchPath), host.DefaultDirs()), holds) {
-			const format = "the host's %s is no part of the locked release, and cannot be hidden from a running process; " +
-				"run `gpuenv attach` and restart"
+			const format = "the host's %s is no part of the locked release, and cannot be hidden " +
+				"from a running process; run `gpuenv attach` and restart"
 			return []string{fmt.Sprintf(format, name)}
 		}
 	}

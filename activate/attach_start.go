@@ -48,8 +48,9 @@ type PythonRequest struct {
 	Env     string
 }
 
-// AskingPython describes gpuenv's parent. Its project is the one that it names, else the active one,
-// else the one that it is attached to, else that of the current folder. A Python that is starting has no active one yet.
+// AskingPython describes the Python that started gpuenv. Its project is the first of these: the one that it names,
+// the active one, the one that it is attached to, and that of the current folder.
+// The active project counts only for a Python that is running already.
 func AskingPython(request PythonRequest) (*Python, error) {
 	py := &Python{PID: os.Getppid(), Env: environ.Parse(os.Environ()), prefix: paths.Real(request.Prefix)}
 	var attachment startup.Attachment
@@ -84,7 +85,8 @@ func AskingPython(request PythonRequest) (*Python, error) {
 	return py, nil
 }
 
-// adoptStore stands in for the variables that an editor or cron has left out. A home that is not here was another machine's.
+// adoptStore sets GPUENV_HOME and GPUENV_SHARED from the attachment, where an editor or cron has left them out.
+// A home that does not exist here was another machine's, and is ignored.
 func adoptStore(a startup.Attachment) {
 	if os.Getenv("GPUENV_HOME") == "" && paths.Exists(a.Home) {
 		os.Setenv("GPUENV_HOME", a.Home)
@@ -94,7 +96,8 @@ func adoptStore(a startup.Attachment) {
 	}
 }
 
-// Start gives the variables that an attached Python should start with. It never locks, downloads or edits an environment.
+// Start gives the variables that an attached Python should start with.
+// It never locks, downloads or edits an environment.
 func (py *Python) Start(ctx context.Context) (environ.Env, error) {
 	if py.attachment == nil {
 		return nil, problem.BadInput("this Python is not attached").Hint("run `gpuenv attach`")
@@ -104,7 +107,8 @@ func (py *Python) Start(ctx context.Context) (environ.Env, error) {
 	}
 	a, err := activationOf(ctx, py.Settings, *py.attachment)
 	if py.Env[pythonVariable] == py.prefix && py.hasWholeActivation() {
-		// A job's workers keep its release. A notebook server has loaded none, so its next kernel follows the lock.
+		// The workers of a running job keep the job's stack, even after a new lock.
+		// A notebook server has loaded no GPU library, so its next kernel follows the lock.
 		isCurrent := err == nil && slices.Equal(a.Changes, py.Env.Changes())
 		if isCurrent || isPartOfJob(py.PID, py.Env[ViewVariable]) {
 			return withLibrariesFirst(py.Env), nil
@@ -113,11 +117,12 @@ func (py *Python) Start(ctx context.Context) (environ.Env, error) {
 	if err != nil {
 		return nil, err
 	}
-	return py.with(a), nil
+	return py.envWith(a), nil
 }
 
-// with applies an activation. Undoing another could bring back a PYTHONHOME, and make this a different Python.
-func (py *Python) with(a *Activation) environ.Env {
+// envWith returns the Python's variables under an activation. PYTHONHOME is never added: undoing an earlier
+// activation could bring one back, and that would make this a different Python.
+func (py *Python) envWith(a *Activation) environ.Env {
 	env := py.Env.With(a.Changes)
 	if _, isSet := py.Env["PYTHONHOME"]; !isSet {
 		delete(env, "PYTHONHOME")
@@ -165,7 +170,8 @@ func startsWith(searchPath string, folders []string) bool {
 	return strings.HasPrefix(searchPath+":", strings.Join(folders, ":")+":")
 }
 
-// withLibrariesFirst mends the library path of an inherited activation. Any other variable that a parent has changed stays so.
+// withLibrariesFirst moves an inherited activation's folders back to the front of the library path.
+// Any other variable that a parent has changed is left as it is.
 func withLibrariesFirst(env environ.Env) environ.Env {
 	folders := libraryFolders(env.Changes())
 	if startsWith(env[libraryPath], folders) {
@@ -175,7 +181,8 @@ func withLibrariesFirst(env environ.Env) environ.Env {
 	return environ.Parse(append([]string{libraryPath + "=" + mended[libraryPath]}, env.Pairs()...))
 }
 
-// isPartOfJob reports whether an ancestor of a process has loaded a GPU library, from that view or by gpuenv.activate().
+// isPartOfJob reports whether an ancestor of a process has loaded a GPU library,
+// from that view or by gpuenv.activate().
 func isPartOfJob(pid int, view string) bool {
 	read := func(name string) string {
 		data, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name))
@@ -190,7 +197,8 @@ func isPartOfJob(pid int, view string) bool {
 			return false
 		}
 		for line := range strings.Lines(maps) {
-			if _, isGPU := nvidia.OfLibrary(filepath.Base(strings.TrimSuffix(strings.TrimSpace(line), " (deleted)"))); isGPU {
+			path := strings.TrimSuffix(strings.TrimSpace(line), " (deleted)")
+			if _, isGPU := nvidia.OfLibrary(filepath.Base(path)); isGPU {
 				return true
 			}
 		}
@@ -237,11 +245,13 @@ func openAttached(settings project.Settings, a startup.Attachment) (*project.Pro
 	}
 	trusted := []uint32{0, uint32(os.Geteuid()), venv.Sys().(*syscall.Stat_t).Uid}
 	if !slices.Contains(trusted, info.Sys().(*syscall.Stat_t).Uid) && !p.Allowed("") {
-		return nil, problem.Refused("%s belongs to another user", file).Hint("read it and, if you trust it, run `gpuenv allow --hook` there")
+		return nil, problem.Refused("%s belongs to another user", file).
+			Hint("read it and, if you trust it, run `gpuenv allow --hook` there")
 	}
 	if named := p.Env.Python.Venv; named != "" {
 		if python := p.Python(); python == nil || paths.Real(python.Prefix) != a.Prefix {
-			return nil, problem.Refused("%s now names the virtualenv %s", file, named).Hint("use that one, and run `gpuenv attach`")
+			return nil, problem.Refused("%s now names the virtualenv %s", file, named).
+				Hint("use that one, and run `gpuenv attach`")
 		}
 	}
 	return p, nil
@@ -251,7 +261,8 @@ func optionsForPython(prefix string) Options {
 	return Options{Purpose: toPrompt, Locked: true, python: prefix}
 }
 
-// prepareForPython holds the lock against the Python that asks. The variables by which gpuenv finds one may be unset.
+// prepareForPython is Prepare for the environment of the Python that asks.
+// It names that environment outright, as the variables by which gpuenv would find it may be unset.
 func prepareForPython(ctx context.Context, p *project.Project, options Options) (*Result, error) {
 	if p.Env.Isolate {
 		return nil, errIsolated()
@@ -259,7 +270,8 @@ func prepareForPython(ctx context.Context, p *project.Project, options Options) 
 	p.Env.Python.Venv, p.Settings.Offline, p.Settings.Report = options.python, true, &report.Reporter{Out: io.Discard}
 	result, err := Prepare(ctx, p, options)
 	if err == nil && result.Jail != nil {
-		return nil, problem.Refused("it runs isolated for another stack").Hint("start it outside that `gpuenv run --isolate`")
+		return nil, problem.Refused("it runs isolated for another stack").
+			Hint("start it outside that `gpuenv run --isolate`")
 	}
 	return result, err
 }

@@ -17,8 +17,9 @@ const (
 	responseFile  = "flag"
 )
 
-// buildChanges make nvcc, CMake and pkg-config link with a DT_RPATH to the project's link. It must not be a
-// DT_RUNPATH: cuDNN 8's parts inherit only the former. Plain compilers are left alone, as pip caches what they build.
+// buildChanges make nvcc, CMake and pkg-config link with a DT_RPATH to the project's link.
+// A DT_RUNPATH would not do, as cuDNN 8's parts inherit only a DT_RPATH.
+// Plain compilers get no flags, as pip would cache what they build, with this project's path in it.
 func (p plan) buildChanges(f folders) []environ.Change {
 	var changes []environ.Change
 	if f.pkgConfig != "" {
@@ -28,7 +29,8 @@ func (p plan) buildChanges(f folders) []environ.Change {
 		return changes
 	}
 	var options []string
-	for flag := range strings.SplitSeq(p.linkerFlags(f.runPath), ",") { // nvcc does not split at commas inside quotes
+	// Each flag gets an -Xlinker of its own, as nvcc does not split at commas inside quotes.
+	for flag := range strings.SplitSeq(p.linkerFlags(f.runPath), ",") {
 		options = append(options, "-Xlinker "+quoted(flag))
 	}
 	changes = append(changes,
@@ -48,13 +50,14 @@ func option(name, value string) environ.Change {
 
 func (p plan) runPathFlag() string { return "-rpath=" + filepath.Join(p.projectLink(), "lib") }
 
-// runPathLayer holds a response file for a run path that nvcc or -Wl would mangle, and is empty for any other.
+// runPathLayer holds a response file with the run path, where nvcc or -Wl would mangle that path on a command line.
+// It is empty for any other path. It goes in the temporary folder if the home's own path would be mangled too.
 func (p plan) runPathLayer() (state.Home, state.Layer) {
 	const mangled = ",'\"`\\"
 	if !strings.ContainsAny(p.runPathFlag(), mangled) {
 		return p.home, state.Layer{}
 	}
-	// It holds one word, as the compiler expands it after -Xlinker and the linker after -Wl.
+	// The file holds one word, so that it means the same to the compiler after -Xlinker and to the linker after -Wl.
 	layer := state.Layer{Kind: "rpath", Texts: map[string]string{responseFile: quoted(p.runPathFlag()) + "\n"}}
 	if strings.ContainsAny(string(p.home), mangled) {
 		return state.Temporary, layer
@@ -62,7 +65,8 @@ func (p plan) runPathLayer() (state.Home, state.Layer) {
 	return p.home, layer
 }
 
-// linkerFlags gives the linker's flags for the run path, joined by commas. The folder is that of runPathLayer, or "".
+// linkerFlags gives the linker's flags for the run path, joined by commas.
+// folder is that of runPathLayer, or "" if there is no response file.
 func (p plan) linkerFlags(folder string) string {
 	if folder == "" {
 		return "--disable-new-dtags," + p.runPathFlag()
@@ -71,7 +75,8 @@ func (p plan) linkerFlags(folder string) string {
 }
 
 func (p plan) pkgConfigLayer(linkerFlags string) state.Layer {
-	return state.Layer{Kind: "pkgconfig", Texts: p.layout.PkgConfig(backslashed(p.projectLink()), backslashed("-Wl,"+linkerFlags))}
+	files := p.layout.PkgConfig(backslashed(p.projectLink()), backslashed("-Wl,"+linkerFlags))
+	return state.Layer{Kind: "pkgconfig", Texts: files}
 }
 
 func (p plan) cmakeLayer(linkerFlags string) state.Layer {
@@ -79,8 +84,8 @@ func (p plan) cmakeLayer(linkerFlags string) state.Layer {
 		return state.Layer{}
 	}
 	inExpression := strings.NewReplacer(",", "$<COMMA>", ">", "$<ANGLE-R>").Replace(linkerFlags)
-	toolchain := strings.NewReplacer("@FLAGS@", inExpression, "@OWN@", p.caller.cmakeToolchain, "@LINK@", p.projectLink()).Replace(cmakeToolchain)
-	return state.Layer{Kind: "cmake", Texts: map[string]string{toolchainFile: toolchain}}
+	fill := strings.NewReplacer("@FLAGS@", inExpression, "@OWN@", p.caller.cmakeToolchain, "@LINK@", p.projectLink())
+	return state.Layer{Kind: "cmake", Texts: map[string]string{toolchainFile: fill.Replace(cmakeToolchain)}}
 }
 
 // backslashed makes text one word for pkg-config.

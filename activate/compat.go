@@ -14,34 +14,41 @@ import (
 
 // lockedCompat is the lock's forward-compatibility driver on this host.
 type lockedCompat struct {
-	sideView
+	perHostView
 	contents compat.View
 	obstacle string // why a host that needs it cannot use it
 }
 
-// inUse is false for one that is only fetched for other hosts.
+// inUse reports whether programs on this host load the driver. A host may also fetch it only for others.
 func (c lockedCompat) inUse() bool { return c.required && c.folder != "" }
 
-func observeCompat(s *store.Store, o observation) (lockedCompat, error) {
-	c, locked, m := lockedCompat{sideView: sideView{name: "compat"}}, o.stack.Compat, o.machine.Machine
+// neededCompat decides whether this host fetches the locked compatibility driver, and whether it depends on it.
+func (o observation) neededCompat() (c lockedCompat, isWanted bool) {
+	c.name = "compat"
+	locked, m := o.stack.Compat, o.machine.Machine
 	if locked == nil {
-		return c, nil
+		return c, false
 	}
 	c.release = locked.String()
 	switch {
 	case m.WSL || m.Jetson:
-		return c, nil
-	case m.Module.IsZero() && o.options.Purpose == ToSync:
+		return c, false
+	case m.Module.IsZero():
 		// A login node or an image's builder has no driver, and syncs for hosts that may have no network.
-	case m.Module.IsZero() || !m.Driver.Less(o.stack.MinDriver):
-		return c, nil
-	default:
-		if c.obstacle = m.CompatObstacle(locked.Version, locked.Branches); c.obstacle != "" {
-			return c, nil
-		}
-		c.required = true
+		return c, o.options.Purpose == ToSync
+	case !m.Driver.Less(o.stack.MinDriver):
+		return c, false
 	}
-	if !c.want(s, locked.Components()) {
+	c.obstacle = m.CompatObstacle(locked.Version, locked.Branches)
+	c.required = c.obstacle == ""
+	return c, c.required
+}
+
+// observeCompat lays the driver out, if this host wants it and the store has it.
+func observeCompat(s *store.Store, o observation) (lockedCompat, error) {
+	locked := o.stack.Compat
+	c, isWanted := o.neededCompat()
+	if !isWanted || !c.lookUp(s, locked.Components()) {
 		return c, nil
 	}
 	var err error
@@ -51,7 +58,7 @@ func observeCompat(s *store.Store, o observation) (lockedCompat, error) {
 	// The lock's branches come from a table, and the file's own note outranks them.
 	if libcuda, err := elffile.Read(c.contents.Libcuda); err == nil && c.required {
 		note, _ := libcuda.CompatNote()
-		c.obstacle = m.CompatObstacle(locked.Version, note.Branches)
+		c.obstacle = o.machine.CompatObstacle(locked.Version, note.Branches)
 		c.required = c.obstacle == ""
 	}
 	return c, c.place(s, c.contents.Entries)
@@ -66,7 +73,7 @@ func (o observation) machineAsSeen() host.Machine {
 	return m
 }
 
-// overDriver puts the compatibility driver in the place of the host's, in the layer that links to that one.
+// overDriver replaces the host layer's links to the host's driver with links to the compatibility driver.
 // NVML stays the host's, as it must match the kernel module.
 func (c lockedCompat) overDriver(layer state.Layer) {
 	if !c.inUse() {
@@ -86,9 +93,11 @@ func (o observation) compatMessages() (m messages) {
 	if !c.inUse() || o.options.Purpose != ToSync {
 		return m
 	}
-	m.notes = []string{fmt.Sprintf("Driver %v is too old for this stack, so programs load the locked %s", o.machine.Module, c.release)}
+	const note = "Driver %v is too old for this stack, so programs load the locked %s"
+	m.notes = []string{fmt.Sprintf(note, o.machine.Module, c.release)}
 	if lacks := c.contents.Lacks; len(lacks) > 0 {
-		const format = "%s lacks %s, which its libcuda may open; if compiling at run time fails, upgrade the driver, or look for NVIDIA's whole archive with `gpuenv lock --upgrade cuda-compat`"
+		const format = "%s lacks %s, which its libcuda may open; if compiling at run time fails, " +
+			"upgrade the driver, or look for NVIDIA's whole archive with `gpuenv lock --upgrade cuda-compat`"
 		m.warnings = []string{fmt.Sprintf(format, o.stack.Compat.Artifact.File(), strings.Join(lacks, ", "))}
 	}
 	return m

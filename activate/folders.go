@@ -8,7 +8,7 @@ import (
 )
 
 // folders says where a plan's view and layers are. A layer that the plan does not need has "".
-// A plan cannot know this beforehand, as a layer goes to a temporary folder when the home turns out to be read-only or full.
+// A plan cannot know these paths, as a layer goes to a temporary folder if the home turns out to be read-only or full.
 type folders struct {
 	view, host, runPath, pkgConfig, cmake string
 
@@ -25,7 +25,8 @@ func (f folders) all() []string {
 	return all
 }
 
-// placeLayers asks place for the folder of each layer of a plan that is laid out.
+// placeLayers calls place for each layer that the plan needs, and collects the folders that it returns.
+// The run path's layer comes first, as the later layers name its folder.
 func (p plan) placeLayers(view string, place func(state.Home, state.Layer) (string, error)) (folders, error) {
 	var err error
 	folderOf := func(home state.Home, layer state.Layer) (folder string) {

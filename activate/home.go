@@ -9,21 +9,22 @@ import (
 	"gpuenv/activate/project"
 )
 
-// KeepHomeOwner notes whose GPUENV_HOME is, or will be. The function that it returns gives that user what root has made there since.
+// KeepHomeOwner keeps `sudo gpuenv` from leaving root's files in a user's GPUENV_HOME. Call it before the first write.
+// The function that it returns hands what root has made there to the owner of the home, or of its nearest parent.
 func KeepHomeOwner(settings project.Settings) (giveBack func()) {
 	if os.Geteuid() != 0 {
 		return func() {}
 	}
-	top, like := settings.Home, settings.Home
-	for !paths.Exists(like) && like != filepath.Dir(like) {
-		top, like = like, filepath.Dir(like)
+	top, existing := settings.Home, settings.Home
+	for !paths.Exists(existing) && existing != filepath.Dir(existing) {
+		top, existing = existing, filepath.Dir(existing)
 	}
-	// A new store elsewhere than in the user's home folder is root's own, as one for a whole machine is.
-	if home, _ := os.UserHomeDir(); top != like && !paths.Inside(home, like) {
+	// A new store outside the user's home folder stays root's, as it is meant for the whole machine.
+	if home, _ := os.UserHomeDir(); top != existing && !paths.Inside(home, existing) {
 		return func() {}
 	}
-	return func() { owner.GiveBack(top, like) }
+	return func() { owner.GiveBack(top, existing) }
 }
 
-// giveBackOwnFolder does the same for the .gpuenv of a project or a Python environment.
-func giveBackOwnFolder(folder string) { owner.GiveBack(filepath.Join(folder, ".gpuenv"), folder) }
+// restoreFolderOwner hands what root has made in the .gpuenv of a project or a Python environment to the owner.
+func restoreFolderOwner(folder string) { owner.GiveBack(filepath.Join(folder, ".gpuenv"), folder) }

@@ -13,21 +13,21 @@ import (
 	"gpuenv/resolver/problem"
 )
 
-// hookVariable marks an activation as the hook's own. Where the hook could not activate, it
-// is the only change, and holds the digest of the reason, so that the reason is given once.
+// hookVariable marks an activation that the prompt hook made. Where the hook could not activate, it is the only change.
+// It then holds the digest of the warning, so that the warning is printed once and not at every prompt.
 const hookVariable = "GPUENV_HOOK"
 
-// staleVariable holds that digest in a `gpuenv shell` whose project needs a sync.
+// staleVariable holds such a digest in a `gpuenv shell` whose project needs a sync.
 const staleVariable = "GPUENV_STALE"
 
-// AtPrompt gives the environment that a shell with env should have in settings.Dir, and whether that is another.
+// AtPrompt gives the environment that a shell with env should have in settings.Dir, and whether it differs from env.
 // It never locks, downloads or edits a Python environment, and leaves alone what `gpuenv shell` or `env` activated.
 func AtPrompt(settings project.Settings, env environ.Env) (environ.Env, bool) {
 	active := env.Changes()
 	if active != nil && !slices.ContainsFunc(active, func(c environ.Change) bool { return c.Name == hookVariable }) {
 		return env, false
 	}
-	return keepingUp(env, func(env environ.Env) environ.Env {
+	return repairThenUpdate(env, func(env environ.Env) environ.Env {
 		root, err := project.Find(settings)
 		if err != nil {
 			return env.Undone()
@@ -48,12 +48,12 @@ func Follow(settings project.Settings, env environ.Env) (environ.Env, bool) {
 	if len(active) == 0 || env[hookVariable] != "" {
 		return env, false
 	}
-	return keepingUp(env, func(env environ.Env) environ.Env {
+	return repairThenUpdate(env, func(env environ.Env) environ.Env {
 		if env[isolate.Variable] != "" || env[onceVariable] != "" {
 			return env
 		}
 		settings.Dir, settings.Env = env[projectVariable], env[envVariable]
-		a, err := forPrompt(settings, settings.Dir, Options{entered: true})
+		a, err := forPrompt(settings, settings.Dir, Options{inProjectShell: true})
 		if err != nil {
 			a = failure("this shell's libraries no longer suit the project", err, staleVariable, active)
 		}
@@ -61,11 +61,13 @@ func Follow(settings project.Settings, env environ.Env) (environ.Env, bool) {
 	})
 }
 
-// keepingUp mends what the last command has done to the activation, and then lets next change it.
-func keepingUp(env environ.Env, next func(environ.Env) environ.Env) (environ.Env, bool) {
+// repairThenUpdate repairs what the last command has done to the activation's variables, and then applies next.
+// It also reports whether the result differs from env.
+func repairThenUpdate(env environ.Env, next func(environ.Env) environ.Env) (environ.Env, bool) {
 	now := env
 	// A view without an activation is that of a modulefile or a .env file, whose entries are not the hook's to remove.
-	if isExported := env[ViewVariable] != "" && !slices.Contains(env.Changes(), set(ViewVariable, env[ViewVariable])); !isExported {
+	isExported := env[ViewVariable] != "" && !slices.Contains(env.Changes(), set(ViewVariable, env[ViewVariable]))
+	if !isExported {
 		now = env.Mended().Noted(env[ViewVariable])
 	}
 	now = next(now)
@@ -73,10 +75,16 @@ func keepingUp(env environ.Env, next func(environ.Env) environ.Env) (environ.Env
 	return now, !maps.Equal(env, now)
 }
 
-// failure is an activation that warns, and adds to changes only a variable with the digest of the warning.
+// failure returns an activation with a warning about err. It keeps changes, and sets variable to the warning's digest.
 func failure(verdict string, err error, variable string, changes []environ.Change) *Activation {
-	warning := verdict + ": " + strings.ReplaceAll(strings.TrimSpace(problem.Explain(err)), "\n\n", "\n")
-	return &Activation{Changes: append(changes, set(variable, artifact.Sum([]byte(warning)).String()[:12])), Warnings: []string{warning}}
+	warning := verdict + ": " + explainCompactly(err)
+	digest := artifact.Sum([]byte(warning)).String()[:12]
+	return &Activation{Changes: append(changes, set(variable, digest)), Warnings: []string{warning}}
+}
+
+// explainCompactly renders an error with its details and hints, and without empty lines, for use inside a warning.
+func explainCompactly(err error) string {
+	return strings.ReplaceAll(strings.TrimSpace(problem.Explain(err)), "\n\n", "\n")
 }
 
 // switchTo applies an activation and gives its warnings, unless it is the one in force.
@@ -90,6 +98,7 @@ func switchTo(settings project.Settings, env environ.Env, a *Activation) environ
 	return env.With(a.Changes)
 }
 
+// forPrompt returns a project's activation where that takes no lock, download or edit, and an error otherwise.
 func forPrompt(settings project.Settings, root string, options Options) (*Activation, error) {
 	options.Purpose, options.Locked = toPrompt, true
 	if a, ok := recall(settings, root, options); ok {
@@ -100,11 +109,13 @@ func forPrompt(settings project.Settings, root string, options Options) (*Activa
 	if err != nil {
 		return nil, err
 	}
-	if !options.entered && !p.Allowed("") {
-		return nil, problem.Refused("it is not allowed").Hint("read its gpuenv.toml and, if you trust it, run `gpuenv allow --hook`")
+	if !options.inProjectShell && !p.Allowed("") {
+		return nil, problem.Refused("it is not allowed").
+			Hint("read its gpuenv.toml and, if you trust it, run `gpuenv allow --hook`")
 	}
 	if p.Env.Isolate {
-		return nil, problem.Refused("it asks for isolation, which a running shell cannot enter").Hint("run `gpuenv shell`")
+		return nil, problem.Refused("it asks for isolation, which a running shell cannot enter").
+			Hint("run `gpuenv shell`")
 	}
 	result, err := Prepare(context.Background(), p, options)
 	if err != nil {

@@ -18,12 +18,12 @@ import (
 	"gpuenv/store"
 )
 
-// projectLink is the name of the view that stays the same from lock to lock.
+// projectLink is the path of the project's symlink to its view. Unlike the view's own path, it outlasts a new lock.
 func (p plan) projectLink() string { return p.linkNamed(p.env.Name) }
 
 func (p plan) linkNamed(name string) string {
 	if p.options.once {
-		// The same stack has the same link again, so a program that was built with it runs whenever its view is there.
+		// The link is named by the stack, so a program built under --with runs whenever that stack's view exists.
 		stack := artifact.Sum(append((&lockfile.Lock{Stacks: []lockfile.Stack{*p.stack}}).Encode(), p.root...))
 		return filepath.Join(string(p.home), "once", stack.String()[:16], name)
 	}
@@ -31,7 +31,9 @@ func (p plan) linkNamed(name string) string {
 }
 
 // linkProject makes the view a root for gc, and points .gpuenv/<name> at it.
-func linkProject(ctx context.Context, r *recorder.Recorder, s *store.Store, to *report.Reporter, p plan, name, view string) error {
+func linkProject(
+	ctx context.Context, r *recorder.Recorder, s *store.Store, to *report.Reporter, p plan, name, view string,
+) error {
 	link := p.linkNamed(name)
 	folder := filepath.Dir(link)
 	if p.options.once {
@@ -41,12 +43,14 @@ func linkProject(ctx context.Context, r *recorder.Recorder, s *store.Store, to *
 		}
 		return nil
 	}
-	// A clone can bring a link of that name, which would have gpuenv write where it leads.
+	// A cloned repository can hold a symlink named .gpuenv, which would make gpuenv write wherever that leads.
 	if info, err := os.Lstat(folder); err == nil && !info.IsDir() {
-		return problem.BadInput("%s is a link or a file, and gpuenv needs it to be a folder of its own", folder).Hint("delete it")
+		return problem.BadInput("%s is a link or a file, and gpuenv needs it to be a folder of its own", folder).
+			Hint("delete it")
 	}
 	if info, err := os.Lstat(link); err == nil && info.IsDir() {
-		return problem.BadInput("%s is a folder, and gpuenv needs that name for its link to the libraries", link).Hint("delete or rename it")
+		return problem.BadInput("%s is a folder, and gpuenv needs that name for its link to the libraries", link).
+			Hint("delete or rename it")
 	}
 	path := filepath.Join(p.root, manifest.Name)
 	if err := s.AddProject(ctx, path, name, p.stack.Platform, view); err != nil {
@@ -60,7 +64,8 @@ func linkProject(ctx context.Context, r *recorder.Recorder, s *store.Store, to *
 		return err
 	}
 	if target, _ := os.Readlink(link); target != view && p.options.Purpose == ToSync {
-		to.Warn("%s cannot be written; `gpuenv run` works without it, but programs with an RPATH to it do not follow this lock", link)
+		to.Warn("%s cannot be written; `gpuenv run` works without it, "+
+			"but programs with an RPATH to it do not follow this lock", link)
 	}
 	return nil
 }

@@ -17,8 +17,10 @@ const (
 	hostLayerKind = "host"
 )
 
-// The loader stops at the first file of a name, and fails if that is no library. cuDNN takes such a part as absent.
-const maskText = "This file keeps the host's copy of a library from joining a locked release that has no such part. See `gpuenv doctor`.\n"
+// maskText is the content of a mask. The loader stops at the first file of a name, and fails if that is no library.
+// cuDNN then takes that part as absent.
+const maskText = "This file keeps the host's copy of a library from joining a locked release that has no such part. " +
+	"See `gpuenv doctor`.\n"
 
 // hostLayer holds what depends on this machine: links to its driver, and masks.
 func hostLayer(machine machineFacts, layout *view.Layout) state.Layer {
@@ -39,26 +41,35 @@ func hostLayer(machine machineFacts, layout *view.Layout) state.Layer {
 	return layer
 }
 
-// checkMachine only warns: a login node syncs for others, and a test may need no GPU.
+// checkMachine compares the driver and the GPUs with the stack.
+// It warns and never refuses, as a login node syncs for other hosts, and a test may need no GPU.
 func checkMachine(o observation) messages {
 	stack, machine := o.stack, o.machineAsSeen()
-	m := messages{standing: misfits(stack, machine, o.compat.obstacle)}
+	m := messages{recurring: machineWarnings(stack, machine, o.compat.obstacle)}
+	if o.options.Purpose != ToSync || machine.WSL {
+		return m
+	}
 	driver := machine.Driver
+	runsStack := !driver.IsZero() && !driver.Less(stack.MinDriver)
 	switch {
-	case o.options.Purpose != ToSync || machine.WSL:
 	case driver.IsZero() && !machine.Jetson:
-		m.notes = []string{"No NVIDIA driver is loaded here: programs build and libraries load, but nothing runs on a GPU"}
-	case !driver.IsZero() && !driver.Less(stack.MinDriver) && driver.Major() < stack.FullDriver.Major():
-		m.notes = []string{fmt.Sprintf("Driver %v runs this stack, but compiling its PTX needs driver %v", driver, stack.FullDriver)}
+		m.notes = []string{
+			"No NVIDIA driver is loaded here: programs build and libraries load, but nothing runs on a GPU",
+		}
+	case runsStack && driver.Major() < stack.FullDriver.Major():
+		const format = "Driver %v runs this stack, but compiling its PTX needs driver %v"
+		m.notes = []string{fmt.Sprintf(format, driver, stack.FullDriver)}
 	}
 	return m
 }
 
-// misfits takes the reason why the locked compatibility driver cannot be used, or "".
-func misfits(stack *lockfile.Stack, machine host.Machine, obstacle string) []string {
+// machineWarnings lists why the stack cannot run on the machine.
+// obstacle is why the locked compatibility driver cannot be used there, or "".
+func machineWarnings(stack *lockfile.Stack, machine host.Machine, obstacle string) []string {
 	var all []string
 	if compat := machine.Compat; compat != nil && compat.Obstacle != "" {
-		all = append(all, fmt.Sprintf("programs here load the compatibility driver %v, which cannot work: %s; see `gpuenv doctor`", compat.Version, compat.Obstacle))
+		const format = "programs here load the compatibility driver %v, which cannot work: %s; see `gpuenv doctor`"
+		all = append(all, fmt.Sprintf(format, compat.Version, compat.Obstacle))
 	}
 	tooOld := !machine.Driver.IsZero() && machine.Driver.Less(stack.MinDriver)
 	if machine.WSL { // Windows numbers its drivers within a branch differently
@@ -68,12 +79,14 @@ func misfits(stack *lockfile.Stack, machine host.Machine, obstacle string) []str
 		obstacle = fmt.Sprintf("; the locked %v cannot help, as %s", stack.Compat, obstacle)
 	}
 	if tooOld {
-		all = append(all, fmt.Sprintf("this machine's driver is %v, and the locked stack needs %v or newer%s; upgrade the driver, or set [target] driver = \"%d\" and run `gpuenv lock`",
-			machine.Driver, stack.MinDriver, obstacle, machine.Driver.Major()))
+		const format = "this machine's driver is %v, and the locked stack needs %v or newer%s; " +
+			"upgrade the driver, or set [target] driver = \"%d\" and run `gpuenv lock`"
+		all = append(all, fmt.Sprintf(format, machine.Driver, stack.MinDriver, obstacle, machine.Driver.Major()))
 	}
 	for _, sm := range machine.Architectures() {
 		name := machine.GPUs[slices.IndexFunc(machine.GPUs, func(gpu host.GPU) bool { return gpu.SM == sm })].Name
-		const format = "this machine's %s is %v, and the locked stack supports nothing %s %v; add %q to [target] gpus and run `gpuenv lock`"
+		const format = "this machine's %s is %v, and the locked stack supports nothing %s %v; " +
+			"add %q to [target] gpus and run `gpuenv lock`"
 		if sm < stack.MinSM {
 			all = append(all, fmt.Sprintf(format, name, sm, "before", stack.MinSM, sm))
 		} else if stack.MaxSM != 0 && sm > stack.MaxSM {

@@ -28,7 +28,8 @@ import (
 	"gpuenv/store"
 )
 
-// observation is all that an activation is planned from. It is read through a recorder, which the stamp is then made of.
+// observation holds every fact that an activation is planned from.
+// The facts are read through a recorder, whose record then becomes the stamp.
 type observation struct {
 	options Options
 	root    string // of the project
@@ -54,7 +55,7 @@ type observation struct {
 // callerFacts is what the caller's variables say, without any earlier activation.
 type callerFacts struct {
 	hasPath        bool
-	jailedView     string // the view of the jail that the caller is in, or ""
+	jailedView     string // the view of the `--isolate` namespace that the caller is in, or ""
 	cmakeToolchain string
 
 	hasTorchArchitectures, hasCMakeArchitectures bool
@@ -81,15 +82,19 @@ type pythonFacts struct {
 }
 
 // observe reads the project, the machine and the Python environment. It changes nothing.
-func observe(ctx context.Context, r *recorder.Recorder, p *project.Project, lock *lockfile.Lock, options Options) (observation, error) {
+func observe(
+	ctx context.Context, r *recorder.Recorder, p *project.Project, lock *lockfile.Lock, options Options,
+) (observation, error) {
 	platform := host.Platform()
 	stack, ok := lock.Stack(p.Env.Name, platform)
 	if !ok {
-		return observation{}, problem.Refused("%s has no stack for %s in the environment %q", lockfile.Name, platform, p.Env.Name).
+		return observation{}, problem.Refused("%s has no stack for %s in the environment %q",
+			lockfile.Name, platform, p.Env.Name).
 			Hint("add %q to [target] platforms in %s, then run `gpuenv lock`", platform, manifest.Name)
 	}
 	o := observation{
-		options: options, root: p.Root, dir: p.Settings.Dir, home: state.Home(p.Settings.Home), env: p.Env, stack: stack,
+		options: options, root: p.Root, dir: p.Settings.Dir,
+		home: state.Home(p.Settings.Home), env: p.Env, stack: stack,
 		caller: observeCaller(r), machine: observeMachine(ctx, r, options.Purpose),
 		homeIsNoExec: isNoExec(filepath.Join(p.Settings.Home, "store")),
 		hasChannel:   len(p.Settings.Mirrors) > 0 || !p.Addresses(lock).Conda.IsZero(),
@@ -141,11 +146,13 @@ func observePython(r *recorder.Recorder, p *project.Project, o observation) (pyt
 	env := pyenv.FindRecorded(r, p.Root, p.Env.Python.Venv)
 	request := wheels.Request{
 		Python: env, Stack: o.stack, Root: root, Anchors: o.home.Anchors(),
-		Keep: p.Env.Python.KeepWheels, Once: o.options.once, Isolate: o.isolates(), Jailed: o.caller.jailedView, LibraryPath: r.Getenv("LD_LIBRARY_PATH"),
+		Keep: p.Env.Python.KeepWheels, Once: o.options.once, Isolate: o.isolates(),
+		Jailed: o.caller.jailedView, LibraryPath: r.Getenv("LD_LIBRARY_PATH"),
 	}
 	var packages []string
 	if env != nil {
-		r.Watch(env.Sites...) // before they are read, so that an install during a long download is noticed the next time
+		// The watch comes before the reading, so that an install during a long download outdates the stamp.
+		r.Watch(env.Sites...)
 		request.Allowed = p.Allowed(env.Prefix)
 		installed := env.Installed()
 		for _, one := range installed {
@@ -160,13 +167,18 @@ func observePython(r *recorder.Recorder, p *project.Project, o observation) (pyt
 	return pythonFacts{env: env, drift: request.Drift, request: request, packages: packages}.withSurvey()
 }
 
-// findDrift identifies the installed frameworks, and lists those that the lock lacks and what the others need beyond it.
-func findDrift(installed []frameworks.Installed, env manifest.Env, stack *lockfile.Stack) (builds []frameworks.Build, drift []string) {
+// findDrift identifies the builds of the installed frameworks.
+// drift has a line for each framework that the lock lacks,
+// and for each need of a locked one that the lock does not meet.
+func findDrift(
+	installed []frameworks.Installed, env manifest.Env, stack *lockfile.Stack,
+) (builds []frameworks.Build, drift []string) {
 	for _, use := range frameworks.Identify(installed, stack.Platform).Uses {
 		build := use.Builds[0]
 		builds = append(builds, build)
+		isDisabled := func(f manifest.Framework) bool { return f.Package == use.Package && f.Disabled }
 		switch {
-		case slices.ContainsFunc(env.Frameworks, func(f manifest.Framework) bool { return f.Package == use.Package && f.Disabled }):
+		case slices.ContainsFunc(env.Frameworks, isDisabled):
 		case !slices.ContainsFunc(stack.Frameworks, func(f lockfile.Framework) bool { return f.Name == use.Package }):
 			drift = append(drift, fmt.Sprintf("%v is installed, and the lock does not have it", build))
 		default:
@@ -186,7 +198,7 @@ func (f pythonFacts) withSurvey() (pythonFacts, error) {
 	return f, nil
 }
 
-// readListings reads the archives' listings, all at once: each takes a look at every one of its files.
+// readListings reads the archives' listings in parallel, as each reading checks every one of the archive's files.
 func readListings(s *store.Store, archives []lockfile.Component) []*store.Listing {
 	listings := make([]*store.Listing, len(archives))
 	var readers sync.WaitGroup
@@ -197,7 +209,7 @@ func readListings(s *store.Store, archives []lockfile.Component) []*store.Listin
 	return listings
 }
 
-// withListings adds what the store has of the archives and, as nvcc's archive sets the limit for it, the host compiler.
+// withListings adds the archives' listings, and the host compiler. That depends on them, as nvcc's archive limits it.
 func (o observation) withListings(r *recorder.Recorder, listings []*store.Listing) observation {
 	o.listings = listings
 	if nvcc, ok := o.stack.Compiler(); ok {
@@ -218,7 +230,8 @@ func (o observation) programPath(r *recorder.Recorder) []string {
 	return folders
 }
 
-// gccLimit reads the header from the store, as the view may not be built yet. The store's files never change, so it is not recorded.
+// gccLimit is the newest GCC major that the locked nvcc accepts, or 0 if the store does not have its header yet.
+// The header is read from the store, as the view may not be built. Stored files never change, so it is not recorded.
 func (o observation) gccLimit(nvcc lockfile.Component) int {
 	for i, c := range o.archives() {
 		if c.CUDA != nvcc.CUDA || o.listings[i] == nil {

@@ -13,7 +13,7 @@ import (
 	"gpuenv/store"
 )
 
-// plan is what an activation takes. It follows from an observation alone: planning reads and writes nothing.
+// plan is what must be done to activate. It follows from an observation alone: planning reads and writes nothing.
 type plan struct {
 	observation
 
@@ -21,7 +21,7 @@ type plan struct {
 	downloads []lockfile.Component // the archives that the store lacks
 	redirects bool                 // the Python environment is to be edited
 
-	// These wait until no download is missing. A plan is made again after the downloads.
+	// These are set only if no download is missing. Prepare plans again after the downloads.
 	layout          *view.Layout
 	hostLayer       state.Layer
 	compilerChanges []environ.Change
@@ -32,17 +32,20 @@ type plan struct {
 
 // messages is what a plan has to tell the user.
 type messages struct {
-	notes    []string
-	warnings []string
-	standing []string // warnings of failures that are sure to come, which every start repeats
+	notes     []string
+	warnings  []string
+	recurring []string // warnings of failures that are sure to come, which every start repeats
 }
 
 func (m messages) and(more messages) messages {
-	return messages{slices.Concat(m.notes, more.notes), slices.Concat(m.warnings, more.warnings), slices.Concat(m.standing, more.standing)}
+	return messages{
+		slices.Concat(m.notes, more.notes), slices.Concat(m.warnings, more.warnings),
+		slices.Concat(m.recurring, more.recurring),
+	}
 }
 
-// sayOnce leaves out the standing warnings, which travel in the Activation.
-func (m messages) sayOnce(to *report.Reporter) {
+// report prints the warnings and the notes. The recurring warnings are left out, as the Activation carries them.
+func (m messages) report(to *report.Reporter) {
 	for _, warning := range m.warnings {
 		to.Warn("%s", warning)
 	}
@@ -52,16 +55,18 @@ func (m messages) sayOnce(to *report.Reporter) {
 }
 
 func makePlan(o observation) plan {
-	p := plan{observation: o, downloads: o.missingArchives(), redirects: o.editsPython(), pythonWarnings: pythonWarnings(o)}
+	p := plan{observation: o, downloads: o.missingArchives(), redirects: o.editsPython()}
+	p.pythonWarnings = pythonWarnings(o)
 	p.refusal = refusal(o, p.downloads)
 	if o.env.Isolate && !o.isolates() {
-		p.messages.standing = []string{"variables alone cannot isolate; use `gpuenv run` or `gpuenv shell` for that"}
+		p.messages.recurring = []string{"variables alone cannot isolate; use `gpuenv run` or `gpuenv shell` for that"}
 	}
 	for _, hazard := range o.python.wheels.Hazards() {
-		p.messages.standing = append(p.messages.standing, "a redirect is not safe: "+hazard+"; run `gpuenv lock`, which mends that or says what to change")
+		const format = "a redirect is not safe: %s; run `gpuenv lock`, which mends that or says what to change"
+		p.messages.recurring = append(p.messages.recurring, fmt.Sprintf(format, hazard))
 	}
 	if err := o.noExec(); err != nil {
-		p.messages.standing = append(p.messages.standing, err.Error()+"; "+err.Hints[0])
+		p.messages.recurring = append(p.messages.recurring, err.Error()+"; "+err.Hints[0])
 	}
 	if len(p.downloads) == 0 {
 		sources := o.sources()
@@ -76,7 +81,8 @@ func makePlan(o observation) plan {
 	return p
 }
 
-// refusal stops a mix that cannot be mended, and at a prompt everything that would download or edit.
+// refusal says why the plan may not be carried out, or returns nil. A Python environment that cannot be made to agree
+// with the lock is always refused. At a prompt, so is anything that needs a download or an edit.
 func refusal(o observation, downloads []lockfile.Component) error {
 	switch survey := o.python.wheels; {
 	case o.python.refusal != nil || o.options.Purpose != toPrompt:
@@ -88,24 +94,27 @@ func refusal(o observation, downloads []lockfile.Component) error {
 	case len(downloads) > 0:
 		return errNeedsSync("%v is not downloaded yet", downloads[0])
 	}
-	for _, v := range o.sideViews() {
-		if v.required && v.folder == "" {
+	for _, v := range o.perHostViews() {
+		if v.lacksRequired() {
 			return errNeedsSync("%s is not downloaded yet", v.release)
 		}
 	}
 	return nil
 }
 
-// noExec says that the store's libraries cannot load here. It is no refusal, as a login node may sync for others that mount the home differently.
+// noExec returns an error if the store is on a noexec mount, where its libraries cannot load.
+// That is no refusal, as a login node may sync for hosts that mount the home differently.
 func (o observation) noExec() *problem.Error {
 	if !o.homeIsNoExec || len(o.archives()) == 0 {
 		return nil
 	}
-	return problem.Refused("%s is on a file system that is mounted noexec, so no library of the store can load", o.home).
+	return problem.Refused("%s is on a file system that is mounted noexec, so no library of the store can load",
+		o.home).
 		Hint("set GPUENV_HOME to a folder on another file system, or have this one mounted with exec")
 }
 
-// isolates is also true inside a jail, where the wheels' files are mounts and cannot be edited.
+// isolates reports whether wheels are covered by mounts and not edited.
+// That is also so for a caller that is isolated already, whose wheels' files are mounts that cannot be edited.
 func (o observation) isolates() bool {
 	asked := o.options.Isolate || o.env.Isolate
 	possible := o.options.Purpose == ToRun || o.options.Purpose == ToSync
@@ -116,7 +125,9 @@ func (o observation) editsPython() bool { return o.python.edits && o.options.Pur
 
 // archives lists the components that the view takes from the store.
 func (o observation) archives() []lockfile.Component {
-	return slices.DeleteFunc(slices.Clone(o.stack.Components), func(c lockfile.Component) bool { return !o.needsArchive(c) })
+	return slices.DeleteFunc(slices.Clone(o.stack.Components), func(c lockfile.Component) bool {
+		return !o.needsArchive(c)
+	})
 }
 
 func (o observation) needsArchive(c lockfile.Component) bool { return o.python.wheels.NeedsStore(c) }
@@ -146,8 +157,10 @@ func (o observation) sources() []view.Source {
 	return sources
 }
 
+// checkStatic warns, at a sync, of each `static = true` whose archive turns out to have no static library.
 func checkStatic(o observation, sources []view.Source) (m messages) {
-	const format = "static = true brings nothing for %v: its archive has no large static library, as is usual in a recompressed index"
+	const format = "static = true brings nothing for %v: " +
+		"its archive has no large static library, as is usual in a recompressed index"
 	if o.options.Purpose != ToSync {
 		return m
 	}
@@ -162,5 +175,8 @@ func checkStatic(o observation, sources []view.Source) (m messages) {
 
 // result is the plan as callers see it.
 func (p plan) result(a Activation) Result {
-	return Result{Activation: a, Stack: p.stack, Layout: p.layout, Python: p.python.env, Wheels: p.python.wheels, Drift: p.python.drift}
+	return Result{
+		Activation: a, Stack: p.stack, Layout: p.layout, Python: p.python.env,
+		Wheels: p.python.wheels, Drift: p.python.drift,
+	}
 }

@@ -10,10 +10,12 @@ import (
 	"gpuenv/store"
 )
 
-// fetchPreferredArchives replaces a stored wheel where the archive has more that a build may need, such as the
-// driver's stub. Another project may have left that wheel. A failure only warns, as the wheel still serves.
-// It reports whether it has tried to download anything.
-func fetchPreferredArchives(ctx context.Context, p *project.Project, s *store.Store, lock *lockfile.Lock, first plan) bool {
+// fetchPreferredArchives downloads the archive of each component that prefers one, where the store has only its wheel.
+// Another project may have left that wheel, and the archive has more that a build may need, such as the driver's stub.
+// A failure only warns, as the wheel still serves. It reports whether it has tried to download anything.
+func fetchPreferredArchives(
+	ctx context.Context, p *project.Project, s *store.Store, lock *lockfile.Lock, first plan,
+) bool {
 	isFetching := first.options.Purpose == ToSync || len(first.downloads) > 0
 	if !isFetching || p.Settings.Offline {
 		return false

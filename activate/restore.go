@@ -37,7 +37,8 @@ func pythonsToRestore(p *project.Project) []*pyenv.Env {
 		// .venv may have been redirected before uv or Poetry had an environment elsewhere.
 		for _, venv := range []string{env.Python.Venv, cmp.Or(env.Python.Venv, ".venv")} {
 			python := pyenv.Find(p.Root, venv, callerVariables())
-			if python != nil && !slices.ContainsFunc(all, func(known *pyenv.Env) bool { return known.Prefix == python.Prefix }) {
+			isSame := func(known *pyenv.Env) bool { return known.Prefix == python.Prefix }
+			if python != nil && !slices.ContainsFunc(all, isSame) {
 				all = append(all, python)
 			}
 		}
@@ -58,12 +59,12 @@ func restore(ctx context.Context, p *project.Project, python *pyenv.Env) ([]whee
 	if !changed {
 		return nil, err
 	}
-	if by != string([]rune(root)) && // the journal has U+FFFD for a byte that is not UTF-8
-		!wheels.Inside(root, python) && !p.Allowed(prefix) {
+	isOurs := by == string([]rune(root)) // the journal has U+FFFD for a byte that is not UTF-8
+	if !isOurs && !wheels.Inside(root, python) && !p.Allowed(prefix) {
 		return nil, problem.Refused("%s lies outside the project, and was redirected for another", python.Prefix).
 			Hint("run `gpuenv restore` in that project, or `gpuenv allow --edit` here first")
 	}
-	defer giveBackOwnFolder(prefix)
+	defer restoreFolderOwner(prefix)
 	store := download.OpenStore(p.Settings)
 	defer store.Close()
 	release, err := store.LockVirtualenv(ctx, prefix)

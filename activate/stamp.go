@@ -28,15 +28,21 @@ func Recall(settings project.Settings, options Options) (*Activation, bool) {
 // stamped is what a stamp keeps.
 type stamped struct {
 	Activation Activation
-	// Where the Python environment differs from the lock, --locked decides what happens, so the stamp holds only for that same choice.
+	// Differs says that the Python environment differs from the lock. What happens then depends on --locked,
+	// so the stamp holds only for a call with the same Locked.
 	Differs, Locked bool
+	// Discovery lists the names among which the dependency files were chosen.
 	// The names are compared and not the folder's time, which every log and checkpoint changes.
 	Discovery *pydeps.Choice
 }
 
 func recall(settings project.Settings, root string, options Options) (*Activation, bool) {
 	s, ok := state.Recall[*stamped](state.Home(settings.Home), stampKey(settings, root, options), callerVariables())
-	if !ok || s == nil || s.Differs && s.Locked != options.Locked || !s.Discovery.Holds(os.DirFS(root)) {
+	if !ok || s == nil {
+		return nil, false
+	}
+	isForOtherLocked := s.Differs && s.Locked != options.Locked
+	if isForOtherLocked || !s.Discovery.Holds(os.DirFS(root)) {
 		return nil, false
 	}
 	return &s.Activation, true
@@ -44,7 +50,8 @@ func recall(settings project.Settings, root string, options Options) (*Activatio
 
 // remember leaves the stamp of an activation that was made from what r has read.
 func remember(r *recorder.Recorder, p *project.Project, options Options, a Activation) {
-	if err := state.Remember(state.Home(p.Settings.Home), stampKey(p.Settings, p.Root, options), r, stamped{a, p.Differs(), options.Locked, p.Discovery()}); err != nil {
+	key, content := stampKey(p.Settings, p.Root, options), stamped{a, p.Differs(), options.Locked, p.Discovery()}
+	if err := state.Remember(state.Home(p.Settings.Home), key, r, content); err != nil {
 		p.Settings.Report.Debug("The next start will be as slow as this one: %v", err)
 	}
 }
@@ -55,9 +62,10 @@ func callerVariables() (getenv func(string) string) {
 	return func(name string) string { return base[name] }
 }
 
-// recordProject records the files that the project has read, and reports whether the manifest and the lock are still the same.
+// recordProject records the files that the project has read. It reports whether the manifest and the lock on disk are
+// still those that were read.
 // If another process has just changed them, a stamp would tie the new files to the old stack.
-func recordProject(r *recorder.Recorder, p *project.Project, lock *lockfile.Lock) (steady bool) {
+func recordProject(r *recorder.Recorder, p *project.Project, lock *lockfile.Lock) (isUnchanged bool) {
 	r.WatchContent(p.Inputs()...)
 	r.WatchContent(project.GrantFile(p.Settings, p.Root))
 	now, err := project.Open(p.Settings)
@@ -68,8 +76,9 @@ func recordProject(r *recorder.Recorder, p *project.Project, lock *lockfile.Lock
 	return err == nil && reflect.DeepEqual(now.Manifest, p.Manifest) && bytes.Equal(onDisk.Encode(), lock.Encode())
 }
 
-// stampKey tells apart the calls, and the machines that share a home. It takes the settings and options whole, less
-// those that cannot change a finished activation, so that a new one counts without being named here.
+// stampKey separates the stamps of different calls, and of machines that share a home.
+// It takes every setting and option, less those that cannot change a finished activation.
+// A new field therefore counts without being named here.
 func stampKey(settings project.Settings, root string, options Options) state.Key {
 	startedInRoot := root == settings.Dir // a manifest found upwards needs more trust
 	settings.Dir, settings.Offline, settings.Mirrors, settings.Report = "", false, nil, nil

@@ -33,7 +33,8 @@ func (a *Activation) Shell(settings project.Settings, program string) (status in
 	env := environ.Parse(os.Environ()).With(a.Changes)
 	kind, err := shell.Parse(program)
 	if err != nil {
-		settings.Report.Warn("%s is not bash, zsh or fish: its prompt is not marked, and its rc files may put other libraries first", program)
+		settings.Report.Warn("%s is not bash, zsh or fish: its prompt is not marked, "+
+			"and its rc files may put other libraries first", program)
 		return a.exec([]string{program}, env)
 	}
 	self, err := os.Executable()
@@ -99,7 +100,8 @@ func isText(path string) bool {
 }
 
 func cannotStart(name string, cause error) error {
-	failure := problem.BadInput("%s cannot be run: %w", name, cause).Hint("check that it is a program for this machine, and that `chmod +x` has been run on it")
+	failure := problem.BadInput("%s cannot be run: %w", name, cause).
+		Hint("check that it is a program for this machine, and that `chmod +x` has been run on it")
 	failure.Status = statusCannotRun
 	if !errors.Is(cause, fs.ErrNotExist) {
 		return failure

@@ -24,7 +24,7 @@ const (
 //go:embed data/variables.tsv
 var variableTable string
 
-// activation is what a plan that is laid out gives, with its view and layers in those folders.
+// activation gives the variables and warnings of a plan that has a layout, with its view and layers in the folders f.
 func (p plan) activation(f folders) Activation {
 	changes := slices.Concat(
 		p.buildChanges(f),
@@ -37,24 +37,26 @@ func (p plan) activation(f folders) Activation {
 	if p.options.once {
 		changes = append(changes, set(onceVariable, "1"))
 	}
-	if !p.caller.hasPath { // which means the system's folders, as under env -i
+	if !p.caller.hasPath { // an unset PATH, as under env -i, means the system's folders, which must stay reachable
 		changes = append(changes, prepend("PATH", systemPath()...))
 	}
-	a := Activation{View: f.view, Changes: merged(changes), Warnings: slices.Clone(p.messages.standing)}
-	if warning, isCertain := awaitedWheels(p.observation); isCertain {
+	a := Activation{View: f.view, Changes: merged(changes), Warnings: slices.Clone(p.messages.recurring)}
+	if warning, isCertain := pendingWheelWarning(p.observation); isCertain {
 		a.Warnings = append(a.Warnings, warning)
 	} else {
 		a.IfInstalled = warning
 	}
 	if p.compiles() && strings.ContainsAny(f.view, "\"`\\") {
-		a.Warnings = append(a.Warnings, "nvcc cannot run from a path with a \", ` or \\ in it; set GPUENV_HOME to another folder")
+		const warning = "nvcc cannot run from a path with a \", ` or \\ in it; set GPUENV_HOME to another folder"
+		a.Warnings = append(a.Warnings, warning)
 	}
 	if f.host != "" {
 		a.Layers = []string{f.host}
 	}
 	a.Layers = append(a.Layers, p.lockedGCC.runtimeFolders(p.lockedGCC.folder)...)
 	if p.isolates() && p.caller.jailedView != f.view {
-		a.Jail = &isolate.Jail{View: f.view, Layers: a.Layers, Driver: p.machine.driver, Wheels: p.python.wheels.Covers(f.view, p.layout)}
+		covers := p.python.wheels.Covers(f.view, p.layout)
+		a.Jail = &isolate.Jail{View: f.view, Layers: a.Layers, Driver: p.machine.driver, Wheels: covers}
 	}
 	return a
 }
@@ -81,13 +83,18 @@ func viewChanges(stack *lockfile.Stack, layout *view.Layout, dir, hostLayer stri
 		if fact, ok := facts[condition]; ok {
 			return fact
 		}
-		return slices.ContainsFunc(stack.Frameworks, func(f lockfile.Framework) bool { return strings.HasPrefix(f.Name, condition) })
+		return slices.ContainsFunc(stack.Frameworks, func(f lockfile.Framework) bool {
+			return strings.HasPrefix(f.Name, condition)
+		})
 	}
 	jit := in(layout.JITRoot)
 	fill := strings.NewReplacer("{view}", dir, "{jit}", jit, `{"jit"}`, quoted(jit), "{host}", hostLayer)
 	for _, row := range table.Read(variableTable, func(row table.Row) table.Row { return row }) {
 		if slices.ContainsFunc(row.Words("when"), holds) {
-			changes = append(changes, environ.Change{Name: row.Text("name"), Op: environ.Op(row.Text("op")), Value: fill.Replace(row.Text("value"))})
+			value := fill.Replace(row.Text("value"))
+			changes = append(changes, environ.Change{
+				Name: row.Text("name"), Op: environ.Op(row.Text("op")), Value: value,
+			})
 		}
 	}
 	return changes
@@ -104,11 +111,12 @@ func prepend(name string, folders ...string) environ.Change {
 	return environ.Change{Name: name, Op: environ.Prepend, Value: strings.Join(folders, ":")}
 }
 
-// merged leaves one change for each list, with the folders in the order given.
+// merged joins all the prepends to one variable into one change, with the folders in the order given.
 func merged(changes []environ.Change) []environ.Change {
 	var all []environ.Change
 	for _, change := range changes {
-		if i := slices.IndexFunc(all, func(c environ.Change) bool { return c.Name == change.Name }); i >= 0 && change.Op == environ.Prepend {
+		i := slices.IndexFunc(all, func(c environ.Change) bool { return c.Name == change.Name })
+		if i >= 0 && change.Op == environ.Prepend {
 			all[i].Value += ":" + change.Value
 		} else {
 			all = append(all, change)
