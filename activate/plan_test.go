@@ -204,8 +204,44 @@ func TestUnfitMachineIsWarnedOfAndNotRefused(t *testing.T) {
 
 	o.machine.Machine = host.Machine{Driver: version.MustParse("470.82.01"), GPUs: []host.GPU{{Name: "Tesla K80", SM: 37}}}
 	p := makePlan(o)
-	wantMessages(t, p.messages.standing, "this machine's driver is 470.82.01", "this machine's Tesla K80 is sm_37")
+	wantMessages(t, p.messages.recurring, "this machine's driver is 470.82.01", "this machine's Tesla K80 is sm_37")
 	if p.refusal != nil {
 		t.Error(p.refusal)
 	}
+}
+
+func TestNoExecHomeIsWarnedOfOnlyIfTheStoreIsUsed(t *testing.T) {
+	for _, test := range []struct {
+		observation
+		want []string
+	}{
+		{observed("cudart 12.4.127"), []string{"/no/home is on a file system that is mounted noexec"}},
+		{observed(), nil},
+	} {
+		test.homeIsNoExec = true
+		p := makePlan(test.observation)
+		if wantMessages(t, p.messages.recurring, test.want...); p.refusal != nil {
+			t.Error(p.refusal)
+		}
+	}
+}
+
+func TestStaticThatBringsNothingIsWarnedOfAtASync(t *testing.T) {
+	o := observed("cudart 12.4.127", "cudnn 9.1.0.70")
+	o.stack.Components[1].Static = true
+	wantMessages(t, makePlan(o).messages.warnings)
+	o.options.Purpose = ToSync
+	wantMessages(t, makePlan(o).messages.warnings, "static = true brings nothing for cudnn 9.1.0.70")
+	o.listings[1].Files = append(o.listings[1].Files, store.File{Path: "lib/libcudnn_static.a", Static: true})
+	wantMessages(t, makePlan(o).messages.warnings)
+}
+
+func TestPythonThatIsNotReadyIsWarnedOf(t *testing.T) {
+	o := observed()
+	o.env.Python.Venv = "envs/gpu"
+	wantMessages(t, makePlan(o).pythonWarnings, "there is no virtualenv at /no/project/envs/gpu yet")
+	o.python.env = &pyenv.Env{Kind: pyenv.Virtualenv, Prefix: "/no/project/envs/gpu"}
+	wantMessages(t, makePlan(o).pythonWarnings)
+	o.python.wheels.Lost = []string{"nvidia-cudnn-cu12==9.1.0.70"}
+	wantMessages(t, makePlan(o).pythonWarnings, "envs/gpu has redirected wheels whose libraries are no longer")
 }
