@@ -9,7 +9,7 @@ import (
 	"gpuenv/store"
 )
 
-// fromConda gives a component's share of a conda package's files, under the paths that they have in NVIDIA's toolkit.
+// fromConda picks a component's files from a conda package, and gives them the paths of NVIDIA's toolkit.
 // The package cudatoolkit has a whole toolkit in one folder, and what is not locked of it stays out of the view.
 func fromConda(c lockfile.Component, files []store.File) []store.File {
 	var own []store.File
@@ -21,13 +21,13 @@ func fromConda(c lockfile.Component, files []store.File) []store.File {
 	return own
 }
 
-// pathInConda gives "" for a file that is another component's, or that only conda needs.
+// pathInConda gives a conda file's path in the toolkit, or "" if it is another component's or only conda needs it.
 func pathInConda(component, name string) string {
 	folder, base := path.Split(name)
 	owner, target := component, name
 	switch {
 	case folder == "info/licenses/":
-		// shapeOf knows a licence at the top of an archive by its name.
+		// fileSetOf knows a licence at the top of an archive by its name.
 		if target = base; !isLicence(base) {
 			target = "LICENSE." + base
 		}

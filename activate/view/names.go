@@ -26,8 +26,8 @@ func versionOf(name string) version.Version { return nvidia.Soname(path.Base(nam
 // unversionedOf gives libcudnn.so for lib/libcudnn.so.8.
 func unversionedOf(name string) string { return string(nvidia.Soname(path.Base(name)).Unversioned()) }
 
-// unversioned maps each name such as libcudnn.so to the library's shortest other name, which is its soname if it has that.
-func (s shape) unversioned() map[string]string {
+// unversioned maps each name such as libcudnn.so to the library's shortest other name. That is usually its soname.
+func (s fileSet) unversioned() map[string]string {
 	names := map[string]string{}
 	for name := range s {
 		if !isLibrary(name) {
@@ -45,23 +45,24 @@ func (s shape) unversioned() map[string]string {
 }
 
 // leadsTo reports whether following links from name passes through other.
-func (s shape) leadsTo(name, other string) bool {
+func (s fileSet) leadsTo(name, other string) bool {
 	for name != other && s[name].Link != "" && !path.IsAbs(s[name].Link) {
 		name = path.Join(path.Dir(name), s[name].Link)
 	}
 	return name == other
 }
 
-// aliases maps the other names by which a library is opened to one that it has. cuDNN 9 tries
-// .so.9.10.2 and .so.9.10 over the whole path before .so.9, so without them the host's copy would win.
-func (s shape) aliases(c lockfile.Component) map[string]string {
+// aliases maps each further name by which a library may be opened to a name that it has already.
+// cuDNN 9 tries .so.9.10.2 and .so.9.10 over the whole path before .so.9, so without them the host's copy would win.
+func (s fileSet) aliases(c lockfile.Component) map[string]string {
 	all := map[string]string{}
 	sonames := c.Sonames()
 	for plain, target := range s.unversioned() {
 		names := versionedNames(target, c.Version)
 		if own := versionOf(target); own.Len() >= 3 { // the archive has no link for the soname
 			names = append(names, plain+"."+own.Prefix(1).String())
-			names = append(names, slices.DeleteFunc(slices.Clone(sonames), func(soname string) bool { return stemOf(soname) != stemOf(plain) })...)
+			isOtherLibrary := func(soname string) bool { return stemOf(soname) != stemOf(plain) }
+			names = append(names, slices.DeleteFunc(slices.Clone(sonames), isOtherLibrary)...)
 		}
 		for _, name := range names {
 			if !isAnothersSoname(name, sonames) {

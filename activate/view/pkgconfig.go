@@ -21,7 +21,7 @@ func isPkgConfig(name string) bool {
 }
 
 // addPkgConfig describes each library as cublas and as cublas-12.4, and under any name that its archive uses.
-func (l *Layout) addPkgConfig(linkNames map[string]string, shapes []shape) {
+func (l *Layout) addPkgConfig(linkNames map[string]string, fileSets []fileSet) {
 	l.packages = map[string]pkgConfig{}
 	release := l.cudaRelease()
 	for _, share := range l.Shares {
@@ -29,7 +29,8 @@ func (l *Layout) addPkgConfig(linkNames map[string]string, shapes []shape) {
 			folder, file := path.Split(entry.Path)
 			p := pkgConfig{library: strings.TrimPrefix(stemOf(file), "lib"), release: share.Component.Version}
 			p.stub = folder == "lib/stubs/" && strings.HasSuffix(file, ".so") && !l.has("lib/"+file)
-			if strings.HasPrefix(file, "lib") && (p.stub || folder == "lib/" && linkNames[unversionedOf(file)] == file) {
+			isLinkTarget := folder == "lib/" && linkNames[unversionedOf(file)] == file
+			if strings.HasPrefix(file, "lib") && (p.stub || isLinkTarget) {
 				l.packages[strings.ToLower(p.library)] = p
 				if !release.IsZero() {
 					l.packages[strings.ToLower(p.library)+"-"+release.String()] = p
@@ -37,9 +38,14 @@ func (l *Layout) addPkgConfig(linkNames map[string]string, shapes []shape) {
 			}
 		}
 	}
-	for i, files := range shapes {
+	for i, files := range fileSets {
 		for name, entry := range files {
-			if isPkgConfig(name) && !l.describe(strings.TrimSuffix(path.Base(name), ".pc"), l.Shares[i].Component.Version) && l.Shares[i].Component.IsCustom() {
+			if !isPkgConfig(name) {
+				continue
+			}
+			c := l.Shares[i].Component
+			// An [[archive]] of the manifest keeps its own file for a library that gpuenv has not described.
+			if !l.addPkgConfigAlias(strings.TrimSuffix(path.Base(name), ".pc"), c.Version) && c.IsCustom() {
 				l.add(i, entry)
 			}
 		}
@@ -49,8 +55,9 @@ func (l *Layout) addPkgConfig(linkNames map[string]string, shapes []shape) {
 	}
 }
 
-// describe makes a name such as cublas-12.4 or libcublas stand for its library, if the view links to that release.
-func (l *Layout) describe(name string, release version.Version) bool {
+// addPkgConfigAlias makes a name such as cublas-12.4 or libcublas stand for its library, if the view links to that
+// release. It reports whether the view has the library at all.
+func (l *Layout) addPkgConfigAlias(name string, release version.Version) bool {
 	library := name
 	if i := strings.LastIndex(name, "-"); i > 0 && strings.Trim(name[i+1:], "0123456789.") == "" {
 		library = name[:i]

@@ -30,7 +30,8 @@ type Source struct {
 	Files []store.File
 	// InPlace maps paths such as lib/libcudnn.so.9 to files of a Python environment. They replace the archive's.
 	InPlace map[string]string
-	// Runtime does the same for libraries of others that those files link. They get no further name, so no linker finds them.
+	// Runtime does the same for the libraries, other than NVIDIA's, that those files link.
+	// They get no further name, so no linker finds them.
 	Runtime map[string]string
 }
 
@@ -44,7 +45,8 @@ type Share struct {
 type Layout struct {
 	Shares []Share       // in the order of the sources
 	Common []store.Entry // links and generated files that belong to no component
-	// JITRoot is the folder, "." for the top, with the ptxas and libdevice for run-time compilers. It is "" if there is none.
+	// JITRoot is the folder, "." for the top, with the ptxas and libdevice for run-time compilers.
+	// It is "" if there is none.
 	JITRoot string
 
 	tree     tree
@@ -54,27 +56,27 @@ type Layout struct {
 // Lay merges the sources. toolkit is the CUDA major that headers, programs and link-time names follow.
 func Lay(toolkit nvidia.Major, sources []Source) *Layout {
 	l := &Layout{Shares: make([]Share, len(sources)), tree: newTree()}
-	shapes := make([]shape, len(sources))
+	fileSets := make([]fileSet, len(sources))
 	for i, source := range sources {
-		l.Shares[i].Component, shapes[i] = source.Component, shapeOf(source, toolkit)
+		l.Shares[i].Component, fileSets[i] = source.Component, fileSetOf(source, toolkit)
 	}
 	ranked := rank(toolkit, sources)
 	l.tree.folders["lib"], l.tree.folders["lib64"] = true, true
-	linkNames := l.addUnversioned(ranked, shapes)
+	linkNames := l.addUnversioned(ranked, fileSets)
 	seen := map[string]bool{}
 	for _, i := range ranked {
-		l.addComponent(i, shapes[i], !seen[sources[i].Name], toolkit)
+		l.addComponent(i, fileSets[i], !seen[sources[i].Name], toolkit)
 		seen[sources[i].Name] = true
 	}
 	for _, i := range ranked {
-		for alias, target := range shapes[i].aliases(sources[i].Component) {
+		for alias, target := range fileSets[i].aliases(sources[i].Component) {
 			l.add(i, store.Entry{Path: "lib/" + alias, Link: target})
 		}
 		for name, target := range sources[i].Runtime {
 			l.add(i, store.Entry{Path: name, Link: target})
 		}
 	}
-	l.addPkgConfig(linkNames, shapes)
+	l.addPkgConfig(linkNames, fileSets)
 	l.addCommonLinks(linkNames)
 	for _, share := range append(l.Shares, Share{Entries: l.Common}) {
 		slices.SortFunc(share.Entries, func(a, b store.Entry) int { return strings.Compare(a.Path, b.Path) })
@@ -94,7 +96,7 @@ func (l *Layout) Entries() []store.Entry {
 // has reports whether the view has a file, link or folder at name.
 func (l *Layout) has(name string) bool { return l.tree.files[name] || l.tree.folders[name] }
 
-// rank orders the sources by their right to a name that two of them have.
+// rank orders the sources for where two have a file of one name: the toolkit's CUDA major first, then the newest.
 func rank(toolkit nvidia.Major, sources []Source) []int {
 	order := make([]int, len(sources))
 	for i := range order {
@@ -102,7 +104,8 @@ func rank(toolkit nvidia.Major, sources []Source) []int {
 	}
 	slices.SortStableFunc(order, func(i, j int) int {
 		a, b := sources[i], sources[j]
-		return cmp.Or(trueFirst(a.CUDA == toolkit, b.CUDA == toolkit), cmp.Compare(b.CUDA, a.CUDA), b.Version.Compare(a.Version))
+		return cmp.Or(trueFirst(a.CUDA == toolkit, b.CUDA == toolkit), cmp.Compare(b.CUDA, a.CUDA),
+			b.Version.Compare(a.Version))
 	})
 	return order
 }
@@ -124,26 +127,28 @@ func (l *Layout) addCommon(entry store.Entry) {
 	}
 }
 
-// addUnversioned gives each name such as libcudnn.so to one release at run time. It returns what the names mean to a linker.
-func (l *Layout) addUnversioned(ranked []int, shapes []shape) map[string]string {
+// addUnversioned gives each name such as libcudnn.so to one release at run time.
+// It returns what the names mean to a linker.
+func (l *Layout) addUnversioned(ranked []int, fileSets []fileSet) map[string]string {
 	linkNames := map[string]string{}
 	for _, i := range slices.Backward(ranked) {
-		maps.Copy(linkNames, shapes[i].unversioned())
+		maps.Copy(linkNames, fileSets[i].unversioned())
 	}
 	atRunTime := slices.Clone(ranked)
 	slices.SortStableFunc(atRunTime, func(i, j int) int {
 		return trueFirst(l.Shares[i].Component.Unversioned, l.Shares[j].Component.Unversioned)
 	})
 	for _, i := range atRunTime {
-		for name, target := range shapes[i].unversioned() {
+		for name, target := range fileSets[i].unversioned() {
 			l.add(i, store.Entry{Path: "lib/" + name, Link: target})
 		}
 	}
 	return linkNames
 }
 
-// addComponent adds all of a component's first release, and of any other only what running needs.
-func (l *Layout) addComponent(i int, files shape, first bool, toolkit nvidia.Major) {
+// addComponent adds a component's files. The first in rank of each name gets all of them.
+// Another release of that name gets only what a running program needs.
+func (l *Layout) addComponent(i int, files fileSet, first bool, toolkit nvidia.Major) {
 	c := l.Shares[i].Component
 	root := "."
 	if !first {
@@ -155,7 +160,8 @@ func (l *Layout) addComponent(i int, files shape, first bool, toolkit nvidia.Maj
 		case isJIT(name):
 			entry.Path = path.Join(root, name)
 		case strings.HasPrefix(name, "licenses/"):
-		case c.CUDA == toolkit && strings.HasPrefix(name, "include/crt/"): // the runtime's headers include these, also under NVRTC
+		case c.CUDA == toolkit && strings.HasPrefix(name, "include/crt/"):
+			// The runtime's headers include these, also under NVRTC.
 		case c.JITOnly && c.Name == "nvcc", !first && !isLibrary(name), isPkgConfig(name):
 			continue
 		}
@@ -178,6 +184,8 @@ func isJIT(name string) bool {
 	return name == "bin/ptxas" || name == "bin/nvlink" || strings.HasPrefix(name, "nvvm/")
 }
 
+// addCommonLinks adds CUPTI's usual folders, and lib64. That is one link to lib,
+// unless some unversioned name must mean another release to a linker than to the loader.
 func (l *Layout) addCommonLinks(linkNames map[string]string) {
 	if l.has("lib/libcupti.so") {
 		l.addCommon(store.Entry{Path: "extras/CUPTI/lib64", Link: "../../lib64"})
@@ -206,7 +214,8 @@ func (l *Layout) addCommonLinks(linkNames map[string]string) {
 // cudaRelease is the major.minor that NVIDIA puts in the names of its pkg-config files.
 func (l *Layout) cudaRelease() version.Version {
 	for _, share := range l.Shares {
-		if share.Component.Name == "cudart" && slices.ContainsFunc(share.Entries, func(e store.Entry) bool { return strings.HasPrefix(e.Path, "include/") }) {
+		isHeader := func(e store.Entry) bool { return strings.HasPrefix(e.Path, "include/") }
+		if share.Component.Name == "cudart" && slices.ContainsFunc(share.Entries, isHeader) {
 			return share.Component.Version.Prefix(2)
 		}
 	}
@@ -218,6 +227,7 @@ type tree struct{ files, folders map[string]bool }
 
 func newTree() tree { return tree{map[string]bool{}, map[string]bool{}} }
 
+// claim reserves a path for a file. It fails if the path is taken, or if a file has the name of one of its folders.
 func (t tree) claim(name string) bool {
 	if t.folders[name] || t.files[name] || !t.claimFolderOf(name) {
 		return false

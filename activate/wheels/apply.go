@@ -22,13 +22,15 @@ func (p *Plan) Edits() bool {
 	return p.MayEdit() && (len(p.Mixes) > 0 || p.journal.hasFolder)
 }
 
-// Tidy undoes the redirects that a kill, pip or uv has left in part. Survey again after it.
+// Tidy undoes the redirects that a kill, pip or uv has left incomplete. Survey again after it.
 func (p *Plan) Tidy() error {
-	_, err := revertAll(p.prefix, p.request.Anchors, func(r *redirect) bool { return !r.isIntact(p.prefix) && !r.isAway(p.prefix) })
+	isBroken := func(r *redirect) bool { return !r.isIntact(p.prefix) && !r.isOutOfSight(p.prefix) }
+	_, err := revertAll(p.prefix, p.request.Anchors, isBroken)
 	return err
 }
 
-// Changed reports whether gpuenv has changed the environment at prefix and, if it lay outside its project, for which.
+// Changed reports whether gpuenv has changed the environment at prefix.
+// project is the one that it was changed for, or "" if the environment lay inside that project.
 func Changed(prefix string) (changed bool, project string, err error) {
 	if _, err := os.Lstat(filepath.Join(prefix, ownFolder)); err != nil {
 		return false, "", nil
@@ -73,7 +75,7 @@ func (p *Plan) Anchor() error {
 }
 
 // Apply carries the plan out, with the files of the view in folder.
-// The function is never called: no link leads into the store, so gc need not hear of any.
+// The last parameter is kept for compatibility, and is never called: no link leads into the store.
 func (p *Plan) Apply(folder string, layout *view.Layout, _ func(links []string) error) error {
 	return edit(p.prefix, p.request.Anchors, func(e *editor) error {
 		for _, c := range p.Restores {
@@ -96,6 +98,7 @@ func (p *Plan) Apply(folder string, layout *view.Layout, _ func(links []string) 
 	})
 }
 
+// redirect points one copy at the locked release, unless its links lead there already.
 func (p *Plan) redirect(e *editor, mix Mix, folder string, layout *view.Layout) error {
 	r := e.journal.find(p.prefix, mix.Copy)
 	isNew := r == nil
@@ -128,27 +131,29 @@ func (p *Plan) redirect(e *editor, mix Mix, folder string, layout *view.Layout) 
 	to := fingerprint(components)
 	if isNew {
 		e.journal.Redirects = append(e.journal.Redirects, r)
-	} else if slices.Equal(r.To, to) && slices.Equal(r.Links, links) && slices.Equal(r.Needs, needs) && e.hasLinks(r.Folder, targets) {
+	} else if r.lists(to, links, needs) && e.hasLinks(r.Folder, targets) {
 		return nil
 	}
 	r.Release, r.To = mix.Locked.Version.String(), to
-	return e.point(r, isNew, links, needs, targets)
+	return e.relink(r, isNew, links, needs, targets)
 }
 
 // namesToLink lists the files of c that belong in a redirect's folder. c is the locked release or one of
 // its needs, which are looked for there too, as $ORIGIN is the link's folder.
 func (p *Plan) namesToLink(e *editor, r *redirect, mix Mix, c lockfile.Component, layout *view.Layout) []string {
 	var names []string
-	switch isTools, isNeed := mix.toolFolder() != "", !same(c, mix.Locked); {
+	switch isTools, isNeed := mix.toolFolder() != "", !isSameComponent(c, mix.Locked); {
 	case isTools && !isNeed:
 		names = slices.Sorted(maps.Keys(toolsOf(layout, mix, r.Moved)))
 	case !isNeed:
 		names = librariesOf(layout, c, r.Moved)
 	case !isTools:
-		names = slices.DeleteFunc(librariesOf(layout, c, nil), func(name string) bool { return p.hasOwnCopy(mix.Folder, name) })
+		names = slices.DeleteFunc(librariesOf(layout, c, nil), func(name string) bool {
+			return p.hasOwnCopy(mix.Folder, name)
+		})
 	}
 	isInTheWay := func(name string) bool {
-		return e.exists(filepath.Join(r.Folder, name)) && !r.hasMoved(name) && !r.owns(p.prefix, name)
+		return e.exists(filepath.Join(r.Folder, name)) && !r.hasMoved(name) && !r.isOwnLink(p.prefix, name)
 	}
 	return slices.DeleteFunc(names, isInTheWay)
 }
@@ -169,7 +174,7 @@ func (p *Plan) hasOwnCopy(folder, name string) bool {
 	})
 }
 
-// librariesOf lists the names that a component has in the view's lib: its sonames, its plugins, and those of also.
+// librariesOf lists the names that a component has in the view's lib: its sonames, its plugins, and any in also.
 func librariesOf(layout *view.Layout, c lockfile.Component, also []string) []string {
 	var names []string
 	sonames := c.Sonames()
@@ -180,12 +185,14 @@ func librariesOf(layout *view.Layout, c lockfile.Component, also []string) []str
 	for _, share := range layout.Shares {
 		for _, entry := range share.Entries {
 			folder, name := path.Split(entry.Path)
-			if folder != "lib/" || !same(share.Component, c) || !nvidia.Soname(name).IsLibrary() {
+			if folder != "lib/" || !isSameComponent(share.Component, c) || !nvidia.Soname(name).IsLibrary() {
 				continue
 			}
 			_, isListed := nvidia.OfLibrary(name)
-			isSoname := slices.Contains(sonames, name) || competes(name, sonames) && nvidia.Soname(name).Version() == suffix
-			if isSoname || !isListed && !c.IsCustom() || slices.Contains(also, name) {
+			isPart := competes(name, sonames) && nvidia.Soname(name).Version() == suffix
+			isSoname := slices.Contains(sonames, name) || isPart
+			isPlugin := !isListed && !c.IsCustom()
+			if isSoname || isPlugin || slices.Contains(also, name) {
 				names = append(names, name)
 			}
 		}
@@ -202,7 +209,8 @@ func (p *Plan) relative(path string) string {
 	return ""
 }
 
-// Covers maps each file of the mixes to the file of the view in folder that must be mounted over it, or to "" to hide it.
+// Covers maps each file of the mixes to the file of the view in folder that must be mounted over it,
+// or to "" to hide it.
 func (p *Plan) Covers(folder string, layout *view.Layout) map[string]string {
 	covers := map[string]string{}
 	for _, mix := range p.Mixes {

@@ -72,28 +72,35 @@ func (c Copy) isRelease(locked lockfile.Component) bool {
 	if c.release.IsZero() {
 		return !c.toolkit.IsZero() && c.toolkit.Twin(locked.Toolkit)
 	}
-	return c.release.Twin(locked.Version) && (c.cuda == 0 || locked.CUDA == 0 || c.cuda == locked.CUDA)
+	mayBeSameCUDA := c.cuda == 0 || locked.CUDA == 0 || c.cuda == locked.CUDA
+	return c.release.Twin(locked.Version) && mayBeSameCUDA
 }
 
+// competesWith reports whether a program that wants the locked component could get this copy.
 func (c Copy) competesWith(locked lockfile.Component) bool {
 	if c.toolFolder() != "" {
 		return c.component == locked.Name && c.release.Major() == locked.Version.Major()
 	}
-	return c.component == locked.Name && slices.ContainsFunc(slices.Concat(c.names, c.sonames), func(name string) bool { return competes(name, locked.Sonames()) })
+	isCompeting := func(name string) bool { return competes(name, locked.Sonames()) }
+	return c.component == locked.Name && slices.ContainsFunc(slices.Concat(c.names, c.sonames), isCompeting)
 }
 
-// competes reports whether the loader could take a file of that name for one of the sonames, or for a part of the first.
+// competes reports whether the loader could take a file of that name for one of the sonames,
+// or for a part of the first.
 func competes(name string, sonames []string) bool {
 	own := nvidia.Soname(name)
 	return slices.ContainsFunc(sonames, func(other string) bool {
 		soname := nvidia.Soname(other)
 		isPart := other == sonames[0] && strings.HasPrefix(own.Stem(), soname.Stem()+"_")
-		return (isPart || own.Stem() == soname.Stem()) && own.Version().Len() >= soname.Version().Len() && own.Version().HasPrefix(soname.Version())
+		hasVersion := own.Version().Len() >= soname.Version().Len() && own.Version().HasPrefix(soname.Version())
+		return (isPart || own.Stem() == soname.Stem()) && hasVersion
 	})
 }
 
+// anchor is the path of the link, in the folder anchors, through which views reach this copy. See Request.Anchors.
 func (c Copy) anchor(anchors string) string {
-	return filepath.Join(anchors, c.component+"-"+artifact.Sum([]byte(c.Folder + "\x00" + c.release.String())).String()[:24])
+	digest := artifact.Sum([]byte(c.Folder + "\x00" + c.release.String()))
+	return filepath.Join(anchors, c.component+"-"+digest.String()[:24])
 }
 
 func (u Use) hasHeaders() bool {

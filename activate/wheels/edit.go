@@ -35,34 +35,39 @@ func edit(prefix, anchors string, change func(*editor) error) error {
 	if err == nil {
 		defer root.Close()
 		e := &editor{root, prefix, anchors, j}
-		if err = change(e); err != nil { // what is held for a change that failed may be what has filled the disk
+		if err = change(e); err != nil {
+			// Clean up by the journal on disk: the files held for the failed change may be what has filled the disk.
 			e.journal, _ = readJournal(prefix)
 		}
 		if e.journal != nil {
-			err = cmp.Or(err, e.clearUp())
+			err = cmp.Or(err, e.cleanUp())
 		}
 	}
 	if _, explained := errors.AsType[*problem.Error](err); err != nil && !explained {
 		return problem.Failed("%s could not be changed: %w", prefix, err).
-			Hint("check its permissions and free space, then run the command again; `gpuenv restore` undoes what was done")
+			Hint("check its permissions and free space, then run the command again; " +
+				"`gpuenv restore` undoes what was done")
 	}
 	return err
 }
 
-// clearUp removes what no redirect needs.
-func (e *editor) clearUp() error {
+// cleanUp removes what no redirect needs.
+func (e *editor) cleanUp() error {
 	defer e.removeEmptyFolders()
 	if len(e.journal.Redirects) == 0 {
-		return errors.Join(e.save(), e.releaseUnlinked())
+		return errors.Join(e.save(), e.removeUnusedHeld())
 	}
-	return e.releaseUnlinked()
+	return e.removeUnusedHeld()
 }
 
-// save writes the journal. The recovered redirects stay out of it, as the files tell of them again.
+// save writes the journal. Recovered redirects are left out, as the next reading finds them from their backups again.
 func (e *editor) save() error {
 	beforeStep()
 	written := *e.journal
-	written.Format, written.Redirects = journalFormat, slices.DeleteFunc(slices.Clone(written.Redirects), func(r *redirect) bool { return r.recovered })
+	written.Format = journalFormat
+	written.Redirects = slices.DeleteFunc(slices.Clone(written.Redirects), func(r *redirect) bool {
+		return r.recovered
+	})
 	if len(written.Redirects) == 0 {
 		return e.remove(journalPath)
 	}
@@ -76,8 +81,9 @@ func (e *editor) save() error {
 	return atomicfile.WriteIn(e.root, journalPath, append(text, '\n'))
 }
 
-// point makes r's folder hold the links, and of the original files none. targets gives the held file for each name.
-func (e *editor) point(r *redirect, isNew bool, links, needs []string, targets map[string]string) error {
+// relink puts the links in r's folder, and removes the originals and the older links that none of them replaces.
+// targets gives the held file for each name. The journal is written before and after, so a kill leaves Done false.
+func (e *editor) relink(r *redirect, isNew bool, links, needs []string, targets map[string]string) error {
 	stale := slices.Concat(r.Links, r.Needs)
 	r.Done, r.Links, r.Needs = false, union(r.Links, links), union(r.Needs, needs)
 	if err := e.save(); err != nil {
@@ -94,7 +100,7 @@ func (e *editor) point(r *redirect, isNew bool, links, needs []string, targets m
 		}
 	}
 	for _, name := range slices.Concat(r.Moved, stale) {
-		isOurs := isNew || r.owns(e.prefix, name) && !e.journal.isLinkedByAnother(r, name)
+		isOurs := isNew || r.isOwnLink(e.prefix, name) && !e.journal.isLinkedByAnother(r, name)
 		if targets[name] == "" && isOurs {
 			if err := e.remove(filepath.Join(r.Folder, name)); err != nil {
 				return err
@@ -109,7 +115,7 @@ func union(a, b []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
 
-// keepOriginals gives each file a second name first, so that its own is never missing.
+// keepOriginals makes the backups. Where it can, it makes them as hard links, so the original's name is never missing.
 func (e *editor) keepOriginals(r *redirect) error {
 	if err := e.root.MkdirAll(r.backup(), 0o777); err != nil {
 		return err
@@ -157,7 +163,8 @@ func (e *editor) exists(name string) bool {
 	return err == nil
 }
 
-// moveAnchor keeps the views that used the copy in place on its files. Most copies have no anchor.
+// moveAnchor points a copy's anchor at the folder that now has its files, so that older views keep their release.
+// Most copies have no anchor.
 func (e *editor) moveAnchor(r *redirect, folder string) {
 	anchor := r.copy(e.prefix).anchor(e.anchors)
 	if _, err := os.Readlink(anchor); err == nil {

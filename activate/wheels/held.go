@@ -26,9 +26,11 @@ const heldFolder = ownFolder + "/_locked"
 // hardLink is replaced by tests.
 var hardLink = os.Link
 
-// heldFolderOf is named by the release, so a job that has it on its library path never finds another release there.
+// heldFolderOf is the folder of a component's held files.
+// It is named by the release, so a job that has it on its library path never finds another release there.
 func heldFolderOf(c lockfile.Component) string {
-	return filepath.Join(heldFolder, c.Name+"-"+artifact.Sum([]byte(fingerprint([]lockfile.Component{c})[0])).String()[:12])
+	digest := artifact.Sum([]byte(fingerprint([]lockfile.Component{c})[0]))
+	return filepath.Join(heldFolder, c.Name+"-"+digest.String()[:12])
 }
 
 // isRedirectLink reports whether gpuenv made the link at path. Release 0.1.0 linked straight to a view.
@@ -38,7 +40,7 @@ func isRedirectLink(path string) bool {
 	return err == nil && filepath.Base(target) == filepath.Base(path) && leadsToOurs
 }
 
-// hold gives the environment its own name for each of a component's libraries and run-time tools in the view at folder.
+// hold puts a component's libraries and run-time tools, from the view at folder, in the environment's held folder.
 func (e *editor) hold(c lockfile.Component, folder string, layout *view.Layout) error {
 	held, files := heldFolderOf(c), heldFiles(layout, c)
 	if err := e.root.MkdirAll(held, 0o777); err != nil {
@@ -71,17 +73,18 @@ func (e *editor) hold(c lockfile.Component, folder string, layout *view.Layout) 
 	return errors.Join(atomicfile.Sync(e.root, held), atomicfile.Sync(e.root, heldFolder))
 }
 
-// heldFiles maps each name to hold to the path in the view where its links end.
+// heldFiles maps the name of each file to hold to its path in the view, with symlinks between those files followed.
 func heldFiles(layout *view.Layout, c lockfile.Component) map[string]string {
 	links, files := map[string]string{}, map[string]string{}
 	for _, share := range layout.Shares {
-		if !same(share.Component, c) {
+		if !isSameComponent(share.Component, c) {
 			continue
 		}
 		for _, entry := range share.Entries {
 			folder, name := path.Split(entry.Path)
 			isTool := nvidia.Named(c.Name).WritesPTX() && isToolName(name)
-			if isTool || nvidia.Soname(name).IsLibrary() && (folder == "lib/" || strings.HasSuffix(folder, nvvmFolder+"/")) {
+			isLibraryFolder := folder == "lib/" || strings.HasSuffix(folder, nvvmFolder+"/")
+			if isTool || isLibraryFolder && nvidia.Soname(name).IsLibrary() {
 				files[name] = entry.Path
 			}
 			target := entry.Link
@@ -104,7 +107,8 @@ func heldFiles(layout *view.Layout, c lockfile.Component) map[string]string {
 
 // holdFile makes place the file at source: by a hard link, which costs no disk, or else by a copy.
 func (e *editor) holdFile(source, place string) (isNew bool, err error) {
-	if paths.Inside(e.prefix, source) && !strings.Contains(source, "/store/v1/") { // a wheel that is used in place, which moves with the environment
+	// A wheel that is used in place moves with the environment, so a relative symlink to it is enough.
+	if paths.Inside(e.prefix, source) && !strings.Contains(source, "/store/v1/") {
 		target, _ := filepath.Rel(filepath.Join(e.prefix, filepath.Dir(place)), source)
 		return e.link(target, place)
 	}
@@ -149,12 +153,12 @@ func (e *editor) copyToDraft(source string, info fs.FileInfo) error {
 	return e.root.Chtimes(draftPath, info.ModTime(), info.ModTime())
 }
 
-// releaseUnlinked removes the held folders that no redirect leads to, and what a kill has left half made.
-func (e *editor) releaseUnlinked() error {
+// removeUnusedHeld removes the held folders that no redirect leads to, and what a kill has left half made.
+func (e *editor) removeUnusedHeld() error {
 	var linked []string
 	for _, r := range e.journal.Redirects {
-		if r.isAway(e.prefix) {
-			return nil // its links are out of sight
+		if r.isOutOfSight(e.prefix) {
+			return nil // its links cannot be read, and may lead to any held folder
 		}
 		for _, name := range slices.Concat(r.Moved, r.Links, r.Needs) {
 			target, _ := os.Readlink(filepath.Join(e.prefix, r.Folder, name))
@@ -177,8 +181,8 @@ func (e *editor) releaseUnlinked() error {
 	return nil
 }
 
-// CopiedFolders lists the folders in which the environment holds copies of the libraries of the view in folder, and not the same files.
-// They belong before the view on the library path: the loader tells libraries apart by their inodes, and would load one twice.
+// CopiedFolders lists the held folders whose libraries are copies of those of the view in folder, and not hard links.
+// They belong before the view on the library path: the loader tells libraries apart by inode, and would load one twice.
 func (p *Plan) CopiedFolders(folder string) []string {
 	if p.prefix == "" || strings.ContainsAny(p.prefix, ":;$") {
 		return nil

@@ -23,7 +23,7 @@ type inventory struct {
 	packages []pyenv.Package
 	folders  map[string][]pyenv.Library // by real path
 	copies   []Copy                     // of shared libraries, those of wheels first
-	lost     []string                   // the packages whose libraries are links to nothing, with no backup, as pip names them
+	lost     []string                   // as Plan.Lost: their libraries are links to nothing, with no backup
 }
 
 // Installed lists the releases that a Python environment has in full, as they are without any redirect.
@@ -39,21 +39,23 @@ func Installed(python *pyenv.Env) ([]resolver.Copy, error) {
 	return (&Plan{request: Request{Python: python}, prefix: prefix, journal: j}).installed().releases(), nil
 }
 
-// installed passes over what cannot be read: Python could not load it either.
+// installed takes the inventory. It skips what cannot be read, as Python could not load that either.
 func (p *Plan) installed() *inventory {
 	in := &inventory{Plan: p, packages: p.request.Python.Packages(), folders: map[string][]pyenv.Library{}}
 	libraries, _ := p.request.Python.Libraries()
 	isShadowed := shadowed(p.request.Python)
 	in.packages = slices.DeleteFunc(in.packages, func(other pyenv.Package) bool { return isShadowed[other.Info] })
 	for _, library := range libraries {
-		if len(library.Claims) > 0 && !slices.ContainsFunc(library.Claims, func(c pyenv.Claim) bool { return !isShadowed[c.By.Info] }) {
+		isLoadable := func(c pyenv.Claim) bool { return !isShadowed[c.By.Info] }
+		if len(library.Claims) > 0 && !slices.ContainsFunc(library.Claims, isLoadable) {
 			continue
 		}
 		folder, err := filepath.EvalSymlinks(filepath.Dir(library.Path))
 		if err == nil && paths.Exists(library.Path) && !in.isRedirected(folder, filepath.Base(library.Path)) {
 			in.folders[folder] = append(in.folders[folder], library)
 		}
-		isLost := !paths.Exists(library.Path) && isRedirectLink(library.Path) && p.journal.owning(p.prefix, folder, filepath.Base(library.Path)) == nil
+		isDangling := !paths.Exists(library.Path) && isRedirectLink(library.Path)
+		isLost := isDangling && p.journal.ownerOfLink(p.prefix, folder, filepath.Base(library.Path)) == nil
 		if isLost && len(library.Claims) > 0 {
 			in.lost = union(in.lost, []string{library.Claims[0].By.Name + "==" + library.Claims[0].By.Version})
 		}
@@ -72,8 +74,9 @@ func (p *Plan) installed() *inventory {
 	return in
 }
 
-// shadowed marks, by their .dist-info, the distributions that nothing loads: an earlier site has one of that name,
-// and no framework is imported from their own site, which would reach them through its run path.
+// shadowed marks, by their .dist-info, the distributions that nothing loads. That takes two things.
+// An earlier site has a distribution of the same name, so Python does not import this one.
+// No framework is imported from this one's site, as a framework would reach it through its run path.
 func shadowed(python *pyenv.Env) map[string]bool {
 	distributions, _ := python.Distributions()
 	firstSite, hasFramework := map[string]string{}, map[string]bool{}
@@ -91,10 +94,11 @@ func shadowed(python *pyenv.Env) map[string]bool {
 }
 
 func (in *inventory) isRedirected(folder, name string) bool {
-	r := in.journal.owning(in.prefix, folder, name)
+	r := in.journal.ownerOfLink(in.prefix, folder, name)
 	return r != nil && r.isIntact(in.prefix)
 }
 
+// releases lists the copies whose full version is known, as they were installed: a redirect counts as its original.
 func (in *inventory) releases() []resolver.Copy {
 	copies := slices.Clone(in.copies)
 	for _, r := range in.journal.Redirects {
@@ -106,14 +110,17 @@ func (in *inventory) releases() []resolver.Copy {
 	for _, c := range copies {
 		// Before CUDA 13, NVVM's library is a part of nvcc, and has no soname in the tables.
 		if c.whole && c.release.Len() >= 3 && c.soname != "" {
-			all = append(all, resolver.Copy{Component: c.component, Version: c.release, CUDA: c.cuda, Soname: string(c.soname), InConda: c.inConda})
+			all = append(all, resolver.Copy{
+				Component: c.component, Version: c.release, CUDA: c.cuda, Soname: string(c.soname), InConda: c.inConda,
+			})
 		}
 	}
 	for _, p := range in.packages {
 		c := resolver.Copy{Component: p.Component.Name, Version: p.Release, CUDA: p.CUDA}
 		// conda keeps NVVM's library outside its lib, where no copy is looked for.
 		isTool := !hasSoname(p) || p.FromConda && len(movableTools(p)) > 0
-		if c.Component != "" && c.Version.Len() >= 3 && isTool && !slices.Contains(all, c) {
+		isKnownRelease := c.Component != "" && c.Version.Len() >= 3
+		if isKnownRelease && isTool && !slices.Contains(all, c) {
 			all = append(all, c)
 		}
 	}
@@ -144,23 +151,25 @@ func groupByRelease(libraries []pyenv.Library) [][]file {
 			continue
 		}
 		i := slices.IndexFunc(groups, func(group []file) bool {
-			return group[0].Component.Name == f.Component.Name && group[0].soname.Version().Major() == f.soname.Version().Major()
+			isSameMajor := group[0].soname.Version().Major() == f.soname.Version().Major()
+			return group[0].Component.Name == f.Component.Name && isSameMajor
 		})
 		if i < 0 {
 			i, groups = len(groups), append(groups, nil)
 		}
 		groups[i] = append(groups[i], f)
 	}
-	// NVRTC's builtins have a dash in their name. Alone, they serve a private copy of NVRTC.
+	// A group of only NVRTC's builtins, the files with a dash in their name, serves a private NVRTC and is no copy.
 	return slices.DeleteFunc(groups, func(group []file) bool {
 		return !slices.ContainsFunc(group, func(f file) bool { return !strings.Contains(f.name(), "-") })
 	})
 }
 
+// copyOf describes one group of a folder's libraries: who installed it, which release it is, and whether it is whole.
 func (in *inventory) copyOf(folder string, files []file) Copy {
 	component := files[0].Component
 	c := Copy{component: component.Name, Folder: folder, inConda: files[0].Place == pyenv.InPrefix}
-	files = withoutStrays(files)
+	files = withoutLeftovers(files)
 	for _, f := range files {
 		c.names, c.sonames = append(c.names, f.name()), append(c.sonames, string(f.soname))
 	}
@@ -180,23 +189,24 @@ func (in *inventory) copyOf(folder string, files []file) Copy {
 	if majors := nvidia.MajorsOfSoname(string(c.soname)); len(majors) == 1 {
 		c.cuda = majors[0]
 	}
-	c.whole = slices.Contains(c.names, string(c.soname)) && isComplete(owner) &&
-		!slices.ContainsFunc(c.names, func(name string) bool {
-			return in.journal.owning(in.prefix, folder, name) != nil || in.isCovered(filepath.Join(folder, name))
-		})
+	isReplaced := func(name string) bool {
+		return in.journal.ownerOfLink(in.prefix, folder, name) != nil || in.isCovered(filepath.Join(folder, name))
+	}
+	c.whole = slices.Contains(c.names, string(c.soname)) && isComplete(owner) && !slices.ContainsFunc(c.names,
+		isReplaced)
 	return c
 }
 
-// withoutStrays leaves out a longer name that is a file of its own beside the soname's. The loader
-// never opens it, and it may be left from another wheel that was installed into the same folder.
-func withoutStrays(files []file) []file {
+// withoutLeftovers drops a file such as libcudnn.so.9.1.0 if fewer wheels claim it than claim its soname's file.
+// The loader never opens it, and it may be left from another wheel that was installed into the same folder.
+func withoutLeftovers(files []file) []file {
 	return slices.DeleteFunc(slices.Clone(files), func(f file) bool {
 		i := slices.IndexFunc(files, func(other file) bool { return other.name() == string(f.soname) })
 		return i >= 0 && len(f.Claims) > 0 && len(files[i].Claims) > len(f.Claims)
 	})
 }
 
-// mainSoname picks the soname of a component's main library, or gives "" if the tables know none of them as that.
+// mainSoname picks the soname of a component's main library among names. It gives "" if the tables know none.
 func mainSoname(names []string) nvidia.Soname {
 	for _, name := range names {
 		if nvidia.Soname(name).IsMain() && len(nvidia.MajorsOfSoname(name)) > 0 {
@@ -214,12 +224,14 @@ func (in *inventory) packageOf(owner pyenv.Distribution) (pyenv.Package, bool) {
 	return in.packages[i], true
 }
 
-// librariesIn lists all of a package's shared libraries in a folder. Among them are the plugins that its main library opens through $ORIGIN.
+// librariesIn lists all of a package's shared libraries in a folder.
+// Among them are the plugins that its main library opens through $ORIGIN.
 func (in *inventory) librariesIn(folder string, p pyenv.Package) []string {
 	var names []string
 	for name, path := range p.Files() {
 		isLibrary := isInLib(name) && nvidia.Soname(filepath.Base(name)).IsLibrary()
-		if isLibrary && paths.Real(filepath.Dir(path)) == folder && paths.Exists(path) && !in.isRedirected(folder, filepath.Base(name)) {
+		isInFolder := isLibrary && paths.Real(filepath.Dir(path)) == folder
+		if isInFolder && paths.Exists(path) && !in.isRedirected(folder, filepath.Base(name)) {
 			names = append(names, filepath.Base(name))
 		}
 	}
@@ -228,7 +240,8 @@ func (in *inventory) librariesIn(folder string, p pyenv.Package) []string {
 
 func isInLib(name string) bool { return filepath.Dir(name) == "lib" || filepath.Dir(name) == "lib64" }
 
-// isCovered reports whether a file is the view's only here, through a mount. No view may link to it.
+// isCovered reports whether --isolate has mounted the view's file over path.
+// No view may link to such a path, as outside the namespace it leads to another release.
 func (in *inventory) isCovered(path string) bool {
 	return in.isCoveredAs("lib/"+filepath.Base(path), path)
 }
@@ -242,11 +255,12 @@ func (in *inventory) isCoveredAs(name, path string) bool {
 	cover, _ := filepath.EvalSymlinks(filepath.Join(in.request.Jailed, name))
 	a, errOwn := os.Stat(own)
 	b, errCover := os.Stat(cover)
-	return errOwn == nil && errCover == nil && own != cover && os.SameFile(a, b)
+	areReadable := errOwn == nil && errCover == nil
+	return areReadable && own != cover && os.SameFile(a, b)
 }
 
-// ownerOf goes by RECORD's hashes, since two wheels can claim one path and only one file is on disk.
-// It reports whether that distribution accounts for every file.
+// ownerOf finds the distribution that installed the files. sole says that it accounts for every one of them.
+// RECORD's hashes decide, since two wheels can claim one path and only one file is on disk.
 func (in *inventory) ownerOf(files []file) (owner pyenv.Distribution, sole bool) {
 	sole = true
 	for _, f := range files {
@@ -268,6 +282,7 @@ func (in *inventory) ownerOf(files []file) (owner pyenv.Distribution, sole bool)
 	return owner, sole
 }
 
+// isComplete reports whether every NVIDIA library that a distribution's RECORD lists is there.
 func isComplete(owner pyenv.Distribution) bool {
 	if owner.Name == "" {
 		return true
@@ -279,7 +294,7 @@ func isComplete(owner pyenv.Distribution) bool {
 	})
 }
 
-// releaseOf asks the files themselves. It is zero if none tells, or if they disagree.
+// releaseOf reads the release from the files themselves. It is zero if none states one, or if they disagree.
 func releaseOf(files []file) version.Version {
 	var found version.Version
 	for _, f := range files {
@@ -329,7 +344,8 @@ func (in *inventory) condaToolkit(c Copy) version.Version {
 func (in *inventory) filesOf(c Copy, anchor string) map[string]string {
 	files := map[string]string{}
 	for _, p := range in.packages {
-		isOwn := p.Info == c.info || p.FromConda && p.Component.Name == c.component && p.Release.Twin(c.release)
+		isCondaSibling := p.FromConda && p.Component.Name == c.component && p.Release.Twin(c.release)
+		isOwn := p.Info == c.info || isCondaSibling
 		if isOwn && p.Component.Name != "" {
 			maps.Copy(files, toolkitFiles(p))
 		}
@@ -346,7 +362,8 @@ func (in *inventory) filesOf(c Copy, anchor string) map[string]string {
 	return files
 }
 
-// toolkitFiles maps paths in a view to a package's headers and programs, and to what lies beside its libraries, such as device code.
+// toolkitFiles maps paths in a view to a package's headers and programs, and to what lies beside its libraries,
+// such as device code.
 func toolkitFiles(p pyenv.Package) map[string]string {
 	files := map[string]string{}
 	site := paths.Real(p.Site)

@@ -18,7 +18,8 @@ import (
 
 // These are relative to the environment's prefix.
 const (
-	ownFolder   = ".gpuenv/_wheels" // a project that is its own virtualenv keeps its links in .gpuenv too, and none has this name
+	// A project that is its own virtualenv keeps its links in .gpuenv too. The _ keeps this name apart from theirs.
+	ownFolder   = ".gpuenv/_wheels"
 	journalPath = ownFolder + "/journal.json"
 	draftPath   = ownFolder + "/.draft"
 	maxJournal  = 16 << 20
@@ -39,12 +40,13 @@ type journal struct {
 	hasFolder bool   // gpuenv has files in the environment, if only what a kill has left
 }
 
+// redirect is the journal's record of one redirected copy. Its paths are relative to the environment's prefix.
 type redirect struct {
 	Component string          `json:"component"`
 	Version   version.Version `json:"version"`
 	CUDA      nvidia.Major    `json:"cuda,omitempty"`
 	Package   string          `json:"package,omitempty"`
-	Info      string          `json:"info,omitempty"` // the package's .dist-info, which shows that it is still installed
+	Info      string          `json:"info,omitempty"` // the package's .dist-info, which shows that it is installed
 	Folder    string          `json:"folder"`
 	Moved     []string        `json:"moved"` // now in <ownFolder>/<component>/<folder>
 	Whole     bool            `json:"whole"`
@@ -86,23 +88,35 @@ func parseJournal(prefix string) (*journal, error) {
 		err = json.Unmarshal(j.text, j)
 	}
 	if err == nil && j.Format > journalFormat {
-		return nil, problem.BadInput("%s was written by a newer gpuenv", path).Hint("upgrade gpuenv, or run `gpuenv restore` with the one that wrote it")
+		return nil, problem.BadInput("%s was written by a newer gpuenv", path).
+			Hint("upgrade gpuenv, or run `gpuenv restore` with the one that wrote it")
 	}
 	if err == nil && slices.ContainsFunc(j.Redirects, (*redirect).isUnsafe) {
 		err = errors.New("a path in it leaves the environment, or names no library")
 	}
 	if err != nil {
 		return nil, problem.BadInput("%s is damaged: %w", path, err).
-			Hint("delete that one file and run the command again; gpuenv then works the redirects out from their backups")
+			Hint("delete that one file and run the command again; " +
+				"gpuenv then works the redirects out from their backups")
 	}
 	return j, nil
 }
 
+// isUnsafe reports whether a record would lead gpuenv outside the environment, or to a file that it never redirects.
+// A journal may have come in a cloned repository.
 func (r *redirect) isUnsafe() bool {
-	return r == nil || !nvidia.IsName(r.Component) || !filepath.IsLocal(r.Folder) || r.Info != "" && !filepath.IsLocal(r.Info) ||
-		slices.ContainsFunc(slices.Concat(r.Moved, r.Links, r.Needs), func(name string) bool {
-			return strings.Contains(name, "/") || !nvidia.Soname(name).IsLibrary() && !isToolName(name)
-		})
+	if r == nil || !nvidia.IsName(r.Component) {
+		return true
+	}
+	leavesEnvironment := !filepath.IsLocal(r.Folder) || r.Info != "" && !filepath.IsLocal(r.Info)
+	return leavesEnvironment || slices.ContainsFunc(slices.Concat(r.Moved, r.Links, r.Needs), func(name string) bool {
+		return strings.Contains(name, "/") || !nvidia.Soname(name).IsLibrary() && !isToolName(name)
+	})
+}
+
+// lists reports whether the record has just these targets and links.
+func (r *redirect) lists(to, links, needs []string) bool {
+	return slices.Equal(r.To, to) && slices.Equal(r.Links, links) && slices.Equal(r.Needs, needs)
 }
 
 func (r *redirect) copy(prefix string) Copy {
@@ -125,8 +139,8 @@ func (r *redirect) hasLinked(name string) bool {
 	return slices.Contains(r.Links, name) || slices.Contains(r.Needs, name)
 }
 
-// owns reports whether name is still a link that gpuenv made.
-func (r *redirect) owns(prefix, name string) bool {
+// isOwnLink reports whether name, in r's folder, is still a link that gpuenv made.
+func (r *redirect) isOwnLink(prefix, name string) bool {
 	return isRedirectLink(filepath.Join(prefix, r.Folder, name))
 }
 
@@ -135,9 +149,9 @@ func (r *redirect) hasInfo(prefix string) bool {
 	return r.Info != "" && paths.Exists(filepath.Join(prefix, r.Info))
 }
 
-// isAway reports whether the copy is out of sight with no sign of an uninstall, so that it may yet come back.
+// isOutOfSight reports whether the copy is gone with no sign of an uninstall, so that it may yet come back.
 // An installer leaves such a sign: the folder without the package's files, or another release of the package.
-func (r *redirect) isAway(prefix string) bool {
+func (r *redirect) isOutOfSight(prefix string) bool {
 	isInPlace := func(name string) bool {
 		_, err := os.Lstat(filepath.Join(prefix, r.Folder, name))
 		return err == nil
@@ -149,23 +163,30 @@ func (r *redirect) isAway(prefix string) bool {
 	project, _, _ := strings.Cut(info, "-")
 	isReplaced := false
 	for _, name := range paths.NamesIn(site) {
-		// During an upgrade pip keeps the old files under names that start with ~, and it moves them back if that fails.
-		if r.Info != "" && !r.hasInfo(prefix) && name[0] == '~' && strings.HasSuffix(info, strings.TrimLeft(name, "-~.=%0123456789")) {
+		// During an upgrade pip keeps the old files under names that start with ~, and moves them back if that fails.
+		isPipsBackup := name[0] == '~' && strings.HasSuffix(info, strings.TrimLeft(name, "-~.=%0123456789"))
+		if isPipsBackup && r.Info != "" && !r.hasInfo(prefix) {
 			return true
 		}
-		isReplaced = isReplaced || name != info && strings.HasPrefix(name, project+"-") && strings.HasSuffix(name, ".dist-info")
+		isOtherRelease := name != info && strings.HasPrefix(name, project+"-") && strings.HasSuffix(name, ".dist-info")
+		isReplaced = isReplaced || isOtherRelease
 	}
 	// No installer removes a folder that still holds links which its package did not bring.
-	hasAddedLinks := slices.ContainsFunc(slices.Concat(r.Links, r.Needs), func(name string) bool { return !r.hasMoved(name) })
+	hasAddedLinks := slices.ContainsFunc(slices.Concat(r.Links, r.Needs), func(name string) bool {
+		return !r.hasMoved(name)
+	})
 	return (!isReplaced || hasAddedLinks) && !paths.Exists(filepath.Join(prefix, r.Folder))
 }
 
-// isIntact is false after a kill, and once pip or uv has removed, upgraded or reinstalled the package.
+// isIntact reports whether the redirect was finished and all its links are still there.
+// It is false after a kill, and once pip or uv has removed, upgraded or reinstalled the package.
 func (r *redirect) isIntact(prefix string) bool {
 	isInstalled := r.Info == "" || r.hasInfo(prefix)
-	return r.Done && isInstalled && !slices.ContainsFunc(r.Links, func(name string) bool { return !r.owns(prefix, name) })
+	isReplaced := func(name string) bool { return !r.isOwnLink(prefix, name) }
+	return r.Done && isInstalled && !slices.ContainsFunc(r.Links, isReplaced)
 }
 
+// isLive reports whether every link leads to a file.
 func (r *redirect) isLive(prefix string) bool {
 	return !slices.ContainsFunc(slices.Concat(r.Links, r.Needs), func(name string) bool {
 		_, err := os.Stat(filepath.Join(prefix, r.Folder, name))
@@ -173,10 +194,10 @@ func (r *redirect) isLive(prefix string) bool {
 	})
 }
 
-// owning finds the redirect that made the link name in folder.
-func (j *journal) owning(prefix, folder, name string) *redirect {
+// ownerOfLink finds the redirect that made the link name in folder.
+func (j *journal) ownerOfLink(prefix, folder, name string) *redirect {
 	for _, r := range j.Redirects {
-		if filepath.Join(prefix, r.Folder) == folder && r.hasLinked(name) && r.owns(prefix, name) {
+		if filepath.Join(prefix, r.Folder) == folder && r.hasLinked(name) && r.isOwnLink(prefix, name) {
 			return r
 		}
 	}
@@ -186,15 +207,19 @@ func (j *journal) owning(prefix, folder, name string) *redirect {
 // find gives the redirect of a copy. One folder can hold two majors of a component.
 func (j *journal) find(prefix string, c Copy) *redirect {
 	for _, r := range j.Redirects {
-		if r.Component == c.component && filepath.Join(prefix, r.Folder) == c.Folder && r.Version.Compare(c.release) == 0 &&
-			(slices.Equal(r.Moved, c.names) || slices.Equal(r.Links, c.names)) {
+		isSameRelease := r.Component == c.component && r.Version.Compare(c.release) == 0
+		hasSameNames := slices.Equal(r.Moved, c.names) || slices.Equal(r.Links, c.names)
+		if isSameRelease && hasSameNames && filepath.Join(prefix, r.Folder) == c.Folder {
 			return r
 		}
 	}
 	return nil
 }
 
-// isLinkedByAnother reports whether a second redirect in r's folder has a link of that name, as in CUDA 13's shared one.
+// isLinkedByAnother reports whether a second redirect in r's folder has a link of that name,
+// as in CUDA 13's shared one.
 func (j *journal) isLinkedByAnother(r *redirect, name string) bool {
-	return slices.ContainsFunc(j.Redirects, func(other *redirect) bool { return other != r && other.Folder == r.Folder && other.hasLinked(name) })
+	return slices.ContainsFunc(j.Redirects, func(other *redirect) bool {
+		return other != r && other.Folder == r.Folder && other.hasLinked(name)
+	})
 }

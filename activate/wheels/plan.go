@@ -8,7 +8,7 @@
 //
 //  1. A link is relative, and leads to a file that the environment holds itself. So the environment
 //     can be moved or copied, and nothing that happens to the store breaks it.
-//  2. A held file is whole before a link leads to it, and stays until none does.
+//  2. Such a file is called held. It is whole before a link leads to it, and stays until none does.
 //  3. An original has its backup before its name is replaced, and the backup's path says where it belongs.
 //  4. A backup is deleted only if its package was plainly uninstalled, or the same bytes are back in its place.
 //     One that cannot go back for another reason is set aside.
@@ -57,9 +57,9 @@ type Plan struct {
 	InPlace    []Use
 	Mixes      []Mix                // copies that load another release now
 	Redirected []Mix                // copies that already lead to the locked release
-	Restores   []Copy               // redirected copies that are no longer to be
+	Restores   []Copy               // redirected copies whose redirect is to be undone
 	Missing    []lockfile.Component // only a wheel has these, and it is not installed
-	Lost       []string             // packages, as NAME==VERSION, that were redirected and then parted from the environment's .gpuenv
+	Lost       []string             // redirected packages, as NAME==VERSION, whose files in .gpuenv are gone
 
 	request Request
 	prefix  string // the environment's real path
@@ -84,7 +84,8 @@ type Mix struct {
 	Locked lockfile.Component
 }
 
-// NeedsActivation reports whether the locked release's parts find each other only through LD_LIBRARY_PATH, as cuDNN 8's do.
+// NeedsActivation reports whether the locked release's parts find each other only through LD_LIBRARY_PATH.
+// That is so for cuDNN 8 and older.
 func (m Mix) NeedsActivation() bool { return m.Locked.Name == "cudnn" && m.Locked.Version.Major() < 9 }
 
 // Survey compares a Python environment with a stack.
@@ -105,7 +106,7 @@ func Survey(request Request) (*Plan, error) {
 		}
 		p := &Plan{request: request, prefix: prefix, journal: j}
 		p.survey()
-		// Every change starts in the journal, so an equal one shows that no other process was at work.
+		// Every edit writes the journal first. If that is unchanged, no other process edited during the survey.
 		if again, err := readJournal(prefix); err != nil || bytes.Equal(again.text, j.text) {
 			return p, err
 		}
@@ -118,45 +119,53 @@ func (p *Plan) survey() {
 	for _, locked := range p.request.Stack.Components {
 		for _, c := range installed.copies {
 			if c.toolFolder() == "" && c.competesWith(locked) {
-				p.judge(c, locked, installed)
+				p.classifyCopy(c, locked, installed)
 			}
 		}
-		for _, c := range installed.strayTools(locked) {
+		for _, c := range installed.mismatchedTools(locked) {
 			p.Mixes = append(p.Mixes, Mix{c, locked})
 		}
 	}
 	for _, r := range p.journal.Redirects {
-		p.judgeRedirect(r, installed)
+		p.classifyRedirect(r, installed)
 	}
 	for _, locked := range p.request.Stack.Components {
 		// A whole nvcc comes from the store, and so does all that it compiles with.
-		if use, ok := installed.toolsInPlace(locked); ok && (!locked.IsDownloadable() || !p.needsArchive(use)) {
+		use, ok := installed.toolsInPlace(locked)
+		if ok && (!locked.IsDownloadable() || !p.needsArchive(use)) {
 			p.InPlace = append(p.InPlace, use)
 		}
 	}
 	p.findMissing()
 	if len(p.Mixes)+len(p.Redirected) > 0 {
-		p.hazards = resolver.Hazards(resolver.Request{Copies: installed.releases(), Declared: p.request.Declared, GPUs: p.request.GPUs}, p.request.Stack)
+		request := resolver.Request{Copies: installed.releases(), Declared: p.request.Declared, GPUs: p.request.GPUs}
+		p.hazards = resolver.Hazards(request, p.request.Stack)
 	}
 }
 
-func (p *Plan) judge(c Copy, locked lockfile.Component, installed *inventory) {
+// classifyCopy decides whether a copy that competes with a locked component is used in place, redirected or left alone.
+func (p *Plan) classifyCopy(c Copy, locked lockfile.Component, installed *inventory) {
 	_, used := p.Use(locked)
 	switch {
 	case slices.ContainsFunc(locked.Left, c.release.Twin) && !c.isRelease(locked):
+		// The lock says that this release stays as it is.
 	case !c.isRelease(locked):
 		p.Mixes = append(p.Mixes, Mix{c, locked})
 	case !used && c.whole:
 		anchor := c.anchor(p.request.Anchors)
-		use := Use{Copy: c, of: locked, Files: installed.filesOf(c, anchor), Runtime: c.runtime(p.request.LibraryPath), anchors: map[string]string{anchor: c.Folder}}
+		use := Use{
+			Copy: c, of: locked, Files: installed.filesOf(c, anchor),
+			Runtime: c.runtime(p.request.LibraryPath), anchors: map[string]string{anchor: c.Folder},
+		}
 		use.AndArchive = locked.IsDownloadable() && p.needsArchive(use)
 		p.InPlace = append(p.InPlace, use)
 	}
 }
 
-func (p *Plan) judgeRedirect(r *redirect, installed *inventory) {
+// classifyRedirect decides whether a redirect of the journal is kept, undone, or pointed at another release.
+func (p *Plan) classifyRedirect(r *redirect, installed *inventory) {
 	c := r.copy(p.prefix)
-	if r.isAway(p.prefix) {
+	if r.isOutOfSight(p.prefix) {
 		return
 	}
 	if !r.isIntact(p.prefix) {
@@ -170,12 +179,14 @@ func (p *Plan) judgeRedirect(r *redirect, installed *inventory) {
 		}
 		return
 	}
-	switch locked := p.request.Stack.Components[i]; {
-	case c.toolFolder() != "" && c.release.HasPrefix(locked.Version.Prefix(2)) && p.isOurs() && p.MayEdit():
+	locked := p.request.Stack.Components[i]
+	isToolOfLockedMinor := c.toolFolder() != "" && c.release.HasPrefix(locked.Version.Prefix(2))
+	switch {
+	case isToolOfLockedMinor && p.isOurs() && p.MayEdit():
 		p.Restores = append(p.Restores, c)
 	case c.isRelease(locked) && p.isOurs() && p.MayEdit():
 		p.Restores = append(p.Restores, c)
-		p.judge(c, locked, installed)
+		p.classifyCopy(c, locked, installed)
 	case slices.Equal(r.To, fingerprint(withNeeds(p.request.Stack, locked))) && r.isLive(p.prefix):
 		p.Redirected = append(p.Redirected, Mix{c, locked})
 	default:
@@ -187,8 +198,9 @@ func (p *Plan) judgeRedirect(r *redirect, installed *inventory) {
 func (p *Plan) findMissing() {
 	for _, locked := range p.request.Stack.Components {
 		_, used := p.Use(locked)
-		mixed := slices.ContainsFunc(p.Mixes, func(m Mix) bool { return same(m.Locked, locked) })
-		if !locked.IsDownloadable() && !used && !mixed && !p.isBundled(locked) {
+		mixed := slices.ContainsFunc(p.Mixes, func(m Mix) bool { return isSameComponent(m.Locked, locked) })
+		isInstalled := used || mixed || p.isBundled(locked)
+		if !locked.IsDownloadable() && !isInstalled {
 			p.Missing = append(p.Missing, locked)
 		}
 	}
@@ -216,7 +228,8 @@ func (p *Plan) NeedsStore(locked lockfile.Component) bool {
 	if use, inPlace := p.Use(locked); inPlace {
 		return use.AndArchive
 	}
-	isMixed := slices.ContainsFunc(slices.Concat(p.Mixes, p.Redirected), func(m Mix) bool { return same(m.Locked, locked) })
+	isOfLocked := func(m Mix) bool { return isSameComponent(m.Locked, locked) }
+	isMixed := slices.ContainsFunc(slices.Concat(p.Mixes, p.Redirected), isOfLocked)
 	if isOnlyBundled := locked.Provider != lockfile.FromArchive && p.isBundled(locked) && !isMixed; isOnlyBundled {
 		// The framework has its own copy, so only a build needs another.
 		_, compiles := p.request.Stack.Compiler()
@@ -227,24 +240,28 @@ func (p *Plan) NeedsStore(locked lockfile.Component) bool {
 
 // Use finds the copy that serves a component in place.
 func (p *Plan) Use(locked lockfile.Component) (Use, bool) {
-	i := slices.IndexFunc(p.InPlace, func(u Use) bool { return same(u.of, locked) })
+	i := slices.IndexFunc(p.InPlace, func(u Use) bool { return isSameComponent(u.of, locked) })
 	if i < 0 {
 		return Use{}, false
 	}
 	return p.InPlace[i], true
 }
 
-func same(a, b lockfile.Component) bool {
+func isSameComponent(a, b lockfile.Component) bool {
 	return a.Name == b.Name && a.CUDA == b.CUDA && a.Version.Compare(b.Version) == 0
 }
 
+// needsArchive reports whether a component needs files of its archive besides those of the copy that is used in place.
 func (p *Plan) needsArchive(use Use) bool {
+	if use.of.Static || use.lacksPart() {
+		return true
+	}
 	_, compiling := p.request.Stack.Compiler()
-	isCompilerPart := use.of.Name == "nvcc" && !use.of.JITOnly || slices.ContainsFunc(nvidia.Named("nvcc").Dependencies(use.of.CUDA), func(need nvidia.Dependency) bool {
-		return need.Name == use.of.Name
-	})
+	isCompiler := use.of.Name == "nvcc" && !use.of.JITOnly
+	isThis := func(need nvidia.Dependency) bool { return need.Name == use.of.Name }
+	isCompilerPart := isCompiler || slices.ContainsFunc(nvidia.Named("nvcc").Dependencies(use.of.CUDA), isThis)
 	lacksHeaders := !use.hasHeaders() && !use.of.JITOnly
-	return use.of.Static || use.lacksPart() || compiling && (isCompilerPart || lacksHeaders)
+	return compiling && (isCompilerPart || lacksHeaders)
 }
 
 // withNeeds lists a component, then all that it links or opens.
@@ -253,7 +270,8 @@ func withNeeds(stack *lockfile.Stack, first lockfile.Component) []lockfile.Compo
 	for i := 0; i < len(all); i++ {
 		for _, need := range nvidia.Named(all[i].Name).Dependencies(all[i].CUDA) {
 			for _, c := range stack.Components {
-				if c.Name == need.Name && c.CUDA == all[i].CUDA && !slices.ContainsFunc(all, func(o lockfile.Component) bool { return same(o, c) }) {
+				isThis := func(other lockfile.Component) bool { return isSameComponent(other, c) }
+				if c.Name == need.Name && c.CUDA == all[i].CUDA && !slices.ContainsFunc(all, isThis) {
 					all = append(all, c)
 				}
 			}
@@ -262,6 +280,7 @@ func withNeeds(stack *lockfile.Stack, first lockfile.Component) []lockfile.Compo
 	return all
 }
 
+// fingerprint names each component by its release and its digest, as the journal records what a redirect leads to.
 func fingerprint(components []lockfile.Component) []string {
 	var all []string
 	for _, c := range components {
@@ -274,7 +293,7 @@ func fingerprint(components []lockfile.Component) []string {
 	return all
 }
 
-// Watched lists the paths of which one changes when pip, uv or gpuenv changes what the plan rests on.
+// Watched lists paths for a stamp. At least one of them changes when pip, uv or gpuenv changes what the survey read.
 func (p *Plan) Watched() []string {
 	if p.request.Python == nil {
 		return nil

@@ -25,12 +25,15 @@ func (j *journal) recoverRedirects(prefix string) {
 		}
 		j.hasFolder = true
 		component, original, _ := strings.Cut(strings.TrimPrefix(path, ownFolder+"/"), "/")
-		found := &redirect{Component: component, Folder: filepath.Dir(original), Moved: []string{entry.Name()}, recovered: true}
+		found := &redirect{
+			Component: component, Folder: filepath.Dir(original), Moved: []string{entry.Name()}, recovered: true,
+		}
 		if entry.IsDir() || original == "" || found.isUnsafe() {
 			return nil
 		}
 		isBeside := func(r *redirect) bool { return r.backup() == found.backup() }
-		if slices.ContainsFunc(j.Redirects, func(r *redirect) bool { return isBeside(r) && r.hasMoved(entry.Name()) }) {
+		listsIt := func(r *redirect) bool { return isBeside(r) && r.hasMoved(entry.Name()) }
+		if slices.ContainsFunc(j.Redirects, listsIt) {
 			return nil
 		}
 		if i := slices.IndexFunc(j.Redirects[listed:], isBeside); i >= 0 {
@@ -41,12 +44,12 @@ func (j *journal) recoverRedirects(prefix string) {
 		return nil
 	})
 	for _, r := range j.Redirects[listed:] {
-		r.Needs = j.strayLinks(prefix, r.Folder)
+		r.Needs = j.unlistedLinks(prefix, r.Folder)
 	}
 }
 
-// strayLinks lists gpuenv's links in a folder that no redirect names.
-func (j *journal) strayLinks(prefix, folder string) []string {
+// unlistedLinks lists gpuenv's links in a folder that no redirect names.
+func (j *journal) unlistedLinks(prefix, folder string) []string {
 	return slices.DeleteFunc(paths.NamesIn(filepath.Join(prefix, folder)), func(name string) bool {
 		isNamed := func(r *redirect) bool { return r.Folder == folder && (r.hasMoved(name) || r.hasLinked(name)) }
 		return slices.ContainsFunc(j.Redirects, isNamed) || !isRedirectLink(filepath.Join(prefix, folder, name))

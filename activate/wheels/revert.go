@@ -16,19 +16,22 @@ import (
 	"gpuenv/resolver/problem"
 )
 
-// asideFolder takes the originals that can neither go back nor be shown to be needless. gpuenv never deletes from it.
+// asideFolder takes the originals that cannot go back to their places, and may still be needed.
+// gpuenv never deletes from it.
 const asideFolder = ".gpuenv/_set-aside"
 
-// SetAside gives the folder of the originals that gpuenv could not put back in the environment at prefix, if there are any.
+// SetAside gives the folder of the originals that gpuenv could not put back in the environment at prefix,
+// if there are any.
 func SetAside(prefix string) (folder string, ok bool) {
 	folder = filepath.Join(prefix, asideFolder)
 	return folder, prefix != "" && paths.Exists(folder)
 }
 
-// revert undoes a redirect. Each original goes back, is deleted because its package is gone or has been installed again, or is set aside.
+// revert undoes a redirect. Each original goes back to its place if it can.
+// It is deleted if its package was uninstalled, or if the same bytes are back. Otherwise it is set aside.
 func (e *editor) revert(r *redirect) error {
 	installed := e.isStillInstalled(r)
-	isUninstalled := !installed && !r.recovered && !r.isAway(e.prefix)
+	isUninstalled := !installed && !r.recovered && !r.isOutOfSight(e.prefix)
 	if err := e.checkOriginals(r); err != nil {
 		return err
 	}
@@ -39,7 +42,8 @@ func (e *editor) revert(r *redirect) error {
 		}
 	}
 	ours := e.linksOf(r)
-	// The links in the originals' places go last, as they are what shows a later process that the package is installed.
+	// The links in the originals' places go last.
+	// After a kill, they show the next process that the package is installed.
 	var first, last []string
 	for _, name := range union(r.Moved, slices.Concat(r.Links, r.Needs)) {
 		if ours[name] && r.hasMoved(name) {
@@ -63,18 +67,22 @@ func (e *editor) revert(r *redirect) error {
 	return e.save()
 }
 
-// isStillInstalled goes by the files too, not only by the .dist-info: an installer that removes a package also removes the links in its files' places.
+// isStillInstalled reports whether the redirected package is still there. Its .dist-info shows that.
+// So do the links in its files' places, as an installer that removes the package removes those too.
 func (e *editor) isStillInstalled(r *redirect) bool {
 	wasInterrupted := r.Info == "" && !r.Done && !r.recovered
-	return r.hasInfo(e.prefix) || wasInterrupted || slices.ContainsFunc(r.Moved, func(name string) bool { return r.owns(e.prefix, name) })
+	isOwnLink := func(name string) bool { return r.isOwnLink(e.prefix, name) }
+	return r.hasInfo(e.prefix) || wasInterrupted || slices.ContainsFunc(r.Moved, isOwnLink)
 }
 
 // checkOriginals refuses to take away a link that works where there is nothing to put in its place.
 func (e *editor) checkOriginals(r *redirect) error {
 	for _, name := range r.Moved {
-		if kept := filepath.Join(r.backup(), name); r.hasInfo(e.prefix) && r.owns(e.prefix, name) && !e.exists(kept) {
-			return problem.Refused("%v cannot be restored: its own %s is missing from %s", r.copy(e.prefix), name, filepath.Join(e.prefix, r.backup())).
-				Hint("install the package again, as with `pip install --force-reinstall --no-deps %s`", strings.Replace(r.Package, " ", "==", 1))
+		if r.hasInfo(e.prefix) && r.isOwnLink(e.prefix, name) && !e.exists(filepath.Join(r.backup(), name)) {
+			backup, pin := filepath.Join(e.prefix, r.backup()), strings.Replace(r.Package, " ", "==", 1)
+			return problem.Refused("%v cannot be restored: its own %s is missing from %s",
+				r.copy(e.prefix), name, backup).
+				Hint("install the package again, as with `pip install --force-reinstall --no-deps %s`", pin)
 		}
 	}
 	return nil
@@ -98,17 +106,19 @@ func (e *editor) revertFile(r *redirect, name string, ours, installed, isUninsta
 	return e.setAside(kept)
 }
 
-// linksOf marks the names that are still gpuenv's. `cp -L` and zip files turn each link into the file that it led to, and those count too.
+// linksOf marks the names that are still gpuenv's.
+// `cp -L` and zip files turn each link into the file that it led to, and those count too.
 func (e *editor) linksOf(r *redirect) map[string]bool {
 	isHeldFile := func(name string) bool {
-		return r.hasLinked(name) && slices.ContainsFunc(paths.NamesIn(filepath.Join(e.prefix, heldFolder)), func(held string) bool {
+		heldFolders := paths.NamesIn(filepath.Join(e.prefix, heldFolder))
+		return r.hasLinked(name) && slices.ContainsFunc(heldFolders, func(held string) bool {
 			return e.areEqual(filepath.Join(heldFolder, held, name), filepath.Join(r.Folder, name))
 		})
 	}
 	isFlattened := r.hasInfo(e.prefix) && slices.ContainsFunc(r.Moved, isHeldFile)
 	ours := map[string]bool{}
 	for _, name := range slices.Concat(r.Moved, r.Links, r.Needs) {
-		ours[name] = r.owns(e.prefix, name) || isFlattened && isHeldFile(name)
+		ours[name] = r.isOwnLink(e.prefix, name) || isFlattened && isHeldFile(name)
 	}
 	return ours
 }
@@ -118,7 +128,9 @@ func (e *editor) areEqual(a, b string) bool {
 	infoA, errA := e.root.Lstat(a)
 	infoB, errB := e.root.Lstat(b)
 	switch {
-	case errA != nil || errB != nil || infoA.Mode().Type() != infoB.Mode().Type() || infoA.Size() != infoB.Size():
+	case errA != nil || errB != nil:
+		return false
+	case infoA.Mode().Type() != infoB.Mode().Type() || infoA.Size() != infoB.Size():
 		return false
 	case os.SameFile(infoA, infoB):
 		return true
@@ -168,7 +180,7 @@ func (e *editor) setAside(kept string) error {
 	}
 }
 
-// removeEmptyFolders leaves every file: one that is still there may be somebody's only copy.
+// removeEmptyFolders removes gpuenv's empty folders. It leaves every file, which may be somebody's only copy.
 func (e *editor) removeEmptyFolders() {
 	var folders []string
 	_ = fs.WalkDir(e.root.FS(), ownFolder, func(name string, entry fs.DirEntry, err error) error {

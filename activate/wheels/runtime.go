@@ -10,9 +10,10 @@ import (
 	"gpuenv/resolver/nvidia"
 )
 
-// runtime maps paths in the view to the other libraries that a conda copy links from its own folder, where the system has none
-// that would do. The copy finds them through $ORIGIN, which is the view when it is opened there.
-// Those that the system can serve stay out, as the view would put them before every program's own.
+// runtime finds the libraries, other than NVIDIA's, that a conda copy links from its own folder,
+// by their paths in the view.
+// The view needs them because the copy finds them through $ORIGIN, which is the view when it is opened there.
+// Those that the system can serve are left out, as the view would put them before every program's own.
 func (c Copy) runtime(libraryPath string) map[string]string {
 	files := map[string]string{}
 	for pending := slices.Clone(c.names); c.inConda && len(pending) > 0; pending = pending[1:] {
@@ -22,10 +23,12 @@ func (c Copy) runtime(libraryPath string) map[string]string {
 			continue
 		}
 		for _, needed := range file.Needed {
-			if _, isNVIDIAs := nvidia.OfLibrary(needed); isNVIDIAs || files["lib/"+needed] != "" || filepath.Base(needed) != needed {
+			_, isNVIDIAs := nvidia.OfLibrary(needed)
+			if isNVIDIAs || files["lib/"+needed] != "" || filepath.Base(needed) != needed {
 				continue
 			}
-			if beside, err := elffile.Read(filepath.Join(c.Folder, needed)); err == nil && !beside.IsStub() && !systemServes(file, needed, libraryPath) {
+			beside, err := elffile.Read(filepath.Join(c.Folder, needed))
+			if err == nil && !beside.IsStub() && !systemServes(file, needed, libraryPath) {
 				files["lib/"+needed], pending = beside.Path, append(pending, needed)
 			}
 		}
@@ -45,7 +48,10 @@ func systemServes(user *elffile.File, soname, libraryPath string) bool {
 	}
 	demanded, errUser := user.Symbols()
 	offered, errLibrary := library.Symbols()
-	return errUser != nil || errLibrary != nil || !slices.ContainsFunc(demanded.Needs, func(need elffile.VersionNeed) bool {
+	if errUser != nil || errLibrary != nil {
+		return true
+	}
+	return !slices.ContainsFunc(demanded.Needs, func(need elffile.VersionNeed) bool {
 		return need.Library == soname && !need.Weak && !slices.Contains(offered.Versions, need.Version)
 	})
 }

@@ -13,14 +13,16 @@ import (
 	"gpuenv/resolver/nvidia"
 )
 
-// A run-time compiler is more than shared libraries. Numba and XLA take these files from the wheels by their paths.
+// toolFolders hold the files of a run-time compiler, which is more than shared libraries.
+// Numba and XLA take these files from the wheels by their paths.
 var toolFolders = []string{"bin", nvvmFolder, "nvvm/libdevice"}
 
 const nvvmFolder = "nvvm/lib64"
 
 // isToolName reports whether a file that is no library may be redirected.
 func isToolName(name string) bool {
-	return name == "ptxas" || name == "nvlink" || strings.HasPrefix(name, "libdevice.") && filepath.Ext(name) == ".bc"
+	isLibdevice := strings.HasPrefix(name, "libdevice.") && filepath.Ext(name) == ".bc"
+	return name == "ptxas" || name == "nvlink" || isLibdevice
 }
 
 // toolFolder is the folder of a toolkit that the copy's files belong in, or "" if they are ordinary libraries.
@@ -39,13 +41,15 @@ func (in *inventory) packagesOf(locked lockfile.Component) []pyenv.Package {
 	})
 }
 
-// toolsInPlace serves a component that has no shared library, such as nvcc's ptxas or CCCL, from the packages of its release.
+// toolsInPlace serves a component from the installed packages of its release, where its files are not ordinary
+// shared libraries. Examples are nvcc's ptxas and CCCL's headers.
 func (in *inventory) toolsInPlace(locked lockfile.Component) (Use, bool) {
 	use := Use{of: locked, Files: map[string]string{}, anchors: map[string]string{}}
 	for _, p := range in.packagesOf(locked) {
 		files := toolkitFiles(p)
 		movable := movableTools(p)
-		if !p.Release.Twin(locked.Version) || !areThere(files) || slices.ContainsFunc(movable, func(name string) bool { return in.leadsElsewhere(name, files[name]) }) {
+		leadsElsewhere := func(name string) bool { return in.leadsElsewhere(name, files[name]) }
+		if !p.Release.Twin(locked.Version) || !allExist(files) || slices.ContainsFunc(movable, leadsElsewhere) {
 			continue
 		}
 		for _, name := range movable {
@@ -53,11 +57,19 @@ func (in *inventory) toolsInPlace(locked lockfile.Component) (Use, bool) {
 			anchor := tools.anchor(in.request.Anchors)
 			files[name], use.anchors[anchor] = filepath.Join(anchor, filepath.Base(name)), tools.Folder
 		}
-		use.Copy = Copy{component: locked.Name, release: p.Release, cuda: p.CUDA, owner: p.String(), Folder: p.Site, info: p.Info, whole: true, inConda: p.FromConda}
+		use.Copy = toolCopy(p, p.Site)
 		maps.Copy(use.Files, files)
 	}
 	sonames := locked.Sonames()
 	return use, use.whole && (len(sonames) == 0 || use.Files[nvvmFolder+"/"+sonames[0]] != "")
+}
+
+// toolCopy describes a package's files in one folder. The caller adds their names.
+func toolCopy(p pyenv.Package, folder string) Copy {
+	return Copy{
+		component: p.Component.Name, release: p.Release, cuda: p.CUDA, owner: p.String(),
+		Folder: folder, info: p.Info, whole: true, inConda: p.FromConda,
+	}
 }
 
 // movableTools names the files of a run-time compiler that a redirect would move.
@@ -83,8 +95,8 @@ func (in *inventory) leadsElsewhere(name, path string) bool {
 	return in.isRedirected(folder, filepath.Base(name)) && !isRestored || in.isCoveredAs(name, path)
 }
 
-// areThere looks at the programs, and takes the thousands of headers on trust.
-func areThere(files map[string]string) bool {
+// allExist reports whether the files are there. It skips headers, of which there are thousands.
+func allExist(files map[string]string) bool {
 	for name, path := range files {
 		if !strings.HasPrefix(name, "include/") && !paths.Exists(path) {
 			return false
@@ -93,8 +105,9 @@ func areThere(files map[string]string) bool {
 	return true
 }
 
-// strayTools lists, one for each folder, the run-time compiler's files that are of another CUDA minor than the locked one.
-func (in *inventory) strayTools(locked lockfile.Component) []Copy {
+// mismatchedTools lists, one for each folder, the run-time compiler's files that are of another CUDA
+// minor than the locked one.
+func (in *inventory) mismatchedTools(locked lockfile.Component) []Copy {
 	var all []Copy
 	for _, p := range in.packagesOf(locked) {
 		if p.Release.HasPrefix(locked.Version.Prefix(2)) {
@@ -107,7 +120,7 @@ func (in *inventory) strayTools(locked lockfile.Component) []Copy {
 				continue
 			}
 			if len(all) == 0 || all[len(all)-1].Folder != folder {
-				all = append(all, Copy{component: locked.Name, release: p.Release, cuda: p.CUDA, owner: p.String(), Folder: folder, info: p.Info, whole: true, inConda: p.FromConda})
+				all = append(all, toolCopy(p, folder))
 			}
 			all[len(all)-1].names = append(all[len(all)-1].names, base)
 		}
@@ -122,7 +135,8 @@ func toolsOf(layout *view.Layout, mix Mix, names []string) map[string]string {
 		for _, entry := range share.Entries {
 			for _, name := range names {
 				// The view has another major's compiler below a folder of its own.
-				if same(share.Component, mix.Locked) && strings.HasSuffix("/"+entry.Path, "/"+mix.toolFolder()+"/"+name) {
+				isThisFile := strings.HasSuffix("/"+entry.Path, "/"+mix.toolFolder()+"/"+name)
+				if isThisFile && isSameComponent(share.Component, mix.Locked) {
 					found[name] = entry.Path
 				}
 			}

@@ -14,18 +14,18 @@ import (
 	"gpuenv/store"
 )
 
-// shape is one component's entries by their paths in a view, before any merging.
-type shape map[string]store.Entry
+// fileSet is one component's entries by their paths in a view, before any merging.
+type fileSet map[string]store.Entry
 
-func shapeOf(source Source, toolkit nvidia.Major) shape {
+func fileSetOf(source Source, toolkit nvidia.Major) fileSet {
 	switch source.Kind {
 	case artifact.KindWheel:
 		source.Files = fromWheel(source.Files)
 	case artifact.KindConda:
 		source.Files = fromConda(source.Component, source.Files)
 	}
-	m := newMover(source, cmp.Or(source.CUDA, toolkit))
-	files := shape{}
+	m := newPathMapper(source, cmp.Or(source.CUDA, toolkit))
+	files := fileSet{}
 	for i, file := range source.Files {
 		name := m.move(file.Path)
 		if _, taken := files[name]; taken || name == "" {
@@ -44,10 +44,12 @@ func shapeOf(source Source, toolkit nvidia.Major) shape {
 }
 
 // useInPlace lets a wheel's library replace the archive's under all its names, or a process could load both.
-func (s shape) useInPlace(files map[string]string) {
+func (s fileSet) useInPlace(files map[string]string) {
 	for name := range files {
 		if isLibrary(name) {
-			maps.DeleteFunc(s, func(other string, _ store.Entry) bool { return isLibrary(other) && stemOf(other) == stemOf(name) })
+			maps.DeleteFunc(s, func(other string, _ store.Entry) bool {
+				return isLibrary(other) && stemOf(other) == stemOf(name)
+			})
 		}
 	}
 	for name, target := range files {
@@ -58,7 +60,7 @@ func (s shape) useInPlace(files map[string]string) {
 }
 
 // dropDangling removes links to files that the store left out, or that are for another CUDA major.
-func (s shape) dropDangling() {
+func (s fileSet) dropDangling() {
 	present := newTree()
 	for name, entry := range s {
 		if entry.Link == "" || path.IsAbs(entry.Link) {
@@ -79,18 +81,19 @@ func (s shape) dropDangling() {
 	maps.DeleteFunc(s, func(name string, _ store.Entry) bool { return !present.files[name] })
 }
 
-// mover turns an archive's paths into a toolkit's.
-type mover struct {
-	label   string
-	folders [][2]string     // from and to, applied in order
-	builds  map[string]bool // the folders such as lib/11.0, each true if it is the one to use
+// pathMapper turns an archive's paths into a toolkit's.
+type pathMapper struct {
+	label       string
+	folders     [][2]string     // from and to, applied in order
+	cudaFolders map[string]bool // the folders for one CUDA release, such as lib/11.0; true for the one to use
 }
 
-func newMover(source Source, cuda nvidia.Major) mover {
-	m := mover{label: source.Name + "-" + source.Version.String(), builds: map[string]bool{}}
+func newPathMapper(source Source, cuda nvidia.Major) pathMapper {
+	m := pathMapper{label: source.Name + "-" + source.Version.String(), cudaFolders: map[string]bool{}}
 	for _, file := range source.Files {
 		// TensorRT's lib and bin are links into targets/.
-		if file.Link != "" && slices.Contains([]string{"bin", "include", "lib", "lib64"}, file.Path) && !strings.HasPrefix(file.Link, "lib") {
+		isTopFolder := slices.Contains([]string{"bin", "include", "lib", "lib64"}, file.Path)
+		if isTopFolder && file.Link != "" && !strings.HasPrefix(file.Link, "lib") {
 			m.folders = append(m.folders, [2]string{file.Link, file.Path})
 		}
 	}
@@ -110,28 +113,29 @@ func newMover(source Source, cuda nvidia.Major) mover {
 		}
 	}
 	for _, v := range releases {
-		m.builds[v.String()] = v.String() == bestBuild(releases, cuda).String()
+		m.cudaFolders[v.String()] = v.String() == bestCUDAFolder(releases, cuda).String()
 	}
 	return m
 }
 
-// bestBuild picks among folders such as 10.2, 11.0, 11 and 12, where 11 serves all of CUDA 11 after 11.0.
-func bestBuild(releases []version.Version, cuda nvidia.Major) version.Version {
+// bestCUDAFolder picks among folders such as 10.2, 11.0, 11 and 12, where 11 serves all of CUDA 11 after 11.0.
+func bestCUDAFolder(releases []version.Version, cuda nvidia.Major) version.Version {
 	return slices.MinFunc(releases, func(a, b version.Version) int {
-		return cmp.Or(trueFirst(a.Major() <= int(cuda), b.Major() <= int(cuda)), b.Major()-a.Major(), a.Len()-b.Len(), b.Compare(a))
+		notTooNewFirst := trueFirst(a.Major() <= int(cuda), b.Major() <= int(cuda))
+		return cmp.Or(notTooNewFirst, b.Major()-a.Major(), a.Len()-b.Len(), b.Compare(a))
 	})
 }
 
-// move returns "" for what is left out.
-func (m mover) move(name string) string {
+// move gives a file's path in the toolkit, or "" for one that is left out.
+func (m pathMapper) move(name string) string {
 	for _, folder := range m.folders {
 		name = moveFolder(name, folder[0], folder[1])
 	}
 	if strings.HasPrefix(name, "lib/") {
 		parts := strings.SplitN(name, "/", 3)
-		if chosen, isBuild := m.builds[parts[1]]; chosen {
+		if chosen, isCUDAFolder := m.cudaFolders[parts[1]]; chosen {
 			return path.Join(slices.Delete(parts, 1, 2)...)
-		} else if isBuild {
+		} else if isCUDAFolder {
 			return ""
 		}
 	}
@@ -147,6 +151,7 @@ func (m mover) move(name string) string {
 	return path.Join("share", m.label, name)
 }
 
+// moveFolder replaces a leading folder of name that matches the pattern from.
 func moveFolder(name, from, to string) string {
 	if fixed, _, _ := strings.Cut(from, "*"); !strings.HasPrefix(name, fixed) {
 		return name
@@ -163,5 +168,7 @@ func moveFolder(name, from, to string) string {
 }
 
 func isLicence(name string) bool {
-	return slices.ContainsFunc([]string{"LICEN", "EULA", "NOTICE", "SLA"}, func(mark string) bool { return strings.Contains(strings.ToUpper(name), mark) })
+	return slices.ContainsFunc([]string{"LICEN", "EULA", "NOTICE", "SLA"}, func(mark string) bool {
+		return strings.Contains(strings.ToUpper(name), mark)
+	})
 }
