@@ -6,15 +6,16 @@ import (
 	"strings"
 )
 
-// SeenVariable lists the changes that a shell has had, so that they are known when something brings an old value back.
-// A shell keeps it to itself, and passes it only to its prompt hook. It has the record's format.
+// SeenVariable lists the changes of every activation that a shell has had.
+// With it, the hook recognises a value that some tool has saved under an earlier activation and brought back.
+// A shell does not export it, and passes it only to its prompt hook. It has the format of GPUENV_UNDO.
 const SeenVariable = "GPUENV_SEEN"
 
 // maxSeen keeps that list far below the kernel's limit for a variable. An activation has a dozen steps or so.
 const maxSeen = 150
 
-// Noted returns the environment with its activation added to the shell's list, if the shell keeps one.
-// Of the variables that are not lists, only those that name the view count: a user may well set any other to the same value again.
+// Noted returns the environment with its activation added to SeenVariable, if the shell keeps that.
+// Only changes that name the view are added, as a user may well set any other variable to the same value again.
 func (e Env) Noted(view string) Env {
 	text, keepsList := e[SeenVariable]
 	if !keepsList || view == "" {
@@ -36,8 +37,8 @@ func (e Env) Noted(view string) Env {
 	return env
 }
 
-// Mended undoes the harm of a tool that saves variables and later restores them, as a virtualenv's deactivate does.
-// Earlier activations leave the lists, and the present one takes their place. The order of all other entries stays.
+// Mended repairs the variables after a tool has restored values that it had saved, as a virtualenv's deactivate does.
+// In a search path, the present activation's folders replace those of earlier ones. Other entries keep their order.
 func (e Env) Mended() Env {
 	env, record, seen := maps.Clone(e), decode(e[recordName]), decode(e[SeenVariable])
 	wasRestored := false
@@ -48,7 +49,8 @@ func (e Env) Mended() Env {
 	}
 	for _, former := range seen {
 		isCurrent := slices.ContainsFunc(record, func(done step) bool {
-			return done.Change == former.Change || done.Name == former.Name && done.Op == Prepend
+			isSameList := done.Name == former.Name && done.Op == Prepend
+			return done.Change == former.Change || isSameList
 		})
 		if now := env.get(former.Name); !isCurrent && former.isIn(now) {
 			env.put(former.Name, former.revert(now))
@@ -61,7 +63,8 @@ func (e Env) Mended() Env {
 	// The same tool has often unset a variable too. One that has another value is the user's choice.
 	for i, done := range record {
 		now := env.get(done.Name)
-		isLost := done.Op == Set && !now.isSet || done.Op == Option && !done.isIn(now)
+		isUnset := done.Op == Set && !now.isSet
+		isLost := isUnset || done.Op == Option && !done.isIn(now)
 		if !isLost {
 			continue
 		}
@@ -82,7 +85,8 @@ func (e Env) mendList(done *step, seen []step) bool {
 		if former.Name != done.Name || former.Op != Prepend || !former.isIn(now) {
 			continue
 		}
-		// Two projects can share a view. The other's virtualenv is then stale only in the place where gpuenv had put it.
+		// Two projects can share a view. The other project's folders, such as its virtualenv's,
+		// are then stale only if they still stand together as gpuenv put them.
 		sharesView := slices.Contains(wanted, folders(former.Value)[0])
 		if !sharesView || strings.Contains(":"+now.text+":", ":"+former.Value+":") {
 			stale = append(stale, without(folders(former.Value), wanted)...)

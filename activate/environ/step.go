@@ -24,7 +24,8 @@ func (s step) after() value {
 	return value{s.Value, true}
 }
 
-// revert takes the step out of the variable's present value.
+// revert gives the variable's value without the step. If nothing else has changed it, that is the value before.
+// Otherwise only gpuenv's part is removed.
 func (s step) revert(now value) value {
 	if now == s.after() {
 		return s.before
@@ -45,7 +46,7 @@ func (s step) revert(now value) value {
 // added lists the folders of a Prepend that the variable did not have before.
 func (s step) added() []string { return without(folders(s.Value), folders(s.before.text)) }
 
-// folders drops empty entries, which mean the current folder to the loader and to shells.
+// folders splits a search path. It drops empty entries, which mean the current folder to the loader and to shells.
 func folders(list string) []string {
 	return strings.FieldsFunc(list, func(r rune) bool { return r == ':' })
 }

@@ -5,7 +5,7 @@
 // outside. It is not a sandbox: the program keeps all the access that it had.
 package isolate
 
-// Jail says what a program is to see. Its paths are absolute.
+// Jail describes the namespace that a program is to see. Its paths are absolute.
 type Jail struct {
 	View   string
 	Layers []string          // more folders of libraries, such as the links to the driver

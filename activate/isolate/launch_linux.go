@@ -12,7 +12,8 @@ type launch struct {
 	argv    []string
 }
 
-// words encodes the launch as arguments, which hold any bytes and take none of the program's descriptors.
+// words encodes the launch as command-line arguments.
+// Unlike a pipe, those use none of the program's file descriptors, and unlike JSON they hold any bytes.
 func (l launch) words() []string {
 	words := []string{l.View, l.Driver, l.program}
 	for _, layer := range l.Layers {

@@ -14,8 +14,8 @@ import (
 	"gpuenv/resolver/problem"
 )
 
-// scratch holds a tmpfs while the generated files are bound from it. The folder
-// always exists and no library lies below it, so the host needs no writable place.
+// scratch is where a tmpfs is mounted for a moment, to hold the generated files while they are bound into place.
+// This folder always exists and no library lies below it, so no folder of the host has to be writable.
 const scratch = "/proc/sys"
 
 // mountAll turns the thread's new mount namespace into the jail.
@@ -24,7 +24,7 @@ func (j Jail) mountAll(env []string) error {
 	if err != nil {
 		return err
 	}
-	// A slave still gets the host's later mounts, such as an automounted home, and gives none back.
+	// MS_SLAVE lets the host's later mounts in, such as an automounted home, and lets none of ours out.
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
 		return denied(err)
 	}
@@ -32,7 +32,8 @@ func (j Jail) mountAll(env []string) error {
 		err = j.replaceToolkit("/usr/local")
 	}
 	if err != nil {
-		return problem.Failed("--isolate could not set up its namespace: %w", err).Hint("nothing outside it has changed; run without --isolate")
+		return problem.Failed("--isolate could not set up its namespace: %w", err).
+			Hint("nothing outside it has changed; run without --isolate")
 	}
 	return nil
 }
@@ -42,7 +43,9 @@ func (p plan) bindFiles() error {
 		return err
 	}
 	empty, cache, conf := scratch+"/empty", scratch+"/cache", scratch+"/conf"
-	if err := errors.Join(os.WriteFile(empty, nil, 0o444), os.WriteFile(cache, p.cache, 0o444), os.WriteFile(conf, p.conf, 0o444)); err != nil {
+	err := errors.Join(
+		os.WriteFile(empty, nil, 0o444), os.WriteFile(cache, p.cache, 0o444), os.WriteFile(conf, p.conf, 0o444))
+	if err != nil {
 		return err
 	}
 	for target, cover := range p.covers {
@@ -86,26 +89,28 @@ func (j Jail) replaceToolkit(local string) error {
 		if entry.Name() == "cuda" {
 			continue
 		}
-		if err := bringBack(filepath.Join(pathOf(old), entry.Name()), filepath.Join(local, entry.Name()), entry.Type()); err != nil {
+		from, to := filepath.Join(pathOf(old), entry.Name()), filepath.Join(local, entry.Name())
+		if err := rebind(from, to, entry.Type()); err != nil {
 			return err
 		}
 	}
 	if noCompat == nil {
-		if err := bringBack(pathOf(compat), filepath.Join(local, "cuda/compat"), fs.ModeDir); err != nil {
+		if err := rebind(pathOf(compat), filepath.Join(local, "cuda/compat"), fs.ModeDir); err != nil {
 			return err
 		}
 	}
 	if err := linkEntries(j.View, filepath.Join(local, "cuda")); err != nil {
 		return err
 	}
-	// What was written here would vanish with the namespace.
+	// The folder becomes read-only, as anything written to the tmpfs would vanish with the namespace.
 	return mount("", local, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY)
 }
 
 // pathOf names an open folder even after a mount has covered it.
 func pathOf(folder *os.File) string { return fmt.Sprint("/proc/self/fd/", folder.Fd()) }
 
-func bringBack(from, to string, kind fs.FileMode) error {
+// rebind makes a file, folder or link that the tmpfs has covered appear in it again.
+func rebind(from, to string, kind fs.FileMode) error {
 	var err error
 	switch kind {
 	case fs.ModeSymlink:
@@ -128,7 +133,8 @@ func linkEntries(from, to string) error {
 		return err
 	}
 	for _, entry := range entries {
-		if err := os.Symlink(filepath.Join(from, entry.Name()), filepath.Join(to, entry.Name())); err != nil && !errors.Is(err, fs.ErrExist) {
+		err := os.Symlink(filepath.Join(from, entry.Name()), filepath.Join(to, entry.Name()))
+		if err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 	}

@@ -21,7 +21,7 @@ const (
 	confMark  = " # gpuenv"
 )
 
-// plan is what the namespace differs in, besides /usr/local/cuda.
+// plan holds the files in which the namespace differs from the host, besides /usr/local/cuda.
 type plan struct {
 	cache, conf []byte
 	covers      map[string]string // a real path, and the file to put over it; "" for an empty one
@@ -34,7 +34,8 @@ func (j Jail) plan(env environ.Env) (plan, error) {
 		hostEntries, err = ldcache.Parse(data)
 	}
 	if err != nil {
-		return plan{}, problem.Refused("--isolate works through glibc's %s, which cannot be used here: %w", cachePath, err).
+		return plan{}, problem.Refused("--isolate works through glibc's %s, which cannot be used here: %w",
+			cachePath, err).
 			Hint("have root run `ldconfig`; NixOS and musl have no such cache, so there run without --isolate")
 	}
 	own := j.libraries()
@@ -47,8 +48,8 @@ func (j Jail) plan(env environ.Env) (plan, error) {
 
 func (j Jail) dirs() []string { return append([]string{filepath.Join(j.View, "lib")}, j.Layers...) }
 
-// libraries gives the path of each soname and unversioned name that the jail supplies, but no mask.
-// Other names stay out, as with ldconfig: ctypes takes the first one listed for the soname.
+// libraries gives the path of each soname and unversioned name that the jail supplies. Masks are left out.
+// So are other names, as with ldconfig: ctypes takes the first one that is listed for a soname.
 func (j Jail) libraries() map[string]string {
 	own := map[string]string{}
 	for _, dir := range slices.Backward(j.dirs()) {
@@ -56,7 +57,10 @@ func (j Jail) libraries() map[string]string {
 		for _, entry := range entries {
 			name := entry.Name()
 			file, err := elffile.Read(filepath.Join(dir, name))
-			if err == nil && file.Native() && (name == cmp.Or(file.Soname, name) || strings.HasSuffix(name, ".so")) {
+			if err != nil || !file.Native() {
+				continue
+			}
+			if isSoname := name == cmp.Or(file.Soname, name); isSoname || strings.HasSuffix(name, ".so") {
 				own[name] = filepath.Join(dir, name)
 			}
 		}
@@ -81,6 +85,7 @@ func addDriverParts(own map[string]string, driver string) {
 	}
 }
 
+// mergeEntries gives the jail's cache: the host's entries less its GPU libraries, and the jail's own.
 func mergeEntries(own map[string]string, host []ldcache.Entry) []ldcache.Entry {
 	entries := slices.DeleteFunc(slices.Clone(host), func(e ldcache.Entry) bool {
 		return e.Native() && (own[e.Name] != "" || isGPULibrary(e.Name))
@@ -124,7 +129,8 @@ func searchedDirs(host []ldcache.Entry, env environ.Env) []string {
 	for _, dir := range filepath.SplitList(env["LD_LIBRARY_PATH"]) {
 		dirs[dir] = true
 	}
-	for _, pattern := range []string{"/usr/local/cuda-*/lib64", "/usr/local/cuda-*/extras/CUPTI/lib64", "/opt/cuda/lib64"} {
+	patterns := []string{"/usr/local/cuda-*/lib64", "/usr/local/cuda-*/extras/CUPTI/lib64", "/opt/cuda/lib64"}
+	for _, pattern := range patterns {
 		toolkits, _ := filepath.Glob(pattern)
 		for _, dir := range toolkits {
 			dirs[dir] = true
@@ -147,8 +153,8 @@ func realPath(path string) (string, error) {
 	return filepath.EvalSymlinks(absolute)
 }
 
-// covers puts the locked file over each of the host's copies of a locked soname, and an empty one over the other
-// GPU libraries. Of wheels it covers only those that it is told to: the rest are their framework's own business.
+// covers puts the locked file over each of the host's copies of a locked soname, and an empty file over the other
+// GPU libraries. Of the wheels' files it covers only j.Wheels, as the rest do not compete with the lock.
 func (j Jail) covers(own map[string]string, dirs []string) map[string]string {
 	kept := map[string]bool{}
 	for _, path := range own {
@@ -163,7 +169,8 @@ func (j Jail) covers(own map[string]string, dirs []string) map[string]string {
 				continue
 			}
 			real, err := realPath(filepath.Join(dir, entry.Name()))
-			if err != nil || kept[real] || strings.Contains(real, "/site-packages/") || strings.Contains(real, "/dist-packages/") {
+			isOfWheel := strings.Contains(real, "/site-packages/") || strings.Contains(real, "/dist-packages/")
+			if err != nil || kept[real] || isOfWheel {
 				continue
 			}
 			if file, err := elffile.Read(real); err == nil && file.Native() {

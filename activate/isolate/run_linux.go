@@ -14,9 +14,9 @@ import (
 	"gpuenv/resolver/problem"
 )
 
-// Run runs a program in the jail. Where it may mount, this process becomes the program. Otherwise it
-// waits, passes signals on, and dies of the signal that the program dies of or returns its status.
-// With an error the status is 126 or 127 if the program could not be started, and else 0.
+// Run runs a program in the jail. If this process may mount, it becomes the program.
+// Otherwise it starts a child and forwards signals to it. It then returns the child's status, or dies of its signal.
+// With an error, the status is 126 or 127 if the program could not be started, and 0 for any other failure.
 func Run(jail Jail, program string, argv, env []string) (status int, err error) {
 	l := launch{jail, program, argv}
 	env = slices.DeleteFunc(slices.Clone(env), func(pair string) bool { return strings.HasPrefix(pair, Variable+"=") })
@@ -44,7 +44,7 @@ func Run(jail Jail, program string, argv, env []string) (status int, err error) 
 // Resume is the half of Run that takes place in the user namespace. It returns only on failure, as Run does.
 func Resume(args []string) (status int, err error) {
 	l, ok := parseLaunch(args[min(2, len(args)):])
-	// Only Run's child has this signal, so nobody's own namespace gets these mounts by a slip.
+	// Only Run's child has this death signal. The check keeps a stray call from mounting in the caller's own namespace.
 	if !ok || deathSignal() != unix.SIGKILL {
 		return 0, problem.BadInput("%s is gpuenv's own step", stageName).Hint("use `gpuenv run --isolate`")
 	}
@@ -89,5 +89,6 @@ func denied(cause error) error {
 	if mode, _ := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0); len(refusal.Details) == 0 && mode != 0 {
 		refusal.Detail("a seccomp filter is in force, as in a container with Docker's default profile")
 	}
-	return refusal.Hint("or run without --isolate, and without `isolate = true` in gpuenv.toml; `gpuenv doctor` shows what then loads")
+	return refusal.Hint("or run without --isolate, and without `isolate = true` in gpuenv.toml; " +
+		"`gpuenv doctor` shows what then loads")
 }

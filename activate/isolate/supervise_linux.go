@@ -11,16 +11,20 @@ import (
 	"gpuenv/activate/internal/process"
 )
 
-// supervise starts gpuenv again, and stands for that child until it ends.
+// supervise starts gpuenv again as a child, forwards signals to it, and ends as it does.
 func supervise(args, env []string, attributes *syscall.SysProcAttr) (status int, err error) {
 	signals := make(chan os.Signal, 16)
-	for _, s := range []syscall.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGABRT, unix.SIGXCPU} {
+	for _, s := range []syscall.Signal{
+		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM,
+		unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGABRT, unix.SIGXCPU,
+	} {
 		if !isIgnored(s) { // as under nohup: the child inherits that
 			signal.Notify(signals, s)
 		}
 	}
 	defer signal.Stop(signals)
-	child, err := os.StartProcess("/proc/self/exe", args, &os.ProcAttr{Env: env, Files: []*os.File{os.Stdin, os.Stdout, os.Stderr}, Sys: attributes})
+	files := []*os.File{os.Stdin, os.Stdout, os.Stderr}
+	child, err := os.StartProcess("/proc/self/exe", args, &os.ProcAttr{Env: env, Files: files, Sys: attributes})
 	if failure, ok := err.(*os.PathError); ok {
 		err = failure.Err
 	}
@@ -39,13 +43,14 @@ func supervise(args, env []string, attributes *syscall.SysProcAttr) (status int,
 		return 0, err
 	}
 	if ending := state.Sys().(syscall.WaitStatus); ending.Signaled() {
-		dieOf(ending.Signal())
+		raise(ending.Signal())
 		return 128 + int(ending.Signal()), nil
 	}
 	return state.ExitCode(), nil
 }
 
-// isIgnored asks the kernel. signal.Ignored forgets once the signal has been caught for a while, as during a sync.
+// isIgnored asks the kernel whether a signal is ignored.
+// signal.Ignored would not do: it forgets once the signal has been caught for a while, as during a sync.
 func isIgnored(s syscall.Signal) bool {
 	const ignore = 1 // SIG_IGN
 	var action [4]uint64
@@ -53,8 +58,9 @@ func isIgnored(s syscall.Signal) bool {
 	return action[0] == ignore
 }
 
-// dieOf goes round Go's handlers, which would ignore some signals and print a trace for others.
-func dieOf(s syscall.Signal) {
+// raise kills this process with a signal.
+// It bypasses Go's handlers, which would ignore some signals and print a trace for others.
+func raise(s syscall.Signal) {
 	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) // the child's core file is the one that counts
 	var defaultAction [4]uint64
 	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(s), uintptr(unsafe.Pointer(&defaultAction)), 0, 8, 0, 0)

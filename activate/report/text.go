@@ -47,7 +47,8 @@ func Failure(w io.Writer, err error) {
 	fmt.Fprint(w, "gpuenv: "+problem.Explain(safe))
 }
 
-// sprintf lets only the format break lines. The format "%s" passes on a whole message, which is kept as a paragraph.
+// sprintf is fmt.Sprintf with every argument escaped, so that only the format can break a line.
+// The format "%s" is an exception: it passes on a whole message, which may have several lines.
 func sprintf(format string, args []any) string {
 	if format == "%s" {
 		return paragraph(fmt.Sprintf(format, args...))
@@ -66,7 +67,8 @@ func (v lineValue) Format(state fmt.State, verb rune) {
 	io.WriteString(state, Line(fmt.Sprintf(fmt.FormatString(state, verb), v.value)))
 }
 
-// paragraph is Line for a message that may have several lines. It indents all but the first, so that none can pass for another message.
+// paragraph is Line for a message that may have several lines.
+// It indents all but the first, so that none can pass for another message.
 func paragraph(text string) string {
 	lines := strings.Split(escape(text, "\n"), "\n")
 	for i := 1; i < len(lines); i++ {
@@ -83,7 +85,8 @@ func escape(text, kept string) string {
 	for text != "" {
 		r, size := utf8.DecodeRuneInString(text)
 		isInvalid := r == utf8.RuneError && size == 1
-		isUnsafe := unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) && !strings.ContainsRune(kept, r)
+		isUnsafe := unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl,
+			unicode.Zp) && !strings.ContainsRune(kept, r)
 		if isInvalid || isUnsafe {
 			safe.WriteString(strings.Trim(strconv.QuoteToASCII(text[:size]), `"`))
 		} else {

@@ -23,7 +23,8 @@ func Apply(ctx context.Context, edits []Edit) error {
 	claims, copies := map[string]*userfile.Claim{}, map[string]string{}
 	for _, edit := range edits {
 		dir := filepath.Dir(edit.file.Path)
-		if claims[dir] == nil { // also for a file that is bound: the claim removes the copies of a killed run
+		// A file that is bound already gets a claim too, as taking one removes the copies that a killed run has left.
+		if claims[dir] == nil {
 			claim, err := userfile.Scratch(ctx, dir)
 			if err != nil {
 				return err
@@ -66,9 +67,11 @@ func (e Edit) patch(ctx context.Context, path string) error {
 		return err
 	}
 	// Older patchelf keeps a DT_RUNPATH that is there, whatever it is told.
-	for _, args := range [][]string{{"--remove-rpath"}, {"--force-rpath", "--set-rpath", strings.Join(e.entries, ":")}} {
-		if said, err := exec.CommandContext(ctx, "patchelf", append(args, patched.Name())...).CombinedOutput(); err != nil {
-			return fmt.Errorf("patchelf: %w: %s", err, bytes.TrimSpace(said))
+	runPath := strings.Join(e.entries, ":")
+	for _, args := range [][]string{{"--remove-rpath"}, {"--force-rpath", "--set-rpath", runPath}} {
+		output, err := exec.CommandContext(ctx, "patchelf", append(args, patched.Name())...).CombinedOutput()
+		if err != nil {
+			return fmt.Errorf("patchelf: %w: %s", err, bytes.TrimSpace(output))
 		}
 	}
 	if result, err := elffile.Read(patched.Name()); err != nil || !has(result, e.entries) {

@@ -27,7 +27,8 @@ type Edit struct {
 // Plan checks the files and changes nothing. They are to search dir, and may not lie in any of the stores.
 func Plan(names []string, dir string, stores []string) ([]Edit, error) {
 	if strings.ContainsAny(dir, ":$") {
-		return nil, problem.BadInput("%s cannot be in an RPATH, where : and $ have a meaning", dir).Hint("move the project to a path without them")
+		return nil, problem.BadInput("%s cannot be in an RPATH, where : and $ have a meaning", dir).
+			Hint("move the project to a path without them")
 	}
 	var edits []Edit
 	for _, name := range names {
@@ -40,13 +41,15 @@ func Plan(names []string, dir string, stores []string) ([]Edit, error) {
 		}
 		rpath := []string{dir}
 		for _, entry := range searched(file) {
-			if entry != "" && !slices.Contains(rpath, entry) && !isProjectDir(entry) && !within(entry, stores) {
+			isGpuenvs := isProjectDir(entry) || within(entry, stores)
+			if entry != "" && !slices.Contains(rpath, entry) && !isGpuenvs {
 				rpath = append(rpath, entry)
 			}
 		}
 		edits = append(edits, Edit{Name: name, entries: rpath, Done: has(file, rpath), file: file})
 	}
-	if _, err := exec.LookPath("patchelf"); err != nil && slices.ContainsFunc(edits, func(e Edit) bool { return !e.Done }) {
+	hasWork := slices.ContainsFunc(edits, func(e Edit) bool { return !e.Done })
+	if _, err := exec.LookPath("patchelf"); err != nil && hasWork {
 		return nil, problem.BadInput("`gpuenv rpath` needs patchelf, which is not on PATH").
 			Hint("install it, as with `apt install patchelf` or `conda install -c conda-forge patchelf`")
 	}
@@ -59,20 +62,26 @@ func read(name string, stores []string) (*elffile.File, error) {
 		real, err = filepath.EvalSymlinks(real)
 	}
 	if err != nil {
-		return nil, problem.BadInput("%s cannot be read: %w", name, err).Hint("name programs or libraries that you built")
+		return nil, problem.BadInput("%s cannot be read: %w", name, err).
+			Hint("name programs or libraries that you built")
 	}
 	if within(real, stores) {
-		return nil, problem.BadInput("%s belongs to gpuenv's store, whose files never change", name).Hint("bind the program that uses it")
+		return nil, problem.BadInput("%s belongs to gpuenv's store, whose files never change", name).
+			Hint("bind the program that uses it")
 	}
 	file, err := elffile.Read(real)
 	if err != nil {
-		return nil, problem.BadInput("%w", err).Hint("name programs or libraries that you built; start a script with `gpuenv run`")
+		return nil, problem.BadInput("%w", err).
+			Hint("name programs or libraries that you built; start a script with `gpuenv run`")
 	}
 	if component, ok := nvidia.OfLibrary(file.Soname); ok {
-		return nil, problem.BadInput("%s is part of %s, and NVIDIA's licence forbids changing it", name, component.Title).Hint("bind the program that uses it")
+		return nil, problem.BadInput("%s is part of %s, and NVIDIA's licence forbids changing it",
+			name, component.Title).
+			Hint("bind the program that uses it")
 	}
 	if !file.Dynamic || file.StaticPIE() {
-		return nil, problem.BadInput("%s is not linked dynamically, so it can have no RPATH", name).Hint("link it without -static, or start it with `gpuenv run`")
+		return nil, problem.BadInput("%s is not linked dynamically, so it can have no RPATH", name).
+			Hint("link it without -static, or start it with `gpuenv run`")
 	}
 	return file, nil
 }
@@ -89,7 +98,8 @@ func has(file *elffile.File, rpath []string) bool {
 	return file.RunPath == nil && slices.Equal(file.RPath, rpath)
 }
 
-// isProjectDir tells an earlier binding, through which another lock's libraries could load.
+// isProjectDir reports whether an entry is a project's .gpuenv/ENV/lib, from an earlier binding.
+// Another lock's libraries could load through it.
 func isProjectDir(entry string) bool {
 	return filepath.Base(filepath.Dir(filepath.Dir(filepath.Clean(entry)))) == ".gpuenv"
 }

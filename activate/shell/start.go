@@ -10,7 +10,8 @@ import (
 // StartupFiles are the files, by name, that run the user's own rc files, then
 // put the activation first again, follow the project at each prompt, and mark the prompt.
 func (s Shell) StartupFiles(gpuenv string) map[string]string {
-	follow := strings.NewReplacer("_gpuenv_hook", "_gpuenv_follow", " --prompt", " --follow").Replace(s.scripts(gpuenv, "hook"))
+	hookToFollow := strings.NewReplacer("_gpuenv_hook", "_gpuenv_follow", " --prompt", " --follow")
+	follow := hookToFollow.Replace(s.scripts(gpuenv, "hook"))
 	rc := s.scripts(gpuenv, "start") + follow + s.scripts(gpuenv, "mark")
 	if s == Zsh {
 		return map[string]string{".zshenv": s.scripts(gpuenv, "zshenv"), ".zshrc": rc}

@@ -1,4 +1,4 @@
-// Package atomicfile replaces gpuenv's own small files so that a reader sees all of the old content or all of the new.
+// Package atomicfile replaces gpuenv's own small files in one step: a reader sees all of the old content or of the new.
 // Files that people edit go through package userfile.
 package atomicfile
 

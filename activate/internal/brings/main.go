@@ -35,8 +35,8 @@ const header = `# Written by ` + "`make brings`" + ` from the packages' metadata
 package	brings	source
 `
 
-// impossible is a range that holds no release of any framework.
-const impossible = "<0.1"
+// unsatisfiable is a range that holds no release of any framework.
+const unsatisfiable = "<0.1"
 
 func main() {
 	log.SetFlags(0)
@@ -63,7 +63,7 @@ func measure(requirement, pinned string) (string, error) {
 	}
 	if pinned != "" {
 		// No release can have such a framework, so uv reads each in turn before it gives up.
-		_, debug, _ := compile(requirement+"\n"+pinned+impossible, "--verbose")
+		_, debug, _ := compile(requirement+"\n"+pinned+unsatisfiable, "--verbose")
 		rows := pinRows(debug, asked.Name, pinned)
 		if rows == "" {
 			return "", fmt.Errorf("uv's log names no release that requires %s", pinned)
@@ -118,8 +118,8 @@ func newestRow(requirement, name string, resolved []byte) (string, error) {
 
 // pinRows reads what each release requires of a framework from uv's log, as uv has no command that shows it.
 func pinRows(debug, name, framework string) string {
-	line := regexp.MustCompile(`Adding transitive dependency for ` + regexp.QuoteMeta(name) + `(?:\[[^]]*\])?==(\S+): ` +
-		regexp.QuoteMeta(framework) + `(?:\{[^}]*\})?([<>=].*)`)
+	line := regexp.MustCompile(`Adding transitive dependency for ` + regexp.QuoteMeta(name) +
+		`(?:\[[^]]*\])?==(\S+): ` + regexp.QuoteMeta(framework) + `(?:\{[^}]*\})?([<>=].*)`)
 	// uv writes "==2.1" as a range that takes in its local versions.
 	exact := regexp.MustCompile(`^>=([^,]+),<[^,]+\+$`)
 	type row struct {

@@ -56,7 +56,7 @@ func Run(ctx context.Context, cmd *exec.Cmd, out io.Writer) (Result, error) {
 	signalled := wait(cmd, signals)
 	_ = reader.SetReadDeadline(time.Now().Add(drainTime))
 
-	result := Result{Status: cmd.ProcessState.ExitCode(), Log: plain(<-logged)}
+	result := Result{Status: cmd.ProcessState.ExitCode(), Log: withoutEscapes(<-logged)}
 	if ending := cmd.ProcessState.Sys().(syscall.WaitStatus); ending.Signaled() {
 		result.Status = 128 + int(ending.Signal())
 	}
@@ -90,7 +90,8 @@ func openOutput(out io.Writer) (reader, writer *os.File, err error) {
 	return os.Pipe()
 }
 
-// relay goes on reading where out fails, or the program would block.
+// relay copies the program's output to out, and returns the end of it.
+// It goes on reading even if out fails, as the program would block otherwise.
 func relay(from *os.File, out io.Writer) (log []byte) {
 	buffer := make([]byte, 64<<10)
 	for {
@@ -116,6 +117,6 @@ func readWaiting(from *os.File, buffer []byte) (n int) {
 	return max(n, 0)
 }
 
-func plain(log []byte) string {
+func withoutEscapes(log []byte) string {
 	return string(regexp.MustCompile(`\x1b\[[0-9;?]*[ -/]*[@-~]`).ReplaceAll(log, nil))
 }

@@ -28,9 +28,12 @@ type View struct {
 
 // Lay takes the libraries in libcuda's folder, which is compat/ in an archive and cuda-compat/ in a conda package.
 func Lay(locked *lockfile.Compat, listing *store.Listing) (View, error) {
-	i := slices.IndexFunc(listing.Files, func(f store.File) bool { return f.Link == "" && strings.HasPrefix(path.Base(f.Path), "libcuda.so.") })
+	i := slices.IndexFunc(listing.Files, func(f store.File) bool {
+		return f.Link == "" && strings.HasPrefix(path.Base(f.Path), "libcuda.so.")
+	})
 	if i < 0 {
-		return View{}, problem.BadInput("%s holds no libcuda", locked.Artifact.File()).Hint("run `gpuenv lock --upgrade %s`", lockfile.CompatName)
+		return View{}, problem.BadInput("%s holds no libcuda", locked.Artifact.File()).
+			Hint("run `gpuenv lock --upgrade %s`", lockfile.CompatName)
 	}
 	libcuda := listing.Files[i]
 	v := View{Libcuda: libcuda.Object}
@@ -39,7 +42,8 @@ func Lay(locked *lockfile.Compat, listing *store.Listing) (View, error) {
 		case path.Dir(file.Path) == path.Dir(libcuda.Path) && nvidia.Soname(name).IsLibrary():
 			v.add(store.Entry{Path: "lib/" + name, File: &listing.Files[j]})
 		case file.Path == "LICENSE" || path.Dir(file.Path) == "info/licenses":
-			v.Entries = append(v.Entries, store.Entry{Path: path.Join("licenses", lockfile.CompatName+"-"+locked.Version.String(), name), File: &listing.Files[j]})
+			licence := path.Join("licenses", lockfile.CompatName+"-"+locked.Version.String(), name)
+			v.Entries = append(v.Entries, store.Entry{Path: licence, File: &listing.Files[j]})
 		}
 	}
 	for _, name := range []string{"libcuda.so.1", "libcuda.so"} {
@@ -50,7 +54,8 @@ func Lay(locked *lockfile.Compat, listing *store.Listing) (View, error) {
 	for _, row := range table.Read(partTable, func(row table.Row) table.Row { return row }) {
 		part := row.Text("name")
 		since, _ := strconv.Atoi(row.Text("since"))
-		if since <= locked.Version.Major() && !slices.ContainsFunc(v.Names, func(name string) bool { return strings.HasPrefix(name, part) }) {
+		isPart := func(name string) bool { return strings.HasPrefix(name, part) }
+		if since <= locked.Version.Major() && !slices.ContainsFunc(v.Names, isPart) {
 			v.Lacks = append(v.Lacks, part)
 		}
 	}
@@ -63,5 +68,7 @@ func (v *View) add(library store.Entry) {
 
 // Masks lists the missing parts that another driver's copy could stand in for.
 func (v View) Masks() []string {
-	return slices.DeleteFunc(slices.Clone(v.Lacks), func(name string) bool { return nvidia.Soname(name).Version().IsZero() })
+	return slices.DeleteFunc(slices.Clone(v.Lacks), func(name string) bool {
+		return nvidia.Soname(name).Version().IsZero()
+	})
 }

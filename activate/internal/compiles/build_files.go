@@ -9,8 +9,9 @@ var (
 	mesonLanguage = pattern(`\b(?:project|add_languages)\s*\([^)]*'cuda'|\bdependency\s*\(\s*'cuda'[^)]*`)
 	bazelRule     = pattern(`^cuda_(?:library|binary|objects)\s*\(|"@local_config_cuda//`)
 	// These crates run nvcc when they are built, or link the toolkit.
-	cudaCrate = pattern(`^(?:\[[\w.-]*dependencies\.)?(bindgen_cuda|cudaforge|cuda_builder|cudarc|cust|cust_raw|rustacuda|find_cuda_helper|cuda-(?:runtime-|driver-)?sys)\s*[=.\]]`)
-	rustLink  = pattern(`rustc-link-lib=(?:\w+=)?([\w-]+)`)
+	cudaCrate = pattern(`^(?:\[[\w.-]*dependencies\.)?(bindgen_cuda|cudaforge|cuda_builder|cudarc|cust|cust_raw|` +
+		`rustacuda|find_cuda_helper|cuda-(?:runtime-|driver-)?sys)\s*[=.\]]`)
+	rustLink = pattern(`rustc-link-lib=(?:\w+=)?([\w-]+)`)
 )
 
 func (s *scan) readMeson(file entry, text string) {
@@ -23,10 +24,10 @@ func (s *scan) readMeson(file entry, text string) {
 	number, counted := 1, 0
 	for _, span := range mesonLanguage().FindAllStringIndex(text, -1) {
 		number, counted = number+strings.Count(text[counted:span[0]], "\n"), span[0]
-		s.sign(buildRule, file.line(number, on), "asks for CUDA")
+		s.addEvidence(buildRule, file.line(number, on), "asks for CUDA")
 		if _, modules, ok := strings.Cut(text[span[0]:span[1]], "modules"); ok {
 			for _, library := range captures(quotedWord, modules) {
-				s.use("-l"+library, file.line(number, on))
+				s.addUse("-l"+library, file.line(number, on))
 			}
 		}
 	}
@@ -35,7 +36,7 @@ func (s *scan) readMeson(file entry, text string) {
 func (s *scan) readBazel(file entry, text string) {
 	for number, line := range codeLines(text, "#") {
 		if strings.Contains(line, "cuda") && bazelRule().MatchString(line) {
-			s.sign(buildRule, file.line(number, on), "builds with CUDA")
+			s.addEvidence(buildRule, file.line(number, on), "builds with CUDA")
 		}
 	}
 }
@@ -53,13 +54,14 @@ func (s *scan) readCargo(file entry, text string) {
 			if strings.Contains(strings.ReplaceAll(line, " ", ""), "optional=true") {
 				taken = off
 			}
-			s.sign(buildRule, file.line(number, taken), "needs the crate "+crate[1])
+			s.addEvidence(buildRule, file.line(number, taken), "needs the crate "+crate[1])
 		}
 		// The features of cudarc are named after the libraries that it loads.
 		isCudarc := crate != nil && crate[1] == "cudarc" || strings.HasSuffix(table, ".cudarc]")
-		if inFeatures || isCudarc && isDependency && strings.Contains(line, "features") {
+		startsFeatures := isCudarc && isDependency && strings.Contains(line, "features")
+		if inFeatures || startsFeatures {
 			for _, feature := range captures(quotedWord, line) {
-				s.use("-l"+feature, file.line(number, on))
+				s.addUse("-l"+feature, file.line(number, on))
 			}
 			inFeatures = (inFeatures || strings.Contains(line, "[")) && !strings.Contains(line, "]")
 		}
@@ -70,7 +72,7 @@ func (s *scan) readCargo(file entry, text string) {
 func (s *scan) readBuildScript(file entry, text string) {
 	for number, line := range codeLines(text, "//") {
 		if strings.Contains(line, ".cuda(true)") || slices.Contains(captures(quotedWord, line), "nvcc") {
-			s.sign(buildRule, file.line(number, on), "runs nvcc")
+			s.addEvidence(buildRule, file.line(number, on), "runs nvcc")
 		}
 		for _, library := range captures(rustLink, line) {
 			s.link(library, file.line(number, unknown))

@@ -11,8 +11,9 @@ import (
 var (
 	commandStart = pattern(`^(\w+)\s*\(`)
 	// A bracket comment or argument, a line comment, a quoted text, or an escaped character.
-	cmakeProse = pattern(`(?s)#?\[=*\[.*?(?:\]=*\]|\z)|#[^\n]*|"(?:\\.|[^"\\])*"?|\\.`)
-	// FindCUDAToolkit has targets. The older FindCUDA has variables, such as CUDA_curand_LIBRARY and CUDA_CUFFT_LIBRARIES.
+	cmakeNonCode = pattern(`(?s)#?\[=*\[.*?(?:\]=*\]|\z)|#[^\n]*|"(?:\\.|[^"\\])*"?|\\.`)
+	// FindCUDAToolkit has targets.
+	// The older FindCUDA has variables, such as CUDA_curand_LIBRARY and CUDA_CUFFT_LIBRARIES.
 	cmakeTarget   = pattern(`\b(CUDA::\w+)`)
 	cmakeVariable = pattern(`\$\{CUDA_(\w+)_LIBRAR(?:Y|IES)\}`)
 )
@@ -24,14 +25,14 @@ type command struct {
 	line      int
 }
 
-// withoutProse drops comments, and the marks in a quoted text that would pass for code. Lines keep their numbers.
-func withoutProse(text string) string {
+// withoutComments drops comments, and the marks in a quoted text that would pass for code. Lines keep their numbers.
+func withoutComments(text string) string {
 	marks := strings.NewReplacer("#", " ", "(", " ", ")", " ")
-	return cmakeProse().ReplaceAllStringFunc(text, func(prose string) string {
-		if prose[0] == '#' {
-			return strings.Repeat("\n", strings.Count(prose, "\n"))
+	return cmakeNonCode().ReplaceAllStringFunc(text, func(nonCode string) string {
+		if nonCode[0] == '#' {
+			return strings.Repeat("\n", strings.Count(nonCode, "\n"))
 		}
-		return marks.Replace(prose)
+		return marks.Replace(nonCode)
 	})
 }
 
@@ -39,7 +40,7 @@ func commands(text string) iter.Seq[command] {
 	return func(yield func(command) bool) {
 		var c command
 		depth := 0
-		for number, line := range codeLines(withoutProse(text), "#") {
+		for number, line := range codeLines(withoutComments(text), "#") {
 			if depth <= 0 {
 				match := commandStart().FindStringSubmatch(line)
 				if match == nil {
@@ -48,7 +49,8 @@ func commands(text string) iter.Seq[command] {
 				c, depth, line = command{name: strings.ToLower(match[1]), line: number}, 1, line[len(match[0]):]
 			}
 			depth += strings.Count(line, "(") - strings.Count(line, ")")
-			c.arguments = append(c.arguments, strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t\"();", r) })...)
+			isSeparator := func(r rune) bool { return strings.ContainsRune(" \t\"();", r) }
+			c.arguments = append(c.arguments, strings.FieldsFunc(line, isSeparator)...)
 			if depth <= 0 && !yield(c) {
 				return
 			}
@@ -98,27 +100,30 @@ func (s *scan) readCommand(c command, at place) {
 		}
 	case "project", "enable_language":
 		if slices.Contains(c.arguments[1:], "CUDA") || c.name != "project" && first == "CUDA" {
-			s.sign(buildRule, at, "enables the language CUDA")
+			s.addEvidence(buildRule, at, "enables the language CUDA")
 		}
 	case "find_package":
 		if first == "CUDAToolkit" || first == "CUDA" {
-			s.sign(buildRule, at, "finds the package "+first)
+			s.addEvidence(buildRule, at, "finds the package "+first)
 		} else if slices.Contains(c.arguments, "REQUIRED") {
-			s.use("-l"+strings.ToLower(first), at)
+			s.addUse("-l"+strings.ToLower(first), at)
 		}
 	case "add_subdirectory":
-		for _, here := range []string{"${CMAKE_CURRENT_SOURCE_DIR}/", "${CMAKE_CURRENT_LIST_DIR}/", "${PROJECT_SOURCE_DIR}/"} {
+		for _, here := range []string{
+			"${CMAKE_CURRENT_SOURCE_DIR}/", "${CMAKE_CURRENT_LIST_DIR}/", "${PROJECT_SOURCE_DIR}/",
+		} {
 			first = strings.TrimPrefix(first, here)
 		}
 		s.walk.require(entry{path.Join(path.Dir(at.File), first), at.state})
 	case "target_link_libraries":
 		for _, library := range c.arguments[1:] {
-			s.use("-l"+library, at)
+			s.addUse("-l"+library, at)
 		}
 	case "message":
 		return
 	}
-	if i := slices.IndexFunc(c.arguments, func(word string) bool { return strings.HasSuffix(word, "CUDA_ARCHITECTURES") }); i >= 0 && c.name != "list" {
+	namesArchitectures := func(word string) bool { return strings.HasSuffix(word, "CUDA_ARCHITECTURES") }
+	if i := slices.IndexFunc(c.arguments, namesArchitectures); i >= 0 && c.name != "list" {
 		for _, word := range c.arguments[i+1:] {
 			number, _, _ := strings.Cut(word, "-") // as in 61-real
 			if _, err := strconv.Atoi(number); err != nil {
@@ -133,10 +138,10 @@ func (s *scan) readCommand(c command, at place) {
 			continue
 		}
 		for _, target := range captures(cmakeTarget, argument) {
-			s.use(target, at)
+			s.addUse(target, at)
 		}
 		for _, library := range captures(cmakeVariable, argument) {
-			s.use("-l"+strings.ToLower(library), at)
+			s.addUse("-l"+strings.ToLower(library), at)
 		}
 	}
 }

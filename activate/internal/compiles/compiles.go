@@ -27,14 +27,17 @@ type Project struct {
 	Frameworks   []frameworks.Use
 }
 
-// hasFramework is true of a project that has a use for gpuenv without a compiler, so that only what it builds by default counts.
-// In any other, an optional CUDA build is the very reason to run gpuenv.
+// hasFramework reports whether the project has a use for gpuenv without a compiler. Then only what it builds by default
+// counts. In a project with no framework, an optional CUDA build is the very reason to run gpuenv.
 func (p Project) hasFramework() bool { return len(p.Frameworks) > 0 }
 
-// needsPTXAssembler is true of a project with XLA or Numba. conda's users install nvcc for those, though they compile nothing.
+// needsPTXAssembler reports whether the project has XLA or Numba.
+// conda's users install nvcc for those, though they compile nothing.
 func (p Project) needsPTXAssembler() bool {
 	return slices.ContainsFunc(p.Frameworks, func(use frameworks.Use) bool {
-		return slices.ContainsFunc(use.Builds[0].Needs, func(need frameworks.Need) bool { return need.JITOnly && !need.Optional })
+		return slices.ContainsFunc(use.Builds[0].Needs, func(need frameworks.Need) bool {
+			return need.JITOnly && !need.Optional
+		})
 	})
 }
 
@@ -65,7 +68,7 @@ func Scan(p Project) []Need {
 		return nil
 	}
 	// A framework decides the release of its compiler.
-	if s.release.Why != "" && !p.hasFramework() {
+	if s.release.Component != "" && !p.hasFramework() {
 		compiler = s.release
 	}
 	return append([]Need{compiler}, s.libraries()...)
@@ -98,11 +101,11 @@ type scan struct {
 	Project
 	walk *walk
 
-	signs      [kindsOfEvidence]Need // the first of each kind
-	release    Need                  // an nvcc with the bound that the build sets, if it sets one
-	uses       []use
-	options    map[string]state // CMake's, by their defaults
-	ownHeaders map[string]bool  // by their last names
+	firstEvidence [kindsOfEvidence]Need // the first of each kind
+	release       Need                  // an nvcc with the bound that the build sets, if it sets one
+	uses          []use
+	options       map[string]state // CMake's, by their defaults
+	ownHeaders    map[string]bool  // by their last names
 
 	usesNVRTC      bool
 	hasUnusedBuild bool // a CUDA build is off by default, which explains the sources
@@ -111,7 +114,8 @@ type scan struct {
 // use is a header, a library or a target of NVIDIA's that the project names.
 type use struct {
 	Need
-	header string
+	name   string // the header, linker flag, CMake target or package, as the project writes it
+	header string // the last part of a header's name; "" for the others
 	state  state
 }
 
@@ -123,41 +127,42 @@ type place struct {
 
 func (s *scan) counts(at place) bool { return at.state != off || !s.hasFramework() }
 
-// sign records evidence that the project compiles.
-func (s *scan) sign(kind evidence, at place, why string) {
+// addEvidence records evidence that the project compiles.
+func (s *scan) addEvidence(kind evidence, at place, why string) {
 	if !s.counts(at) {
 		s.hasUnusedBuild = true
-	} else if s.signs[kind].Component == "" {
-		s.signs[kind] = Need{Component: "nvcc", At: at.Position, Why: why}
+	} else if s.firstEvidence[kind].Component == "" {
+		s.firstEvidence[kind] = Need{Component: "nvcc", At: at.Position, Why: why}
 	}
 }
 
+// compiler gives the need for nvcc, with the strongest evidence that nothing else explains.
 func (s *scan) compiler() (Need, bool) {
-	signs := s.signs
-	if signs[hostSource].Component == "" && signs[deviceSource].Component == "" {
-		signs[anyExtension] = Need{}
+	found := s.firstEvidence
+	if found[hostSource].Component == "" && found[deviceSource].Component == "" {
+		found[anyExtension] = Need{}
 	}
 	if s.hasUnusedBuild {
-		signs[hostSource] = Need{}
+		found[hostSource] = Need{}
 	}
 	if s.hasUnusedBuild || s.usesNVRTC {
-		signs[deviceSource] = Need{}
+		found[deviceSource] = Need{}
 	}
-	for _, sign := range signs {
-		if sign.Component != "" {
-			return sign, true
+	for _, need := range found {
+		if need.Component != "" {
+			return need, true
 		}
 	}
 	return Need{}, false
 }
 
-// use records a name if it is one of NVIDIA's, and reports whether it is.
-func (s *scan) use(name string, at place) bool {
+// addUse records a name if it is one of NVIDIA's, and reports whether it is.
+func (s *scan) addUse(name string, at place) bool {
 	supplier, ok := nvidia.SupplierOf(name, 0)
 	if !ok {
 		return false
 	}
-	u := use{Need: Need{Component: supplier.Name, At: at.Position, Why: "links " + name}, state: at.state}
+	u := use{Need: Need{Component: supplier.Name, At: at.Position, Why: "links " + name}, name: name, state: at.state}
 	if at.state == on {
 		u.Versions, u.Static = supplier.Versions, supplier.Static
 	}
@@ -170,21 +175,22 @@ func (s *scan) use(name string, at place) bool {
 
 func (s *scan) add(u use, at place) {
 	isRepeat := func(other use) bool {
-		return other.Why == u.Why && other.Component == u.Component && other.state == u.state
+		return other.name == u.name && other.Component == u.Component && other.state == u.state
 	}
 	if s.counts(at) && !slices.ContainsFunc(s.uses, isRepeat) {
 		s.uses = append(s.uses, u)
 	}
 }
 
-// architecture records that the build always compiles for a GPU, which holds nvcc back if later ones have dropped that GPU.
+// architecture records that the build always compiles for a GPU,
+// which holds nvcc back if later ones have dropped that GPU.
 func (s *scan) architecture(name string, at place) {
 	sm, err := nvidia.ParseGPU(name)
 	_, last := sm.Toolkits()
 	if err != nil || last.IsZero() || at.state != on {
 		return
 	}
-	if s.release.Why == "" || s.release.Versions.Contains(version.New(last.Major()+1)) {
+	if s.release.Component == "" || s.release.Versions.Contains(version.New(last.Major()+1)) {
 		before := version.MustParseRange("<" + strconv.Itoa(last.Major()+1))
 		s.release = Need{Component: "nvcc", Versions: before, At: at.Position, Why: "compiles for " + sm.String()}
 	}
@@ -192,8 +198,8 @@ func (s *scan) architecture(name string, at place) {
 
 // link records a library of a build file. To link one of NVIDIA's is to need the toolkit.
 func (s *scan) link(library string, at place) {
-	if s.use("-l"+library, at) {
-		s.sign(toolkitUse, at, "links -l"+library)
+	if s.addUse("-l"+library, at) {
+		s.addEvidence(toolkitUse, at, "links -l"+library)
 	}
 }
 
@@ -207,13 +213,15 @@ func (s *scan) libraries() []Need {
 			continue
 		}
 		earlier, isFound := found[u.Component]
-		asksForMore := u.Static && !earlier.Static || !u.Versions.IsAny() && earlier.Versions.IsAny()
-		if !isFound || asksForMore {
+		addsStatic, addsBound := u.Static && !earlier.Static, !u.Versions.IsAny() && earlier.Versions.IsAny()
+		if !isFound || addsStatic || addsBound {
 			u.Static, u.Versions = u.Static || earlier.Static, u.Versions.And(earlier.Versions)
 			found[u.Component] = u.Need
 		}
 	}
-	return slices.SortedFunc(maps.Values(found), func(a, b Need) int { return strings.Compare(a.Component, b.Component) })
+	return slices.SortedFunc(maps.Values(found), func(a, b Need) int {
+		return strings.Compare(a.Component, b.Component)
+	})
 }
 
 func (s *scan) readFolders() {
@@ -229,10 +237,11 @@ func (s *scan) readFolders() {
 
 func (s *scan) readerOf(name string) func(entry, string) {
 	base, extension := path.Base(name), path.Ext(name)
+	makefiles := []string{"Makefile", "makefile", "GNUmakefile", "Makefile.am", "Makefile.in"}
 	switch {
 	case base == "CMakeLists.txt", extension == ".cmake":
 		return s.readCMake
-	case slices.Contains([]string{"Makefile", "makefile", "GNUmakefile", "Makefile.am", "Makefile.in"}, base), extension == ".mk":
+	case slices.Contains(makefiles, base), extension == ".mk":
 		return s.readMakefile
 	case base == "meson.build":
 		return s.readMeson

@@ -22,7 +22,7 @@ func (s *scan) readMakefile(file entry, text string) {
 		case verb == "endif":
 			open.close()
 		case runsNVCC(line):
-			s.sign(buildRule, file.line(number, open.state()), "runs nvcc")
+			s.addEvidence(buildRule, file.line(number, open.state()), "runs nvcc")
 		}
 		if !isUnused[number] {
 			s.architectureFlags(line, file.line(number, open.state()))
@@ -31,7 +31,8 @@ func (s *scan) readMakefile(file entry, text string) {
 	}
 }
 
-// runsNVCC is false for a line that only reports on nvcc. One that keeps nvcc's path in a variable means to run it.
+// runsNVCC reports whether a line runs nvcc to compile. One that only looks for it or prints its version does not.
+// One that keeps nvcc's path in a variable counts, as the Makefile means to run it.
 func runsNVCC(line string) bool {
 	if !containsAny(line, "nvcc", "NVCC") || containsAny(line, "--version", "nvcc -V", "echo ") {
 		return false
@@ -57,7 +58,8 @@ func unusedAssignments(name, text string) map[int]bool {
 			conditions--
 		case match != nil:
 			variable = match[1]
-			if replaces := match[2] != "+" && match[2] != "?"; replaces && conditions <= 0 && !isRead[variable] {
+			replaces := match[2] != "+" && match[2] != "?"
+			if replaces && conditions <= 0 && !isRead[variable] {
 				for _, earlier := range linesOf[variable] {
 					unused[earlier] = true
 				}

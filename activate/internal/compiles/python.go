@@ -37,23 +37,25 @@ func (s *scan) readPython(file entry, text string) {
 		isText := inDocstring
 		inDocstring = inDocstring != ((strings.Count(line, `"""`)+strings.Count(line, `'''`))%2 == 1)
 		isImport := inImport || strings.HasPrefix(line, "import ") || strings.HasPrefix(line, "from ")
-		inImport = isImport && (inImport || strings.Contains(line, "(")) && !strings.Contains(line, ")")
+		isInBrackets := inImport || strings.Contains(line, "(")
+		inImport = isImport && isInBrackets && !strings.Contains(line, ")")
 		at := file.line(number, on)
 		if isText || isImport || !containsAny(line, "CUDAExtension", "load", "nvcc", "-l", "libraries") {
 			continue
 		}
 		call := loadCall().FindStringSubmatch(line)
+		isCall := call != nil && !strings.HasPrefix(line, "def ")
 		switch {
 		case buildsExtension && extensionClass().MatchString(line):
-			s.sign(buildRule, at, "builds a CUDAExtension")
-		case call != nil && !strings.HasPrefix(line, "def ") && (hasPlainLoad || strings.HasPrefix(call[0], "cpp_extension")):
-			s.sign(loads, at, "calls cpp_extension."+call[1])
+			s.addEvidence(buildRule, at, "builds a CUDAExtension")
+		case isCall && (hasPlainLoad || strings.HasPrefix(call[0], "cpp_extension")):
+			s.addEvidence(loads, at, "calls cpp_extension."+call[1])
 		case nvccBackend().MatchString(line):
-			s.sign(buildRule, at, "has CuPy compile with nvcc")
+			s.addEvidence(buildRule, at, "has CuPy compile with nvcc")
 		case isSetup && nvccName().MatchString(line) && s.hasFramework(): // it may only ask which build to install
-			s.sign(anyExtension, at, "looks for nvcc")
+			s.addEvidence(anyExtension, at, "looks for nvcc")
 		case isSetup && nvccName().MatchString(line):
-			s.sign(toolkitUse, at, "looks for nvcc")
+			s.addEvidence(toolkitUse, at, "looks for nvcc")
 		}
 		// The flags of such a script mostly stand under conditions, which the scan does not follow.
 		libraries := captures(linkFlag, line)
@@ -61,32 +63,37 @@ func (s *scan) readPython(file entry, text string) {
 			libraries = append(libraries, captures(quotedWord, list)...)
 		}
 		for _, library := range libraries {
-			s.use("-l"+library, file.line(number, unknown))
+			s.addUse("-l"+library, file.line(number, unknown))
 		}
 	}
 }
 
 // condaCompilers are the conda packages that bring nvcc.
 func condaCompilers() []string {
-	return []string{"cuda", "cuda-compiler", "cuda-nvcc", "cuda-nvcc-linux-64", "cuda-toolkit", "cudatoolkit-dev", "nvcc-linux-64"}
+	return []string{
+		"cuda", "cuda-compiler", "cuda-nvcc", "cuda-nvcc-linux-64", "cuda-toolkit", "cudatoolkit-dev", "nvcc-linux-64",
+	}
 }
 
 func (s *scan) readDependencies() {
-	// An export or a lock of the whole toolkit lists every library, whether the project uses it or not.
-	listsAll := slices.ContainsFunc(s.Packages, func(p frameworks.Package) bool { return p.Name == "cuda-libraries-dev" })
+	// An export or a lock of the whole toolkit lists every library, whether or not the project uses it.
+	listsAll := slices.ContainsFunc(s.Packages, func(p frameworks.Package) bool {
+		return p.Name == "cuda-libraries-dev"
+	})
 	for _, p := range s.Packages {
 		at := place{Position: p.At}
 		switch {
 		case p.Constraint:
 		case p.Foreign == frameworks.Conda && slices.Contains(condaCompilers(), p.Name) && !s.needsPTXAssembler():
-			s.sign(requiredPackage, at, "requires conda's "+p.Name)
+			s.addEvidence(requiredPackage, at, "requires conda's "+p.Name)
 			if pin, isPinned := strings.CutPrefix(p.Specifier.String(), "=="); isPinned {
 				minor := version.Within(version.Leading(pin).Prefix(2))
 				s.release = Need{Component: "nvcc", Versions: minor, At: p.At, Why: "requires conda's " + p.Name}
 			}
 		case p.Foreign == frameworks.Conda && strings.HasSuffix(p.Name, "-dev") && !listsAll:
 			if component, ok := nvidia.Lookup(strings.TrimSuffix(p.Name, "-dev")); ok {
-				s.add(use{Need: Need{Component: component.Name, At: p.At, Why: "requires conda's " + p.Name}}, at)
+				need := Need{Component: component.Name, At: p.At, Why: "requires conda's " + p.Name}
+				s.add(use{Need: need, name: p.Name}, at)
 			}
 		default:
 			if c, ok := frameworks.Compiles(p.Name); ok && !c.IsPrebuilt(p, s.Packages) {
@@ -106,9 +113,9 @@ func (s *scan) requirePackage(c frameworks.Compiling, at place) {
 	if c.OnFirstUse {
 		why = "requires " + c.Package + ", which compiles on first use"
 	}
-	s.sign(requiredPackage, at, why)
+	s.addEvidence(requiredPackage, at, why)
 	for _, library := range c.Libraries {
-		s.add(use{Need: Need{Component: library, At: at.Position, Why: "requires " + c.Package}}, at)
+		s.add(use{Need: Need{Component: library, At: at.Position, Why: "requires " + c.Package}, name: c.Package}, at)
 	}
 }
 
@@ -123,7 +130,7 @@ func (s *scan) readRequirements(file entry, text string) {
 	for number, line := range codeLines(text, "#") {
 		inPip = inPip || line == "- pip:"
 		if !inPip && condaToolkit().MatchString(line) && !s.needsPTXAssembler() {
-			s.sign(requiredPackage, file.line(number, on), "requires conda's cuda-toolkit")
+			s.addEvidence(requiredPackage, file.line(number, on), "requires conda's cuda-toolkit")
 		}
 		for _, folder := range captures(localFolder, line) {
 			s.walk.require(entry{path: path.Clean(folder)})

@@ -17,16 +17,16 @@ func (s *scan) readSource(file entry, text string) {
 	if path.Ext(file.path) == ".cu" || strings.HasSuffix(file.path, ".cu.cc") {
 		// NVRTC compiles no host code: no launch, no program, and no binding to a framework.
 		if containsAny(text, "<<<", "int main", "<torch/", "<ATen/", "pybind11/", `"tensorflow/`) {
-			s.sign(hostSource, file.line(0, on), "is CUDA code")
+			s.addEvidence(hostSource, file.line(0, on), "is CUDA code")
 		}
-		s.sign(deviceSource, file.line(0, on), "is CUDA code")
+		s.addEvidence(deviceSource, file.line(0, on), "is CUDA code")
 	}
 	s.readIncludes(file, text)
 }
 
 func (s *scan) readIncludes(file entry, text string) {
 	var open branches
-	var guard string // what the last directive asked to be undefined
+	var guard string // the macro of an #ifndef just before, which is an include guard if a #define follows
 	inComment := false
 	for number, line := range codeLines(text, "//") {
 		isDirective := !inComment && strings.HasPrefix(line, "#")
@@ -59,7 +59,7 @@ func (s *scan) readIncludes(file entry, text string) {
 			open.close()
 		case "include":
 			if name := included().FindStringSubmatch(rest); name != nil && open.state() != off {
-				s.use(name[1], file.line(number, open.state()))
+				s.addUse(name[1], file.line(number, open.state()))
 			}
 		}
 		if guard = ""; verb == "ifndef" {

@@ -43,7 +43,10 @@ type walk struct {
 }
 
 func newWalk(fsys fs.FS) *walk {
-	w := &walk{fsys: fsys, queued: map[string]bool{}, namesLeft: maxNames, bytesLeft: maxBytes, buffer: make([]byte, maxFileBytes)}
+	w := &walk{
+		fsys: fsys, queued: map[string]bool{}, namesLeft: maxNames,
+		bytesLeft: maxBytes, buffer: make([]byte, maxFileBytes),
+	}
 	w.enqueue(entry{path: "."})
 	return w
 }
@@ -54,7 +57,8 @@ func (w *walk) enqueue(folder entry) {
 	}
 }
 
-// require adds a folder that the project's own files name. One that is built for sure counts whatever it is called.
+// require adds a folder that the project's own files name.
+// One that is always built is added even if its name is that of tests, examples or the code of others.
 func (w *walk) require(folder entry) {
 	if !fs.ValidPath(folder.path) || w.queued[folder.path] || strings.Count(folder.path, "/") >= maxDepth {
 		return
@@ -76,7 +80,8 @@ func (w *walk) takeExamples() {
 	}
 }
 
-// files yields the regular files. Those of a folder come before its folders are judged, so a build file can require one.
+// files yields the regular files.
+// Those of a folder come before its folders are judged, so a build file can require one.
 func (w *walk) files() iter.Seq[entry] {
 	return func(yield func(entry) bool) {
 		for len(w.queue) > 0 && w.namesLeft > 0 && w.bytesLeft > 0 {
@@ -103,7 +108,7 @@ func (w *walk) files() iter.Seq[entry] {
 	}
 }
 
-// list gives nothing for a folder that cannot be read: a guess is no reason to fail.
+// list reads a folder in order. One that cannot be read is empty, as a guess is no reason to fail.
 func (w *walk) list(folder string) []fs.DirEntry {
 	file, err := w.fsys.Open(folder)
 	if err != nil {
@@ -135,9 +140,13 @@ func (w *walk) read(name string) string {
 	return string(w.buffer[:length])
 }
 
-// marksForeignFolder is true of what lies in a Python environment, a build's output, a CUDA toolkit or another project.
+// marksForeignFolder reports whether an entry shows its folder to be a Python environment, a build's output,
+// a CUDA toolkit or another project.
 func marksForeignFolder(child fs.DirEntry) bool {
-	marks := []string{"pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG", "meson-private", "cuda_runtime_api.h", manifest.Name}
+	marks := []string{
+		"pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG",
+		"meson-private", "cuda_runtime_api.h", manifest.Name,
+	}
 	return slices.Contains(marks, child.Name())
 }
 
@@ -147,7 +156,7 @@ type role int
 const (
 	own role = iota
 	example
-	aside // tests, tools and the code of others
+	ignored // tests, tools and the code of others
 )
 
 func roleOf(name string) role {
@@ -161,7 +170,7 @@ func roleOf(name string) role {
 		isOneOf("test", "tests", "testing", "testdata", "unittest", "unittests", "fixtures", "ci", "dev"),
 		isOneOf("doc", "docs", "docker", "deploy", "deployment", "contrib", "legacy", "deprecated"),
 		isOneOf("party", "thirdparty", "3rdparty", "vendor", "vendored", "extern", "external", "externals", "_deps"):
-		return aside
+		return ignored
 	case isOneOf("example", "examples", "sample", "samples", "demo", "demos", "tutorial", "tutorials"),
 		isOneOf("bench", "benches", "benchmark", "benchmarks", "notebooks"):
 		return example

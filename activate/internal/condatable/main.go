@@ -21,7 +21,9 @@ const (
 )
 
 // wanted are the releases that NVIDIA has neither archives nor wheels of.
-var wanted = []struct{ name, releases string }{{toolkitPackage, ">=9.2,<11.4"}, {"cudnn", ">=7,<8.5"}, {"nccl", "<2.15"}}
+var wanted = []struct{ name, releases string }{
+	{toolkitPackage, ">=9.2,<11.4"}, {"cudnn", ">=7,<8.5"}, {"nccl", "<2.15"},
+}
 
 // record is a package as `micromamba search` describes it.
 type record struct {
@@ -64,14 +66,16 @@ file	cuda	size	sha256	supplies
 			if err != nil {
 				return fmt.Errorf("%s: %w", r.File, err)
 			}
-			text += fmt.Sprintf("%s/%s\t%s\t%d\t%s\t%s\n", subdir, r.File, r.cuda(), r.Size, r.SHA256, strings.Join(supplies, " "))
+			text += fmt.Sprintf("%s/%s\t%s\t%d\t%s\t%s\n",
+				subdir, r.File, r.cuda(), r.Size, r.SHA256, strings.Join(supplies, " "))
 		}
 	}
 	return os.WriteFile(output, []byte(text), 0o666)
 }
 
 func micromamba(verb string, args ...string) ([]byte, error) {
-	cmd := exec.Command("micromamba", slices.Concat([]string{verb, "--override-channels", "-c", "conda-forge", "--platform", subdir}, args)...)
+	common := []string{verb, "--override-channels", "-c", "conda-forge", "--platform", subdir}
+	cmd := exec.Command("micromamba", slices.Concat(common, args)...)
 	cmd.Stderr = os.Stderr
 	out, err := cmd.Output()
 	if err != nil {
@@ -111,7 +115,8 @@ func latestBuilds(all []record, releases version.Range) []record {
 		return !releases.Contains(r.Version) || r.cuda().Less(version.New(9, 2)) || r.SHA256.IsZero()
 	})
 	slices.SortFunc(all, func(a, b record) int {
-		return cmp.Or(a.Version.Compare(b.Version), a.cuda().Compare(b.cuda()), b.BuildNumber-a.BuildNumber, strings.Compare(a.File, b.File))
+		return cmp.Or(a.Version.Compare(b.Version), a.cuda().Compare(b.cuda()), b.BuildNumber-a.BuildNumber,
+			strings.Compare(a.File, b.File))
 	})
 	return slices.CompactFunc(all, func(a, b record) bool { return a.Version == b.Version && a.cuda() == b.cuda() })
 }

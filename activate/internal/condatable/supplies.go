@@ -28,7 +28,8 @@ func suppliesOf(r record) ([]string, error) {
 	}
 	defer os.RemoveAll(prefix)
 	env := filepath.Join(prefix, "env")
-	if _, err := micromamba("create", "-y", "-q", "-p", env, "--no-deps", fmt.Sprintf("%s=%s=%s", r.Name, r.Version, r.Build)); err != nil {
+	spec := fmt.Sprintf("%s=%s=%s", r.Name, r.Version, r.Build)
+	if _, err := micromamba("create", "-y", "-q", "-p", env, "--no-deps", spec); err != nil {
 		return nil, err
 	}
 	return measure(filepath.Join(env, "lib"), r.Version)
@@ -51,8 +52,10 @@ func measure(lib string, toolkit version.Version) ([]string, error) {
 		if component.ToolkitVersion && !release.HasPrefix(toolkit.Prefix(2)) {
 			release = toolkit
 		}
-		if sonames := component.Sonames(nvidia.Major(toolkit.Major()), release); len(sonames) > 0 && !slices.Contains(sonames, file.Soname) {
-			return nil, fmt.Errorf("%s has the soname %s, and resolver/nvidia/data expects one of %s; correct that first", name, file.Soname, sonames)
+		sonames := component.Sonames(nvidia.Major(toolkit.Major()), release)
+		if len(sonames) > 0 && !slices.Contains(sonames, file.Soname) {
+			const format = "%s has the soname %s, and resolver/nvidia/data expects one of %s; correct that first"
+			return nil, fmt.Errorf(format, name, file.Soname, sonames)
 		}
 		if nvidia.Soname(name).IsMain() {
 			supplies = append(supplies, component.Name+"="+release.String())

@@ -17,7 +17,7 @@ import (
 	"gpuenv/resolver/version"
 )
 
-// Set holds an installer to one stack.
+// Set is the constraints that make an installer install one stack.
 type Set struct {
 	Builds []Build
 	// Pins are requirements for the builds' companions and NVIDIA wheels, sorted.
@@ -30,7 +30,8 @@ func (s Set) Needed() []pypi.Requirement {
 	return slices.DeleteFunc(slices.Clone(s.Pins), func(pin pypi.Requirement) bool {
 		component, _, isWheel := nvidia.OfWheel(pin.Name)
 		isOwnPin := func(need lockfile.Need) bool { return need.Component == component.Name && !need.Pin.IsZero() }
-		return isWheel && slices.ContainsFunc(s.Builds, func(b Build) bool { return slices.ContainsFunc(b.Locked.Needs, isOwnPin) })
+		pinsIt := func(b Build) bool { return slices.ContainsFunc(b.Locked.Needs, isOwnPin) }
+		return isWheel && slices.ContainsFunc(s.Builds, pinsIt)
 	})
 }
 
@@ -61,16 +62,18 @@ func Of(p *project.Project, stack *lockfile.Stack, packages []frameworks.Package
 		if slices.ContainsFunc(b.Mentions, isBuiltFromSource) {
 			continue
 		}
-		if slices.ContainsFunc(b.Mentions, func(mention frameworks.Package) bool { return supplies(mention, build) }) {
+		suppliesBuild := func(mention frameworks.Package) bool { return supplies(mention, build) }
+		if slices.ContainsFunc(b.Mentions, suppliesBuild) {
 			b.IndexOption, b.Index = "", ""
 		}
-		set.Builds, set.Pins = append(set.Builds, b), slices.Concat(set.Pins, companionPins(b, packages), answerPins(b, stack.Answer, packages))
+		set.Builds = append(set.Builds, b)
+		set.Pins = slices.Concat(set.Pins, companionPins(b, packages), answerPins(b, stack.Answer, packages))
 	}
 	slices.SortFunc(set.Pins, func(a, b pypi.Requirement) int { return strings.Compare(a.Name, b.Name) })
 	return set, nil
 }
 
-// buildOf finds what the tables know of a locked build. Of one that they lack, the lock's name and version serve.
+// buildOf finds what the tables know of a locked build. One that they lack gets only the lock's name and version.
 func buildOf(locked lockfile.Framework, uses []frameworks.Use) frameworks.Build {
 	for _, use := range uses {
 		for _, b := range use.Builds {
@@ -99,7 +102,8 @@ func supplies(mention frameworks.Package, build frameworks.Build) bool {
 	return slices.ContainsFunc(sources, build.IsServedBy) || tellsVariant && len(sources) > 0
 }
 
-// companionPins save pip from trying every later torchvision in turn.
+// companionPins limit a build's companions, such as torchvision, to the releases that match it.
+// Without them pip tries every later release in turn.
 func companionPins(b Build, packages []frameworks.Package) []pypi.Requirement {
 	var pins []pypi.Requirement
 	for _, name := range frameworks.Companions(b.Name) {
@@ -114,7 +118,8 @@ func companionPins(b Build, packages []frameworks.Package) []pypi.Requirement {
 	return pins
 }
 
-// answerPins stop an xformers at the release that uv found for the build. pip would download each later one to learn that it does not fit.
+// answerPins cap each extension that is compiled for the build, such as xformers, at the release that uv chose.
+// Without them pip downloads each later release only to learn that it does not fit.
 func answerPins(b Build, answer *lockfile.Answer, packages []frameworks.Package) []pypi.Requirement {
 	if answer == nil {
 		return nil
@@ -129,7 +134,8 @@ func answerPins(b Build, answer *lockfile.Answer, packages []frameworks.Package)
 		isOutdated := slices.ContainsFunc(mentionsOf(pick.Name, packages), func(mention frameworks.Package) bool {
 			return isBuiltFromSource(mention) || !mention.Specifier.Public().Contains(release)
 		})
-		if upTo, err := pypi.ParseSpecifier("<=" + release.String()); err == nil && !isOutdated && frameworks.IsCompiledFor(pick.Name, b.Name) {
+		upTo, err := pypi.ParseSpecifier("<=" + release.String())
+		if err == nil && !isOutdated && frameworks.IsCompiledFor(pick.Name, b.Name) {
 			pins = append(pins, pypi.Requirement{Name: pick.Name, Specifier: upTo})
 		}
 	}
@@ -145,7 +151,8 @@ func wheelPins(stack *lockfile.Stack) []pypi.Requirement {
 		isOfFramework := slices.ContainsFunc(stack.Frameworks, func(f lockfile.Framework) bool {
 			return slices.Contains(c.NeededBy, f.Name)
 		})
-		if name == "" || !isOfFramework || c.IsCustom() || len(c.Overrides) > 0 {
+		mayDifferFromWheel := c.IsCustom() || len(c.Overrides) > 0
+		if name == "" || !isOfFramework || mayDifferFromWheel {
 			continue
 		}
 		// The star admits a post-release, which holds the same library: PyTorch 2.16 pins cuSPARSELt 0.8.1.post1.
@@ -174,7 +181,8 @@ func wheelVersion(stack *lockfile.Stack, c lockfile.Component) string {
 		return ""
 	}
 	for _, a := range c.Packages {
-		if wheel, err := artifact.ParseWheelName(a.File()); err == nil && wheel.Project == nvidia.Named(c.Name).Wheel(c.CUDA) {
+		wheel, err := artifact.ParseWheelName(a.File())
+		if err == nil && wheel.Project == nvidia.Named(c.Name).Wheel(c.CUDA) {
 			return wheel.Version
 		}
 	}

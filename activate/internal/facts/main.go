@@ -2,7 +2,8 @@
 //
 //	facts TABLES-FOLDER ENVIRONMENT...
 //
-// A build that is measured again replaces its row. The other rows stay, so the environments need not all be there at once.
+// A build that is measured again replaces its row.
+// The other rows stay, so the environments need not all be there at once.
 package main
 
 import (
@@ -53,7 +54,8 @@ func run(args []string) error {
 				return err
 			}
 		}
-		fmt.Printf("%s: %d builds, %d toolkits, %d pairs\n", prefix, len(tables["builds"]), len(tables["wheels"]), len(tables["pairs"]))
+		fmt.Printf("%s: %d builds, %d toolkits, %d pairs\n",
+			prefix, len(tables["builds"]), len(tables["wheels"]), len(tables["pairs"]))
 	}
 	return nil
 }

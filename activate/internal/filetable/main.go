@@ -90,14 +90,15 @@ func projectsToRead() []catalog.Project {
 	})
 }
 
-// readWheel shows the newest wheel of a project to read, under its name and version.
+// readWheel downloads the newest wheel of a project, and calls read with its name and version and its content.
 func readWheel(project string, read func(name string, wheel *zip.Reader) error) error {
 	folder, err := os.MkdirTemp("", "filetable")
 	if err != nil {
 		return err
 	}
 	defer os.RemoveAll(folder)
-	if err := run("pip", "download", "--no-cache-dir", "--no-deps", "--only-binary", ":all:", "-d", folder, project); err != nil {
+	err = run("pip", "download", "--no-cache-dir", "--no-deps", "--only-binary", ":all:", "-d", folder, project)
+	if err != nil {
 		return err
 	}
 	files, _ := filepath.Glob(filepath.Join(folder, "*-*-*.whl"))
@@ -119,7 +120,8 @@ func pathsInConda(spec string) (paths []string, err error) {
 	}
 	defer os.RemoveAll(folder)
 	env := filepath.Join(folder, "env")
-	err = run("micromamba", "create", "-y", "-q", "--override-channels", "-c", "conda-forge", "--platform", "linux-64", "--no-deps", "-p", env, spec)
+	err = run("micromamba", "create", "-y", "-q", "--override-channels", "-c", "conda-forge", "--platform", "linux-64",
+		"--no-deps", "-p", env, spec)
 	if err != nil {
 		return nil, err
 	}

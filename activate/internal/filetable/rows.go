@@ -62,7 +62,8 @@ func libraryName(file string) string {
 
 // targetRows gives each target of FindCUDAToolkit to the components that have the file that it looks for.
 func targetRows(module, source string, files []row) (rows []row, unknown []string) {
-	for _, target := range slices.Compact(slices.Sorted(slices.Values(regexp.MustCompile(`CUDA::\w+`).FindAllString(module, -1)))) {
+	targets := regexp.MustCompile(`CUDA::\w+`).FindAllString(module, -1)
+	for _, target := range slices.Compact(slices.Sorted(slices.Values(targets))) {
 		if strings.Contains(target, "_static") {
 			continue // nvidia.SupplierOf goes by the shared library's name
 		}
@@ -71,7 +72,9 @@ func targetRows(module, source string, files []row) (rows []row, unknown []strin
 			if !slices.ContainsFunc(r.names, func(name string) bool { return slices.Contains(wanted, name) }) {
 				continue
 			}
-			i := slices.IndexFunc(rows, func(other row) bool { return other.component == r.component && other.cuda == r.cuda })
+			i := slices.IndexFunc(rows, func(other row) bool {
+				return other.component == r.component && other.cuda == r.cuda
+			})
 			if i < 0 {
 				i, rows = len(rows), append(rows, row{component: r.component, cuda: r.cuda, source: source})
 			}
@@ -87,7 +90,8 @@ func targetRows(module, source string, files []row) (rows []row, unknown []strin
 // filesOfTarget lists the libraries that the module takes for a target or, for one that is only headers, its header.
 func filesOfTarget(module, target string) []string {
 	wanted := []string{"-l" + target, "-l" + target + "_static"}
-	if others := regexp.MustCompile(`import_lib\(` + target + ` ALT ([a-z][\w-]*)`).FindStringSubmatch(module); others != nil {
+	alternative := regexp.MustCompile(`import_lib\(` + target + ` ALT ([a-z][\w-]*)`)
+	if others := alternative.FindStringSubmatch(module); others != nil {
 		wanted = append(wanted, "-l"+others[1])
 	}
 	return append(wanted, regexp.MustCompile(`\b`+target+`/\w+\.h\b`).FindAllString(module, -1)...)

@@ -1,5 +1,5 @@
-// Package gcc finds the host compiler that nvcc would take, and holds it against nvcc's limit,
-// and lays out the locked one for hosts whose own will not do. It runs no program.
+// Package gcc finds the host compiler that nvcc would take, and checks it against nvcc's limit.
+// It also lays out the locked GCC, for hosts whose own will not do. It runs no program.
 package gcc
 
 import (
@@ -47,7 +47,7 @@ type Host struct {
 func (h Host) IsTooNew() bool { return h.Major > h.Limit }
 
 // Find describes the host compiler of an nvcc with that limit, given the folders of PATH.
-// One that nvcc's own flags name or allow is the user's affair.
+// It returns the zero Host where the user's flags for nvcc name a compiler, or allow an unsupported one.
 func Find(r *recorder.Recorder, path []string, limit int) Host {
 	flags := r.Getenv("NVCC_PREPEND_FLAGS") + " " + r.Getenv("NVCC_APPEND_FLAGS")
 	if limit == 0 || regexp.MustCompile(`-ccbin|-compiler-bindir|-allow-unsupported-compiler`).MatchString(flags) {
@@ -86,7 +86,8 @@ func glibcOf(r *recorder.Recorder, program string) version.Version {
 	return version.Leading("2." + match[1])
 }
 
-// lookPath returns "" if there is no such compiler. It passes over ccache and its like, which hand on to the next on PATH.
+// lookPath returns "" if there is no such compiler.
+// It passes over ccache and its like, which hand on to the next on PATH.
 func lookPath(r *recorder.Recorder, dirs []string, name string) string {
 	if filepath.IsAbs(name) && !isLauncher(r, name) {
 		return name
@@ -144,7 +145,8 @@ func major(r *recorder.Recorder, program string) int {
 func majorOfWrapper(r *recorder.Recorder, program string) int {
 	text, _ := r.ReadFile(program, 16<<10)
 	for _, pattern := range []string{`(?:gcc|g\+\+)-(\d\d?)\b`, `echo[^\n]*?[ '"](\d\d?)\b`} {
-		if match := regexp.MustCompile(pattern).FindStringSubmatch(text); match != nil && strings.HasPrefix(text, "#!") {
+		match := regexp.MustCompile(pattern).FindStringSubmatch(text)
+		if match != nil && strings.HasPrefix(text, "#!") {
 			major, _ := strconv.Atoi(match[1])
 			return major
 		}

@@ -80,7 +80,8 @@ func Lay(locked *lockfile.GCC, listings []*store.Listing) (View, error) {
 	}
 	arch := t.architecture()
 	if arch == "" {
-		return View{}, problem.BadInput("the packages that %s lists for %v hold no g++", lockfile.Name, locked).Hint("run `gpuenv lock --upgrade gcc`")
+		return View{}, problem.BadInput("the packages that %s lists for %v hold no g++", lockfile.Name, locked).
+			Hint("run `gpuenv lock --upgrade gcc`")
 	}
 	target := arch + "-conda-linux-gnu"
 	t.addWrappers(target, locked.Version.Major())
@@ -102,7 +103,8 @@ func placeOf(c lockfile.Component, file store.File) string {
 		return ""
 	case name == "specs": // it gives every program a run path to the packager's build folder
 		return ""
-	case folder == "lib/" && (path.Ext(name) == ".a" || name == "libzstd.so"): // the tools' own, which would hide the host's
+	case folder == "lib/" && (path.Ext(name) == ".a" || name == "libzstd.so"):
+		// These are the tools' own libraries, which would hide the host's from the linker.
 		return ""
 	}
 	return file.Path
@@ -119,7 +121,8 @@ func (t tree) copyLinkerScripts() error {
 		}
 		text, err := os.ReadFile(entry.File.Object)
 		if err != nil {
-			return problem.Failed("the store has lost the file for %s: %w", name, err).Hint("run `gpuenv store verify --repair`, then the command again")
+			return problem.Failed("the store has lost the file for %s: %w", name, err).
+				Hint("run `gpuenv store verify --repair`, then the command again")
 		}
 		if strings.HasPrefix(string(text), "/* GNU ld script") {
 			t.text(name, string(text))
@@ -146,10 +149,12 @@ func (t tree) text(name, text string) { t[name] = store.Entry{Path: name, Text: 
 
 func (t tree) link(name, target string) { t[name] = store.Entry{Path: name, Link: target} }
 
-// addWrappers leaves out ld and as, which only the compiler calls: on PATH they would serve the host's other compilers too.
+// addWrappers adds the compilers and the binutils under their usual names.
+// It leaves out ld and as, which only the compiler calls: on PATH they would serve the host's other compilers too.
 func (t tree) addWrappers(target string, major int) {
 	for name, program := range map[string]string{"gcc": "gcc", "cc": "gcc", "g++": "g++", "c++": "g++"} {
-		script := strings.NewReplacer("@MAJOR@", fmt.Sprint(major), "@PROGRAM@", target+"-"+program).Replace(wrapperScript)
+		fill := strings.NewReplacer("@MAJOR@", fmt.Sprint(major), "@PROGRAM@", target+"-"+program)
+		script := fill.Replace(wrapperScript)
 		t[wrappers+"/"+name] = store.Entry{Path: wrappers + "/" + name, Text: script, Executable: true}
 	}
 	for _, tool := range []string{"ar", "ranlib", "nm", "strip", "objcopy", "objdump", "gcc-ar", "gcc-ranlib", "gcov"} {

@@ -29,7 +29,8 @@ const (
 
 // isNeeded is false for packages that only conda needs, and for the sanitizers.
 func isNeeded(name string) bool {
-	return !slices.Contains([]string{"tzdata", "_openmp_mutex", "_libgcc_mutex", "libgcc-ng", "libstdcxx-ng", "libsanitizer"}, name)
+	unneeded := []string{"tzdata", "_openmp_mutex", "_libgcc_mutex", "libgcc-ng", "libstdcxx-ng", "libsanitizer"}
+	return !slices.Contains(unneeded, name)
 }
 
 type record struct {
@@ -58,7 +59,8 @@ func write(folder string) error {
 	}
 	defer os.RemoveAll(scratch)
 	compilers := header + "platform\tgcc\tfile\tsize\tsha256\tlicence\n"
-	drivers := header + "# cuda and branches are those of libcuda's ELF note.\nplatform\tversion\tcuda\tbranches\tfile\tsize\tsha256\tlicence\n"
+	drivers := header + "# cuda and branches are those of libcuda's ELF note.\n" +
+		"platform\tversion\tcuda\tbranches\tfile\tsize\tsha256\tlicence\n"
 	for _, platform := range []string{"linux-64", "linux-aarch64"} {
 		ofCompilers, err := compilerRows(platform, scratch)
 		if err != nil {
@@ -70,7 +72,8 @@ func write(folder string) error {
 		}
 		compilers, drivers = compilers+ofCompilers, drivers+ofDrivers
 	}
-	return cmp.Or(os.WriteFile(filepath.Join(folder, "gcc.tsv"), []byte(compilers), 0o666), os.WriteFile(filepath.Join(folder, "compat.tsv"), []byte(drivers), 0o666))
+	return cmp.Or(os.WriteFile(filepath.Join(folder, "gcc.tsv"), []byte(compilers), 0o666),
+		os.WriteFile(filepath.Join(folder, "compat.tsv"), []byte(drivers), 0o666))
 }
 
 // compilerRows gives a row for each package, with the GCC releases that need it.
@@ -91,7 +94,9 @@ func compilerRows(platform, scratch string) (string, error) {
 			continue
 		}
 		var solved struct{ Actions struct{ Link []record } }
-		if err := micromamba(&solved, platform, "create", "--dry-run", "--prefix", filepath.Join(scratch, "none"), name+"="+release, "sysroot_"+platform+"="+glibc); err != nil {
+		err := micromamba(&solved, platform, "create", "--dry-run", "--prefix", filepath.Join(scratch, "none"),
+			name+"="+release, "sysroot_"+platform+"="+glibc)
+		if err != nil {
 			return "", err
 		}
 		for _, r := range solved.Actions.Link {
@@ -116,7 +121,8 @@ func driverRows(platform, scratch string) (string, error) {
 	var rows strings.Builder
 	for _, r := range releases {
 		prefix := filepath.Join(scratch, platform+"-"+r.Version)
-		if err := micromamba(new(any), platform, "create", "--yes", "--no-deps", "--prefix", prefix, r.Name+"="+r.Version+"="+r.Build); err != nil {
+		spec := r.Name + "=" + r.Version + "=" + r.Build
+		if err := micromamba(new(any), platform, "create", "--yes", "--no-deps", "--prefix", prefix, spec); err != nil {
 			return "", err
 		}
 		libcuda, err := elffile.Read(filepath.Join(prefix, "cuda-compat", "libcuda.so.1"))
@@ -124,7 +130,8 @@ func driverRows(platform, scratch string) (string, error) {
 			return "", err
 		}
 		if note, _ := libcuda.CompatNote(); len(note.Branches) > 0 {
-			fmt.Fprintf(&rows, "%s\t%s\t%s\t%s\t%s\n", platform, r.Version, note.CUDA, strings.Trim(fmt.Sprint(note.Branches), "[]"), r.cells())
+			fmt.Fprintf(&rows, "%s\t%s\t%s\t%s\t%s\n",
+				platform, r.Version, note.CUDA, strings.Trim(fmt.Sprint(note.Branches), "[]"), r.cells())
 		}
 	}
 	return rows.String(), nil
@@ -136,13 +143,15 @@ func search(platform, name string) ([]record, error) {
 	err := micromamba(&found, platform, "search", name)
 	all := found.Result.Pkgs
 	slices.SortFunc(all, func(a, b record) int {
-		return cmp.Or(version.Leading(a.Version).Compare(version.Leading(b.Version)), b.BuildNumber-a.BuildNumber, strings.Compare(a.Build, b.Build))
+		return cmp.Or(version.Leading(a.Version).Compare(version.Leading(b.Version)), b.BuildNumber-a.BuildNumber,
+			strings.Compare(a.Build, b.Build))
 	})
 	return slices.CompactFunc(all, func(a, b record) bool { return a.Version == b.Version }), err
 }
 
 func micromamba(answer any, platform string, args ...string) error {
-	cmd := exec.Command("micromamba", append(args, "--json", "--override-channels", "--channel", "conda-forge", "--platform", platform)...)
+	common := []string{"--json", "--override-channels", "--channel", "conda-forge", "--platform", platform}
+	cmd := exec.Command("micromamba", append(args, common...)...)
 	cmd.Env, cmd.Stderr = append(os.Environ(), "CONDA_OVERRIDE_GLIBC="+glibc), os.Stderr
 	output, err := cmd.Output()
 	if err == nil {

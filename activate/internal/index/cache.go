@@ -15,12 +15,12 @@ import (
 // Cache is a folder for copies of an index's manifests, each at its path in the index. "" keeps none.
 type Cache string
 
-const noteSuffix = ".note"
+const validatorsSuffix = ".note"
 
-// note lies beside a copy, and holds what its server needs to call it current.
-type note struct {
+// validators are kept beside a copy. They are what its server needs to answer that the copy is current.
+type validators struct {
 	fetch.Page
-	// Release 0.1.0, or a second gpuenv, may replace the copy and leave the note.
+	// Release 0.1.0, or a second gpuenv, may replace the copy and leave this file.
 	Digest artifact.Digest `json:"sha256"`
 }
 
@@ -36,21 +36,25 @@ func (c Cache) read(id catalog.ManifestID) fetch.Page {
 		_ = os.Remove(c.file(id))
 		return fetch.Page{}
 	}
-	var n note
-	if text, _ := os.ReadFile(c.file(id) + noteSuffix); json.Unmarshal(text, &n) != nil || n.Digest != artifact.Sum(data) {
+	var n validators
+	text, _ := os.ReadFile(c.file(id) + validatorsSuffix)
+	if json.Unmarshal(text, &n) != nil || n.Digest != artifact.Sum(data) {
 		return fetch.Page{Data: data}
 	}
 	n.Data = data
 	return n.Page
 }
 
-// write ignores failures: a read-only home only costs the next read.
+// write keeps a copy. It ignores failures, as without a copy the next read only takes longer.
 func (c Cache) write(id catalog.ManifestID, page fetch.Page) {
-	if c == "" || os.MkdirAll(filepath.Dir(c.file(id)), 0o777) != nil || atomicfile.Write(c.file(id), page.Data) != nil {
+	if c == "" || os.MkdirAll(filepath.Dir(c.file(id)), 0o777) != nil {
 		return
 	}
-	if text, err := json.Marshal(note{page, artifact.Sum(page.Data)}); err == nil {
-		_ = atomicfile.Write(c.file(id)+noteSuffix, text)
+	if atomicfile.Write(c.file(id), page.Data) != nil {
+		return
+	}
+	if text, err := json.Marshal(validators{page, artifact.Sum(page.Data)}); err == nil {
+		_ = atomicfile.Write(c.file(id)+validatorsSuffix, text)
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package index reads the manifests of an index into a catalog, and keeps copies for when the index is out of reach.
+// Package index reads the manifests of an index into a catalog, and keeps copies for when the index is unreachable.
 package index
 
 import (
@@ -35,7 +35,8 @@ type Reader struct {
 	Report  *report.Reporter
 }
 
-// Gap is a listing or a manifest that could not be read. The catalog has the cache's copies in its place, if there are any.
+// Gap is a listing or a manifest that could not be read.
+// The catalog has the cache's copies in its place, if there are any.
 type Gap struct {
 	catalog.ManifestID // a listing has no Label
 	Cause              error
@@ -48,7 +49,8 @@ func (r Reader) Extend(ctx context.Context, c *catalog.Catalog, products []strin
 	for _, product := range products {
 		listed, err := r.list(ctx, product)
 		files := listed
-		if isOnlyRefusal := len(gaps) == 0 && errors.Is(err, fetch.ErrForbidden); isOnlyRefusal && !r.isKnownToHave(product) {
+		isOnlyRefusal := len(gaps) == 0 && errors.Is(err, fetch.ErrForbidden)
+		if isOnlyRefusal && !r.isKnownToHave(product) {
 			r.Report.Warn("%v refuses to list %s/redist; going on as if it had no such folder", r.Index, product)
 		} else if err != nil {
 			gaps = append(gaps, Gap{catalog.ManifestID{Product: product}, err})
@@ -56,7 +58,8 @@ func (r Reader) Extend(ctx context.Context, c *catalog.Catalog, products []strin
 		}
 		for _, id := range catalog.Manifests(product, files) {
 			if !c.Has(id) {
-				manifests = append(manifests, &manifest{id: id, isListed: slices.Contains(listed, path.Base(id.Path()))})
+				isListed := slices.Contains(listed, path.Base(id.Path()))
+				manifests = append(manifests, &manifest{id: id, isListed: isListed})
 			}
 		}
 	}
@@ -93,7 +96,8 @@ type manifest struct {
 	failure  error
 }
 
-// isKnownToHave reports whether the index should have manifests of a product, so that a refusal or an empty page is a failure.
+// isKnownToHave reports whether the index should have manifests of a product,
+// so that a refusal or an empty page is a failure.
 func (r Reader) isKnownToHave(product string) bool {
 	return product == nvidia.Named("cudart").Product || len(r.Cache.files(product)) > 0
 }
@@ -116,7 +120,8 @@ func (r Reader) list(ctx context.Context, product string) (files []string, misse
 			missed = problem.BadInput("the index %v lists no release in %s/redist", source, product).
 				Hint("check that the address serves that folder's listing, and not a login or error page")
 		case errors.Is(err, fetch.ErrEmptyListing):
-			r.Report.Warn("%v answers for %s/redist with a page that lists no release, perhaps a login page; going on as if that folder were empty", source, product)
+			r.Report.Warn("%v answers for %s/redist with a page that lists no release, perhaps a login page; "+
+				"going on as if that folder were empty", source, product)
 		case !errors.Is(err, fetch.ErrNotFound):
 			missed = err
 		}
@@ -124,7 +129,7 @@ func (r Reader) list(ctx context.Context, product string) (files []string, misse
 	return files, missed
 }
 
-// read may return a copy together with the reason why the index did not confirm it.
+// read returns a manifest. If the index cannot be asked, it returns the cache's copy, if any, together with the error.
 func (r Reader) read(ctx context.Context, id catalog.ManifestID, isListed bool) ([]byte, error) {
 	old := r.Cache.read(id)
 	if !isListed {
@@ -145,14 +150,15 @@ func (r Reader) read(ctx context.Context, id catalog.ManifestID, isListed bool) 
 	return page.Data, nil
 }
 
-// check refuses what is not a manifest. Some of NVIDIA's oldest yield no build, so an empty one passes, unless it reads like an error.
+// check refuses what is not a manifest. One that yields no build passes, as some of NVIDIA's oldest do.
+// It is refused only if it has the fields of a server's error message.
 func check(id catalog.ManifestID, data []byte) error {
 	var c catalog.Catalog
 	if err := c.AddManifest(id, data); err != nil {
 		return err
 	}
-	var complaint struct{ Error, Errors, Message, Detail json.RawMessage }
-	if len(c.Names()) == 0 && json.Unmarshal(data, &complaint) == nil && !reflect.ValueOf(complaint).IsZero() {
+	var errorBody struct{ Error, Errors, Message, Detail json.RawMessage }
+	if len(c.Names()) == 0 && json.Unmarshal(data, &errorBody) == nil && !reflect.ValueOf(errorBody).IsZero() {
 		return errors.New("it is the server's error message, and no manifest")
 	}
 	return nil

@@ -19,8 +19,8 @@ func CacheIn(home string, index artifact.Address) Cache {
 	return Cache(filepath.Join(home, "index", artifact.Sum([]byte(index.String())).String()[:16]))
 }
 
-// keptWheel leaves out the link, which may hold a secret.
-type keptWheel struct {
+// cachedWheel is a simple.Wheel without its link, which may hold a secret.
+type cachedWheel struct {
 	File   string          `json:"file"`
 	Digest artifact.Digest `json:"sha256"`
 	Yanked bool            `json:"yanked,omitempty"`
@@ -28,12 +28,13 @@ type keptWheel struct {
 
 // wheels gives the last listing of a project.
 func (c Cache) wheels(project string) (wheels []simple.Wheel) {
-	var kept []keptWheel
+	var kept []cachedWheel
 	if json.Unmarshal(c.kept(project+".json"), &kept) != nil {
 		return nil
 	}
 	for _, k := range kept {
-		if name, err := artifact.ParseWheelName(k.File); err == nil && name.Project == project && filepath.Base(k.File) == k.File {
+		name, err := artifact.ParseWheelName(k.File)
+		if err == nil && name.Project == project && filepath.Base(k.File) == k.File {
 			wheels = append(wheels, simple.Wheel{WheelName: name, File: k.File, Digest: k.Digest, Yanked: k.Yanked})
 		}
 	}
@@ -41,9 +42,9 @@ func (c Cache) wheels(project string) (wheels []simple.Wheel) {
 }
 
 func (c Cache) keepWheels(project string, wheels []simple.Wheel) {
-	var kept []keptWheel
+	var kept []cachedWheel
 	for _, w := range wheels {
-		kept = append(kept, keptWheel{w.File, w.Digest, w.Yanked})
+		kept = append(kept, cachedWheel{w.File, w.Digest, w.Yanked})
 	}
 	if text, err := json.Marshal(kept); err == nil {
 		c.keep(project+".json", text)
@@ -52,7 +53,7 @@ func (c Cache) keepWheels(project string, wheels []simple.Wheel) {
 
 // wheel gives the copy of a small wheel, or nil.
 func (c Cache) wheel(w simple.Wheel) []byte {
-	if data := c.kept(w.File); isSound(w, data) {
+	if data := c.kept(w.File); hasListedDigest(w, data) {
 		return data
 	}
 	return nil

@@ -62,9 +62,11 @@ func (r *WheelReader) List(ctx context.Context, projects []catalog.Project) []Li
 	r.hasListed = r.hasListed || slices.ContainsFunc(listings, func(l Listing) bool { return l.Failure == nil })
 	for i, l := range listings {
 		kept := r.Cache.wheels(l.Project.Name)
-		// Object stores refuse what they lack, and some proxies give an empty page. But so does a server that wants a login.
+		// Object stores answer 403 for what they lack, and some proxies give an empty page. So does a server that
+		// wants a login. That counts as absence only if the index has listed other projects, and the cache has no copy.
 		mayLack := errors.Is(l.Failure, fetch.ErrForbidden) || errors.Is(l.Failure, simple.ErrNoFiles)
-		if l.Failure == nil || errors.Is(l.Failure, fetch.ErrNotFound) || mayLack && r.hasListed && len(kept) == 0 {
+		isAbsent := mayLack && r.hasListed && len(kept) == 0
+		if l.Failure == nil || errors.Is(l.Failure, fetch.ErrNotFound) || isAbsent {
 			listings[i].Failure = nil
 			r.Cache.keepWheels(l.Project.Name, l.Wheels)
 		} else {
@@ -75,10 +77,15 @@ func (r *WheelReader) List(ctx context.Context, projects []catalog.Project) []Li
 }
 
 // Toolkits reads which wheels each CUDA release holds, for the releases that are not known yet.
-func (r *WheelReader) Toolkits(ctx context.Context, isKnown func(release version.Version) bool) (toolkits []catalog.Toolkit, gaps []Gap) {
-	listing := r.List(ctx, []catalog.Project{{Name: catalog.ToolkitProject, Component: nvidia.Named("cudart").Product}})[0]
+func (r *WheelReader) Toolkits(
+	ctx context.Context, isKnown func(release version.Version) bool,
+) (toolkits []catalog.Toolkit, gaps []Gap) {
+	project := catalog.Project{Name: catalog.ToolkitProject, Component: nvidia.Named("cudart").Product}
+	listing := r.List(ctx, []catalog.Project{project})[0]
 	for _, wheel := range listing.Wheels {
-		if release, err := version.Parse(wheel.Version); err != nil || release.Len() < 3 || wheel.Yanked || isKnown(release) {
+		release, err := version.Parse(wheel.Version)
+		isRelease := err == nil && release.Len() >= 3
+		if !isRelease || wheel.Yanked || isKnown(release) {
 			continue
 		}
 		if toolkit, err := r.toolkit(ctx, wheel); err == nil {
@@ -102,8 +109,9 @@ func (r *WheelReader) toolkit(ctx context.Context, wheel simple.Wheel) (catalog.
 	if err != nil {
 		return catalog.Toolkit{}, err
 	}
-	if !isSound(wheel, data.Bytes()) {
-		return catalog.Toolkit{}, fmt.Errorf("%v has the sha256 %v, and the index lists %v", wheel.Address, got.Digest, wheel.Digest)
+	if !hasListedDigest(wheel, data.Bytes()) {
+		return catalog.Toolkit{}, fmt.Errorf("%v has the sha256 %v, and the index lists %v",
+			wheel.Address, got.Digest, wheel.Digest)
 	}
 	toolkit, err := readToolkit(wheel.File, data.Bytes())
 	if err == nil {
@@ -112,7 +120,7 @@ func (r *WheelReader) toolkit(ctx context.Context, wheel simple.Wheel) (catalog.
 	return toolkit, err
 }
 
-func isSound(wheel simple.Wheel, data []byte) bool {
+func hasListedDigest(wheel simple.Wheel, data []byte) bool {
 	return wheel.Digest == artifact.Digest{} || wheel.Digest == artifact.Sum(data)
 }
 

@@ -14,19 +14,20 @@ import (
 	"gpuenv/resolver/artifact"
 )
 
-// setup is what one installer is told.
-type setup struct {
+// indexConfig is where one installer is set up to look for packages.
+type indexConfig struct {
 	main    string   // the index in PyPI's place, or ""
 	extra   []string // more indexes
 	links   []string // plain folders or pages of files
 	noIndex bool
 }
 
-// Indexes lists the indexes in the order to try them. It begins with public, unless an installer is told to do without that.
+// Indexes lists the indexes in the order to try them.
+// It begins with public, unless an installer's settings replace that.
 func Indexes(public string) []artifact.Address {
 	var main, extra, links []string
 	isReplaced := false
-	for _, s := range []setup{readUV(), readPip()} {
+	for _, s := range []indexConfig{readUV(), readPip()} {
 		isReplaced, links = isReplaced || s.main != "" || s.noIndex, append(links, s.links...)
 		if !s.noIndex {
 			main, extra = append(main, s.main), append(extra, s.extra...)
@@ -50,7 +51,8 @@ func Indexes(public string) []artifact.Address {
 	return all
 }
 
-// isFolder is false for a relative path, which would lie in whatever project the command is run in.
+// isFolder reports whether an absolute path is a folder.
+// A relative one never counts, as it would lie in whatever project the command is run in.
 func isFolder(path string) bool {
 	info, err := os.Stat(path)
 	return filepath.IsAbs(path) && err == nil && info.IsDir()
@@ -72,7 +74,9 @@ func userFile(name string) string {
 }
 
 func systemFiles(name string) []string {
-	folders := slices.DeleteFunc(filepath.SplitList(os.Getenv("XDG_CONFIG_DIRS")), func(folder string) bool { return !filepath.IsAbs(folder) })
+	folders := slices.DeleteFunc(filepath.SplitList(os.Getenv("XDG_CONFIG_DIRS")), func(folder string) bool {
+		return !filepath.IsAbs(folder)
+	})
 	if len(folders) == 0 {
 		folders = []string{host.Path("/etc/xdg")}
 	}

@@ -9,17 +9,22 @@ import (
 	"gpuenv/activate/host"
 )
 
-// readPip follows pip.pypa.io/en/stable/topics/configuration: a later file overrides an earlier one, [install] overrides [global], and a variable overrides them all.
-func readPip() setup {
+// readPip follows pip.pypa.io/en/stable/topics/configuration. A later file overrides an earlier one,
+// [install] overrides [global], and a variable overrides them all.
+func readPip() indexConfig {
 	values := map[pipKey]string{}
 	for _, file := range pipFiles() {
 		readINI(readFile(file), values)
 	}
 	option := func(name string) string {
 		variable := "PIP_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
-		return strings.TrimSpace(cmp.Or(os.Getenv(variable), values[pipKey{"install", name}], values[pipKey{"global", name}]))
+		inFiles := cmp.Or(values[pipKey{"install", name}], values[pipKey{"global", name}])
+		return strings.TrimSpace(cmp.Or(os.Getenv(variable), inFiles))
 	}
-	s := setup{main: option("index-url"), extra: strings.Fields(option("extra-index-url")), noIndex: isTrue(option("no-index"))}
+	s := indexConfig{
+		main: option("index-url"), extra: strings.Fields(option("extra-index-url")),
+		noIndex: isTrue(option("no-index")),
+	}
 	for link := range strings.FieldsSeq(option("find-links")) {
 		if rest, ok := strings.CutPrefix(link, "~/"); ok {
 			link = inHome(rest)
@@ -47,7 +52,8 @@ func pipFiles() []string {
 
 type pipKey struct{ section, name string }
 
-// readINI reads the format of Python's configparser, in which a value goes on over the lines that are indented further than its name.
+// readINI reads the format of Python's configparser,
+// in which a value goes on over the lines that are indented further than its name.
 func readINI(text string, values map[pipKey]string) {
 	var key pipKey
 	keyIndent := 0

@@ -13,19 +13,21 @@ import (
 )
 
 // keptUVKeys are the user's settings that choose among releases, or say how to reach an index.
-const keptUVKeys = `cache-dir no-cache offline native-tls system-certs allow-insecure-host http-proxy https-proxy no-proxy
+const keptUVKeys = `cache-dir no-cache offline native-tls system-certs allow-insecure-host
+	http-proxy https-proxy no-proxy
 	exclude-newer exclude-newer-package index-strategy prerelease resolution torch-backend`
 
-// resolving gives the indexes that the user's installer resolves with: uv's where it has any, else pip's.
-func resolving() (_ setup, isPips bool) {
-	for i, s := range []setup{readUV(), readPip()} {
+// resolvingConfig gives the indexes that the user's installer resolves with: uv's where it has any, else pip's.
+func resolvingConfig() (_ indexConfig, isPips bool) {
+	for i, s := range []indexConfig{readUV(), readPip()} {
 		isUnusable := func(text string) bool {
 			address := artifact.NewAddress(text)
 			return !address.IsURL() && !isFolder(address.String())
 		}
 		s.extra, s.links = slices.DeleteFunc(s.extra, isUnusable), slices.DeleteFunc(s.links, isUnusable)
 		if s.main != "" && isUnusable(s.main) {
-			s.main, s.noIndex = "", len(s.extra) == 0 // PyPI must not take the place of an index that was meant to replace it
+			// PyPI must not take the place of an index that was meant to replace it.
+			s.main, s.noIndex = "", len(s.extra) == 0
 			if len(s.extra) > 0 {
 				s.main, s.extra = s.extra[len(s.extra)-1], s.extra[:len(s.extra)-1]
 			}
@@ -34,7 +36,7 @@ func resolving() (_ setup, isPips bool) {
 			return s, i > 0
 		}
 	}
-	return setup{}, false
+	return indexConfig{}, false
 }
 
 // keptUVSettings reads those keys from the user's files. [pip] outranks the top, and the first file the second.
@@ -56,7 +58,7 @@ func keptUVSettings() map[string]any {
 // UVSettings gives a uv.toml with which uv resolves as the user's installer would. It may hold logins.
 // The indexes in first, and the pages of files in links, are searched before the user's own.
 func UVSettings(first, links []string) (string, error) {
-	s, isPips := resolving()
+	s, isPips := resolvingConfig()
 	settings := keptUVSettings()
 	var indexes []map[string]any
 	for _, address := range slices.Concat(first, s.extra) {
@@ -101,7 +103,7 @@ func Settings() []Setting {
 	if backend := cmp.Or(os.Getenv("UV_TORCH_BACKEND"), inFile); backend != "" {
 		all = append(all, Setting{"uv's torch-backend (UV_TORCH_BACKEND)", artifact.NewAddress("torch/" + backend)})
 	}
-	for i, s := range []setup{readUV(), readPip()} {
+	for i, s := range []indexConfig{readUV(), readPip()} {
 		for _, text := range slices.Concat(s.extra, []string{s.main}, s.links) {
 			if address := artifact.NewAddress(text); address.IsURL() {
 				all = append(all, Setting{[]string{"uv", "pip"}[i] + "'s index " + address.String(), address})

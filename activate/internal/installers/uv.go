@@ -26,9 +26,10 @@ type uvIndex struct {
 	Default, Explicit bool
 }
 
-// readUV follows docs.astral.sh/uv/concepts/configuration-files: the variables come first, then the user's file, then the system's, and their lists are joined.
-func readUV() setup {
-	var s setup
+// readUV follows docs.astral.sh/uv/concepts/configuration-files.
+// The variables come first, then the user's file, then the system's. Their lists are joined.
+func readUV() indexConfig {
+	var s indexConfig
 	s.addUVIndex(parseUVIndex(os.Getenv("UV_DEFAULT_INDEX"), true), "")
 	for text := range strings.FieldsSeq(os.Getenv("UV_INDEX")) {
 		s.addUVIndex(parseUVIndex(text, false), "")
@@ -77,8 +78,8 @@ func parseUVIndex(text string, isDefault bool) uvIndex {
 	return uvIndex{URL: text, Default: isDefault}
 }
 
-func (s *setup) addUVIndex(index uvIndex, folder string) {
-	switch address := from(folder, index.withLogin()); {
+func (s *indexConfig) addUVIndex(index uvIndex, folder string) {
+	switch address := resolveIn(folder, index.withLogin()); {
 	case index.Explicit: // it serves only the packages that a project assigns to it
 	case index.Default:
 		s.main = cmp.Or(s.main, address)
@@ -87,13 +88,13 @@ func (s *setup) addUVIndex(index uvIndex, folder string) {
 	}
 }
 
-func (s *setup) addUVOptions(options uvOptions, folder string) {
-	s.main, s.noIndex = cmp.Or(s.main, from(folder, options.IndexURL)), s.noIndex || options.NoIndex
+func (s *indexConfig) addUVOptions(options uvOptions, folder string) {
+	s.main, s.noIndex = cmp.Or(s.main, resolveIn(folder, options.IndexURL)), s.noIndex || options.NoIndex
 	for _, address := range options.ExtraIndexURL {
-		s.extra = append(s.extra, from(folder, address))
+		s.extra = append(s.extra, resolveIn(folder, address))
 	}
 	for _, address := range options.FindLinks {
-		s.links = append(s.links, from(folder, address))
+		s.links = append(s.links, resolveIn(folder, address))
 	}
 }
 
@@ -102,16 +103,18 @@ func (index uvIndex) withLogin() string {
 	prefix := "UV_INDEX_" + strings.NewReplacer("-", "_", ".", "_").Replace(strings.ToUpper(index.Name))
 	user, password := os.Getenv(prefix+"_USERNAME"), os.Getenv(prefix+"_PASSWORD")
 	address, err := url.Parse(index.URL)
-	if index.Name == "" || user+password == "" || err != nil || address.Host == "" {
+	hasLogin := index.Name != "" && user+password != ""
+	if !hasLogin || err != nil || address.Host == "" {
 		return index.URL
 	}
 	address.User = url.UserPassword(user, password)
 	return address.String()
 }
 
-// from resolves a path in a file that lies in folder.
-func from(folder, location string) string {
-	if location = strings.TrimSpace(location); location == "" || strings.Contains(location, "://") || filepath.IsAbs(location) {
+// resolveIn resolves a path in a file that lies in folder.
+func resolveIn(folder, location string) string {
+	location = strings.TrimSpace(location)
+	if location == "" || strings.Contains(location, "://") || filepath.IsAbs(location) {
 		return location
 	}
 	return filepath.Join(folder, location)

@@ -10,7 +10,8 @@ import (
 	"syscall"
 )
 
-// GiveBack hands all that root owns in and below folder to the owner of like. It does nothing unless root runs it, and like is another user's.
+// GiveBack hands all that root owns in and below folder to the owner of like, which is folder or one above it.
+// It does nothing unless root runs it and like is another user's.
 func GiveBack(folder, like string) {
 	if os.Geteuid() != 0 {
 		return
@@ -41,8 +42,8 @@ func GiveBack(folder, like string) {
 	})
 }
 
-// mayBeAnothers reports whether a file has a second name that may lie outside, such as in a shared store.
-// The store's own objects have theirs in views, and change hands under their first.
+// mayBeAnothers reports whether a file has another hard link that may lie outside the folder, as in a shared store.
+// The store's own objects do not count: their other links are in its views.
 func mayBeAnothers(name string, info fs.FileInfo) bool {
 	return info.Mode().IsRegular() && statOf(info).Nlink > 1 && !strings.Contains("/"+name, "/store/v1/objects/")
 }

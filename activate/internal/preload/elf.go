@@ -21,7 +21,8 @@ func emptyLibrary(folders string, names []string) []byte {
 		dynamic = append(dynamic, textEntry(elf.DT_NEEDED, name))
 	}
 
-	// The file is one segment: the headers, the null symbol, a hash table with one empty bucket, the dynamic section and the text.
+	// The file is one segment. It holds the headers, the null symbol, a hash table with one empty bucket,
+	// the dynamic section and the strings.
 	const segments, closingEntries, largestPage = 3, 6, 64 << 10
 	header, segment, symbol, hash := elf.Header64{}, elf.Prog64{}, elf.Sym64{}, [4]uint32{1, 1, 0, 0}
 	symbolAt := binary.Size(header) + segments*binary.Size(segment)
@@ -34,7 +35,8 @@ func emptyLibrary(folders string, names []string) []byte {
 
 	header = elf.Header64{
 		Type: uint16(elf.ET_DYN), Machine: uint16(elf.EM_X86_64), Version: uint32(elf.EV_CURRENT),
-		Ehsize: uint16(binary.Size(header)), Phoff: uint64(binary.Size(header)), Phentsize: uint16(binary.Size(segment)), Phnum: segments,
+		Ehsize: uint16(binary.Size(header)), Phoff: uint64(binary.Size(header)),
+		Phentsize: uint16(binary.Size(segment)), Phnum: segments,
 	}
 	if runtime.GOARCH == "arm64" {
 		header.Machine = uint16(elf.EM_AARCH64)

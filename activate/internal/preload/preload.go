@@ -1,8 +1,8 @@
-// Package preload gives a view's libraries to a process that is running already, whose loader will never search the view.
+// Package preload gives a view's libraries to a running process, whose loader will never search the view.
 //
-// The loader remembers every name that it has found a library by, and answers later requests from that list before it
-// searches. Loading libcudnn.so.9 by its path does not put libcudnn.so on the list. So each library gets a preloader:
-// an empty library that links it by all its names, and links all that it needs from the view too.
+// The loader remembers every name that it has found a library by, and answers later requests from that list before
+// it searches. Loading libcudnn.so.9 by its path does not put libcudnn.so on the list. So each library gets a
+// preloader: an empty library that links it by all its names, and links all that it needs from the view too.
 package preload
 
 import (
@@ -76,7 +76,7 @@ func (l Libraries) Holds(path string) bool {
 	return err == nil && slices.ContainsFunc(slices.Collect(maps.Values(l.byName)), isIt)
 }
 
-// Preloaders has one file for each library, so that one which cannot load stops no other.
+// Preloaders returns a layer with one preloader for each library, so that a library which cannot load stops no other.
 func (l Libraries) Preloaders() state.Layer {
 	rules := table.Read(preloadedTable, func(row table.Row) table.Row { return row })
 	layer := state.Layer{Kind: LayerKind, Texts: map[string]string{}}

@@ -49,7 +49,8 @@ func Parse(text string) (ID, bool) {
 // IsOnThisMachine reports whether the process was started under the running kernel, in any container.
 func (id ID) IsOnThisMachine() bool { return id.kernel == Self().kernel }
 
-// HasEnded reports whether the process is known to be gone. Of one on another machine or in another container, nothing is known.
+// HasEnded reports whether the process is known to be gone.
+// Of one on another machine or in another container, nothing is known.
 func (id ID) HasEnded() bool {
 	return id.IsOnThisMachine() && id.namespace == Self().namespace && syscall.Kill(id.PID, 0) == syscall.ESRCH
 }

@@ -6,7 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// TypedAtTerminal tells Ctrl-C and Ctrl-\, which the terminal has sent to a child already.
+// TypedAtTerminal reports whether a signal may be a Ctrl-C or Ctrl-\ at this process's terminal.
+// The terminal sends those to a child too, so they must not be forwarded.
 func TypedAtTerminal(s os.Signal) bool {
 	if s != unix.SIGINT && s != unix.SIGQUIT {
 		return false

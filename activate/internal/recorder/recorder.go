@@ -16,7 +16,8 @@ import (
 	"gpuenv/activate/internal/paths"
 )
 
-// Recorder reads on behalf of one goroutine. It looks at a path before it reads it, so a change in between outdates the record.
+// Recorder reads on behalf of one goroutine.
+// It takes a path's fingerprint before it reads the path, so a change in between outdates the record.
 type Recorder struct {
 	getenv    func(string) string
 	variables map[string]bool
@@ -89,7 +90,8 @@ func (r *Recorder) ReadFile(path string, limit int64) (string, error) {
 	return string(data), err
 }
 
-// SearchPath lists the folders of a variable such as PATH. Relative ones are left out, as they would lead into a cloned project.
+// SearchPath lists the folders of a variable such as PATH.
+// Relative ones are left out, as they would lead into a cloned project.
 func (r *Recorder) SearchPath(name string) []string {
 	return slices.DeleteFunc(filepath.SplitList(r.Getenv(name)), func(dir string) bool { return !filepath.IsAbs(dir) })
 }
@@ -111,10 +113,11 @@ func (r *Recorder) WatchContent(paths ...string) {
 // WatchPresence is Watch for a file that others may write again, and that only has to be there.
 func (r *Recorder) WatchPresence(path string) { r.watch(path, presence) }
 
-// watch keeps the first look at a path: if a later reading saw something else, the record must be out of date.
+// watch records a path, unless it is recorded already. The first fingerprint is the one to keep:
+// if a later reading saw something else, the record must count as out of date.
 func (r *Recorder) watch(path string, aspect Aspect) {
 	if !slices.ContainsFunc(r.watches, func(w Watch) bool { return w.Path == path && w.Aspect == aspect }) {
-		r.watches = append(r.watches, Watch{Path: path, Aspect: aspect, Look: look(path, aspect)})
+		r.watches = append(r.watches, Watch{Path: path, Aspect: aspect, Fingerprint: fingerprint(path, aspect)})
 	}
 }
 

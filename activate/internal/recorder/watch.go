@@ -8,11 +8,11 @@ import (
 	"gpuenv/resolver/artifact"
 )
 
-// Watch is how a path looked when it was read.
+// Watch is the state of a path at the time that it was read.
 type Watch struct {
-	Path   string
-	Aspect Aspect
-	Look   string // "" if the path led nowhere
+	Path        string
+	Aspect      Aspect
+	Fingerprint string // "" if the path led nowhere
 }
 
 // Aspect is how much of a file a reading depends on.
@@ -28,13 +28,14 @@ const (
 const maxHashed = 256 << 10
 
 // Changed reports whether the path looks different now.
-func (w Watch) Changed() bool { return look(w.Path, w.Aspect) != w.Look }
+func (w Watch) Changed() bool { return fingerprint(w.Path, w.Aspect) != w.Fingerprint }
 
 // Fingerprint is a text that changes when the file at path does.
-func Fingerprint(path string) string { return look(path, modification) }
+func Fingerprint(path string) string { return fingerprint(path, modification) }
 
-// look leaves out the device, which differs between NFS clients, and ctime, which every new hard link changes.
-func look(path string, aspect Aspect) string {
+// fingerprint is a text that changes when that aspect of the file does. It is "" if path leads nowhere.
+// It leaves out the device, which differs between NFS clients, and ctime, which every new hard link changes.
+func fingerprint(path string, aspect Aspect) string {
 	info, err := os.Stat(path)
 	if err != nil {
 		return ""

@@ -5,9 +5,8 @@ import "strings"
 
 // IsPlain reports whether text has only characters that no shell treats specially.
 func IsPlain(text string) bool {
-	return !strings.ContainsFunc(text, func(r rune) bool {
-		return !('a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' || strings.ContainsRune("/._-+@=:,", r))
-	})
+	const plain = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789/._-+@=:,"
+	return strings.Trim(text, plain) == ""
 }
 
 // Quote puts text in single quotes.

@@ -1,4 +1,4 @@
-// Package simple reads a Python package index: one that follows PEP 503, or a plain folder of wheels, on a disk or a server.
+// Package simple reads a Python package index, on a disk or a server: one of PEP 503, or a plain folder of wheels.
 //
 // It relies on nothing but HTML and the sha256 in a link, as those are all that every index has.
 package simple
@@ -51,7 +51,8 @@ func (x *Index) Wheels(ctx context.Context, project string) ([]Wheel, error) {
 		return x.inFolder(ctx, project)
 	}
 	wheels, err := x.onPage(ctx, project+"/")
-	// The top page of a real index lists every project, and no file.
+	// A plain folder has its wheels on the top page.
+	// That page of a real index is huge and links no file, so it is skipped.
 	if errors.Is(err, fetch.ErrNotFound) && !strings.HasSuffix(x.Address.String(), "simple") {
 		x.readTop.Do(func() { x.top, x.topErr = x.onPage(ctx, "") })
 		if flat := ofProject(x.top, project); len(flat) > 0 {
@@ -95,7 +96,8 @@ func (x *Index) inFolder(ctx context.Context, project string) ([]Wheel, error) {
 		return ofProject(wheels, project), err
 	}
 	if _, err := os.ReadDir(index.String()); err != nil {
-		return nil, problem.Failed("the folder of wheels cannot be read: %w", err).Hint("correct GPUENV_PYPI, or [source] pypi")
+		return nil, problem.Failed("the folder of wheels cannot be read: %w", err).
+			Hint("correct GPUENV_PYPI, or [source] pypi")
 	}
 	var wheels []Wheel
 	for _, folder := range []artifact.Address{index.Join(project), index} {
@@ -112,7 +114,9 @@ func (x *Index) inFolder(ctx context.Context, project string) ([]Wheel, error) {
 }
 
 func (x *Index) onPage(ctx context.Context, page string) ([]Wheel, error) {
-	got, err := x.Client.ReadPage(ctx, fetch.PageRequest{Sources: []artifact.Address{x.Address}, Path: page, Limit: maxPage})
+	got, err := x.Client.ReadPage(ctx, fetch.PageRequest{
+		Sources: []artifact.Address{x.Address}, Path: page, Limit: maxPage,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -123,15 +127,20 @@ func (x *Index) onPage(ctx context.Context, page string) ([]Wheel, error) {
 	text := string(got.Data)
 	// A page may rightly link no wheel: PyPI has only sdists of TensorRT's libraries.
 	if !strings.Contains(text, ".whl") && !strings.Contains(text, ".tar.gz") {
-		return nil, problem.Failed("%v: %w", base, ErrNoFiles).Hint("check that the address serves a package index, and not a login or error page")
+		return nil, problem.Failed("%v: %w", base, ErrNoFiles).
+			Hint("check that the address serves a package index, and not a login or error page")
 	}
 	return parse(text, base), nil
 }
 
 var (
 	// A quoted attribute may hold a >, as data-requires-python=">=3" does.
-	tag       = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)<(a|base)\s((?:"[^"]*"|'[^']*'|[^>"'])*)>`) })
-	attribute = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`([\w-]+)(?:\s*=\s*("[^"]*"|'[^']*'|\S+))?`) })
+	tag = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)<(a|base)\s((?:"[^"]*"|'[^']*'|[^>"'])*)>`)
+	})
+	attribute = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`([\w-]+)(?:\s*=\s*("[^"]*"|'[^']*'|\S+))?`)
+	})
 )
 
 // parse passes over every link that is not a wheel.
@@ -152,7 +161,8 @@ func parse(page string, base artifact.Address) []Wheel {
 			continue
 		}
 		wheel := Wheel{File: path.Base(link.Path), Address: address}
-		if wheel.WheelName, err = artifact.ParseWheelName(wheel.File); err != nil || artifact.CheckPath(wheel.File) != nil {
+		wheel.WheelName, err = artifact.ParseWheelName(wheel.File)
+		if err != nil || artifact.CheckPath(wheel.File) != nil {
 			continue
 		}
 		if digest, ok := strings.CutPrefix(link.Fragment, "sha256="); ok {

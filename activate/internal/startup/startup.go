@@ -35,9 +35,12 @@ const (
 
 type file struct{ name, text string }
 
-// entryFiles sort before other packages' files, so that less runs twice. PEP 829 replaces the first with the second.
+// entryFiles are the files that make Python call the package. PEP 829 replaces the first with the second.
+// Their names sort before other packages' files, so that little has run by the time that Python starts again.
 func entryFiles() (pth, start file) {
-	return file{"00-gpuenv.pth", "import " + packageName + "; " + packageName + ".start()\n"}, file{"00-gpuenv.start", packageName + ":start\n"}
+	pth = file{"00-gpuenv.pth", "import " + packageName + "; " + packageName + ".start()\n"}
+	start = file{"00-gpuenv.start", packageName + ":start\n"}
+	return pth, start
 }
 
 // entryFilesFor leaves the .start file out until Python 3.18, which is the first to ignore the other.
@@ -76,7 +79,8 @@ func (a Attachment) encode() (string, error) {
 	}
 	text := "# Written by `gpuenv attach`. `gpuenv restore` removes it.\n"
 	for _, field := range [][2]string{
-		{"project", project}, {"env", a.Env}, {"program", program}, {"home", a.Home}, {"shared", strings.Join(a.Shared, ":")},
+		{"project", project}, {"env", a.Env}, {"program", program},
+		{"home", a.Home}, {"shared", strings.Join(a.Shared, ":")},
 	} {
 		if strings.Contains(field[1], "\n") {
 			return "", fmt.Errorf("the path %q has a line break", field[1])
@@ -132,7 +136,7 @@ func Read(prefix string) (a Attachment, attached bool, err error) {
 	return a, true, err
 }
 
-// Site picks, among an environment's folders of packages, its own, as a path below prefix.
+// Site picks an environment's own site-packages among its sites, and gives it as a path below prefix.
 func Site(prefix string, sites []string) (string, bool) {
 	for _, site := range sites {
 		below, _ := filepath.Rel(prefix, paths.Real(site))
@@ -172,10 +176,11 @@ func Write(a Attachment, site string, python version.Version, code fs.FS) (chang
 	}
 	for _, f := range slices.Concat(files, entryFilesFor(python)) {
 		name := path.Join(site, f.name)
-		if holds(root, name, f.text) {
+		if hasContent(root, name, f.text) {
 			continue
 		}
-		if path.Ext(name) == ".py" { // bytecode is judged by whole seconds, so it could pass for the new file's
+		// Python compares a source's time in whole seconds, so the old bytecode could pass for the new file's.
+		if path.Ext(name) == ".py" {
 			_ = root.RemoveAll(path.Join(folder, "__pycache__"))
 		}
 		if err := atomicfile.WriteIn(root, name, []byte(f.text)); err != nil {
@@ -202,7 +207,7 @@ func Reaches(prefix string, sites []string) bool {
 	return hasSite && paths.Exists(filepath.Join(prefix, site, pth.name))
 }
 
-func holds(root *os.Root, name, text string) bool {
+func hasContent(root *os.Root, name, text string) bool {
 	if info, err := root.Lstat(name); err != nil || !info.Mode().IsRegular() || info.Size() != int64(len(text)) {
 		return false
 	}
@@ -210,7 +215,8 @@ func holds(root *os.Root, name, text string) bool {
 	return string(now) == text
 }
 
-// Traces lists what Write has put below prefix, also where it or Remove was killed, in the order for removal.
+// Traces lists the files that Write has put below prefix, in the order in which to remove them.
+// It also finds those that a killed Write or Remove has left.
 func Traces(prefix string) []string {
 	var found []string
 	pth, start := entryFiles()

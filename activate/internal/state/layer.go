@@ -19,7 +19,8 @@ type Layer struct {
 func (l Layer) IsEmpty() bool { return len(l.Texts)+len(l.Links) == 0 }
 
 func (l Layer) name() string {
-	return filepath.Join("layers", l.Kind+"-"+artifact.Sum(fmt.Appendf(nil, "%q %q", l.Texts, l.Links)).String()[:20])
+	digest := artifact.Sum(fmt.Appendf(nil, "%q %q", l.Texts, l.Links))
+	return filepath.Join("layers", l.Kind+"-"+digest.String()[:20])
 }
 
 func (l Layer) isIn(folder string) bool {
@@ -59,7 +60,8 @@ func (l Layer) writeIn(folder string) error {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return err
 	}
-	// Each file is renamed in, as others may be making or using the same layer. None names it before it is whole.
+	// Each file is renamed in, as other processes may be making or using the same layer.
+	// No process hands out the folder's path before all its files are there.
 	drafts, err := os.MkdirTemp(filepath.Dir(dir), ".draft-")
 	if err != nil {
 		return err

@@ -15,9 +15,10 @@ import (
 	"gpuenv/resolver/artifact"
 )
 
-// A project's folder of stamps has one file that lists the variables which its results have depended on. A stamp is named
-// by the digest of its key and of those variables with their values, so callers with different PATHs each keep their own.
-// It holds the path, aspect and look of each watch, each ended by a NUL, and then the result as JSON.
+// A project's folder of stamps has one file that lists the variables which its results have depended on.
+// A stamp is named by the digest of its key and of those variables with their values,
+// so callers with different PATHs each keep their own.
+// A stamp holds the path, aspect and fingerprint of each watch, each ended by a NUL, and then the result as JSON.
 const (
 	variablesFile = "variables"
 	maxStamps     = 512 // of one project
@@ -46,13 +47,15 @@ func readVariables(dir string) []string {
 	return strings.Fields(string(text))
 }
 
-// Recall returns what was remembered under key, if all that was read for it is unchanged. It takes no lock and writes nothing.
+// Recall returns what was remembered under key, if all that was read for it is unchanged.
+// It takes no lock and writes nothing.
 func Recall[T any](h Home, key Key, getenv func(string) string) (result T, ok bool) {
 	_, ok = h.find(func(folder string) bool {
 		dir := filepath.Join(folder, key.folder())
 		text, _ := os.ReadFile(filepath.Join(dir, key.stampName(readVariables(dir), recorder.New(getenv))))
 		watches, encoded := parseStamp(string(text))
-		return len(watches) > 0 && !slices.ContainsFunc(watches, recorder.Watch.Changed) && json.Unmarshal([]byte(encoded), &result) == nil
+		isCurrent := len(watches) > 0 && !slices.ContainsFunc(watches, recorder.Watch.Changed)
+		return isCurrent && json.Unmarshal([]byte(encoded), &result) == nil
 	})
 	return result, ok
 }
@@ -60,7 +63,8 @@ func Recall[T any](h Home, key Key, getenv func(string) string) (result T, ok bo
 func parseStamp(text string) (watches []recorder.Watch, result string) {
 	fields := strings.Split(text, "\x00")
 	for ; len(fields) > 3; fields = fields[3:] {
-		watches = append(watches, recorder.Watch{Path: fields[0], Aspect: recorder.Aspect(fields[1]), Look: fields[2]})
+		watch := recorder.Watch{Path: fields[0], Aspect: recorder.Aspect(fields[1]), Fingerprint: fields[2]}
+		watches = append(watches, watch)
 	}
 	return watches, fields[0]
 }
@@ -76,12 +80,13 @@ func formatStamp(watches []recorder.Watch, result any) ([]byte, error) {
 	}
 	var text []byte
 	for _, w := range watches {
-		text = append(text, w.Path+"\x00"+string(w.Aspect)+"\x00"+w.Look+"\x00"...)
+		text = append(text, w.Path+"\x00"+string(w.Aspect)+"\x00"+w.Fingerprint+"\x00"...)
 	}
 	return append(text, encoded...), nil
 }
 
-// Remember keeps a result for Recall, with what r has read. A stamp that a crash cuts short does not parse, so it is not synced.
+// Remember keeps a result for Recall, with what r has read.
+// It needs no fsync, as a stamp that a crash cuts short does not parse.
 func Remember[T any](h Home, key Key, r *recorder.Recorder, result T) error {
 	text, err := formatStamp(r.Watches(), result)
 	if err != nil {

@@ -1,4 +1,4 @@
-// Package state keeps the small things of an activation that are no part of a view: stamps, and layers of links and text.
+// Package state keeps the parts of an activation that are outside its view: stamps, and layers of links and text.
 //
 // They live in GPUENV_HOME/activation-v1 or, where that cannot be written, in a private
 // temporary folder. Any of it may be deleted while no job runs; the next command makes it again.
@@ -32,7 +32,11 @@ func temporaryFolder() string {
 // isPrivate guards against another user's planting a stamp or a library in a shared /tmp.
 func isPrivate(folder string) bool {
 	info, err := os.Lstat(folder)
-	return err == nil && info.IsDir() && info.Mode().Perm()&0o077 == 0 && int(info.Sys().(*syscall.Stat_t).Uid) == os.Getuid()
+	if err != nil || !info.IsDir() {
+		return false
+	}
+	isOwn := int(info.Sys().(*syscall.Stat_t).Uid) == os.Getuid()
+	return isOwn && info.Mode().Perm()&0o077 == 0
 }
 
 // find returns the first of the folders for which found is true.
@@ -57,7 +61,8 @@ func (h Home) write(into func(folder string) error) (string, error) {
 		err = fmt.Errorf("%s is not a folder that only you can use", folder)
 	}
 	if err != nil {
-		return "", problem.Failed("neither GPUENV_HOME nor a temporary folder can be written: %w", err).Hint("free some space, or set TMPDIR to a folder that you can write")
+		return "", problem.Failed("neither GPUENV_HOME nor a temporary folder can be written: %w", err).
+			Hint("free some space, or set TMPDIR to a folder that you can write")
 	}
 	return folder, nil
 }

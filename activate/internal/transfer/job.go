@@ -21,7 +21,8 @@ import (
 // Job is one component of a batch.
 type Job struct {
 	lockfile.Component
-	// PassTurn lets the smaller downloads go ahead. Call it before a long wait.
+	// PassTurn lets the next job start to unpack before this one. Jobs otherwise start largest first.
+	// Call it before a long wait.
 	PassTurn func()
 
 	batch *Batch
@@ -38,7 +39,8 @@ type Attempt struct {
 	hasFallback bool
 }
 
-// Try calls get for each way to get the component, until one works. It gives up at once where this machine is at fault, as with a full disk.
+// Try calls get for each way to get the component, until one works.
+// It gives up at once where this machine is at fault, as with a full disk.
 func (j *Job) Try(ctx context.Context, get func(*Attempt) error) error {
 	attempts := j.attempts()
 	if len(attempts) == 0 {
@@ -48,7 +50,8 @@ func (j *Job) Try(ctx context.Context, get func(*Attempt) error) error {
 	for i, attempt := range attempts {
 		attempt.hasFallback = i < len(attempts)-1
 		err := get(attempt)
-		isSourcesFault := errors.Is(err, fetch.ErrUnavailable) || errors.Is(err, errNotListed) || err != nil && problem.StatusOf(err) == problem.StatusBadInput
+		isBadFile := err != nil && problem.StatusOf(err) == problem.StatusBadInput
+		isSourcesFault := errors.Is(err, fetch.ErrUnavailable) || errors.Is(err, errNotListed) || isBadFile
 		if !isSourcesFault || ctx.Err() != nil {
 			return err
 		}
@@ -57,17 +60,22 @@ func (j *Job) Try(ctx context.Context, get func(*Attempt) error) error {
 			continue
 		}
 		failures = append(failures, err)
-		if attempt.hasFallback && j.batch.once(attempt.From.String()+strings.ReplaceAll(err.Error(), attempt.File(), "")) {
-			j.batch.progress.between(func() { j.batch.settings.Report.Warn("%v; trying the next source of %v", err, j.Component) })
+		sourceAndCause := attempt.From.String() + strings.ReplaceAll(err.Error(), attempt.File(), "")
+		if attempt.hasFallback && j.batch.isFirstReport(sourceAndCause) {
+			j.batch.progress.withoutBars(func() {
+				j.batch.settings.Report.Warn("%v; trying the next source of %v", err, j.Component)
+			})
 		}
 	}
-	return joined(j.Component, failures)
+	return joinFailures(j.Component, failures)
 }
 
-// attempts asks the mirrors for every artifact before any other source, as they are what the user prefers.
+// attempts lists the ways to get the component, in order.
+// The mirrors are asked for every artifact before any other source is, as the user prefers them.
 func (j *Job) attempts() []*Attempt {
 	artifacts := slices.Clone(j.Artifacts())
-	if i := slices.IndexFunc(artifacts, func(a artifact.Artifact) bool { return a.Kind == artifact.KindArchive }); i > 0 && j.batch.ArchivesFirst {
+	isArchive := func(a artifact.Artifact) bool { return a.Kind == artifact.KindArchive }
+	if i := slices.IndexFunc(artifacts, isArchive); i > 0 && j.batch.ArchivesFirst {
 		artifacts[0], artifacts[i] = artifacts[i], artifacts[0]
 	}
 	var inMirrors, atSources []*Attempt
@@ -79,7 +87,7 @@ func (j *Job) attempts() []*Attempt {
 			atSources = append(atSources, &Attempt{Artifact: a, From: source, job: j})
 		}
 	}
-	// One request for both gives one error that names every place.
+	// With one artifact and one source, a single attempt covers the mirrors too, so that one error names every place.
 	if len(inMirrors) == 1 && len(atSources) == 1 && artifacts[0].Kind != artifact.KindWheel {
 		atSources[0].inMirrors = true
 		return atSources
@@ -104,17 +112,19 @@ func (j *Job) sourcesOf(a artifact.Artifact) []artifact.Address {
 func (j *Job) errNoSource() error {
 	switch j.Provider {
 	case lockfile.FromWheel:
-		return problem.BadInput("%v comes from a wheel, and no index of wheels is named beside the index of archives", j.Component).
-			Hint("name one in GPUENV_PYPI, or as [source] pypi in gpuenv.toml")
+		const format = "%v comes from a wheel, and no index of wheels is named beside the index of archives"
+		return problem.BadInput(format, j.Component).Hint("name one in GPUENV_PYPI, or as [source] pypi in gpuenv.toml")
 	case lockfile.FromConda:
-		return problem.BadInput("%v comes from a conda package, and no channel is named beside the index of archives", j.Component).
+		const format = "%v comes from a conda package, and no channel is named beside the index of archives"
+		return problem.BadInput(format, j.Component).
 			Hint("name one in GPUENV_CONDA, or as [source] conda in gpuenv.toml")
 	}
-	return problem.BadInput("%v comes from an index folder that the lock does not name", j.Component).Hint("name that folder in GPUENV_INDEX")
+	return problem.BadInput("%v comes from an index folder that the lock does not name", j.Component).
+		Hint("name that folder in GPUENV_INDEX")
 }
 
-// joined makes one error of the failures of several attempts. The first has the most to say, as it is the preferred one.
-func joined(c lockfile.Component, failures []error) error {
+// joinFailures makes one error of the failures of several attempts. The first gives the verdict, as it was preferred.
+func joinFailures(c lockfile.Component, failures []error) error {
 	if len(failures) == 1 {
 		return failures[0]
 	}
@@ -125,20 +135,24 @@ func joined(c lockfile.Component, failures []error) error {
 		}
 		if known, ok := errors.AsType[*problem.Error](failure); ok {
 			all.Details = append(all.Details, known.Details...)
-			all.Hints = append(all.Hints, slices.DeleteFunc(slices.Clone(known.Hints), func(hint string) bool { return slices.Contains(all.Hints, hint) })...)
+			isRepeat := func(hint string) bool { return slices.Contains(all.Hints, hint) }
+			all.Hints = append(all.Hints, slices.DeleteFunc(slices.Clone(known.Hints), isRepeat)...)
 		}
 	}
 	return all
 }
 
-// Fetch is fetch.Client.Download for this attempt. The download starts at once; consume waits for a core.
+// Fetch is fetch.Client.Download for this attempt. The download starts at once.
+// consume is called only when it is this job's turn and fewer archives are being unpacked than the batch allows.
 func (a *Attempt) Fetch(ctx context.Context, part string, consume func(io.Reader) error) error {
 	j, b := a.job, a.job.batch
 	locations, err := a.locations(ctx)
 	if err != nil {
 		return err
 	}
-	request := fetch.Request{Archive: a.Archive, Addresses: locations, Part: part, HasFallback: a.hasFallback, Missed: a.missed}
+	request := fetch.Request{
+		Archive: a.Archive, Addresses: locations, Part: part, HasFallback: a.hasFallback, Missed: a.warnOfMiss,
+	}
 	return b.client.Download(ctx, request, func(stream io.Reader) error {
 		<-j.turn
 		b.unpackers <- struct{}{}
@@ -165,8 +179,9 @@ func (a *Attempt) locations(ctx context.Context) (locations []artifact.Address, 
 	if a.From.IsZero() {
 		return locations, nil
 	}
-	if !project.IsDefaultSource(a.From) && b.once(a.From.String()) {
-		b.Info("Using %s, a source other than %s", a.From, cmp.Or(map[artifact.Kind]string{artifact.KindWheel: "PyPI", artifact.KindConda: "conda-forge"}[a.Kind], "NVIDIA's index"))
+	if !project.IsDefaultSource(a.From) && b.isFirstReport(a.From.String()) {
+		defaults := map[artifact.Kind]string{artifact.KindWheel: "PyPI", artifact.KindConda: "conda-forge"}
+		b.Info("Using %s, a source other than %s", a.From, cmp.Or(defaults[a.Kind], "NVIDIA's index"))
 	}
 	switch {
 	case a.Kind == artifact.KindWheel:
@@ -190,12 +205,12 @@ func isFile(path string) bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
-// missed warns once for each mirror and cause.
-func (a *Attempt) missed(location string, cause error) {
+// warnOfMiss says that a mirror did not give the file, once for each mirror and cause.
+func (a *Attempt) warnOfMiss(location string, cause error) {
 	b, mirror := a.job.batch, strings.TrimSuffix(location, "/"+a.MirrorPath())
 	mayHoldAnother := len(a.job.Artifacts()) > 1 && errors.Is(cause, fetch.ErrNotFound)
-	if !mayHoldAnother && b.once(mirror+cause.Error()) {
-		b.progress.between(func() {
+	if !mayHoldAnother && b.isFirstReport(mirror+cause.Error()) {
+		b.progress.withoutBars(func() {
 			b.settings.Report.Warn("%s did not give %v (%v); trying the next source", mirror, a.job.Component, cause)
 		})
 	}

@@ -44,6 +44,7 @@ func (b *bar) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// follow adds a bar for a job, and returns a reader of stream that moves it.
 func (p *progress) follow(job *Job, stream io.Reader) io.Reader {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -62,8 +63,8 @@ func (p *progress) without(job *Job) []*bar {
 	return slices.DeleteFunc(p.bars, func(b *bar) bool { return b.job == job })
 }
 
-// between clears the bars for say; the next frame brings them back.
-func (p *progress) between(say func()) {
+// withoutBars erases the bars and calls say. The next frame draws them again.
+func (p *progress) withoutBars(say func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.draw(nil)
@@ -87,7 +88,7 @@ func (p *progress) animate(components []lockfile.Component) (stop func()) {
 		for {
 			select {
 			case <-stopped:
-				p.between(func() {})
+				p.withoutBars(func() {})
 				return
 			case <-time.After(period):
 				p.mu.Lock()
@@ -119,7 +120,8 @@ func (p *progress) log() {
 func (p *progress) lines(width int) []string {
 	var lines []string
 	for _, b := range p.bars {
-		lines = append(lines, barLine(report.Line(b.job.String()), artifact.Size(b.read.Load()), Size(b.job.Component), width))
+		done := artifact.Size(b.read.Load())
+		lines = append(lines, barLine(report.Line(b.job.String()), done, Size(b.job.Component), width))
 	}
 	if len(lines) > 0 {
 		lines = append(lines, barLine("total", p.sum(), p.total, width))
@@ -135,7 +137,8 @@ func barLine(label string, done, total artifact.Size, width int) string {
 		filled := int(float64(room) * min(float64(done)/float64(total), 1))
 		gauge = "[" + strings.Repeat("=", filled) + strings.Repeat(" ", room-filled) + "] "
 	}
-	return fmt.Sprintf("%.*s", max(width-1, 1), fmt.Sprintf("  %-*.*s %s%s", labelWidth, labelWidth, label, gauge, amount(done, total)))
+	line := fmt.Sprintf("  %-*.*s %s%s", labelWidth, labelWidth, label, gauge, amount(done, total))
+	return fmt.Sprintf("%.*s", max(width-1, 1), line)
 }
 
 func amount(done, total artifact.Size) string {

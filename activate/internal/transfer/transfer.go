@@ -35,23 +35,29 @@ type Batch struct {
 	client     fetch.Client
 	progress   *progress
 	unpackers  chan struct{}
-	said       sync.Map // the messages that are given only once
+	reported   sync.Map // the messages that are given only once
 }
 
 // NewBatch takes components that can be downloaded, and that share no artifact.
 func NewBatch(settings project.Settings, from project.Addresses, components []lockfile.Component) (*Batch, error) {
-	b := &Batch{settings: settings, from: from, components: slices.Clone(components), progress: &progress{report: settings.Report}}
+	b := &Batch{
+		settings: settings, from: from, components: slices.Clone(components),
+		progress: &progress{report: settings.Report},
+	}
 	b.client.Offline = settings.Offline
 	if text := os.Getenv("GPUENV_HTTP_TIMEOUT"); text != "" {
 		var err error
-		if b.client.Stall, err = time.ParseDuration(strings.TrimSuffix(text, "s") + "s"); err != nil || b.client.Stall <= 0 {
-			return nil, problem.BadInput("GPUENV_HTTP_TIMEOUT is %q, not a number of seconds", text).Hint("set it to a number such as 60, or unset it")
+		b.client.Stall, err = time.ParseDuration(strings.TrimSuffix(text, "s") + "s")
+		if err != nil || b.client.Stall <= 0 {
+			return nil, problem.BadInput("GPUENV_HTTP_TIMEOUT is %q, not a number of seconds", text).
+				Hint("set it to a number such as 60, or unset it")
 		}
 	}
 	for _, c := range components {
 		for _, a := range c.Artifacts() {
 			if err := a.Check(); err != nil {
-				return nil, problem.BadInput("%s: %v: %w", lockfile.Name, c, err).Hint("delete %s and run `gpuenv lock`", lockfile.Name)
+				return nil, problem.BadInput("%s: %v: %w", lockfile.Name, c, err).
+					Hint("delete %s and run `gpuenv lock`", lockfile.Name)
 			}
 		}
 	}
@@ -63,7 +69,7 @@ func NewBatch(settings project.Settings, from project.Addresses, components []lo
 
 // Info says a line without garbling the bars.
 func (b *Batch) Info(format string, args ...any) {
-	b.progress.between(func() { b.settings.Report.Info(format, args...) })
+	b.progress.withoutBars(func() { b.settings.Report.Info(format, args...) })
 }
 
 // Run names the sources, then calls do for every archive, several at a time. One failure does not stop
@@ -73,14 +79,14 @@ func (b *Batch) Run(ctx context.Context, do func(*Job) error) error {
 		b.Info("Trying the mirror %s first", mirror)
 	}
 	defer b.progress.animate(b.components)()
-	places := make(chan struct{}, max(minConnections, cap(b.unpackers)))
+	connections := make(chan struct{}, max(minConnections, cap(b.unpackers)))
 	starting, stopStarting := context.WithCancelCause(ctx)
 	defer stopStarting(nil)
 	var running sync.WaitGroup
 	turn := make(chan struct{})
 	close(turn)
 	for _, c := range b.components {
-		places <- struct{}{}
+		connections <- struct{}{}
 		if starting.Err() != nil {
 			break
 		}
@@ -93,17 +99,17 @@ func (b *Batch) Run(ctx context.Context, do func(*Job) error) error {
 			}
 			job.PassTurn()
 			b.progress.finish(job)
-			<-places
+			<-connections
 		})
 	}
 	running.Wait()
 	return cmp.Or(ctx.Err(), context.Cause(starting))
 }
 
-// once reports whether this is the first time that the batch has something to say under that key.
-func (b *Batch) once(key string) bool {
-	_, said := b.said.LoadOrStore(key, true)
-	return !said
+// isFirstReport reports whether this is the batch's first message with that key.
+func (b *Batch) isFirstReport(key string) bool {
+	_, reported := b.reported.LoadOrStore(key, true)
+	return !reported
 }
 
 // Size is that of the artifact that will be tried first, or 0 if that is unknown.

@@ -62,7 +62,7 @@ func TestBarsGiveWayToLines(t *testing.T) {
 	job := &Job{Component: lockfile.Component{Name: "cudnn", Provider: lockfile.FromArchive, Archive: artifact.Archive{Size: 2000}}}
 	p.follow(job, strings.NewReader(strings.Repeat("x", 2000))).Read(make([]byte, 1000))
 	p.draw(p.lines(61))
-	p.between(func() { p.report.Info("a line") })
+	p.withoutBars(func() { p.report.Info("a line") })
 	want := "  cudnn                  [=====     ] 1 kB of 2 kB\n  total                  [==        ] 1 kB of 4 kB\n\r\x1b[2A\x1b[Ja line\n"
 	if screen.String() != want {
 		t.Errorf("got %q", screen.String())

@@ -1,12 +1,15 @@
 // Package userfile is the one way to change a file that belongs to the user: a manifest, a lock or an export.
 //
-// A writer first holds a Claim, which is an empty file in the same folder. It then writes a draft, and renames that into place.
+// A writer first holds a Claim, which is an empty file in the same folder. It then writes a draft, and renames that
+// into place. These hold at every instant:
 //
-//   - A claim is held only if its maker, having made it, saw no other live claim on the same subject. So at most one is held.
+//   - A claim is held only if its maker, having made it, saw no other live claim on the same subject.
+//     So at most one is held.
 //   - No claim's name is used twice, so anybody may remove a dead one without harming its successor.
-//   - A draft's name starts with its claim's. A draft without a live claim is litter, and the next claim in the folder removes it.
+//   - A draft's name starts with its claim's. The next claim in the folder removes each draft that has no live claim.
 //
-// This needs only leave to write the folder, so it works across users and homes, and nothing stays there between commands.
+// This needs only permission to write the folder, so it works across users and homes.
+// Nothing stays in the folder between commands.
 package userfile
 
 import (
@@ -29,8 +32,8 @@ import (
 	"gpuenv/activate/report"
 )
 
-// heartbeat is how often a holder touches its claim, for those who cannot see its process.
-const heartbeat = 5 * time.Second
+// heartbeatInterval is how often a holder touches its claim, for those who cannot see its process.
+const heartbeatInterval = 5 * time.Second
 
 // Claim is the right to change something in a folder.
 type Claim struct {
@@ -41,30 +44,31 @@ type Claim struct {
 
 	unwritable error // why the folder takes no claim, and therefore no draft
 	done       chan struct{}
-	beating    sync.WaitGroup
+	heartbeats sync.WaitGroup
 }
 
-// Hold waits until no other gpuenv is changing the subject, which is a name for something in dir. It makes dir if need be.
+// Hold waits until no other gpuenv is changing the subject, which is a name for something in dir.
+// It makes dir if need be.
 // A folder that cannot be written needs no lock: Hold succeeds there, and only a write fails.
 func Hold(ctx context.Context, dir, subject string, to *report.Reporter) (*Claim, error) {
-	start, hasSaid := time.Now(), false
+	start, hasReported := time.Now(), false
 	for pause := time.Millisecond; ; pause = min(pause*3/2, 50*time.Millisecond) {
-		c, rival, err := try(dir, fmt.Sprintf("%.4x", sha256.Sum256([]byte(subject))))
+		c, conflicting, err := try(dir, fmt.Sprintf("%.4x", sha256.Sum256([]byte(subject))))
 		if err != nil {
 			return &Claim{dir: dir, unwritable: err}, nil
 		}
 		if c != nil {
-			c.beating.Go(c.beat)
+			c.heartbeats.Go(c.keepAlive)
 			return c, nil
 		}
-		if rival != nil && !hasSaid && time.Since(start) > 300*time.Millisecond {
-			to.Info("Waiting for %s to finish with %s in %s", rival.describeHolder(), subject, dir)
-			hasSaid = true
+		if conflicting != nil && !hasReported && time.Since(start) > 300*time.Millisecond {
+			to.Info("Waiting for %s to finish with %s in %s", conflicting.describeHolder(), subject, dir)
+			hasReported = true
 		}
 		select {
 		case <-ctx.Done():
 			return nil, ctx.Err()
-		case <-time.After(pause/2 + rand.N(pause)): // two that met must not meet again
+		case <-time.After(pause/2 + rand.N(pause)): // the jitter keeps two processes from colliding again
 		}
 	}
 }
@@ -74,36 +78,37 @@ func Scratch(ctx context.Context, dir string) (*Claim, error) {
 	return Hold(ctx, dir, fmt.Sprint(rand.Uint64()), nil)
 }
 
-// try returns a held claim, or the rival that stands in the way, or neither if it should simply be called again.
-func try(dir, subject string) (_ *Claim, rival *claimName, err error) {
+// try makes one attempt. It returns the claim if that is now held, or else the claim that stands in the way.
+// It returns neither if it should simply be called again.
+func try(dir, subject string) (_ *Claim, conflicting *claimName, err error) {
 	if err := makeFolder(dir); err != nil {
 		return nil, nil, err
 	}
-	// Looking first keeps those who wait from turning each other away.
+	// Looking before making a claim keeps the waiting processes from blocking each other.
 	live, err := liveClaims(dir)
-	if rival = rivalOf(claimName{subject: subject}, live); rival != nil || err != nil {
-		return nil, rival, err
+	if conflicting = conflictingClaim(claimName{subject: subject}, live); conflicting != nil || err != nil {
+		return nil, conflicting, err
 	}
-	c, err := stake(dir, subject, true)
+	c, err := createClaim(dir, subject, true)
 	if errors.Is(err, errors.ErrUnsupported) || errors.Is(err, syscall.ENOLCK) {
-		c, err = stake(dir, subject, false)
+		c, err = createClaim(dir, subject, false)
 	}
-	if errors.Is(err, syscall.EWOULDBLOCK) { // it was taken for dead before it was locked
+	if errors.Is(err, syscall.EWOULDBLOCK) { // another process took the new file for dead before it was locked
 		return nil, nil, nil
 	} else if err != nil {
 		return nil, nil, err
 	}
 	live, err = liveClaims(dir)
-	rival = rivalOf(c.name, live)
-	if _, gone := os.Lstat(c.path()); gone != nil || rival != nil || err != nil {
+	conflicting = conflictingClaim(c.name, live)
+	if _, gone := os.Lstat(c.path()); gone != nil || conflicting != nil || err != nil {
 		c.Release()
-		return nil, rival, err
+		return nil, conflicting, err
 	}
 	return c, nil, nil
 }
 
-// stake makes a claim's file.
-func stake(dir, subject string, useFlock bool) (c *Claim, err error) {
+// createClaim makes a claim's file.
+func createClaim(dir, subject string, useFlock bool) (c *Claim, err error) {
 	c = &Claim{dir: dir, name: claimName{subject, process.Self(), useFlock, rand.Uint32()}, done: make(chan struct{})}
 	// NFS gives an exclusive lock only on a file that is open for writing.
 	if c.file, err = os.OpenFile(c.path(), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o644); err != nil {
@@ -124,12 +129,12 @@ var flock = syscall.Flock
 
 func (c *Claim) path() string { return filepath.Join(c.dir, c.name.String()) }
 
-func (c *Claim) beat() {
+func (c *Claim) keepAlive() {
 	for {
 		select {
 		case <-c.done:
 			return
-		case now := <-time.After(heartbeat):
+		case now := <-time.After(heartbeatInterval):
 			_ = os.Chtimes(c.path(), now, now)
 		}
 	}
@@ -138,7 +143,7 @@ func (c *Claim) beat() {
 // Draft returns a new path in the claim's folder, for a file or a folder that is to go when the claim does.
 func (c *Claim) Draft() (string, error) {
 	if pathError, ok := errors.AsType[*fs.PathError](c.unwritable); ok {
-		return "", fmt.Errorf("%s: %w", c.dir, pathError.Err) // the claim's own name would only puzzle
+		return "", fmt.Errorf("%s: %w", c.dir, pathError.Err) // the claim's file name means nothing to the user
 	} else if c.unwritable != nil {
 		return "", c.unwritable
 	}
@@ -153,7 +158,7 @@ func (c *Claim) Release() {
 		return
 	}
 	close(c.done)
-	c.beating.Wait()
+	c.heartbeats.Wait()
 	for number := range c.drafts.Load() {
 		_ = os.RemoveAll(c.draft(number + 1))
 	}
@@ -162,7 +167,8 @@ func (c *Claim) Release() {
 	c.file = nil
 }
 
-// makeFolder is os.MkdirAll. What root makes below a user's folder is that user's, as ~/.local must be under `sudo -E`.
+// makeFolder is os.MkdirAll, but hands what root makes below a user's folder to that user.
+// Otherwise `sudo -E` could leave a ~/.local that the user cannot write.
 func makeFolder(dir string) error {
 	existing, top := dir, ""
 	for !paths.Exists(existing) && existing != filepath.Dir(existing) {

@@ -14,11 +14,13 @@ import (
 	"gpuenv/activate/report"
 )
 
-// ErrChanged means that a program that takes no claim, such as an editor or git, has changed a file since gpuenv read it.
+// ErrChanged means that a program that takes no claim, such as an editor or git,
+// has changed a file since gpuenv read it.
 var ErrChanged = errors.New("another program has changed it meanwhile")
 
-// Replace puts what write produces in the place of path, which lies in the claim's folder. A reader sees all of the
-// old file or all of the new. A link at path is replaced; see Target. The check, if any, is the last step before that.
+// Replace puts what write produces in the place of path, which lies in the claim's folder.
+// A reader sees all of the old file or all of the new. A link at path is replaced and not followed; see Target.
+// check, unless it is nil, runs just before the rename, and its error stops that.
 func (c *Claim) Replace(path string, write func(io.Writer) error, check func() error) error {
 	draft, err := c.Draft()
 	if err != nil {
@@ -56,7 +58,7 @@ func Imitate(draft *os.File, old fs.FileInfo) {
 	owner, mode := old.Sys().(*syscall.Stat_t), old.Mode()
 	if draft.Chown(int(owner.Uid), int(owner.Gid)) != nil {
 		_ = draft.Chown(-1, int(owner.Gid))
-		mode = mode.Perm() // the draft is ours, and must not run as us
+		mode = mode.Perm() // the draft stays this user's, so it must not get the set-user-ID bit
 	}
 	_ = draft.Chmod(mode)
 }

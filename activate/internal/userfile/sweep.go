@@ -19,8 +19,8 @@ const (
 	claimPrefix    = ".gpuenv-busy-"
 	draftSeparator = "+"
 
-	// silence is how long a claim may go untouched. It is generous, as the clocks of two hosts differ.
-	silence = 2 * time.Minute
+	// staleAfter is how long a claim may go untouched. It is generous, as the clocks of two hosts differ.
+	staleAfter = 2 * time.Minute
 )
 
 // claimName is all that a claim says. It is in the name, which appears at once and takes no space on a full disk.
@@ -53,7 +53,7 @@ func (n claimName) describeHolder() string {
 	return fmt.Sprintf("a gpuenv on another machine (pid %d)", n.holder.PID)
 }
 
-func rivalOf(own claimName, live []claimName) *claimName {
+func conflictingClaim(own claimName, live []claimName) *claimName {
 	if i := slices.IndexFunc(live, func(n claimName) bool { return n.subject == own.subject && n != own }); i >= 0 {
 		return &live[i]
 	}
@@ -82,7 +82,7 @@ func liveClaims(dir string) ([]claimName, error) {
 				live = append(live, name)
 			}
 		case isOurs:
-			// The claim is asked itself, since a listing may miss a name that is made while it is read.
+			// The claim's file is looked up by name, since a listing may miss a file that is made while it is read.
 			if removeIfDead(filepath.Join(dir, owner), name) {
 				_ = os.RemoveAll(path)
 			}
@@ -99,13 +99,14 @@ func removeIfDead(path string, name claimName) bool {
 	if err != nil {
 		return os.IsNotExist(err)
 	}
-	isDead := name.holder.HasEnded() || time.Since(info.ModTime()) > silence
-	// flock is surer: it sees into other containers, and knows a stopped process from a dead one.
-	// Some cluster file systems keep it to one machine, so it says nothing of the others.
+	isDead := name.holder.HasEnded() || time.Since(info.ModTime()) > staleAfter
+	// flock is more reliable: it works across containers, and tells a stopped process from a dead one.
+	// On some cluster file systems it is local to one machine, so it is not believed about the others.
 	if name.usesFlock && name.holder.IsOnThisMachine() {
 		if file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0); err == nil {
 			defer file.Close() // after the removal, so that a maker who has yet to lock it finds out
-			if err := flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB); err == nil || err == syscall.EWOULDBLOCK {
+			err := flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB)
+			if err == nil || err == syscall.EWOULDBLOCK {
 				isDead = err == nil
 			}
 		}

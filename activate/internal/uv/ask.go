@@ -33,14 +33,15 @@ type Answer struct {
 	LeftOut  []string    // packages that would have to be built, or that cannot be had
 	Loosened []string    // requirements that were taken at any version, as their own range has no solution
 
-	question Question           // as it was asked in the end
-	fitted   []pypi.Requirement // those for which its Python was chosen
+	question        Question           // as it was asked in the end
+	pythonChosenFor []pypi.Requirement // the requirements that have made the question move to another Python
 }
 
 // Python is the version that the answer is for: "3.12".
 func (a Answer) Python() string { return version.Leading(a.question.Pythons[0]).Prefix(2).String() }
 
-// Ask answers a question. What stands in the way is worked round: first with another Python, then by leaving it out.
+// Ask answers a question. If a requirement has no solution, it tries another Python, then any version of that package,
+// and at last leaves the package out. The Answer says what was given up.
 func (s *Session) Ask(ctx context.Context, q Question) (Answer, error) {
 	return s.resolve(ctx, Answer{question: q}, false)
 }
@@ -57,25 +58,30 @@ func (s *Session) Narrow(ctx context.Context, a Answer, bounds []pypi.Requiremen
 			_, isRequired := a.question.rangeOf(needer)
 			return isRequired && !slices.Contains(pypi.Needers(narrowed.Picks, bound.Name), needer)
 		}
-		if err == nil && (!isThere || len(after.Via) < len(before.Via) && slices.ContainsFunc(pypi.Needers(a.Picks, bound.Name), isLost)) {
+		hasLostNeeder := len(after.Via) < len(before.Via) && slices.ContainsFunc(pypi.Needers(a.Picks, bound.Name),
+			isLost)
+		if err == nil && (!isThere || hasLostNeeder) {
 			err = ErrNoSolution
 		}
 	}
 	return narrowed, err
 }
 
-// Unbounded is a narrowed answer that may be narrowed afresh, from the one that it was made of.
+// Unbounded drops the bounds that Narrow has added to a, so that it can be narrowed in another way.
+// wide is the answer that a was narrowed from.
 func (a Answer) Unbounded(wide Answer) Answer {
 	a.question.Constraints = wide.question.Constraints
 	return a
 }
 
-func (s *Session) resolveAnew(ctx context.Context, a Answer, isStrict bool) (Answer, error) {
+// resolveUncached runs uv, and relaxes the question until uv has an answer that no source-only package has distorted.
+// With isStrict, no requirement of the project is given up.
+func (s *Session) resolveUncached(ctx context.Context, a Answer, isStrict bool) (Answer, error) {
 	ctx, stop := s.watch(ctx, a.question)
 	defer stop()
-	cleared := map[string]bool{}
+	checked := map[string]bool{}
 	for range maxRounds {
-		result, err := s.runUntilDeadEnd(ctx, a.question, cleared)
+		result, err := s.runUntilDeadEnd(ctx, a.question, checked)
 		isCutShort := errors.Is(err, errDeadEnd)
 		switch {
 		case isCutShort:
@@ -83,7 +89,7 @@ func (s *Session) resolveAnew(ctx context.Context, a Answer, isStrict bool) (Ans
 			return a, err
 		case result.refusal != "":
 			s.report.Debug("uv, for Python %s: %.600s", a.Python(), artifact.MaskSecrets(result.refusal))
-			if a, err = s.workRound(ctx, a, result.refusal, isStrict); err != nil {
+			if a, err = s.relax(ctx, a, result.refusal, isStrict); err != nil {
 				return a, err
 			}
 			continue
@@ -94,7 +100,7 @@ func (s *Session) resolveAnew(ctx context.Context, a Answer, isStrict bool) (Ans
 			}
 			a.Picks = frameworks.Relevant(picks)
 		}
-		unbuilt, err := s.unbuiltBehind(ctx, a, result, cleared)
+		unbuilt, err := s.sourceOnlyPackages(ctx, a, result, checked)
 		if err != nil || len(unbuilt) == 0 && !isCutShort {
 			return a, err
 		}
@@ -105,63 +111,70 @@ func (s *Session) resolveAnew(ctx context.Context, a Answer, isStrict bool) (Ans
 
 var errDeadEnd = errors.New("uv keeps finding no release of one package")
 
-// runUntilDeadEnd stops uv where it has failed on one package a few times, unless that is cleared. It would
-// otherwise fetch every old release of what needs the package, which can take minutes.
-func (s *Session) runUntilDeadEnd(ctx context.Context, q Question, cleared map[string]bool) (outcome, error) {
-	const mostFailures = 3
+// runUntilDeadEnd stops uv once it has failed on one package a few times, unless that package was checked already.
+// uv would otherwise fetch every old release of what needs the package, which can take minutes.
+func (s *Session) runUntilDeadEnd(ctx context.Context, q Question, checked map[string]bool) (outcome, error) {
+	const maxFailures = 3
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	failures := map[string]int{}
 	return s.run(ctx, q, call{onAbandon: func(name string) {
-		if failures[name]++; failures[name] == mostFailures && !cleared[name] {
+		if failures[name]++; failures[name] == maxFailures && !checked[name] {
 			cancel(errDeadEnd)
 		}
 	}})
 }
 
 func (a Answer) without(names ...string) Answer {
-	a.Loosened = slices.DeleteFunc(slices.Clone(a.Loosened), func(name string) bool { return slices.Contains(names, name) })
+	a.Loosened = slices.DeleteFunc(slices.Clone(a.Loosened), func(name string) bool {
+		return slices.Contains(names, name)
+	})
 	a.question, a.LeftOut = a.question.without(names...), slices.Concat(a.LeftOut, names)
 	return a
 }
 
-// workRound changes the question so that one cause of a refusal is gone.
-func (s *Session) workRound(ctx context.Context, a Answer, refusal string, isStrict bool) (Answer, error) {
+// relax changes the question so that one cause of a refusal is gone.
+func (s *Session) relax(ctx context.Context, a Answer, refusal string, isStrict bool) (Answer, error) {
 	isOpen := func(name string) bool { return !slices.Contains(a.question.Excluded, name) }
 	if linked := linkedIn(refusal); len(linked) > 0 && isOpen(linked[0]) {
 		return a.without(linked[0]), nil
 	}
-	culprit, cause, err := s.findMissing(ctx, a.question, refusal)
+	blocker, cause, err := s.findMissing(ctx, a.question, refusal)
 	if err != nil {
 		return a, err
 	}
 	// A wheel may ask for a variant that only its makers' index has. Its release is what counts here.
-	if exact, _ := culprit.Specifier.Exact(); exact.Local() != "" && !slices.ContainsFunc(a.question.Overrides, isFor(culprit.Name)) {
-		culprit.Specifier = culprit.Specifier.Public()
-		a.question.Overrides = append(slices.Clip(a.question.Overrides), culprit)
+	exact, _ := blocker.Specifier.Exact()
+	if exact.Local() != "" && !slices.ContainsFunc(a.question.Overrides, isFor(blocker.Name)) {
+		blocker.Specifier = blocker.Specifier.Public()
+		a.question.Overrides = append(slices.Clip(a.question.Overrides), blocker)
 		return a, nil
 	}
 	mustBeBuilt := len(unbuiltIn(cause)) > 0
 	if mustBeBuilt || strings.Contains(cause, "Python") {
-		if moved, ok, err := s.withFittingPython(ctx, a, culprit, mustBeBuilt); ok || err != nil {
+		if moved, ok, err := s.withFittingPython(ctx, a, blocker, mustBeBuilt); ok || err != nil {
 			return moved, err
 		}
 	} else if inConflict := requiredIn(refusal, a.question); cause == "" && len(inConflict) > 0 {
 		slices.Reverse(inConflict)
-		culprit.Name = slices.MinFunc(inConflict, func(a, b string) int { return cmp.Compare(importance(a), importance(b)) })
+		blocker.Name = slices.MinFunc(inConflict, func(a, b string) int {
+			return cmp.Compare(importance(a), importance(b))
+		})
 	}
-	own, isRequired := a.question.rangeOf(culprit.Name)
+	own, isRequired := a.question.rangeOf(blocker.Name)
+	mustStay := isStrict && (isRequired || !mustBeBuilt)
 	switch {
-	case culprit.Name == "" || !isOpen(culprit.Name) || isStrict && (isRequired || !mustBeBuilt):
+	case blocker.Name == "" || !isOpen(blocker.Name) || mustStay:
 		return a, ErrNoSolution
-	case !mustBeBuilt && !own.Specifier.IsAny() && frameworks.Framework(culprit.Name) == "":
-		a.question, a.Loosened = a.question.loosened(culprit.Name), append(slices.Clip(a.Loosened), culprit.Name)
+	case !mustBeBuilt && !own.Specifier.IsAny() && frameworks.Framework(blocker.Name) == "":
+		a.question, a.Loosened = a.question.loosened(blocker.Name), append(slices.Clip(a.Loosened), blocker.Name)
 		return a, nil
 	}
-	return a.without(culprit.Name), nil
+	return a.without(blocker.Name), nil
 }
 
-// importance orders the parties to a conflict, of which the least gives way.
+// importance ranks the packages of a conflict. The lowest gives way: a package that the tables do not know,
+// then one that accompanies a framework, then a framework.
 func importance(name string) int {
 	switch {
 	case !frameworks.Knows(name):
@@ -172,9 +185,11 @@ func importance(name string) int {
 	return 2
 }
 
-// findMissing finds a package of a refusal that cannot be had even alone. There is none if the cause is a conflict.
-// A refusal names every dead end, and most of those are old releases that nobody asked for.
-func (s *Session) findMissing(ctx context.Context, q Question, refusal string) (_ pypi.Requirement, cause string, _ error) {
+// findMissing finds a package of a refusal that cannot be had even alone, and why. It finds none for a conflict.
+// Each candidate is tried, as a refusal names every dead end, and most of those are old releases that nobody asked for.
+func (s *Session) findMissing(
+	ctx context.Context, q Question, refusal string,
+) (_ pypi.Requirement, cause string, _ error) {
 	var required, needed []pypi.Requirement
 	for _, name := range slices.Concat(missingIn(refusal), requiredIn(refusal, q)) {
 		if slices.ContainsFunc(slices.Concat(required, needed), isFor(name)) || slices.Contains(q.Excluded, name) {
@@ -187,21 +202,24 @@ func (s *Session) findMissing(ctx context.Context, q Question, refusal string) (
 			needed = append(needed, r)
 		}
 	}
-	const mostSuspects = 12
-	suspects := slices.Concat(required, needed)
-	for _, suspect := range suspects[:min(len(suspects), mostSuspects)] {
-		alone, err := s.probe(ctx, q, q.Pythons[0], suspect)
+	const maxCandidates = 12
+	candidates := slices.Concat(required, needed)
+	for _, candidate := range candidates[:min(len(candidates), maxCandidates)] {
+		alone, err := s.probe(ctx, q, q.Pythons[0], candidate)
 		if err != nil || alone != "" {
-			return suspect, alone, err
+			return candidate, alone, err
 		}
 	}
 	return pypi.Requirement{}, "", nil
 }
 
 // probe says why some requirements have no wheels for a Python, or "" if they have. It ignores what they need.
-func (s *Session) probe(ctx context.Context, q Question, python string, requirements ...pypi.Requirement) (refusal string, _ error) {
+func (s *Session) probe(
+	ctx context.Context, q Question, python string, requirements ...pypi.Requirement,
+) (refusal string, _ error) {
 	alone := Question{Requirements: requirements, Pythons: []string{python}, Platform: q.Platform}
-	// uv has just read these pages. Many indexes let it keep none without asking again, which takes most of a probe's time.
+	// uv has just read these pages, so the probe is tried offline first.
+	// Many indexes make uv ask for each page again, which would take most of a probe's time.
 	result, err := s.run(ctx, alone, call{options: []string{"--no-deps", "--offline"}})
 	if err != nil && ctx.Err() == nil {
 		result, err = s.run(ctx, alone, call{options: []string{"--no-deps"}})
@@ -210,7 +228,9 @@ func (s *Session) probe(ctx context.Context, q Question, python string, requirem
 }
 
 // firstFitting gives the first Python for which all the requirements have wheels, or "".
-func (s *Session) firstFitting(ctx context.Context, q Question, pythons []string, requirements ...pypi.Requirement) (string, error) {
+func (s *Session) firstFitting(
+	ctx context.Context, q Question, pythons []string, requirements ...pypi.Requirement,
+) (string, error) {
 	const atOnce = 3
 	for batch := range slices.Chunk(pythons, atOnce) {
 		refusals := make([]string, len(batch))
@@ -231,51 +251,59 @@ func (s *Session) firstFitting(ctx context.Context, q Question, pythons []string
 	return "", nil
 }
 
-// withFittingPython moves to a Python that has wheels of a requirement, and of those that caused earlier moves.
-func (s *Session) withFittingPython(ctx context.Context, a Answer, r pypi.Requirement, mustBeBuilt bool) (_ Answer, ok bool, _ error) {
+// withFittingPython moves to a Python that has wheels of r, and of the requirements that caused earlier moves.
+func (s *Session) withFittingPython(
+	ctx context.Context, a Answer, r pypi.Requirement, mustBeBuilt bool,
+) (_ Answer, ok bool, _ error) {
 	isFramework := func(r pypi.Requirement) bool { return frameworks.Knows(r.Name) }
 	others := slices.DeleteFunc(slices.Clone(a.question.Pythons[1:]), func(python string) bool {
-		// A package that an installer would simply build is no reason for a Python that most others have left, or not yet reached.
+		// An installer would simply build such a package, so it is no reason to move to a very old or very new Python.
 		minor := version.Leading(python).Minor()
-		return mustBeBuilt && !isFramework(r) && (minor < 8 || minor > 13)
+		isUnusual := minor < 8 || minor > 13
+		return mustBeBuilt && !isFramework(r) && isUnusual
 	})
-	attempts := [][]pypi.Requirement{a.fitted}
+	attempts := [][]pypi.Requirement{a.pythonChosenFor}
 	// A framework matters more than the packages that caused those moves.
-	if kept := slices.DeleteFunc(slices.Clone(a.fitted), func(r pypi.Requirement) bool { return !isFramework(r) }); isFramework(r) && len(kept) < len(a.fitted) {
+	kept := slices.DeleteFunc(slices.Clone(a.pythonChosenFor), func(r pypi.Requirement) bool { return !isFramework(r) })
+	if isFramework(r) && len(kept) < len(a.pythonChosenFor) {
 		attempts = append(attempts, kept)
 	}
-	for _, fitted := range attempts {
-		fitted = append(slices.Clip(fitted), r)
-		python, err := s.firstFitting(ctx, a.question, others, fitted...)
+	for _, requirements := range attempts {
+		requirements = append(slices.Clip(requirements), r)
+		python, err := s.firstFitting(ctx, a.question, others, requirements...)
 		if err != nil {
 			return a, false, err
 		}
 		if python != "" {
-			rest := slices.DeleteFunc(slices.Clone(a.question.Pythons), func(other string) bool { return other == python })
-			a.question.Pythons, a.fitted = append([]string{python}, rest...), fitted
+			rest := slices.DeleteFunc(slices.Clone(a.question.Pythons), func(other string) bool {
+				return other == python
+			})
+			a.question.Pythons, a.pythonChosenFor = append([]string{python}, rest...), requirements
 			return a, true, nil
 		}
 	}
 	return a, false, nil
 }
 
-// unbuiltBehind finds the packages that have bent an answer. Told to build nothing, uv goes back to any release
-// that has a wheel, however old, or to an old release of what needs the package. An installer would build the newest.
-// Each package is looked into once, and is then marked as cleared.
-func (s *Session) unbuiltBehind(ctx context.Context, a Answer, result outcome, cleared map[string]bool) (names []string, _ error) {
-	suspects := result.abandoned
-	for _, r := range result.settled {
+// sourceOnlyPackages finds the packages whose newest release has no wheel, where that has changed the answer.
+// As uv may build nothing, it goes back to any release that has a wheel, however old, or to an old release of
+// what needs the package. An installer would build the newest. Each package is examined once, and marked in checked.
+func (s *Session) sourceOnlyPackages(
+	ctx context.Context, a Answer, result outcome, checked map[string]bool,
+) (names []string, _ error) {
+	candidates := result.abandoned
+	for _, r := range result.downgraded {
 		if pick, isRelevant := pypi.FindPick(a.Picks, r.Name); isRelevant {
 			newer, _ := pypi.ParseSpecifier(">" + pick.Version.Public().String())
 			r.Specifier = r.Specifier.And(newer)
-			suspects = append(suspects, r)
+			candidates = append(candidates, r)
 		}
 	}
-	for _, r := range suspects {
-		if cleared[r.Name] {
+	for _, r := range candidates {
+		if checked[r.Name] {
 			continue
 		}
-		cleared[r.Name] = true
+		checked[r.Name] = true
 		refusal, err := s.probe(ctx, a.question, a.question.Pythons[0], r)
 		if err != nil {
 			return nil, err
@@ -283,7 +311,7 @@ func (s *Session) unbuiltBehind(ctx context.Context, a Answer, result outcome, c
 		if len(unbuiltIn(refusal)) == 0 {
 			continue
 		}
-		// A release that has left this Python behind also counts as one to build. It has wheels for a later Python.
+		// uv says the same of a release that has dropped this Python. That one has wheels for a later Python.
 		later := slices.DeleteFunc(pydeps.AnyPython(), func(python string) bool {
 			return !version.Leading(a.question.Pythons[0]).Less(version.Leading(python))
 		})
@@ -305,7 +333,9 @@ func (s *Session) Hashes(ctx context.Context, a Answer, picks []pypi.Pick) ([]py
 	defer cancel()
 	q := Question{Pythons: a.question.Pythons, Platform: a.question.Platform}
 	for _, pick := range picks {
-		q.Requirements = append(q.Requirements, pypi.Requirement{Name: pick.Name, Specifier: pypi.Exactly(pick.Version)})
+		q.Requirements = append(q.Requirements, pypi.Requirement{
+			Name: pick.Name, Specifier: pypi.Exactly(pick.Version),
+		})
 	}
 	result, err := s.run(ctx, q, call{options: []string{"--no-deps"}, output: pylockFile})
 	if err == nil {

@@ -44,14 +44,16 @@ type Search struct {
 	Report  *report.Reporter
 }
 
-// Find gives the path of uv: the one on PATH, else that of a wheel with a pinned digest, which it brings into the store.
+// Find gives the path of uv: the one on PATH, else that of a wheel with a pinned digest,
+// which it brings into the store.
 func Find(ctx context.Context, s Search) (string, error) {
 	if found := programsOnPath("uv", s.Untrusted); len(found) > 0 {
 		return found[0], nil
 	}
 	wheel, ok := pinnedWheel(runtime.GOOS + "/" + runtime.GOARCH)
 	if !ok {
-		return "", problem.Failed("uv is not on PATH, and gpuenv knows no wheel of it for this system").Hint("install uv")
+		return "", problem.Failed("uv is not on PATH, and gpuenv knows no wheel of it for this system").
+			Hint("install uv")
 	}
 	if err := s.Store.Keep(ctx, wheel.Digest); err != nil {
 		return "", err
@@ -71,7 +73,8 @@ func trustedFolders(list, untrusted string) []string {
 }
 
 func isTrusted(path, untrusted string) bool {
-	isInside := untrusted != "" && (paths.Inside(untrusted, path) || paths.Inside(paths.Real(untrusted), paths.Real(path)))
+	isInside := untrusted != "" &&
+		(paths.Inside(untrusted, path) || paths.Inside(paths.Real(untrusted), paths.Real(path)))
 	return filepath.IsAbs(path) && !isInside
 }
 
@@ -117,9 +120,11 @@ func (s Search) download(ctx context.Context, wheel artifact.Artifact) error {
 	return cmp.Or(first, error(problem.Failed("no index of wheels is named beside the index of archives")))
 }
 
-// locate gives up soon on an index that is out of reach, as a lock can do without uv.
-func locate(ctx context.Context, client *fetch.Client, index artifact.Address, wheel artifact.Artifact) (artifact.Address, error) {
-	limited, cancel := context.WithTimeout(ctx, silenceLimit+probeLimit)
+// locate finds the wheel's address in an index. It gives up soon on an unreachable one, as a lock can do without uv.
+func locate(
+	ctx context.Context, client *fetch.Client, index artifact.Address, wheel artifact.Artifact,
+) (artifact.Address, error) {
+	limited, cancel := context.WithTimeout(ctx, idleTimeout+probeTimeout)
 	defer cancel()
 	address, err := simple.Find(limited, client, index, wheel.Path)
 	if err != nil && limited.Err() != nil && ctx.Err() == nil {
@@ -128,7 +133,9 @@ func locate(ctx context.Context, client *fetch.Client, index artifact.Address, w
 	return address, err
 }
 
-func (s Search) add(ctx context.Context, client *fetch.Client, wheel artifact.Artifact, source, address artifact.Address) error {
+func (s Search) add(
+	ctx context.Context, client *fetch.Client, wheel artifact.Artifact, source, address artifact.Address,
+) error {
 	claim, err := s.Store.Claim(ctx, wheel.Digest, wheel.Path, func() {})
 	if err != nil {
 		return s.Store.Explain(err)
@@ -139,7 +146,9 @@ func (s Search) add(ctx context.Context, client *fetch.Client, wheel artifact.Ar
 	}
 	intake := claim.Begin()
 	defer func() { intake.Discard() }()
-	request := fetch.Request{Archive: wheel.Archive, Addresses: []artifact.Address{address}, Part: claim.Part, HasFallback: true}
+	request := fetch.Request{
+		Archive: wheel.Archive, Addresses: []artifact.Address{address}, Part: claim.Part, HasFallback: true,
+	}
 	err = client.Download(ctx, request, func(stream io.Reader) error {
 		intake.Discard() // of an earlier try
 		intake = claim.Begin()
@@ -153,7 +162,9 @@ func (s Search) add(ctx context.Context, client *fetch.Client, wheel artifact.Ar
 	if err != nil {
 		return err
 	}
-	return intake.Commit(ctx, store.Source{Kind: wheel.Kind, Origin: source.String(), Path: wheel.Path, Size: wheel.Size})
+	return intake.Commit(ctx, store.Source{
+		Kind: wheel.Kind, Origin: source.String(), Path: wheel.Path, Size: wheel.Size,
+	})
 }
 
 func isProgram(nameInWheel string) bool { return strings.HasSuffix(nameInWheel, ".data/scripts/uv") }
@@ -167,5 +178,6 @@ func (s Search) unpacked(ctx context.Context, wheel artifact.Artifact) (string, 
 			}
 		}
 	}
-	return "", problem.Failed("the files of uv vanished from the store").Hint("run `gpuenv store verify --repair`, then the command again")
+	return "", problem.Failed("the files of uv vanished from the store").
+		Hint("run `gpuenv store verify --repair`, then the command again")
 }

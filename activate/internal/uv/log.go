@@ -10,15 +10,15 @@ import (
 	"gpuenv/resolver/pypi"
 )
 
-// transcript reads what uv says while it runs: its resolver's log, and its words to people.
+// transcript parses uv's stderr while it runs. That holds its resolver's log, and its messages for people.
 type transcript struct {
 	onSelect  func()            // uv has chosen a release, so it has read a page of the index
 	onAbandon func(name string) // it has found none of a package, once more
 
 	words []string
-	// Where uv could not use the newest release in a range, it has settled for an older one, or it has
-	// abandoned the package and gone back to change what needed it.
-	settled, abandoned []pypi.Requirement
+	// These list the packages whose newest release in a range uv could not use. It has taken an older release of
+	// those in downgraded. For those in abandoned it has found none, and has gone back to change what needed them.
+	downgraded, abandoned []pypi.Requirement
 
 	pending []byte // the start of a line
 	search  pypi.Requirement
@@ -54,7 +54,7 @@ func (t *transcript) readLine(line string) {
 		t.words = append(t.words, strings.Fields(line)...)
 	case strings.HasPrefix(entry, "Selecting: "):
 		if t.tries > 1 {
-			t.note(&t.settled)
+			t.note(&t.downgraded)
 		}
 		if t.tries = 0; t.onSelect != nil {
 			t.onSelect()

@@ -32,7 +32,8 @@ func parseAnswer(text string) ([]pypi.Pick, error) {
 	return picks, nil
 }
 
-// isRefusal reports whether uv blames the requirements. Where it could not read an index, it blames them too, with a hint.
+// isRefusal reports whether uv says that the requirements have no solution.
+// uv says that too where it could not read an index, but then adds a hint, and that is no refusal.
 func isRefusal(message string) bool {
 	has := func(text string) bool { return strings.Contains(message, text) }
 	lacksIndex := has("could not be queried") || has("network was disabled")
@@ -81,26 +82,34 @@ func linkedIn(refusal string) []string {
 func missingIn(refusal string) []string {
 	const release = " " + namePattern + afterName + `\S*`
 	return slices.Concat(unbuiltIn(refusal), namesIn(refusal,
-		release+` was not found in`, `there (?:is no version|are no versions) of `+namePattern, `only(?: the following versions of)?`+release+` (?:is|are) available`,
-		release+` ha(?:s|ve) no (?:usable )?wheels`, "wheels for `"+namePattern+"`", release+` (?:was|were) yanked`,
-		release+` (?:depends? on|requires?) Python`, release+` ha(?:s|ve) (?:invalid|inconsistent|an invalid)`))
+		release+` was not found in`,
+		`there (?:is no version|are no versions) of `+namePattern,
+		`only(?: the following versions of)?`+release+` (?:is|are) available`,
+		release+` ha(?:s|ve) no (?:usable )?wheels`,
+		"wheels for `"+namePattern+"`",
+		release+` (?:was|were) yanked`,
+		release+` (?:depends? on|requires?) Python`,
+		release+` ha(?:s|ve) (?:invalid|inconsistent|an invalid)`))
 }
 
 // requiredIn lists the requirements that take part in a conflict.
 func requiredIn(refusal string, q Question) (names []string) {
 	for _, r := range q.Requirements {
 		pattern := `you require (?:\S+ and )?` + r.Name + `(?:[^a-z0-9-]|$)`
-		if strings.Contains(refusal, r.Name) && regexp.MustCompile(pattern).MatchString(refusal) && !slices.Contains(names, r.Name) {
+		isBlamed := strings.Contains(refusal, r.Name) && regexp.MustCompile(pattern).MatchString(refusal)
+		if isBlamed && !slices.Contains(names, r.Name) {
 			names = append(names, r.Name)
 		}
 	}
 	return names
 }
 
-// neededIn gives the range in which a refusal last says that something needs a package. uv names the newest release last.
+// neededIn gives the range in which a refusal last says that something needs a package.
+// uv names the newest release last.
 func neededIn(refusal, name string) pypi.Requirement {
 	r := pypi.Requirement{Name: name}
-	pattern := regexp.MustCompile(`depends? on (?:\S+ and )?` + regexp.QuoteMeta(name) + afterName + rangePattern + `(?:\s|$)`)
+	requirement := regexp.QuoteMeta(name) + afterName + rangePattern
+	pattern := regexp.MustCompile(`depends? on (?:\S+ and )?` + requirement + `(?:\s|$)`)
 	if all := pattern.FindAllStringSubmatch(refusal, -1); len(all) > 0 {
 		r.Specifier, _ = pypi.ParseSpecifier(strings.TrimRight(all[len(all)-1][1], ".,"))
 	}

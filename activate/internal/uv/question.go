@@ -22,8 +22,9 @@ type Question struct {
 	Preferred []pypi.Pick // releases to keep where they fit
 }
 
-// QuestionOf is false where uv has nothing to add: the project names no package, or has a lockfile, or conda installs it.
-// So it is for Jetson, whose builds are on no general index.
+// QuestionOf turns a project's requirements into a question. It returns false where uv has nothing to add:
+// the project names no package, has a lockfile or is installed by conda, or the platform is Jetson,
+// whose builds are on no general index.
 func QuestionOf(project pydeps.Project, entries []manifest.Framework, platform artifact.Platform) (Question, bool) {
 	q := Question{Pythons: project.Pythons, Platform: platform}
 	if len(q.Pythons) == 0 {
@@ -59,7 +60,8 @@ func pythonPlatform(platform artifact.Platform) string {
 	return frameworks.Machine(platform) + "-manylinux_2_35"
 }
 
-// Digest changes with what is asked, and not with its order. It is the start of the sha256 of the sorted lines below.
+// Digest changes with what is asked, and not with its order. It is the first 16 digits of the sha256 of lines
+// such as "require torch>=2", sorted and without repeats.
 func (q Question) Digest() string {
 	var lines []string
 	add := func(kind string, texts []string) {
@@ -147,6 +149,7 @@ func (q Question) files() map[string][]string {
 		preferred = append(preferred, pypi.Pick{Name: pick.Name, Version: pick.Version}.String())
 	}
 	return map[string][]string{
-		requirementsFile: lines(q.Requirements), constraintsFile: lines(q.Constraints), overridesFile: overrides, answerFile: preferred,
+		requirementsFile: lines(q.Requirements), constraintsFile: lines(q.Constraints),
+		overridesFile: overrides, answerFile: preferred,
 	}
 }

@@ -39,13 +39,13 @@ type Session struct {
 	env             []string
 	report          *report.Reporter
 
-	progress  atomic.Int64 // grows while uv gets on
-	isInReach bool         // a check has shown that the index answers
-	announce  sync.Once
+	progress    atomic.Int64 // grows while uv makes progress
+	isReachable bool         // a check has shown that the index answers
+	announce    sync.Once
 }
 
 // Start prepares to run a uv with the text of a uv.toml. Nothing in the folder untrusted is read or run.
-func Start(program, settings, untrusted string, say *report.Reporter) (*Session, error) {
+func Start(program, settings, untrusted string, to *report.Reporter) (*Session, error) {
 	temporary := os.TempDir()
 	if !isTrusted(temporary, untrusted) {
 		temporary = "/tmp"
@@ -54,7 +54,9 @@ func Start(program, settings, untrusted string, say *report.Reporter) (*Session,
 	if err != nil {
 		return nil, err
 	}
-	s := &Session{program: program, python: findPython(untrusted), folder: folder, env: environment(untrusted), report: say}
+	s := &Session{
+		program: program, python: findPython(untrusted), folder: folder, env: environment(untrusted), report: to,
+	}
 	if err := os.WriteFile(filepath.Join(folder, settingsFile), []byte(settings), 0o600); err != nil {
 		s.Close()
 		return nil, err
@@ -65,8 +67,9 @@ func Start(program, settings, untrusted string, say *report.Reporter) (*Session,
 // Close removes the session's files.
 func (s *Session) Close() { os.RemoveAll(s.folder) }
 
-// findPython gives an interpreter for uv, which wants one though the answer does not depend on it. One of a
-// virtualenv would run the .pth files of its packages. With "", uv looks among those that it has installed itself.
+// findPython gives an interpreter for uv, which needs one though the answer does not depend on it.
+// A virtualenv's is never taken, as it would run the .pth files of its packages.
+// It returns "" if there is none, and uv then looks among those that it has installed itself.
 func findPython(untrusted string) string {
 	// The system's starts faster than a version manager's shim. On macOS it may be a stub that opens a dialog.
 	if system := "/usr/bin/python3"; runtime.GOOS == "linux" && paths.Exists(system) {
@@ -82,11 +85,13 @@ func findPython(untrusted string) string {
 
 // keptVariables are those of uv's that choose among releases, or say how to reach an index. Any other could turn
 // building back on, or lead to the project.
-const keptVariables = `UV_CACHE_DIR UV_NO_CACHE UV_OFFLINE UV_NATIVE_TLS UV_SYSTEM_CERTS UV_INSECURE_HOST UV_CREDENTIALS_DIR
-	UV_HTTP_TIMEOUT UV_HTTP_CONNECT_TIMEOUT UV_HTTP_RETRIES UV_CONCURRENT_DOWNLOADS UV_PYTHON_INSTALL_DIR
+const keptVariables = `UV_CACHE_DIR UV_NO_CACHE UV_OFFLINE UV_PYTHON_INSTALL_DIR
+	UV_NATIVE_TLS UV_SYSTEM_CERTS UV_INSECURE_HOST UV_CREDENTIALS_DIR
+	UV_HTTP_TIMEOUT UV_HTTP_CONNECT_TIMEOUT UV_HTTP_RETRIES UV_CONCURRENT_DOWNLOADS
 	UV_EXCLUDE_NEWER UV_INDEX_STRATEGY UV_PRERELEASE UV_RESOLUTION UV_TORCH_BACKEND`
 
 func environment(untrusted string) []string {
+	dropped := []string{"VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_DIR", "LD_PRELOAD", "PWD", "TMPDIR"}
 	var env []string
 	for _, pair := range os.Environ() {
 		switch name, value, _ := strings.Cut(pair, "="); {
@@ -94,7 +99,7 @@ func environment(untrusted string) []string {
 			env = append(env, name+"="+strings.Join(trustedFolders(value, untrusted), ":"))
 		case strings.HasPrefix(name, "UV_") && !slices.Contains(strings.Fields(keptVariables), name):
 		case strings.HasPrefix(name, "PYTHON"):
-		case slices.Contains([]string{"VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_DIR", "LD_PRELOAD", "PWD", "TMPDIR"}, name):
+		case slices.Contains(dropped, name):
 		default:
 			env = append(env, pair)
 		}
@@ -108,7 +113,7 @@ type outcome struct {
 	answer  string // the text of the output file
 	refusal string // why there is no solution; "" if there is one
 
-	settled, abandoned []pypi.Requirement // as in a transcript
+	downgraded, abandoned []pypi.Requirement // as in a transcript
 }
 
 // call is the parts of a run that differ.
@@ -127,7 +132,8 @@ func (s *Session) run(ctx context.Context, q Question, c call) (outcome, error) 
 		return outcome{}, err
 	}
 	for name, lines := range q.files() {
-		if err := os.WriteFile(filepath.Join(folder, name), []byte(strings.Join(lines, "\n")+"\n"), 0o600); err != nil {
+		text := strings.Join(lines, "\n") + "\n"
+		if err := os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600); err != nil {
 			return outcome{}, err
 		}
 	}
@@ -135,20 +141,22 @@ func (s *Session) run(ctx context.Context, q Question, c call) (outcome, error) 
 		c.output, c.options = answerFile, append(slices.Clip(c.options), "--no-header", "--no-strip-extras")
 	}
 	cmd := exec.CommandContext(ctx, s.program, slices.Concat([]string{
-		"pip", "compile", requirementsFile, "--constraint", constraintsFile, "--override", overridesFile, "--output-file", c.output,
-		"--config-file", filepath.Join(s.folder, settingsFile), "--no-build", "--keyring-provider", "disabled", "--no-python-downloads",
-		"--python-version", q.Pythons[0], "--python-platform", pythonPlatform(q.Platform), "--no-progress", "--color", "never",
+		"pip", "compile", requirementsFile, "--constraint", constraintsFile, "--override", overridesFile,
+		"--output-file", c.output, "--config-file", filepath.Join(s.folder, settingsFile),
+		"--no-build", "--keyring-provider", "disabled", "--no-python-downloads",
+		"--python-version", q.Pythons[0], "--python-platform", pythonPlatform(q.Platform),
+		"--no-progress", "--color", "never",
 	}, s.pythonOptions(), c.options)...)
-	said := transcript{onSelect: func() { s.progress.Add(1) }, onAbandon: c.onAbandon}
-	cmd.Dir, cmd.Env, cmd.Stderr = folder, slices.Concat(s.env, []string{"TMPDIR=" + folder}, c.env), &said
+	log := transcript{onSelect: func() { s.progress.Add(1) }, onAbandon: c.onAbandon}
+	cmd.Dir, cmd.Env, cmd.Stderr = folder, slices.Concat(s.env, []string{"TMPDIR=" + folder}, c.env), &log
 	// A version manager's shim starts uv as a child, which must end too.
 	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, time.Second
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	err = cmd.Run()
-	message := said.message()
+	message := log.message()
 	switch {
 	case ctx.Err() != nil:
-		return outcome{abandoned: said.abandoned}, context.Cause(ctx)
+		return outcome{abandoned: log.abandoned}, context.Cause(ctx)
 	case err != nil && isRefusal(message):
 		s.progress.Add(1)
 		return outcome{refusal: message}, nil
@@ -159,7 +167,7 @@ func (s *Session) run(ctx context.Context, q Question, c call) (outcome, error) 
 	if err != nil {
 		return outcome{}, errors.New("uv wrote no answer")
 	}
-	return outcome{answer: string(answer), settled: said.settled, abandoned: said.abandoned}, nil
+	return outcome{answer: string(answer), downgraded: log.downgraded, abandoned: log.abandoned}, nil
 }
 
 func (s *Session) pythonOptions() []string {

@@ -39,16 +39,16 @@ func TestParseAnswer(t *testing.T) {
 
 func TestTranscriptFindsWhatWasPassedOver(t *testing.T) {
 	const searching = "Searching for a compatible version of "
-	var said transcript
+	var log transcript
 	for _, entry := range []string{
 		searching + "conf (*)", "Selecting: conf==2.3 [compatible] (conf-2.3-py3-none-any.whl)",
 		searching + "antlr (>=4.9.dev0, <4.10.dev0)", searching + "antlr (>=4.9.dev0, <=4.9.2)",
 		searching + "conf (<2.3 | >2.3)", "Selecting: conf==2.0 [compatible] (conf-2.0-py3-none-any.whl)",
 		searching + "speed[all] (*)", searching + "speed[all] (<=0.20.3)", "Selecting: speed==0.3 [compatible] (speed-0.3-py3-none-any.whl)",
 	} {
-		fmt.Fprintln(&said, "DEBUG", entry)
+		fmt.Fprintln(&log, "DEBUG", entry)
 	}
-	if got, want := fmt.Sprint(linesOf(said.settled), linesOf(said.abandoned)), "[speed] [antlr<4.10.dev0,>=4.9.dev0]"; got != want {
+	if got, want := fmt.Sprint(linesOf(log.downgraded), linesOf(log.abandoned)), "[speed] [antlr<4.10.dev0,>=4.9.dev0]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -139,13 +139,13 @@ func FuzzOutput(f *testing.F) {
 				t.Errorf("%s reads back as %s (%v)", pick, again, err)
 			}
 		}
-		var said transcript
-		fmt.Fprint(&said, text)
-		message, settled, abandoned := said.message(), said.settled, said.abandoned
+		var log transcript
+		fmt.Fprint(&log, text)
+		message, downgraded, abandoned := log.message(), log.downgraded, log.abandoned
 		for _, name := range missingIn(message) {
-			settled = append(settled, neededIn(message, name))
+			downgraded = append(downgraded, neededIn(message, name))
 		}
-		for _, line := range linesOf(slices.Concat(settled, abandoned)) {
+		for _, line := range linesOf(slices.Concat(downgraded, abandoned)) {
 			if strings.ContainsAny(line, "/@: ") || line[0] == '-' {
 				t.Errorf("uv would read %q", line)
 			}

@@ -74,7 +74,9 @@ func isRelease(project, version string) bool {
 func versionsOf(project string) ([]string, error) {
 	args := []string{"index", "versions", "--only-binary", ":all:", project}
 	// pip takes each tag as it stands. NVIDIA's wheels use these.
-	for _, system := range strings.Fields("manylinux2014 manylinux_2_12 manylinux_2_17 manylinux_2_18 manylinux_2_24 manylinux_2_25 manylinux_2_26 manylinux_2_27 manylinux_2_28 manylinux_2_31 manylinux_2_34 manylinux_2_35") {
+	const systems = "manylinux2014 manylinux_2_12 manylinux_2_17 manylinux_2_18 manylinux_2_24 manylinux_2_25 " +
+		"manylinux_2_26 manylinux_2_27 manylinux_2_28 manylinux_2_31 manylinux_2_34 manylinux_2_35"
+	for _, system := range strings.Fields(systems) {
 		args = append(args, "--platform", system+"_x86_64", "--platform", system+"_aarch64")
 	}
 	listing, err := run("", "pip", args...)
@@ -105,7 +107,8 @@ func filesOfEach(pins []string) ([]artifact.Archive, error) {
 }
 
 func filesOf(pins []string) ([]artifact.Archive, error) {
-	answer, err := run(strings.Join(pins, "\n"), "uv", "pip", "compile", "--no-deps", "--no-build", "--universal", "--format", "pylock.toml", "-")
+	answer, err := run(strings.Join(pins, "\n"), "uv", "pip", "compile", "--no-deps", "--no-build", "--universal",
+		"--format", "pylock.toml", "-")
 	if err != nil {
 		return nil, err
 	}
@@ -152,7 +155,8 @@ func readToolkits() ([]catalog.Toolkit, error) {
 	var toolkits []catalog.Toolkit
 	for _, v := range versions {
 		folder := filepath.Join(scratch, v)
-		if _, err := run("", "uv", "pip", "install", "--no-deps", "--no-build", "--target", folder, catalog.ToolkitProject+"=="+v); err != nil {
+		pin := catalog.ToolkitProject + "==" + v
+		if _, err := run("", "uv", "pip", "install", "--no-deps", "--no-build", "--target", folder, pin); err != nil {
 			return nil, err
 		}
 		metadata, err := os.ReadFile(filepath.Join(folder, "cuda_toolkit-"+v+".dist-info", "METADATA"))

@@ -29,7 +29,10 @@ func main() {
 func generate(source, folder string) error {
 	var c catalog.Catalog
 	address := artifact.NewAddress(source).Trusted()
-	reader := index.Reader{Client: &fetch.Client{}, Index: address, Sources: []artifact.Address{address}, Report: &report.Reporter{Out: os.Stderr}}
+	reader := index.Reader{
+		Client: &fetch.Client{}, Index: address, Sources: []artifact.Address{address},
+		Report: &report.Reporter{Out: os.Stderr},
+	}
 	gaps, err := reader.Extend(context.Background(), &c, catalog.Products())
 	for _, gap := range gaps {
 		err = errors.Join(err, gap.Cause)

@@ -58,7 +58,9 @@ func Parse(data []byte) ([]Entry, error) {
 	}
 	var entries []Entry
 	for raw := range slices.Chunk(data[headerSize:headerSize+count*entrySize], entrySize) {
-		entry := Entry{text(raw[4:]), text(raw[8:]), binary.LittleEndian.Uint32(raw), binary.LittleEndian.Uint64(raw[16:])}
+		entry := Entry{
+			text(raw[4:]), text(raw[8:]), binary.LittleEndian.Uint32(raw), binary.LittleEndian.Uint64(raw[16:]),
+		}
 		if tuned := entry.hardware&(1<<62) != 0; !tuned {
 			entries = append(entries, entry)
 		}
