@@ -19,7 +19,7 @@ func (c *call) activationOptions(purpose activate.Purpose) activate.Options {
 	return activate.Options{Purpose: purpose, Locked: c.options.Bool("locked"), Isolate: c.options.Bool("isolate")}
 }
 
-// activation syncs if it has to.
+// activation returns the activation from the stamp if that still holds, and syncs otherwise. It prints the warnings.
 func (c *call) activation(purpose activate.Purpose) (*activate.Activation, error) {
 	a, ok := activate.Recall(c.settings, c.activationOptions(purpose))
 	if !ok {
@@ -56,8 +56,8 @@ func (c *call) warnOf(a *activate.Activation) {
 	}
 }
 
-// ended turns the end of another program into gpuenv's own.
-func ended(status int, err error) error {
+// passOnStatus makes another program's exit status gpuenv's own.
+func passOnStatus(status int, err error) error {
 	if err != nil || status == 0 {
 		return err
 	}

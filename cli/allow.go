@@ -17,8 +17,10 @@ when the project's sources or its venv entry change.`,
 		examples: []string{"gpuenv allow", "gpuenv allow --hook", "gpuenv allow --edit --sources"},
 		flags: []cli.Flag{
 			toggle("hook", "let the shell hook activate the project, and trust its manifest if another user owns it"),
-			toggle("edit", "let gpuenv install, and redirect wheels, in the Python environment that the project uses now, even outside it"),
-			toggle("sources", "send your logins to the sources that the project names, even over plain http, and let lock ask its Python indexes"),
+			toggle("edit", "let gpuenv install, and redirect wheels, in the Python environment "+
+				"that the project uses now, even outside it"),
+			toggle("sources", "send your logins to the sources that the project names, even over plain http, "+
+				"and let lock ask its Python indexes"),
 		},
 		writesHome: true,
 		run:        runAllow,
@@ -33,7 +35,8 @@ func denyCommand() command {
 Redirects that were made already stay until you run restore.`,
 		examples: []string{"gpuenv deny", "gpuenv deny --edit"},
 		flags: []cli.Flag{
-			toggle("hook", "keep the shell hook from activating the project, and distrust its manifest if another user owns it"),
+			toggle("hook", "keep the shell hook from activating the project, "+
+				"and distrust its manifest if another user owns it"),
 			toggle("edit", "redirect no wheels in any Python environment outside the project"),
 			toggle("sources", "send no login over plain http to the sources that the project names"),
 		},
@@ -47,7 +50,9 @@ func (c *call) permissions() project.Permissions {
 	if !c.options.IsSet("hook") && !c.options.IsSet("edit") && !c.options.IsSet("sources") {
 		return project.Permissions{Hook: true, Edit: true, Sources: true}
 	}
-	return project.Permissions{Hook: c.options.Bool("hook"), Edit: c.options.Bool("edit"), Sources: c.options.Bool("sources")}
+	return project.Permissions{
+		Hook: c.options.Bool("hook"), Edit: c.options.Bool("edit"), Sources: c.options.Bool("sources"),
+	}
 }
 
 func runAllow(c *call) error {
@@ -61,7 +66,8 @@ func runAllow(c *call) error {
 		prefix = env.Prefix
 	}
 	if c.options.Bool("edit") && prefix == "" {
-		return problem.Refused("--edit: the project uses no Python environment now").Hint("activate the one that gpuenv may edit, then run the command again")
+		return problem.Refused("--edit: the project uses no Python environment now").
+			Hint("activate the one that gpuenv may edit, then run the command again")
 	}
 	if err := p.Permit(given, prefix); err != nil {
 		return err

@@ -41,7 +41,8 @@ func newCall(options *cli.Context, line commandLine) (*call, error) {
 		}
 	}
 	if settings.Dir, err = os.Getwd(); err != nil {
-		return nil, problem.BadInput("the current folder cannot be read: %w", err).Hint("change to the project's folder")
+		return nil, problem.BadInput("the current folder cannot be read: %w", err).
+			Hint("change to the project's folder")
 	}
 	settings.Env = selectedEnv(options, line, settings.Dir)
 	settings.Offline = settings.Offline || options.Bool("offline")
@@ -51,16 +52,19 @@ func newCall(options *cli.Context, line commandLine) (*call, error) {
 	} else if options.Bool("verbose") {
 		settings.Report.Level = report.Verbose
 	}
-	return &call{commandLine: line, options: options, settings: settings, out: report.Writer(os.Stdout), data: os.Stdout}, nil
+	return &call{
+		commandLine: line, options: options, settings: settings, out: report.Writer(os.Stdout), data: os.Stdout,
+	}, nil
 }
 
-// selectedEnv is the named environment that a command acts on: that of -e, else the one that is active in the same project.
+// selectedEnv is the named environment that a command acts on.
+// That is the one of -e, or else the one that is active in the same project.
 func selectedEnv(options *cli.Context, line commandLine, dir string) string {
 	if options.IsSet("env") {
 		return strings.ToLower(options.String("env"))
 	}
 	switch line.path[0] {
-	case "hook": // it decides what is active, so it would never leave an environment that it took from there
+	case "hook": // if it followed the active environment, the hook could never go back to the default one
 		return manifest.DefaultEnv
 	case "init", "lock", "restore": // they act on the whole project
 		return manifest.DefaultEnv
@@ -71,7 +75,8 @@ func selectedEnv(options *cli.Context, line commandLine, dir string) string {
 	return activate.ActiveEnv(dir)
 }
 
-// interruptible returns a context that Ctrl-C and SIGTERM cancel. It starts a thread, so a warm run avoids it.
+// interruptible returns a context that Ctrl-C and SIGTERM cancel.
+// Catching signals starts a thread, so a warm `run` does not call it.
 func interruptible() (context.Context, context.CancelFunc) {
 	if signal.Ignored(os.Interrupt) { // as for a script's background job
 		return signal.NotifyContext(context.Background(), syscall.SIGTERM)

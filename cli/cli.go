@@ -41,7 +41,8 @@ func commands() []command {
 		initCommand(), addCommand(), removeCommand(), lockCommand(), syncCommand(), installCommand(),
 		runCommand(), shellCommand(), envCommand(), hookCommand(), allowCommand(), denyCommand(),
 		listCommand(), whyCommand(), searchCommand(), doctorCommand(), whichCommand(),
-		attachCommand(), rpathCommand(), restoreCommand(), storeCommand(), mirrorCommand(), exportCommand(), completionCommand(),
+		attachCommand(), rpathCommand(), restoreCommand(),
+		storeCommand(), mirrorCommand(), exportCommand(), completionCommand(),
 	}
 }
 
@@ -95,9 +96,9 @@ func dispatch(args []string) error {
 			return cli.ShowAppHelp(c)
 		},
 	}
-	app.Flags = append(app.Flags, &cli.BoolFlag{Name: "version", Aliases: []string{"V"}, Usage: "print gpuenv's version", DisableDefaultText: true})
+	app.Flags = append(app.Flags, toggle("version", "print gpuenv's version", "V"))
 	for _, c := range all {
-		// Only the overview needs them all, and a warm run has no time to spare.
+		// Only the overview of `gpuenv --help` needs every command. Building just one keeps a warm `run` fast.
 		if len(line.path) == 0 || line.path[0] == c.name {
 			app.Commands = append(app.Commands, c.build(line))
 		}
@@ -105,6 +106,7 @@ func dispatch(args []string) error {
 	return app.Run(slices.Concat([]string{"gpuenv"}, line.path, line.flags))
 }
 
+// build makes urfave/cli's form of the command. Its action takes the arguments from line.
 func (c command) build(line commandLine) *cli.Command {
 	built := &cli.Command{
 		Name: c.name, Usage: c.summary, ArgsUsage: c.args, Description: c.about,
@@ -118,7 +120,8 @@ func (c command) build(line commandLine) *cli.Command {
 	}
 	built.Action = func(flags *cli.Context) error {
 		if c.run == nil {
-			return problem.BadInput("`gpuenv %s` needs a subcommand", c.name).Hint("use one of: %s", strings.Join(namesOf(c.children), ", "))
+			return problem.BadInput("`gpuenv %s` needs a subcommand", c.name).
+				Hint("use one of: %s", strings.Join(namesOf(c.children), ", "))
 		}
 		if extra := slices.Concat(line.args, line.rest); c.args == "" && len(extra) > 0 {
 			return line.misuse("`gpuenv %s` takes no argument, and got %q", c.name, extra[0])

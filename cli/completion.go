@@ -54,8 +54,11 @@ func printCompletion(c *call) error {
 	return err
 }
 
-// candidates completes the last of the words after "gpuenv". The first line is "files", "folders",
-// "command N" if another program starts at word N, or "words" above lines of a word, a tab and its meaning.
+// candidates completes the last of the words after "gpuenv". The first line tells the shell's script what to offer:
+//
+//	files, folders   the shell's own completion of those
+//	command N        the completion of another program, whose name is word N
+//	words            the lines that follow, each a word and perhaps a tab and its meaning
 func candidates(settings project.Settings, words []string) []string {
 	current, last := command{children: commands()}, len(words)-1
 	var option cli.Flag // the one that awaits its value
@@ -100,7 +103,8 @@ func candidates(settings project.Settings, words []string) []string {
 // valueFlag returns the option that word names, if a value must follow it.
 func valueFlag(c command, word string) cli.Flag {
 	for _, flag := range c.allFlags() {
-		if strings.HasPrefix(word, "-") && slices.Contains(flag.Names(), strings.TrimLeft(word, "-")) && flag.(cli.DocGenerationFlag).TakesValue() {
+		isNamed := strings.HasPrefix(word, "-") && slices.Contains(flag.Names(), strings.TrimLeft(word, "-"))
+		if isNamed && flag.(cli.DocGenerationFlag).TakesValue() {
 			return flag
 		}
 	}
@@ -115,13 +119,16 @@ func placeholder(flag cli.Flag) string {
 }
 
 func visible(flags []cli.Flag) []cli.Flag {
-	return slices.DeleteFunc(slices.Clone(flags), func(flag cli.Flag) bool { return !flag.(cli.VisibleFlag).IsVisible() })
+	return slices.DeleteFunc(slices.Clone(flags), func(flag cli.Flag) bool {
+		return !flag.(cli.VisibleFlag).IsVisible()
+	})
 }
 
 func optionWords(c command) []string {
 	words := []string{"--help\tshow help"}
 	for _, flag := range visible(c.allFlags()) {
-		words = append(words, "--"+flag.Names()[0]+"\t"+strings.ReplaceAll(flag.(cli.DocGenerationFlag).GetUsage(), "`", ""))
+		usage := strings.ReplaceAll(flag.(cli.DocGenerationFlag).GetUsage(), "`", "")
+		words = append(words, "--"+flag.Names()[0]+"\t"+usage)
 	}
 	return words
 }

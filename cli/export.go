@@ -22,7 +22,8 @@ func exportCommand() command {
 		name:    "export",
 		args:    "FORMAT",
 		summary: "describe the stack to Jupyter, direnv, Lmod, containers and more",
-		about:   "The export is printed, unless -o names a file or a folder. Only dotenv,\nmodulefile and oci download anything. The formats are:\n" + formats.String(),
+		about: "The export is printed, unless -o names a file or a folder. Only dotenv,\n" +
+			"modulefile and oci download anything. The formats are:\n" + formats.String(),
 		examples: []string{
 			"gpuenv export jupyter --install",
 			"gpuenv export dotenv -o .env",
@@ -33,9 +34,13 @@ func exportCommand() command {
 			&cli.StringFlag{Name: "output", Aliases: []string{"o"}, Usage: "write to `PATH`"},
 			lockedFlag(),
 			toggle("install", "jupyter: add the kernel to this user's"),
-			&cli.StringFlag{Name: "base", Usage: "build on `IMAGE`: for oci a local image layout, DIR[:TAG]; for dockerfile a name"},
+			&cli.StringFlag{
+				Name: "base", Usage: "build on `IMAGE`: for oci a local image layout, DIR[:TAG]; for dockerfile a name",
+			},
 			&cli.StringFlag{Name: "tag", Usage: "oci: call the image `TAG`, and not latest"},
-			&cli.StringFlag{Name: "platform", Usage: "oci, cyclonedx, excludes, constraints: describe the stack of `PLATFORM`"},
+			&cli.StringFlag{
+				Name: "platform", Usage: "oci, cyclonedx, excludes, constraints: describe the stack of `PLATFORM`",
+			},
 		},
 		writesHome: true,
 		run:        runExport,

@@ -22,7 +22,7 @@ import (
 // Virtualenvs keep the start-up files of the release that attached them, so "start" and "load" must keep their meaning.
 const fromPython = "--from-python"
 
-// A dead network mount must not keep Python from starting.
+// startTimeout keeps a dead network mount from stopping Python's start for good.
 const startTimeout = 30 * time.Second
 
 func answerPython(question string, words []string) error {
@@ -40,11 +40,12 @@ func answerPython(question string, words []string) error {
 			os.Exit(int(problem.StatusFailed))
 		})
 	}
-	answer(consider(question, words))
+	answer(answerFields(question, words))
 	return nil
 }
 
-// explainToPython gives an exception the whole explanation, and a start the one line that it may print.
+// explainToPython words an error for the Python package. At a start that is one line, which Python prints.
+// For a call of the package it is the whole explanation, which goes into an exception.
 func explainToPython(question string, err error) string {
 	if question == "start" || question == "load" {
 		return report.Line(problem.InOneLine(err))
@@ -54,7 +55,8 @@ func explainToPython(question string, err error) string {
 	return strings.TrimSpace(strings.TrimPrefix(text.String(), "gpuenv: "))
 }
 
-func consider(question string, words []string) ([]string, error) {
+// answerFields works out the answer to one question. words are the KEY=VALUE facts that the Python gives of itself.
+func answerFields(question string, words []string) ([]string, error) {
 	facts := map[string]string{}
 	var loader activate.LoaderState
 	for _, word := range words {

@@ -24,6 +24,7 @@ func runInit(c *call) error {
 	if _, err := project.Init(ctx, c.settings); err != nil {
 		return err
 	}
-	c.settings.Report.Info("Next: `gpuenv add cuda@12.4 cudnn` names libraries, and `gpuenv install` locks and installs the project")
+	c.settings.Report.Info("Next: `gpuenv add cuda@12.4 cudnn` names libraries, " +
+		"and `gpuenv install` locks and installs the project")
 	return nil
 }

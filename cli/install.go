@@ -16,8 +16,10 @@ there, held to the locked builds and with the locked nvcc at hand. PyTorch goes
 first where an extension must be built against it. Each ARG goes to the
 installer, and its exit status is passed on. Unlike lock, this command runs the
 build code of the project and of its packages.`,
-		examples:   []string{"gpuenv install", "gpuenv install --locked", "gpuenv install -- --group dev"},
-		flags:      []cli.Flag{toggle("locked", "fail if gpuenv's lock or the installer's is stale, and change neither")},
+		examples: []string{"gpuenv install", "gpuenv install --locked", "gpuenv install -- --group dev"},
+		flags: []cli.Flag{
+			toggle("locked", "fail if gpuenv's lock or the installer's is stale, and change neither"),
+		},
 		writesHome: true,
 		run:        runInstall,
 	}
@@ -25,7 +27,8 @@ build code of the project and of its packages.`,
 
 func runInstall(c *call) error {
 	if len(c.args) > 0 {
-		return c.misuse("`gpuenv install` takes no names; put %s in the project's dependency files, or after -- for this once", c.args[0])
+		return c.misuse("`gpuenv install` takes no names; "+
+			"put %s in the project's dependency files, or after -- for this once", c.args[0])
 	}
 	options := install.Options{Locked: c.options.Bool("locked"), Offline: c.options.Bool("offline"), Args: c.rest}
 	if install.IsDone(c.settings, options) {

@@ -9,8 +9,8 @@ import (
 	"gpuenv/resolver/problem"
 )
 
-// --isolate starts gpuenv a second time. That process must stay on its first
-// thread, which alone has the parent's death signal, and only init is sure to run there.
+// --isolate starts gpuenv a second time. That process must do its work on its first thread, as only that thread has
+// the parent-death signal. Go guarantees the first thread only to init functions.
 func init() {
 	if isolate.Resuming(os.Args) {
 		status, err := isolate.Resume(os.Args)

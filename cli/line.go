@@ -58,7 +58,7 @@ func splitLine(commands []command, words []string) (commandLine, error) {
 	return line, nil
 }
 
-// checkFlag reports whether the flag in word takes the next word as its value.
+// checkFlag refuses an unknown flag, and reports whether a known one takes the next word as its value.
 func (line commandLine) checkFlag(current command, word string) (takesValue bool, err error) {
 	name, _, hasValue := strings.Cut(strings.TrimLeft(word, "-"), "=")
 	known := []string{"--help", "--version"}
@@ -82,10 +82,11 @@ func (line commandLine) unknown(kind, word string, known []string) error {
 }
 
 func (line commandLine) misuse(format string, args ...any) error {
-	return problem.BadInput(format, args...).Hint("see `%s --help`", strings.Join(append([]string{"gpuenv"}, line.path...), " "))
+	return problem.BadInput(format, args...).
+		Hint("see `%s --help`", strings.Join(append([]string{"gpuenv"}, line.path...), " "))
 }
 
-// hintForOthersCommand leads from a command of pip, uv or conda to gpuenv's.
+// hintForOthersCommand names gpuenv's equivalent of a command of pip, uv or conda. It returns "" for any other word.
 func hintForOthersCommand(word string) string {
 	switch word {
 	case "update", "upgrade":
@@ -93,11 +94,13 @@ func hintForOthersCommand(word string) string {
 	case "clean", "prune", "gc", "cache":
 		return "`gpuenv store gc` frees what no project uses"
 	case "activate":
-		return "`gpuenv shell` starts a shell with the locked libraries, and `eval \"$(gpuenv env)\"` gives them to this one"
+		return "`gpuenv shell` starts a shell with the locked libraries, " +
+			"and `eval \"$(gpuenv env)\"` gives them to this one"
 	case "deactivate":
 		return "leave `gpuenv shell` with `exit`, and undo `gpuenv env` with `eval \"$(gpuenv env --undo)\"`"
 	case "status", "info", "check":
-		return "`gpuenv doctor` says what loads, `gpuenv list` what is locked, and `gpuenv lock --check` whether the lock is up to date"
+		return "`gpuenv doctor` says what loads, `gpuenv list` what is locked, " +
+			"and `gpuenv lock --check` whether the lock is up to date"
 	case "uninstall", "rm":
 		return "`gpuenv remove NAME` takes a library out of the project"
 	}

@@ -47,6 +47,7 @@ func (c *call) platform() (artifact.Platform, error) {
 	return platform, nil
 }
 
+// shownStack picks the stack to show. Without --platform, a lock that lacks this machine's platform gives its first.
 func (c *call) shownStack(lock *lockfile.Lock) (*lockfile.Stack, error) {
 	platform, err := c.platform()
 	if err != nil {
@@ -60,7 +61,8 @@ func (c *call) shownStack(lock *lockfile.Lock) (*lockfile.Stack, error) {
 			return &lock.Stacks[i], nil
 		}
 	}
-	return nil, problem.Refused("%s has no stack for %s on %s", lockfile.Name, c.settings.Env, platform).Hint("check [target] platforms, then run `gpuenv lock`")
+	return nil, problem.Refused("%s has no stack for %s on %s", lockfile.Name, c.settings.Env, platform).
+		Hint("check [target] platforms, then run `gpuenv lock`")
 }
 
 // lockedStack reads the lock as it is, and warns if it is stale.
@@ -88,18 +90,21 @@ func runList(c *call) error {
 	if c.wantsJSON() {
 		return c.printJSON(listingOf(lock, stack))
 	}
-	fmt.Fprintln(c.out, strings.TrimSuffix(fmt.Sprintf("%s on %s: %s", stack.Env, stack.Platform, stack.Machines()), ": "))
+	heading := fmt.Sprintf("%s on %s: %s", stack.Env, stack.Platform, stack.Machines())
+	fmt.Fprintln(c.out, strings.TrimSuffix(heading, ": "))
 	for _, f := range stack.Frameworks {
 		fmt.Fprintln(c.out, " ", report.Line(f.String()))
 	}
 	table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "\nLIBRARY\tVERSION\tCUDA\tDOWNLOAD\tNEEDED BY")
 	for i, component := range stack.Components {
-		download, users := cmp.Or(sharedDownload(component, stack.Components[:i]), describeDownload(component)), report.Line(strings.Join(component.NeededBy, ", "))
+		download := cmp.Or(sharedDownload(component, stack.Components[:i]), describeDownload(component))
+		users := report.Line(strings.Join(component.NeededBy, ", "))
 		if component.JITOnly {
 			users += " (" + lockfile.JITParts + ")"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", component.Name, component.Version, majorText(component.CUDA), download, users)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n",
+			component.Name, component.Version, majorText(component.CUDA), download, users)
 	}
 	printPerHostPackages(table, stack)
 	err = table.Flush()
@@ -141,6 +146,7 @@ func majorText(cuda nvidia.Major) string {
 	return cuda.String()
 }
 
+// listing is the JSON of `gpuenv list`. Its fields are a promise: see docs/formats.md.
 type listing struct {
 	Env        string            `json:"env"`
 	Platform   artifact.Platform `json:"platform"`
@@ -186,7 +192,8 @@ type listedArtifact struct {
 func listingOf(lock *lockfile.Lock, stack *lockfile.Stack) listing {
 	l := listing{
 		Env: stack.Env, Platform: stack.Platform, Frameworks: []listedFramework{}, Components: []listedComponent{},
-		MinDriver: stack.MinDriver, FullDriver: stack.FullDriver, MinSM: stack.MinSM, MaxSM: stack.MaxSM, Warnings: append([]string{}, stack.Warnings...),
+		MinDriver: stack.MinDriver, FullDriver: stack.FullDriver, MinSM: stack.MinSM,
+		MaxSM: stack.MaxSM, Warnings: append([]string{}, stack.Warnings...),
 	}
 	l.PerHost = listedPerHostPackages(lock, stack)
 	for _, f := range stack.Frameworks {

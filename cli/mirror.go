@@ -63,7 +63,8 @@ func runMirror(c *call) error {
 	if result.Wheels+result.CondaPackages > 0 {
 		noun = "file"
 	}
-	say.Info("%s has the lock's %s (%v), %d of them new", folder, counted(result.Archives, noun), result.Size, result.Added)
+	say.Info("%s has the lock's %s (%v), %d of them new",
+		folder, counted(result.Archives, noun), result.Size, result.Added)
 	if options.Recompress {
 		say.Info("To use it, name this folder or its URL as [source] index in gpuenv.toml, then run `gpuenv lock`")
 		if result.Wheels > 0 {

@@ -32,7 +32,8 @@ func listedPerHostPackages(lock *lockfile.Lock, stack *lockfile.Stack) []listedC
 // printPerHostPackages adds rows to the table of `list`.
 func printPerHostPackages(table io.Writer, stack *lockfile.Stack) {
 	for _, s := range stack.PerHostPackages() {
-		fmt.Fprintf(table, "%s\t%s\t\t%v (%s)\t%s, on %s\n", s.Name, s.Version, sizeOf(s.Downloads), s.Downloads[0].Provider, s.NeededBy, s.Hosts)
+		fmt.Fprintf(table, "%s\t%s\t\t%v (%s)\t%s, on %s\n",
+			s.Name, s.Version, sizeOf(s.Downloads), s.Downloads[0].Provider, s.NeededBy, s.Hosts)
 	}
 }
 
@@ -42,7 +43,8 @@ func perHostReleases(name string, platform artifact.Platform) (releases []foundR
 		return nil
 	}
 	for _, g := range perhost.Compilers(platform) {
-		releases = append(releases, foundRelease{Name: name, Version: g.Version, Size: sizeOf(g.Components()), Kinds: []artifact.Kind{artifact.KindConda}})
+		size, kinds := sizeOf(g.Components()), []artifact.Kind{artifact.KindConda}
+		releases = append(releases, foundRelease{Name: name, Version: g.Version, Size: size, Kinds: kinds})
 	}
 	return releases
 }
@@ -55,7 +57,9 @@ func sizeOf(downloads []lockfile.Component) (size artifact.Size) {
 }
 
 // explainPerHostPackage is `why` for the per-host package of that name, if the stack has one.
-func explainPerHostPackage(name string, request resolver.Request, lock *lockfile.Lock, stack *lockfile.Stack) []explanation {
+func explainPerHostPackage(
+	name string, request resolver.Request, lock *lockfile.Lock, stack *lockfile.Stack,
+) []explanation {
 	for _, s := range stack.PerHostPackages() {
 		switch {
 		case s.Name == manifest.GCC && name == s.Name:

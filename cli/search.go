@@ -30,8 +30,13 @@ func searchCommand() command {
 manifest name. NAME is a library, a framework, a part of a library's name, or
 what a build lacks: a header, a linker flag or a CMake target.
 tensorrt is the framework, and libnvinfer its libraries, which need --refresh.`,
-		examples:   []string{"gpuenv search", "gpuenv search cudnn", "gpuenv search cuda --refresh", "gpuenv search torch", "gpuenv search cuda_profiler_api.h", "gpuenv search -lcublas"},
-		flags:      []cli.Flag{platformFlag(), toggle("refresh", "read NVIDIA's index and the package index for newer releases too")},
+		examples: []string{
+			"gpuenv search", "gpuenv search cudnn", "gpuenv search cuda --refresh", "gpuenv search torch",
+			"gpuenv search cuda_profiler_api.h", "gpuenv search -lcublas",
+		},
+		flags: []cli.Flag{
+			platformFlag(), toggle("refresh", "read NVIDIA's index and the package index for newer releases too"),
+		},
 		json:       true,
 		linkFlags:  true,
 		writesHome: true,
@@ -60,9 +65,14 @@ func releasesOf(builds []catalog.Build, platform artifact.Platform) []foundRelea
 			i := slices.IndexFunc(releases, func(r foundRelease) bool {
 				// conda-forge builds one release of cuDNN for each of several CUDA minors.
 				isOtherBuild := kind == artifact.KindConda && r.Kinds[0] == kind
-				return r.Version.Twin(b.Version) && r.CUDA == majorText(b.CUDA) && b.IsPackage() && !isOtherBuild
+				isSameRelease := r.Version.Twin(b.Version) && r.CUDA == majorText(b.CUDA)
+				return isSameRelease && b.IsPackage() && !isOtherBuild
 			})
-			switch release := (foundRelease{b.Name, b.Version, majorText(b.CUDA), b.Toolkits, b.Archive.Size, b.Unusable, []artifact.Kind{kind}}); {
+			release := foundRelease{
+				Name: b.Name, Version: b.Version, CUDA: majorText(b.CUDA), Toolkits: b.Toolkits,
+				Size: b.Archive.Size, Unusable: b.Unusable, Kinds: []artifact.Kind{kind},
+			}
+			switch {
 			case i < 0:
 				releases = append(releases, release)
 			case releases[i].Unusable != "":
@@ -73,7 +83,9 @@ func releasesOf(builds []catalog.Build, platform artifact.Platform) []foundRelea
 			}
 		}
 	}
-	slices.SortStableFunc(releases, func(a, b foundRelease) int { return cmp.Or(a.Version.Compare(b.Version), cmp.Compare(a.CUDA, b.CUDA)) })
+	slices.SortStableFunc(releases, func(a, b foundRelease) int {
+		return cmp.Or(a.Version.Compare(b.Version), cmp.Compare(a.CUDA, b.CUDA))
+	})
 	return releases
 }
 
@@ -132,7 +144,8 @@ func runSearch(c *call) error {
 	return printLibraries(c, releases)
 }
 
-// libraryMeant gives the library whose releases answer a search for the toolkit, a header, a linker flag or a CMake target.
+// libraryMeant gives the library whose releases answer a search for the toolkit, a header,
+// a linker flag or a CMake target.
 func libraryMeant(c *call, name string, known *catalog.Catalog) string {
 	switch {
 	case name == manifest.Toolkit:
@@ -179,7 +192,8 @@ func printLibraries(c *call, releases []foundRelease) error {
 			last, majors = releases[0], append(majors, releases[0].CUDA)
 		}
 		slices.SortFunc(majors, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", first.Name, first.Version, last.Version, strings.TrimSpace(strings.Join(slices.Compact(majors), " ")))
+		cuda := strings.TrimSpace(strings.Join(slices.Compact(majors), " "))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", first.Name, first.Version, last.Version, cuda)
 	}
 	return table.Flush()
 }
@@ -210,7 +224,8 @@ func nothingFound(name string, platform artifact.Platform, known *catalog.Catalo
 		return problem.Refused("%s cannot be locked: %s", name, reason).Hint("`gpuenv search` lists what can")
 	}
 	failure := problem.Refused("no library named %q has an archive for %s", name, platform)
-	if nearest, ok := problem.Nearest(name, append(known.Names(), frameworks.Names()...)); ok && nearest != name && !manifest.IsLibrary(name) {
+	nearest, ok := problem.Nearest(name, append(known.Names(), frameworks.Names()...))
+	if ok && nearest != name && !manifest.IsLibrary(name) {
 		return failure.Hint("did you mean %q?", nearest)
 	}
 	return failure.Hint("`gpuenv search` lists them all, and --refresh looks for newer ones")

@@ -15,8 +15,11 @@ func shellCommand() command {
 files run as usual, the project is put first on the paths after them, and the
 prompt is marked. Leave with exit.`,
 		examples: []string{"gpuenv shell", "gpuenv shell -e legacy --isolate"},
-		flags:    []cli.Flag{lockedFlag(), isolateFlag(), withFlag(), &cli.StringFlag{Name: "shell", Usage: "start `PROGRAM`, not $SHELL"}},
-		run:      runShell,
+		flags: []cli.Flag{
+			lockedFlag(), isolateFlag(), withFlag(),
+			&cli.StringFlag{Name: "shell", Usage: "start `PROGRAM`, not $SHELL"},
+		},
+		run: runShell,
 	}
 }
 
@@ -25,5 +28,5 @@ func runShell(c *call) error {
 	if err != nil {
 		return err
 	}
-	return ended(a.Shell(c.settings, cmp.Or(c.options.String("shell"), os.Getenv("SHELL"), "bash")))
+	return passOnStatus(a.Shell(c.settings, cmp.Or(c.options.String("shell"), os.Getenv("SHELL"), "bash")))
 }

@@ -23,9 +23,10 @@ func storeCommand() command {
 		about:    "The store, in GPUENV_HOME, holds every file once for all your projects.",
 		examples: []string{"gpuenv store info", "gpuenv store gc --dry-run"},
 		children: []command{{
-			name:       "info",
-			summary:    "show the store's size, savings and projects",
-			about:      "The saving is how much more the projects would take if each had a copy of its own.\nWith -v the archives are listed too.",
+			name:    "info",
+			summary: "show the store's size, savings and projects",
+			about: "The saving is how much more the projects would take if each had a copy of its own.\n" +
+				"With -v the archives are listed too.",
 			examples:   []string{"gpuenv store info", "gpuenv store info --json"},
 			json:       true,
 			writesHome: true,
@@ -33,7 +34,8 @@ func storeCommand() command {
 		}, {
 			name:    "verify",
 			summary: "check every file against its sha256",
-			about: "Hashes every file, and compares every view with what it was built from. Exits with 1 on damage.\n\n" +
+			about: "Hashes every file, and compares every view with what it was built from. " +
+				"Exits with 1 on damage.\n\n" +
 				"--repair removes what is damaged, downloads it again and rebuilds the views in place.\n" +
 				"What cannot be downloaded now is left to each project's next sync.",
 			examples:   []string{"gpuenv store verify", "gpuenv store verify --repair"},
@@ -46,8 +48,11 @@ func storeCommand() command {
 			summary: "remove what nothing uses",
 			about: "Keeps what a project, a process on this machine or a sync in progress uses.\n" +
 				"A project that has moved, or cannot be reached, is named and keeps its files.\n" +
-				"--release frees a project that you have put aside. Its lock stays, and its next sync downloads again.",
-			examples: []string{"gpuenv store gc --dry-run", "gpuenv store gc", "gpuenv store gc --release ~/papers/2024"},
+				"--release frees a project that you have put aside. " +
+				"Its lock stays, and its next sync downloads again.",
+			examples: []string{
+				"gpuenv store gc --dry-run", "gpuenv store gc", "gpuenv store gc --release ~/papers/2024",
+			},
 			flags: []cli.Flag{
 				toggle("dry-run", "say what would be removed, and remove nothing"),
 				toggle("drop-unreachable", "take projects that cannot be reached as deleted"),
@@ -76,7 +81,8 @@ func storeInfo(c *call) error {
 	for _, shared := range info.Shared {
 		fmt.Fprintf(table, "Shared:\t%s\n", shared)
 	}
-	fmt.Fprintf(table, "Size:\t%v in %s, from %s; %s\n", info.Size, counted(info.Files, "file"), counted(len(info.Archives), "archive"), counted(info.Views, "view"))
+	fmt.Fprintf(table, "Size:\t%v in %s, from %s; %s\n",
+		info.Size, counted(info.Files, "file"), counted(len(info.Archives), "archive"), counted(info.Views, "view"))
 	fmt.Fprintf(table, "Saved:\t%v by sharing between projects\n", info.Saved)
 	if len(info.Users) > 0 {
 		fmt.Fprintln(table)
@@ -117,18 +123,22 @@ func storeVerify(c *call) error {
 	}
 	say := c.settings.Report
 	if len(verdict.Damage) == 0 {
-		say.Info("The store is sound: %s (%v), %s and %s", counted(verdict.Files, "file"), verdict.Size, counted(verdict.Archives, "archive"), counted(verdict.Views, "view"))
+		say.Info("The store is sound: %s (%v), %s and %s", counted(verdict.Files, "file"), verdict.Size,
+			counted(verdict.Archives, "archive"), counted(verdict.Views, "view"))
 		return nil
 	}
 	if !c.options.Bool("repair") {
-		return problem.Refused("the store in %s is damaged in %s", c.settings.Home, counted(len(verdict.Damage), "place")).Hint("run `gpuenv store verify --repair`")
+		return problem.Refused("the store in %s is damaged in %s",
+			c.settings.Home, counted(len(verdict.Damage), "place")).
+			Hint("run `gpuenv store verify --repair`")
 	}
 	pending, err := download.Repair(ctx, c.settings, s, verdict)
 	if err != nil {
 		return err
 	}
 	if pending > 0 {
-		say.Warn("the damage is removed, but %s could not be rebuilt; run `gpuenv sync` in each project", counted(pending, "view"))
+		say.Warn("the damage is removed, but %s could not be rebuilt; run `gpuenv sync` in each project",
+			counted(pending, "view"))
 	} else {
 		say.Info("Repaired the store")
 	}
@@ -140,7 +150,9 @@ func storeCollect(c *call) error {
 	defer stop()
 	s := download.OpenStore(c.settings)
 	defer s.Close()
-	options := store.CollectOptions{DryRun: c.options.Bool("dry-run"), DropUnreachable: c.options.Bool("drop-unreachable")}
+	options := store.CollectOptions{
+		DryRun: c.options.Bool("dry-run"), DropUnreachable: c.options.Bool("drop-unreachable"),
+	}
 	if c.options.IsSet("release") {
 		if c.options.String("release") == "" {
 			return c.misuse("--release needs a folder; . is this one")
@@ -158,7 +170,8 @@ func storeCollect(c *call) error {
 		forget, remove, free = "Would forget", "Would remove", "Would free"
 	}
 	for _, user := range collection.Kept {
-		say.Warn("%v is unreachable, so its files are kept: %s; if it is gone for good, add --drop-unreachable", user, user.Reason)
+		say.Warn("%v is unreachable, so its files are kept: %s; "+
+			"if it is gone for good, add --drop-unreachable", user, user.Reason)
 	}
 	for _, view := range slices.Sorted(maps.Keys(collection.Running)) {
 		say.Info("Keeping view %s, which process %d uses", view, collection.Running[view])
@@ -176,9 +189,11 @@ func storeCollect(c *call) error {
 	for _, archive := range collection.Archives {
 		fmt.Fprintln(c.out, remove, report.Line(archive))
 	}
-	_, err = fmt.Fprintf(c.out, "%s %v: %s and %s\n", free, collection.Freed, counted(collection.Files, "file"), counted(len(collection.Views), "view"))
+	_, err = fmt.Fprintf(c.out, "%s %v: %s and %s\n",
+		free, collection.Freed, counted(collection.Files, "file"), counted(len(collection.Views), "view"))
 	if collection.Linked > 0 {
-		say.Info("Another %v stays on the disk for redirected virtualenvs, until `gpuenv restore` or their deletion", collection.Linked)
+		say.Info("Another %v stays on the disk for redirected virtualenvs, until `gpuenv restore` or their deletion",
+			collection.Linked)
 	}
 	return err
 }

@@ -19,9 +19,11 @@ func syncCommand() command {
 .gpuenv/<env> at the view. NVIDIA's wheels in the project's virtualenv are used in
 place at the locked version, and redirected at any other. It needs no GPU.`,
 		examples: []string{"gpuenv sync", "gpuenv sync --locked", "gpuenv sync --dry-run"},
-		flags:    []cli.Flag{lockedFlag(), isolateFlag(), toggle("dry-run", "print what would be done, and change nothing")},
-		json:     true,
-		run:      runSync,
+		flags: []cli.Flag{
+			lockedFlag(), isolateFlag(), toggle("dry-run", "print what would be done, and change nothing"),
+		},
+		json: true,
+		run:  runSync,
 	}
 }
 

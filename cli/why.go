@@ -15,10 +15,11 @@ import (
 
 func whyCommand() command {
 	return command{
-		name:     "why",
-		args:     "NAME",
-		summary:  "say who needs a library, and what bounds its version",
-		about:    `NAME is a locked library, one of its sonames, or a framework, for which all that it needs is explained.`,
+		name:    "why",
+		args:    "NAME",
+		summary: "say who needs a library, and what bounds its version",
+		about: "NAME is a locked library, one of its sonames, or a framework, " +
+			"for which all that it needs is explained.",
 		examples: []string{"gpuenv why cudnn", "gpuenv why libnvrtc.so.12", "gpuenv why torch"},
 		flags:    []cli.Flag{platformFlag()},
 		json:     true,
@@ -54,7 +55,8 @@ func runWhy(c *call) error {
 	framework := slices.IndexFunc(stack.Frameworks, func(f lockfile.Framework) bool { return f.Name == name })
 	for _, component := range stack.Components {
 		if component.Name == name || framework >= 0 && slices.Contains(component.NeededBy, name) {
-			explanations = append(explanations, explanation{listed(lock, component), append([]string{}, resolver.Bounds(request, stack, component)...)})
+			bounds := append([]string{}, resolver.Bounds(request, stack, component)...) // never null in JSON
+			explanations = append(explanations, explanation{listed(lock, component), bounds})
 		}
 	}
 	explanations = append(explanations, explainPerHostPackage(name, request, lock, stack)...)
@@ -66,7 +68,8 @@ func runWhy(c *call) error {
 	}
 	for _, use := range request.Found.Uses {
 		if framework >= 0 && use.Package == name {
-			c.printLines(stack.Frameworks[framework].String(), fmt.Sprintf("  %s: asks for %s %s", use.At, name, use.Asked))
+			demand := fmt.Sprintf("  %s: asks for %s %s", use.At, name, use.Asked)
+			c.printLines(stack.Frameworks[framework].String(), demand)
 		}
 	}
 	for _, e := range explanations {
@@ -104,7 +107,7 @@ func (e explanation) lines(stack *lockfile.Stack) []string {
 	return lines
 }
 
-// chainOf follows a user up to the framework or the file that starts the chain.
+// chainOf describes who needs a library: user, then who needs that, up to a framework or a file.
 func chainOf(stack *lockfile.Stack, user, cuda string, seen []string) string {
 	for _, f := range stack.Frameworks {
 		if f.Name == user {
@@ -112,7 +115,8 @@ func chainOf(stack *lockfile.Stack, user, cuda string, seen []string) string {
 		}
 	}
 	for _, c := range stack.Components {
-		if c.Name == user && majorText(c.CUDA) == cuda && len(c.NeededBy) > 0 && !slices.Contains(seen, user) {
+		isUser := c.Name == user && majorText(c.CUDA) == cuda
+		if isUser && len(c.NeededBy) > 0 && !slices.Contains(seen, user) {
 			return c.String() + ", for " + chainOf(stack, c.NeededBy[len(c.NeededBy)-1], cuda, append(seen, user))
 		}
 	}
@@ -130,5 +134,6 @@ func notLocked(name string, stack *lockfile.Stack) error {
 	if nearest, ok := problem.Nearest(name, names); ok && !manifest.IsLibrary(name) {
 		return problem.BadInput("%s has nothing named %q", lockfile.Name, name).Hint("did you mean %q?", nearest)
 	}
-	return problem.Refused("%s is not locked: nothing needs it", name).Hint("`gpuenv list` shows what is, and `gpuenv add %s` adds it", name)
+	return problem.Refused("%s is not locked: nothing needs it", name).
+		Hint("`gpuenv list` shows what is, and `gpuenv add %s` adds it", name)
 }

@@ -26,7 +26,8 @@ func (c *call) activationToRun() (*activate.Activation, error) {
 	}
 	for _, e := range entries {
 		if e.Framework && e.Name != "tensorrt" {
-			return nil, c.misuse("--with takes libraries, and %s is a Python package; install it with pip or uv", e.Name)
+			return nil, c.misuse("--with takes libraries, and %s is a Python package; install it with pip or uv",
+				e.Name)
 		}
 	}
 	for i := range entries {
