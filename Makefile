@@ -8,7 +8,7 @@ FUZZTIME ?= 2s
 LINTERS = PATH="$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gpuenv-ci/linters/bin:$$PATH"
 PYTHON_SOURCE = $(shell find * .ci -name '*.py' ! -name 'test_*' ! -name conftest.py ! -path '*/.*/*' ! -path 'dist/*')
 
-.PHONY: build install demo test promises fuzz test-real test-install test-answers test-attach test-gpu lint bench dist docs catalog wheels files conda-catalog host-packages facts brings
+.PHONY: build install demo test promises fuzz test-real test-install test-answers test-attach test-gpu lint bench dist docs catalog wheels files conda-catalog host-packages statuses facts brings
 
 build:
 	CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs -o bin/gpuenv .
@@ -93,6 +93,10 @@ conda-catalog:
 # It needs micromamba.
 host-packages:
 	go run ./activate/internal/hostpackages resolver/perhost/data
+
+# It needs pip, python3 and micromamba.
+statuses:
+	go run ./activate/internal/statustable activate/doctor/data/statuses.tsv
 
 facts:
 	go run ./activate/internal/facts resolver/frameworks/data/measured $(ENVS)
