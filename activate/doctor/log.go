@@ -2,59 +2,20 @@ package doctor
 
 import (
 	"bytes"
-	_ "embed"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"gpuenv/resolver/problem"
-	"gpuenv/resolver/table"
-)
-
-// rule is a row of data/logs.tsv.
-type rule struct {
-	cues                [][]byte
-	pattern             func() *regexp.Regexp
-	kinds               []string
-	alone               Kind
-	severity            Severity
-	about, summary, fix string
-	role                lineRole
-	lock                []string
-}
-
-// lineRole is what a line of a log is to the failure.
-type lineRole string
-
-const (
-	cause   lineRole = ""        // it tells what went wrong
-	symptom lineRole = "symptom" // it often follows another fault, so it counts only where no line tells a cause
-	noise   lineRole = "noise"   // it looks alarming and is harmless
 )
 
 // logFacts is what a log says.
 type logFacts struct {
-	clues     []clue
+	clues     []clue // in the log's order
 	likeliest string // the line that most looks like the failure, known to a rule or not; "" if none does
 }
-
-//go:embed data/logs.tsv
-var ruleTable string
-
-var rules = sync.OnceValue(func() []rule {
-	return table.Read(ruleTable, func(row table.Row) rule {
-		return rule{
-			cues: bytes.Split([]byte(row.Text("cue")), []byte("|")), pattern: sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(row.Text("pattern")) }),
-			kinds: row.Words("kinds"), alone: Kind(row.Text("alone")), severity: Severity(row.Text("severity")),
-			about: row.Text("about"), summary: row.Text("summary"), fix: strings.ReplaceAll(row.Text("fix"), `\n`, "\n"),
-			role: lineRole(row.Text("role")), lock: row.Words("lock"),
-		}
-	})
-})
 
 // clue is a line of a log that a rule knows.
 type clue struct {
@@ -72,21 +33,34 @@ func (c clue) fill(text string) string {
 }
 
 const (
-	maxLine  = 16 << 10
-	overlap  = 1 << 10 // of the pieces of a longer line
-	maxClues = 100
+	maxLine         = 4 << 10 // a longer line is read in pieces
+	lineOverlap     = 512     // what a piece repeats of the one before
+	linesInWindow   = 3       // the lines that one message may be wrapped over
+	maxRunOn        = 200     // the bytes of a message that may lie on its later lines
+	messageReach    = 300     // two matches that are closer on one line belong to one message
+	maxCluesPerRule = 16
+	maxRepeats      = 1000 // how often a line is read that differs only in its numbers
+	maxCountedLines = 10000
 )
 
-// logReader finds clues in a stream of any length, keeping only two lines of it.
+// logReader finds clues in a stream of any length, keeping only a few lines of it. Its zero value is ready.
+// docs/logs.md describes the steps.
 type logReader struct {
-	previous, current []byte
-	clues             []clue
+	unfinished []byte    // the line that is being written
+	window     []logLine // the next line to match, and those that its message may run on into
+	last       logLine   // the newest line
+	traceback  tracebackState
+	clues      []clue
+	summaries  []string // of each clue
+	likeliest  likeliestLine
+	repeats    map[uint64]int // by a line's hash
 }
 
 func readLog(log io.Reader) (logFacts, error) {
 	var r logReader
 	if _, err := io.Copy(&r, log); err != nil {
-		return logFacts{}, problem.BadInput("the log cannot be read: %w", err).Hint("name a text file, or - for the standard input")
+		return logFacts{}, problem.BadInput("the log cannot be read: %w", err).
+			Hint("name a text file, or - for the standard input")
 	}
 	return r.finish(), nil
 }
@@ -96,68 +70,186 @@ func (r *logReader) Write(data []byte) (int, error) {
 	for _, b := range data {
 		switch {
 		case b == '\n' || b == '\r':
-			r.endLine()
+			r.addLines(string(r.unfinished))
+			r.unfinished = r.unfinished[:0]
 		case b != 0:
-			if r.current = append(r.current, b); len(r.current) == maxLine {
-				r.endLine()
-				r.current = append(r.current, r.previous[maxLine-overlap:]...)
+			if r.unfinished = append(r.unfinished, b); len(r.unfinished) == maxLine {
+				r.cutLongLine()
 			}
 		}
 	}
 	return len(data), nil
 }
 
+// cutLongLine reads a piece of a line, and keeps its end for the next piece.
+// It cuts between words where it can, since half of a library's name would be taken for another library.
+func (r *logReader) cutLongLine() {
+	afterSpace := func(limit int) int {
+		if i := bytes.LastIndexByte(r.unfinished[limit-lineOverlap:limit], ' '); i >= 0 {
+			return limit - lineOverlap + i + 1
+		}
+		return limit
+	}
+	end := afterSpace(maxLine)
+	r.addLines(string(r.unfinished[:end]))
+	r.unfinished = append(r.unfinished[:0], r.unfinished[afterSpace(end-lineOverlap):]...)
+}
+
 func (r *logReader) finish() logFacts {
-	r.endLine()
-	r.match(r.previous, nil)
-	facts := logFacts{clues: r.clues}
-	for _, role := range []lineRole{cause, symptom} {
-		if i := slices.IndexFunc(r.clues, func(c clue) bool { return c.role == role }); i >= 0 && facts.likeliest == "" {
-			facts.likeliest = r.clues[i].line
-		}
+	r.addLines(string(r.unfinished))
+	r.unfinished = nil
+	for len(r.window) > 0 {
+		r.advance()
 	}
-	return facts
+	return logFacts{clues: r.clues, likeliest: r.likeliest.text}
 }
 
-func (r *logReader) endLine() {
-	if len(r.current) > 0 {
-		r.match(r.previous, r.current)
-		r.previous, r.current = r.current, r.previous[:0]
+// addLines takes one line of the stream, which is several where it holds escaped line breaks.
+func (r *logReader) addLines(raw string) {
+	for text := range strings.SplitSeq(withoutColour(unescaped(raw)), "\n") {
+		if saysNothing(text) {
+			continue
+		}
+		r.last = newLogLine(text, r.last)
+		r.last.place = r.traceback.placeOf(text)
+		if r.window = append(r.window, r.last); len(r.window) == linesInWindow {
+			r.advance()
+		}
 	}
 }
 
-// match tries the rules on a line. A message may run on into the next.
-func (r *logReader) match(line, next []byte) {
-	all := rules()
-	for i := range all {
-		rule := &all[i]
-		if len(r.clues) == maxClues || !slices.ContainsFunc(rule.cues, func(cue []byte) bool { return bytes.Contains(line, cue) }) {
-			continue
+// advance reads the first line of the window, and drops it.
+func (r *logReader) advance() {
+	var cued []int
+	for _, line := range r.window {
+		cued = append(cued, line.cued...)
+	}
+	slices.Sort(cued)
+	cued = slices.Compact(cued)
+	line := &r.window[0]
+	if mayTell := len(cued) > 0 || line.place == afterFrames; mayTell && r.countRepeat(*line, cued) <= maxRepeats {
+		line.findQuotedSource()
+		known := r.match(cued)
+		r.likeliest.consider(*line, known)
+	}
+	r.window = slices.Delete(r.window, 0, 1)
+}
+
+// countRepeat tells how often a line has come, with any numbers in it, and with the same cues in its window.
+func (r *logReader) countRepeat(line logLine, cued []int) int {
+	const prime = 1099511628211 // FNV's
+	hash := uint64(line.place)
+	for i := range len(line.text) {
+		if !isDigitByte(line.text[i]) {
+			hash = (hash ^ uint64(line.text[i])) * prime
 		}
-		text := string(line) + "\n" + string(next)
-		at := rule.pattern().FindStringSubmatchIndex(text)
-		if at == nil || at[0] > len(line) {
-			continue
+	}
+	for _, owner := range cued {
+		hash = (hash ^ uint64(owner)) * prime
+	}
+	if r.repeats == nil || len(r.repeats) > maxCountedLines {
+		r.repeats = map[uint64]int{}
+	}
+	r.repeats[hash]++
+	return r.repeats[hash]
+}
+
+// match tries the cued rules on the first line of the window, in the order of the tables.
+// It returns the clue of the first that matches, or nil.
+func (r *logReader) match(cued []int) (first *clue) {
+	line, all := r.window[0], rules()
+	if line.isContinuation {
+		return nil
+	}
+	var messages []logMessage
+	var matchedAt []int
+	for _, i := range cued {
+		if i >= len(all) || first != nil && len(line.text) <= messageReach {
+			break
 		}
-		c := clue{rule: rule, line: excerpt(text, at[0], at[1]), groups: map[string]string{}}
-		for j, name := range rule.pattern().SubexpNames() {
-			if name != "" && at[2*j] >= 0 {
-				c.groups[name] = text[at[2*j]:at[2*j+1]]
+		if messages == nil {
+			messages = messagesIn(r.window)
+		}
+		for _, m := range messages {
+			at := all[i].pattern().FindStringSubmatchIndex(m.lower)
+			if !m.owns(at) {
+				continue
 			}
+			c, ok := newClue(&all[i], m, at)
+			isNear := func(other int) bool { return max(other-at[0], at[0]-other) <= messageReach }
+			if !ok || slices.ContainsFunc(matchedAt, isNear) {
+				break
+			}
+			for later := range m.laterLinesUpTo(at[1]) {
+				r.window[1+later].isContinuation = true
+			}
+			r.keep(c)
+			if matchedAt = append(matchedAt, at[0]); first == nil {
+				first = &c
+			}
+			break
 		}
-		if level, err := strconv.Atoi(c.groups["level"]); err == nil {
-			c.groups["cuda"] = fmt.Sprintf("%d.%d", level/1000, level%1000/10)
+	}
+	return first
+}
+
+// newClue reads a match. It is false for a status number that no library has.
+func newClue(matched *rule, m logMessage, at []int) (clue, bool) {
+	c := clue{rule: matched, line: excerpt(m.text, at[0], at[1]), groups: map[string]string{}}
+	for i, name := range matched.pattern().SubexpNames() {
+		if name != "" && at[2*i] >= 0 {
+			c.groups[name] = strings.Join(strings.Fields(m.text[at[2*i]:at[2*i+1]]), " ")
 		}
-		if !slices.ContainsFunc(r.clues, func(other clue) bool { return other.fill(other.summary) == c.fill(c.summary) }) {
-			r.clues = append(r.clues, c)
+	}
+	if matched.byNumber != nil {
+		number, _ := strconv.Atoi(c.groups["number"])
+		c.rule = matched.byNumber[number]
+	}
+	if level, err := strconv.Atoi(c.groups["level"]); err == nil {
+		c.groups["cuda"] = fmt.Sprintf("%d.%d", level/1000, level%1000/10)
+	}
+	if sm, ok := c.groups["sm"]; ok {
+		c.groups["sm"] = strings.ReplaceAll(sm, ".", "")
+	}
+	return c, c.rule != nil
+}
+
+// keep records a clue, unless an earlier one says the same; that one then gains the groups that it lacks.
+// Each rule has its own allowance, so no flood of other lines crowds out a cause. A rule that has used it up
+// keeps its earliest and its latest clues.
+func (r *logReader) keep(c clue) {
+	summary := c.fill(c.summary)
+	if i := slices.Index(r.summaries, summary); i >= 0 {
+		for name, value := range c.groups {
+			if _, has := r.clues[i].groups[name]; !has {
+				r.clues[i].groups[name] = value
+			}
 		}
 		return
 	}
+	var ofRule []int
+	for i, other := range r.clues {
+		if other.rule == c.rule {
+			ofRule = append(ofRule, i)
+		}
+	}
+	if len(ofRule) == maxCluesPerRule {
+		middle := ofRule[maxCluesPerRule/2]
+		r.clues, r.summaries = slices.Delete(r.clues, middle, middle+1), slices.Delete(r.summaries, middle, middle+1)
+	}
+	r.clues, r.summaries = append(r.clues, c), append(r.summaries, summary)
 }
 
 // excerpt is a match with what surrounds it on its line, within a readable length.
 func excerpt(text string, start, end int) string {
-	const margin = 80
-	after, _, _ := strings.Cut(text[end:min(len(text), end+margin)], "\n")
-	return strings.ToValidUTF8(strings.Join(strings.Fields(text[max(0, start-margin):end]+after), " "), "")
+	const before, longest = 80, 280
+	if lineEnd := strings.IndexByte(text+"\n", '\n'); start <= before || lineEnd <= longest && end <= longest {
+		start = 0
+	} else {
+		start -= before - strings.IndexByte(text[start-before:start], ' ') - 1
+	}
+	limit := min(len(text), start+longest)
+	end = min(end, limit)
+	after, _, _ := strings.Cut(text[end:limit], "\n")
+	return strings.ToValidUTF8(strings.Join(strings.Fields(text[start:end]+after), " "), "")
 }

@@ -1,0 +1,99 @@
+package doctor
+
+import (
+	"embed"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"gpuenv/resolver/table"
+)
+
+// rule says what a line of a log means. It is a row of data/logs-*.tsv, or a status of a library with its meaning.
+// docs/logs.md describes the columns.
+type rule struct {
+	cues                []string
+	pattern             func() *regexp.Regexp
+	kinds               []string
+	alone               Kind
+	severity            Severity
+	about, summary, fix string
+	role                lineRole
+	lock                []string
+
+	byNumber map[int]*rule // for a rule that only finds a status's number: the rule of each status
+}
+
+// lineRole is what a line of a log is to the failure.
+type lineRole string
+
+const (
+	cause   lineRole = ""        // it tells what went wrong
+	symptom lineRole = "symptom" // it often follows another fault, so it counts only where no line tells a cause
+	noise   lineRole = "noise"   // it looks alarming and is harmless
+)
+
+//go:embed data/logs-*.tsv data/status*.tsv data/failure-shapes.tsv
+var logTables embed.FS
+
+func logTable(name string) string {
+	text, err := logTables.ReadFile("data/" + name)
+	if err != nil {
+		panic(err)
+	}
+	return string(text)
+}
+
+// readRuleTables converts the rows of every table of rules, in the order of the tables' names.
+func readRuleTables[T any](convert func(table.Row) T) (all []T) {
+	files, _ := fs.Glob(logTables, "data/logs-*.tsv")
+	for _, file := range files {
+		all = append(all, table.Read(logTable(path.Base(file)), convert)...)
+	}
+	return all
+}
+
+// rules are in the order in which they are tried: noise, causes, symptoms.
+// Within a role, the rows come before the statuses, since a sentence tells more than the status in it.
+var rules = sync.OnceValue(func() []rule {
+	all := readRuleTables(func(row table.Row) rule {
+		r := meaningIn(row)
+		r.cues, r.pattern = cuesOf(row), logPattern(row.Text("pattern"))
+		return r
+	})
+	all = append(all, statusRules()...)
+	var ordered []rule
+	for _, role := range []lineRole{noise, cause, symptom} {
+		ordered = append(ordered, slices.DeleteFunc(slices.Clone(all), func(r rule) bool { return r.role != role })...)
+	}
+	return ordered
+})
+
+// meaningIn reads the columns that the tables of rules share with the table of the statuses' meanings.
+func meaningIn(row table.Row) rule {
+	return rule{
+		kinds: row.Words("kinds"), alone: Kind(row.Text("alone")), severity: Severity(row.Text("severity")),
+		role: lineRole(row.Text("role")), about: row.Text("about"), summary: row.Text("summary"),
+		fix: strings.ReplaceAll(row.Text("fix"), `\n`, "\n"), lock: row.Words("lock"),
+	}
+}
+
+func cuesOf(row table.Row) []string { return strings.Split(row.Text("cue"), "|") }
+
+// logPattern compiles a table's pattern when it is first needed.
+// A space outside brackets stands for any white space, a line break included.
+func logPattern(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(escapeClassOrSpace().ReplaceAllStringFunc(pattern, func(part string) string {
+			if part == " " {
+				return `(?:\s+)`
+			}
+			return part
+		}))
+	})
+}
+
+var escapeClassOrSpace = lazyRegexp(`\\.|\[(?:\\.|[^\]])*\]| `)
