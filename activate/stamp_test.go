@@ -11,6 +11,7 @@ import (
 	"gpuenv/activate/host"
 	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/internal/recorder"
+	"gpuenv/activate/internal/state"
 	"gpuenv/activate/project"
 	"gpuenv/resolver"
 	"gpuenv/resolver/manifest"
@@ -143,6 +144,22 @@ func TestFilesThatChangeDuringAnActivationGetNoStamp(t *testing.T) {
 		writeFile(t, filepath.Join(s.Dir, file), text)
 		if got := recordProject(recorder.New(os.Getenv), p, lock); got != !strings.HasPrefix(file, "gpuenv") {
 			t.Errorf("after a change to %s, unchanged is %v", file, got)
+		}
+	}
+}
+
+// Without --locked such a lock follows what is installed, and with it the run may be refused.
+func TestStampOfAPythonThatDiffersHoldsOnlyForTheSameLocked(t *testing.T) {
+	s := lockedProject(t, "")
+	r := recorder.New(callerVariables())
+	r.WatchContent(s.Dir + "/gpuenv.toml")
+	for _, stampedLocked := range []bool{false, true} {
+		content := stamped{Differs: true, Locked: stampedLocked}
+		must(t, state.Remember(state.Home(s.Home), stampKey(s, s.Dir, Options{}), r, content))
+		for _, locked := range []bool{false, true} {
+			if _, ok := Recall(s, Options{Locked: locked}); ok != (locked == stampedLocked) {
+				t.Errorf("stamped with locked %v and asked with %v, it holds: %v", stampedLocked, locked, ok)
+			}
 		}
 	}
 }

@@ -155,3 +155,29 @@ func TestTargetIsWrittenOnlyIfAStackSuitsIt(t *testing.T) {
 		t.Errorf("the target's driver is %v", got)
 	}
 }
+
+func TestLockFollowsAnotherInstalledBuildOnlyWhereTheProjectAllowsIt(t *testing.T) {
+	const info = ".venv/lib/python3.12/site-packages/torch-2.5.1+cu121.dist-info/"
+	for requirement, follows := range map[string]bool{"torch>=2.4,<2.7": true, "torch==2.4.0": false} {
+		t.Run(requirement, func(t *testing.T) {
+			b := newSandbox(t, files{"gpuenv.toml": fromManifest, "requirements.txt": requirement}).lock()
+			b.write(files{
+				".venv/pyvenv.cfg": "version = 3.12.0\n",
+				info + "METADATA":  "Name: torch\nVersion: 2.5.1+cu121\n", info + "RECORD": "",
+			})
+			before := b.read()
+			_, err := b.open().Check() // it never looks at the machine
+			b.must(err)
+			if _, err = b.open().Current(t.Context(), true); follows {
+				b.wantError(err, problem.StatusRefused, "gpuenv install")
+			}
+			b.wantFiles(before)
+
+			lock, err := b.open().Current(t.Context(), false)
+			b.must(err)
+			if got := lock.Stacks[0].Frameworks[0]; (got.Version == "2.5.1") != follows {
+				t.Errorf("it has locked %v, and said\n%s", got, b.said)
+			}
+		})
+	}
+}
