@@ -100,7 +100,7 @@ func (r Request) withBuild(name string, build frameworks.Build) Request {
 func (s *solver) solveWith(r Request, name string, build frameworks.Build) *plan {
 	// Most builds fail on the target alone, which is quick to see.
 	alone := frameworkChoice(&frameworks.Use{Builds: []frameworks.Build{build}}, s.Request, s.shelf)
-	if !slices.ContainsFunc(alone.options, func(o *option) bool { return len(s.misfits(o)) == 0 }) {
+	if !slices.ContainsFunc(alone.options, s.isKnownToRun) {
 		return nil
 	}
 	return newSolver(r.withBuild(name, build), s.shelf).search()

@@ -261,7 +261,7 @@ func Unmet(stack *lockfile.Stack, b frameworks.Build) []string {
 		if b.Unverified {
 			need.Pin = version.Version{}
 		}
-		reasons = append(reasons, shortfall(stack, b.String(), need)...)
+		reasons = append(reasons, shortfall(stack, cmp.Or(need.Extension, b.String()), need)...)
 	}
 	return reasons
 }

@@ -35,6 +35,9 @@ type demand struct {
 	user         *slot             // that component
 }
 
+// isBuildsOwn reports whether the build itself cannot run without what is demanded.
+func (d demand) isBuildsOwn() bool { return !d.Compile && !d.Optional && d.Extension == "" }
+
 // A choice is one entry of the project's files, with the ways in which it can be met.
 type choice struct {
 	use     *frameworks.Use
@@ -146,6 +149,9 @@ func frameworkChoice(use *frameworks.Use, r Request, s *shelf) *choice {
 			for _, need := range build.Needs {
 				need.CUDA = cmp.Or(need.CUDA, cuda)
 				d := demand{Need: need, by: build.Package, who: build.String(), at: use.At, builtWith: build.CUDA, basis: build.Basis, softPin: build.Unverified}
+				if need.Extension != "" {
+					d.by, d.who = need.Extension, need.Extension
+				}
 				d.inPlace = releaseInPlace(r, d)
 				demands = append(demands, s.withJIT(d))
 			}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/problem"
@@ -204,6 +205,16 @@ func (s *solver) explain() error {
 	}
 	failure := s.newConflict(worst.verdict, lines...)
 	failure.fixes, failure.mayBeInIndex = s.fixes(attempt, worst), lacking
+	return failure
+}
+
+// partConflict tells of two parts of a framework that the project pins to different releases.
+func (s *solver) partConflict(m frameworks.Mismatch) *Conflict {
+	failure := s.newConflict(fmt.Sprintf("%s and %s are not built for each other", m.Core, m.Part),
+		line{m.Core.At, "asks for " + m.Core.String()},
+		line{m.Part.At, "asks for " + m.Part.String()},
+		line{text: m.Core.Name + " does not use one of another version than its own"})
+	failure.fixes = []fix{matchPart{m}}
 	return failure
 }
 

@@ -70,7 +70,7 @@ func (s *solver) jointFix() []fix {
 		if o.build == nil || slices.ContainsFunc(s.Found.Uses, isOwn) {
 			continue
 		}
-		if len(s.doubts(o)) > 0 {
+		if !s.isKnownToRun(o) {
 			return nil
 		}
 		changes = append(changes, changeBuild{build: *o.build, at: o.choice.at})

@@ -173,11 +173,7 @@ func splitCompilers(r Request, stack *lockfile.Stack, c lockfile.Component) stri
 
 // gpus lists the GPUs that the stack is known to meet: the target's, and this machine's.
 func (r Request) gpus() []nvidia.SM {
-	all := slices.Clone(r.GPUs)
-	for _, gpu := range r.Env.Target.GPUs {
-		all = append(all, gpu.SM)
-	}
-	return all
+	return slices.Concat(r.GPUs, r.targetGPUs())
 }
 
 // Concerns lists what today's tables hold against a stack that is not stale, and that it does not warn of itself.

@@ -95,6 +95,14 @@ func withInstall(hint string, install []string) string {
 	return strings.Join(append([]string{hint + ", and run `gpuenv install`, or by hand:"}, install...), "\n        ")
 }
 
+// matchPart gives a part of a framework the version of its core.
+type matchPart struct{ frameworks.Mismatch }
+
+func (f matchPart) hint(commands) string {
+	const format = "ask for %s==%s at %s, and for that version of any package that it pins"
+	return fmt.Sprintf(format, f.Part.Name, f.Core.Version, f.Part.At)
+}
+
 // removePin takes one of NVIDIA's wheels out of a dependency file.
 type removePin struct{ pin frameworks.Pin }
 

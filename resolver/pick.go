@@ -201,7 +201,7 @@ func (p *plan) anchor(cuda nvidia.Major) version.Version {
 	if built := p.builtWith(cuda); !built.IsZero() {
 		releases = nearestMinor(releases, built, func(release version.Version) version.Version { return release })
 	}
-	releases = prefer(releases, func(release version.Version) bool { return !isBelow(p.Env.Target.Driver, nvidia.FullDriver(release)) })
+	releases = prefer(releases, p.compilesPTXOf)
 	return releases[len(releases)-1]
 }
 
@@ -226,6 +226,11 @@ func (p *plan) builtWith(cuda nvidia.Major) version.Version {
 		}
 	}
 	return newest
+}
+
+// compilesPTXOf reports whether the target's driver supports a toolkit release in full. No driver stands for any.
+func (r Request) compilesPTXOf(release version.Version) bool {
+	return !isBelow(r.Env.Target.Driver, nvidia.FullDriverOn(r.Platform, release))
 }
 
 // isBelow compares a target's driver with a minimum on as many parts as the target gives. No driver is below nothing.

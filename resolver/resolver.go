@@ -78,6 +78,9 @@ func Solve(request Request, c *catalog.Catalog) (lockfile.Stack, error) {
 		return lockfile.Stack{}, err
 	}
 	s := newSolver(request, &shelf{catalog: c, platform: request.Platform})
+	if mismatches := request.Found.Mismatches(); len(mismatches) > 0 {
+		return lockfile.Stack{}, s.partConflict(mismatches[0])
+	}
 	solve := s.solve
 	if request.Env.Target.Compat {
 		solve = s.solveWithCompat
@@ -126,7 +129,7 @@ func (p *plan) compilesForBuild() bool {
 
 func (s *solver) finish(found *plan) lockfile.Stack {
 	stack := found.stack()
-	stack.Warnings = append(stack.Warnings, s.adviceOnMajors(found)...)
+	stack.Warnings = slices.Concat(stack.Warnings, s.adviceOnMajors(found), s.compilerAdvice(found))
 	slices.Sort(stack.Warnings)
 	stack.Warnings = slices.Compact(stack.Warnings)
 	return stack

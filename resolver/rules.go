@@ -1,6 +1,7 @@
 package resolver
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -62,12 +63,18 @@ func (p *plan) bindingRules(s *slot) []rule {
 		if o.build == nil {
 			continue
 		}
-		if libs, _ := catalog.ProjectNamed(o.build.Package + "-libs"); libs.Component == s.component.Name || o.build.Package == s.component.Name {
+		if library, ok := boundLibrary(*o.build); ok && library.Name == s.component.Name {
 			need := frameworks.Need{Range: version.Within(version.Leading(o.build.Version).Prefix(3)), Why: "it is the Python package of that release"}
 			rules = append(rules, rangeRule(s, demand{Need: need, who: o.build.String(), at: o.choice.at}))
 		}
 	}
 	return rules
+}
+
+// boundLibrary gives the library that a framework is the Python binding of.
+func boundLibrary(b frameworks.Build) (nvidia.Component, bool) {
+	libs, _ := catalog.ProjectNamed(b.Package + "-libs")
+	return nvidia.Lookup(cmp.Or(libs.Component, b.Package))
 }
 
 // firstCompilerInWheels is the first CUDA major whose wheels hold all of nvcc, and the runtime's static libraries.
@@ -148,9 +155,11 @@ func (p *plan) gpuRules(s *slot) []rule {
 	var rules []rule
 	for _, gpu := range p.Env.Target.GPUs {
 		because := func(reason string) func() line {
-			return func() line { return line{gpu.At, fmt.Sprintf("targets %s, and %s", describeGPU(gpu), reason)} }
+			return func() line {
+				return line{gpu.At, fmt.Sprintf("targets %s, and %s", frameworks.DescribeGPU(gpu), reason)}
+			}
 		}
-		if first := firstLibraries(gpu.SM); s.component.InToolkit() && first.Major() == int(s.cuda) {
+		if first := gpu.SM.FirstToolkitThatRuns(); s.component.InToolkit() && first.Major() == int(s.cuda) {
 			rules = append(rules, rule{
 				admits: func(c candidate) bool { return c.inToolkit(version.AtLeast(first)) },
 				says:   because("the first libraries with code for it are of CUDA " + first.String()), soft: doubtful,
@@ -190,10 +199,7 @@ func (p *plan) faultRules(s *slot) []rule {
 
 // faultsOf lists the faults of a release on the target. For a slot that is or will be installed, and so may be redirected, no target means every GPU.
 func (p *plan) faultsOf(s *slot, c candidate) []frameworks.Fault {
-	var around frameworks.Around
-	for _, gpu := range p.Env.Target.GPUs {
-		around.GPUs = append(around.GPUs, gpu.SM)
-	}
+	around := frameworks.Around{GPUs: p.targetGPUs()}
 	if len(around.GPUs) == 0 && (s.isInstalled || s.isUnpinnedWheel()) {
 		around.GPUs = nvidia.Architectures()
 	}

@@ -101,7 +101,11 @@ func (p *plan) gatherSlots() {
 			}
 		}
 	}
-	roots = filter(roots, func(d demand) bool { return (!d.Compile || compilers[d.CUDA]) && (!d.Optional || p.exists(d)) })
+	roots = filter(roots, func(d demand) bool {
+		isWanted := !d.Compile || compilers[d.CUDA]
+		mayBeLeftOut := d.Optional || d.Extension != ""
+		return isWanted && (!mayBeLeftOut || p.exists(d))
+	})
 	p.slots = p.group(roots)
 	for settled := p.partial; !settled; {
 		next := p.group(slices.Concat(roots, p.dependencies()))

@@ -78,7 +78,7 @@ func (p *plan) needsOf(o *option) []lockfile.Need {
 	var all []lockfile.Need
 	for _, d := range o.demands {
 		isLocked := slices.ContainsFunc(p.slots, func(s *slot) bool { return s.name == d.slot })
-		if d.Compile || d.Optional || !isLocked {
+		if !d.isBuildsOwn() || !isLocked {
 			continue
 		}
 		i := slices.IndexFunc(all, func(n lockfile.Need) bool { return n.Component == d.Component })
@@ -166,16 +166,18 @@ func (p *plan) drivers() (floor, full version.Version) {
 	}
 	newest := slices.MaxFunc(p.releases(), version.Version.Compare)
 	floor = nvidia.DriverFloor(newest)
-	return floor, slices.MaxFunc([]version.Version{floor, nvidia.FullDriver(newest)}, version.Version.Compare)
+	return floor, slices.MaxFunc([]version.Version{floor, nvidia.FullDriverOn(p.Platform, newest)}, version.Version.Compare)
 }
 
 // runsOn reports whether no verified fact keeps the stack off a GPU.
 func (p *plan) runsOn(sm nvidia.SM) bool {
 	unfitOption := func(o *option) bool {
-		return o.toolkitMisfit(sm) != "" || o.build != nil && !o.build.UnverifiedGPU && codeFor(*o.build, sm) == noCode
+		isVerified := func(m misfit) bool { return m.verified }
+		lacksCode := o.build != nil && slices.ContainsFunc(buildMisfits(*o.build, manifest.GPU{SM: sm}), isVerified)
+		return lacksCode || o.toolkitMisfit(sm) != ""
 	}
 	unfitSlot := func(s *slot) bool {
-		return !s.chosen.inToolkit(version.AtLeast(firstLibraries(sm))) ||
+		return !s.chosen.inToolkit(version.AtLeast(sm.FirstToolkitThatRuns())) ||
 			slices.ContainsFunc(s.component.Limits(s.chosen.version), func(l nvidia.Limit) bool { return l.Verified && !l.AllowsGPU(sm) })
 	}
 	return !slices.ContainsFunc(p.made, unfitOption) && !slices.ContainsFunc(p.slots, unfitSlot)

@@ -41,14 +41,11 @@ func (s *solver) misfits(o *option) []misfit {
 	var all []misfit
 	target, sureOfCUDA := s.Env.Target, o.build == nil || !o.build.Unverified
 	for _, gpu := range target.GPUs {
-		add := func(reason string, verified bool) {
-			all = append(all, misfit{o.subject() + " cannot run on " + describeGPU(gpu), reason, gpuLine(gpu), verified})
-		}
 		if reason := o.toolkitMisfit(gpu.SM); reason != "" {
-			add(reason, sureOfCUDA)
+			all = append(all, cannotRun(o.subject(), gpu, reason, sureOfCUDA))
 		}
-		if o.build != nil && codeFor(*o.build, gpu.SM) == noCode {
-			add(describeCode(*o.build), !o.build.UnverifiedGPU)
+		if o.build != nil {
+			all = append(all, buildMisfits(*o.build, gpu)...)
 		}
 	}
 	// Drivers are refused by branch only: "535" says nothing of the patch level.
@@ -58,6 +55,47 @@ func (s *solver) misfits(o *option) []misfit {
 			reason:  fmt.Sprintf("CUDA %s needs driver %s or newer", o.release().Prefix(2), floor),
 			target:  line{target.DriverAt, "targets driver " + target.Driver.String()}, verified: sureOfCUDA,
 		})
+	}
+	return all
+}
+
+func cannotRun(subject string, gpu manifest.GPU, reason string, verified bool) misfit {
+	return misfit{subject + " cannot run on " + frameworks.DescribeGPU(gpu), reason, gpuLine(gpu), verified}
+}
+
+// buildMisfits says why a build's own code does not run on a GPU, or probably does not.
+func buildMisfits(b frameworks.Build, gpu manifest.GPU) []misfit {
+	var all []misfit
+	if library, ok := boundLibrary(b); ok {
+		for _, limit := range library.Limits(version.Leading(b.Version)) {
+			if !limit.AllowsGPU(gpu.SM) {
+				all = append(all, cannotRun(b.String(), gpu, limit.Reason, limit.Verified))
+			}
+		}
+	}
+	switch b.SupportOf(gpu.SM) {
+	case frameworks.NoCode:
+		all = append(all, cannotRun(b.String(), gpu, describeCode(b, gpu.SM), !b.UnverifiedGPU))
+	case frameworks.PredatesGPU:
+		verdict := b.String() + " may not run on " + frameworks.DescribeGPU(gpu)
+		reason := describeAge(b, gpu.SM) + "; gpuenv does not know whether it has PTX"
+		all = append(all, misfit{verdict, reason, gpuLine(gpu), false})
+	}
+	return all
+}
+
+// isKnownToRun reports whether an option may be offered as a fix: nothing speaks against it on the target, and
+// for each GPU something speaks for it.
+func (s *solver) isKnownToRun(o *option) bool {
+	isUnknown := func(gpu manifest.GPU) bool { return o.build.SupportOf(gpu.SM) == frameworks.UnknownCode }
+	hasFault := len(o.build.FaultsOn(s.targetGPUs())) > 0
+	return len(s.misfits(o)) == 0 && !hasFault && !slices.ContainsFunc(s.Env.Target.GPUs, isUnknown)
+}
+
+func (r Request) targetGPUs() []nvidia.SM {
+	var all []nvidia.SM
+	for _, gpu := range r.Env.Target.GPUs {
+		all = append(all, gpu.SM)
 	}
 	return all
 }
@@ -75,7 +113,7 @@ func (s *solver) drivesGPUs(o *option) bool {
 // toolkitMisfit says why the option's CUDA major cannot drive a GPU, or "".
 func (o *option) toolkitMisfit(sm nvidia.SM) string {
 	_, last := sm.Toolkits()
-	switch first := firstLibraries(sm); {
+	switch first := sm.FirstToolkitThatRuns(); {
 	case o.cuda == 0:
 	case !last.IsZero() && int(o.cuda) > last.Major():
 		return fmt.Sprintf("CUDA %s has no code for %s; the last that has is CUDA %s", o.cuda, sm, last)
@@ -85,40 +123,18 @@ func (o *option) toolkitMisfit(sm nvidia.SM) string {
 	return ""
 }
 
-// firstLibraries is the first toolkit whose libraries run on a GPU. Code for sm_80 runs on sm_89, so that is 11.0 and not 11.8.
-func firstLibraries(gpu nvidia.SM) version.Version {
-	for _, sm := range nvidia.Architectures() {
-		if sm.RunsOn(gpu) {
-			first, _ := sm.Toolkits()
-			return first
-		}
-	}
-	return version.Version{}
+func describeAge(b frameworks.Build, gpu nvidia.SM) string {
+	const format = "it is built with CUDA %s, and code for %s came with CUDA %s"
+	return fmt.Sprintf(format, b.CUDA.Prefix(2), gpu, gpu.FirstToolkitThatRuns())
 }
 
-type code int
-
-const (
-	noCode code = iota
-	onlyPTX
-	machineCode // or nothing is known against it
-)
-
-func codeFor(b frameworks.Build, gpu nvidia.SM) code {
+// describeCode says why a build has no code for a GPU.
+func describeCode(b frameworks.Build, gpu nvidia.SM) string {
 	switch {
-	case gpu < b.MinSM:
-		return noCode
-	case len(b.SM) == 0 || slices.ContainsFunc(b.SM, func(sm nvidia.SM) bool { return sm.RunsOn(gpu) }):
-		return machineCode
-	case b.PTX != 0 && b.PTX <= gpu:
-		return onlyPTX
-	}
-	return noCode
-}
-
-func describeCode(b frameworks.Build) string {
-	if len(b.SM) == 0 {
+	case len(b.SM) == 0 && gpu < b.MinSM:
 		return fmt.Sprintf("%s needs %s or newer", b, b.MinSM)
+	case len(b.SM) == 0:
+		return describeAge(b, gpu) + "; it has no PTX"
 	}
 	list := strings.ReplaceAll(strings.Trim(fmt.Sprint(b.SM), "[]"), " ", ", ")
 	if b.PTX == 0 {
@@ -127,14 +143,7 @@ func describeCode(b frameworks.Build) string {
 	return fmt.Sprintf("%s has code only for %s, and PTX for %s and newer", b, list, b.PTX)
 }
 
-func describeGPU(gpu manifest.GPU) string {
-	if strings.EqualFold(gpu.Name, gpu.SM.String()) {
-		return gpu.SM.String()
-	}
-	return fmt.Sprintf("%s (%s)", gpu.Name, gpu.SM)
-}
-
-func gpuLine(gpu manifest.GPU) line { return line{gpu.At, "targets " + describeGPU(gpu)} }
+func gpuLine(gpu manifest.GPU) line { return line{gpu.At, "targets " + frameworks.DescribeGPU(gpu)} }
 
 func (p *plan) checkTarget() *deadEnd {
 	for _, o := range p.made {

@@ -7,6 +7,7 @@ import (
 
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/lockfile"
+	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/version"
 )
@@ -36,10 +37,11 @@ func (p *plan) warnings(stack lockfile.Stack) []string {
 }
 
 func (p *plan) driverWarnings(stack lockfile.Stack) []string {
+	_, _, isSaidOfCompiler := p.tooNewCompiler()
 	switch driver := p.Env.Target.Driver; {
 	case isBelow(driver, stack.MinDriver):
 		return []string{fmt.Sprintf("driver %s is older than %s, the oldest that this stack is documented to run on; update the driver", driver, stack.MinDriver)}
-	case isBelow(driver, stack.FullDriver):
+	case isBelow(driver, stack.FullDriver) && !isSaidOfCompiler:
 		newest := slices.MaxFunc(p.releases(), version.Version.Compare).Prefix(2)
 		return []string{fmt.Sprintf("driver %s runs CUDA %s only through minor-version compatibility: machine code works, but PTX from this toolkit cannot be compiled (error 222) before driver %s",
 			driver, newest, stack.FullDriver)}
@@ -65,7 +67,7 @@ func (p *plan) majorWarnings(stack lockfile.Stack) []string {
 }
 
 func (p *plan) faultWarnings() []string {
-	var around frameworks.Around
+	around := frameworks.Around{GPUs: p.targetGPUs()}
 	for _, s := range p.slots {
 		around.Stack = append(around.Stack, s.release(s.chosen))
 	}
@@ -73,9 +75,6 @@ func (p *plan) faultWarnings() []string {
 		if o.build != nil {
 			around.Builds = append(around.Builds, *o.build)
 		}
-	}
-	for _, gpu := range p.Env.Target.GPUs {
-		around.GPUs = append(around.GPUs, gpu.SM)
 	}
 	var all []string
 	for _, release := range around.Stack {
@@ -94,13 +93,74 @@ func (p *plan) optionWarnings(o *option) []string {
 	for _, m := range p.doubts(o) {
 		all = append(all, fmt.Sprintf("unverified: %s: %s", m.verdict, m.reason))
 	}
+	for _, fault := range o.build.FaultsOn(p.targetGPUs()) {
+		all = append(all, describeFault(fault))
+	}
 	for _, gpu := range p.Env.Target.GPUs {
-		if codeFor(*o.build, gpu.SM) == onlyPTX {
-			all = append(all, fmt.Sprintf("%s reaches %s only through PTX, which the driver compiles at first use, taking minutes; its libraries are of CUDA %s or later",
-				o.build, describeGPU(gpu), firstLibraries(gpu.SM)))
-		}
+		all = append(all, p.supportWarnings(*o.build, gpu)...)
 	}
 	return all
+}
+
+// supportWarnings tells of a GPU that a build reaches only through PTX, or of which nothing is known.
+func (p *plan) supportWarnings(b frameworks.Build, gpu manifest.GPU) []string {
+	support, first, cuda := b.SupportOf(gpu.SM), gpu.SM.FirstToolkitThatRuns(), b.CUDA.Prefix(2)
+	switch {
+	case support == frameworks.UnknownCode:
+		const format = "gpuenv does not know whether %s has code for %s, which takes CUDA %s; " +
+			"`gpuenv doctor` checks the installed build"
+		return []string{fmt.Sprintf(format, b, frameworks.DescribeGPU(gpu), first)}
+	case support != frameworks.OnlyPTX:
+	case !p.compilesPTXOf(cuda):
+		const format = "%s reaches %s only through PTX of CUDA %s, which driver %s cannot compile (error 222); " +
+			"update to driver %s"
+		full := nvidia.FullDriverOn(p.Platform, cuda)
+		return []string{fmt.Sprintf(format, b, frameworks.DescribeGPU(gpu), cuda, p.Env.Target.Driver, full)}
+	// A slow first start is no reason to warn on second-hand facts, unless the GPU came after the build's toolkit.
+	case !b.UnverifiedGPU || cuda.Less(first):
+		const format = "%s reaches %s only through PTX, which the driver compiles at first use, taking minutes; " +
+			"its libraries are of CUDA %s or later"
+		return []string{fmt.Sprintf(format, b, frameworks.DescribeGPU(gpu), first)}
+	}
+	return nil
+}
+
+// tooNewCompiler finds a locked compiler whose PTX a framework gives to a driver that cannot compile it.
+// A framework that links PTX itself, as numba-cuda does, takes that work over from the others.
+func (p *plan) tooNewCompiler() (*slot, demand, bool) {
+	if slices.ContainsFunc(p.made, func(o *option) bool { return o.build != nil && o.build.LinksPTX() }) {
+		return nil, demand{}, false
+	}
+	for _, s := range p.slots {
+		users := filter(s.demands, func(d demand) bool { return d.PTXToDriver })
+		if len(users) > 0 && !p.compilesPTXOf(s.chosen.builtWith()) {
+			return s, users[0], true
+		}
+	}
+	return nil, demand{}, false
+}
+
+// compilerAdvice warns of a compiler that is too new for the driver. It offers the driver's own CUDA where that solves.
+func (s *solver) compilerAdvice(p *plan) []string {
+	compiler, user, found := p.tooNewCompiler()
+	if !found {
+		return nil
+	}
+	cuda, driver := compiler.chosen.builtWith(), s.Env.Target.Driver
+	const format = "%s compiles with the NVVM of CUDA %s, whose PTX driver %s rejects (error 222); update to driver %s"
+	text := fmt.Sprintf(format, user.who, cuda, driver, nvidia.FullDriverOn(s.Platform, cuda))
+	older, level := s.Request, nvidia.ToolkitOfDriver(driver)
+	older.Copies, older.Declared, older.Previous = nil, nil, nil // the lock's warnings may not depend on the machine
+	older.Env.Libraries = append(
+		filter(older.Env.Libraries, func(l manifest.Library) bool { return l.Name != manifest.Toolkit }),
+		manifest.Library{Name: manifest.Toolkit, Ranges: []version.Range{version.Within(level)}})
+	if other := newSolver(older, s.shelf).search(); other != nil {
+		other.pick()
+		if _, _, remains := other.tooNewCompiler(); !remains {
+			text += ", or run " + commands{env: s.Env.Name}.setLibrary(manifest.Toolkit, level)
+		}
+	}
+	return []string{text}
 }
 
 func (p *plan) slotWarnings(s *slot) []string {

@@ -19,9 +19,10 @@ import (
 type lockChange struct {
 	before, after *lockfile.Lock // before is empty where there was no lock
 	notes         []string
-	packager      string // who installed what was adopted, if that is not a wheel
-	isDry         bool   // it will not be written either
-	installs      bool   // the command goes on to install the builds, so it need not say how to
+	cautions      []string // warnings that the lock does not hold
+	packager      string   // who installed what was adopted, if that is not a wheel
+	isDry         bool     // it will not be written either
+	installs      bool     // the command goes on to install the builds, so it need not say how to
 }
 
 // solve makes the next lock. With keepIndex, an index that only GPUENV_INDEX named stays in use, so that no command but `lock` changes the source unasked.
@@ -83,6 +84,7 @@ func (p *Project) solveSome(ctx context.Context, upgrade resolver.Upgrade, keepI
 	for i, stack := range solved {
 		r := requests[i]
 		change.notes = slices.Concat(change.notes, r.Found.Notes, asker.notes(r), majorNotes(r, stack), settingNotes(r, stack))
+		change.cautions = append(change.cautions, resolver.Cautions(r, &stack)...)
 	}
 	change.after.Stacks = append(solved, kept...)
 	return change, err

@@ -60,7 +60,7 @@ func (c lockChange) report(r *report.Reporter, changed bool) {
 	for _, command := range unique(install) {
 		r.Info("  %s", command)
 	}
-	for _, warning := range unique(warnings) {
+	for _, warning := range unique(slices.Concat(warnings, c.cautions)) {
 		r.Warn("%s", report.Line(warning))
 	}
 }

@@ -22,8 +22,9 @@ func Adopt(packages []Package, overrides []manifest.Framework, platform artifact
 // AdoptAnswer is Adopt with what an installer would install. The frameworks that come through other packages
 // count too, and the installer's picks come before the table's builds.
 func AdoptAnswer(packages []Package, overrides []manifest.Framework, platform artifact.Platform, installed Found, recalled []Build, answer Answer) (Found, error) {
+	required := Requirements(packages, overrides)
 	if len(answer.Picks) > 0 {
-		packages = slices.Concat(packages, answer.brought(Requirements(packages, overrides)))
+		packages = slices.Concat(packages, answer.brought(required))
 	}
 	f := newFinder(packages, platform)
 	f.takeAnswer(answer)
@@ -41,6 +42,8 @@ func AdoptAnswer(packages []Package, overrides []manifest.Framework, platform ar
 	}
 	f.atHand = slices.Concat(f.atHand, installed.cpuBuilds, recalled)
 	f.finish()
+	f.required, f.picks, f.turnedOff = required, answer.Picks, f.disabled
+	f.addExtensionNeeds()
 	return f.Found, nil
 }
 

@@ -51,7 +51,7 @@ func Requirements(packages []Package, entries []manifest.Framework) []Package {
 func Relevant(picks []pypi.Pick) []pypi.Pick {
 	var names []string
 	for _, p := range picks {
-		if _, _, isWheel := nvidia.OfWheel(p.Name); isWheel || Knows(p.Name) {
+		if _, _, isWheel := nvidia.OfWheel(p.Name); isWheel || Knows(p.Name) || len(extensions()[p.Name]) > 0 {
 			names = append(names, p.Name)
 		}
 	}

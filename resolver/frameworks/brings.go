@@ -72,11 +72,11 @@ func IsCompiledFor(name, framework string) bool {
 	})
 }
 
-// AsNamed returns the packages such that Find does not look up what they bring. Release 0.1.0 did not.
+// AsNamed returns the packages such that Find reads them as release 0.1.0 did, which did not look up what they bring.
 func AsNamed(packages []Package) []Package {
 	packages = slices.Clone(packages)
 	for i := range packages {
-		packages[i].bringsNothing = true
+		packages[i].asFirstRelease = true
 	}
 	return packages
 }
@@ -124,7 +124,7 @@ func builtAgainst(p Package) (dependency, bool) {
 func (f *finder) bringers() []Package {
 	var all []Package
 	for _, p := range f.packages {
-		if f.site == nil && !p.Constraint && !p.Locked && !p.bringsNothing && len(dependenciesOf(p)) > 0 {
+		if f.site == nil && !p.Constraint && !p.Locked && !p.asFirstRelease && len(dependenciesOf(p)) > 0 {
 			all = append(all, p)
 		}
 	}
@@ -180,7 +180,9 @@ func (f *finder) bindBrought(p Package) {
 		switch {
 		case isSettled:
 			if _, agrees := host.specifier.And(required.Specifier).Example(); isExact && !agrees {
-				f.note("%s: %s %s needs %s %s, and %s asks for %s", p.At, p.Name, p.Specifier, host.name, required.Specifier, host.at, host.specifier)
+				const format = "%s %s needs %s %s, and %s asks for %s; change one of the two"
+				text := cite(p.At, format, p.Name, p.Specifier, host.name, required.Specifier, host.at, host.specifier)
+				f.cautions, f.mismatched = append(f.cautions, text), append(f.mismatched, p.Name)
 			}
 		case !isExact && !fits:
 			continue

@@ -22,6 +22,13 @@ type Found struct {
 
 	PickedWheels []Pin // NVIDIA's wheels in the installer's answer; they are only preferred
 
+	// Cautions judges a solution by these.
+	required   []Package   // the project's packages, as [frameworks] leaves them
+	picks      []pypi.Pick // the installer's answer
+	turnedOff  []string    // the packages that [frameworks] sets to false
+	mismatched []string    // the extensions whose release is known not to suit, whatever is chosen
+	cautions   []string    // those that hold whatever is chosen
+
 	// Identify adds these for Adopt.
 	cpuBuilds []Build
 	versions  map[string]string // of every installed distribution
@@ -92,13 +99,14 @@ type Build struct {
 
 // setting is what a project adds to a row's facts. A build's alternatives keep it.
 type setting struct {
-	platform   artifact.Platform
-	extras     []string
-	companions []string // the project's packages that are installed along with the build
-	present    []string // components that the project's own pins bring
-	conda      bool     // conda installs it
-	measured   bool     // the row's wheels were read from this very build, whatever its platform or packager
-	unpaired   bool     // no choice suits the framework it follows, which a warning has said
+	platform    artifact.Platform
+	extras      []string
+	companions  []string // the project's packages that are installed along with the build
+	present     []string // components that the project's own pins bring
+	jetsonIndex string   // the index of Jetson's own builds, if the build comes from there
+	conda       bool     // conda installs it
+	measured    bool     // the row's wheels were read from this very build, whatever its platform or packager
+	unpaired    bool     // no choice suits the framework it follows, which a warning has said
 }
 
 // Need is a component that a build loads.
@@ -115,6 +123,9 @@ type Need struct {
 	JITOnly     bool            // nvcc, for ptxas, nvlink and libdevice alone
 	Compile     bool            // only headers for building extensions: locked only beside a full nvcc
 	Optional    bool            // opened only for some features: left out where no release of it exists
+
+	PTXToDriver bool   // the build hands this compiler's PTX to the driver, which must be as new
+	Extension   string // the package that loads it, where that is an extension and not the build itself
 
 	// OnlyDeclared is set where the build's metadata asks for the library, and its code is not known to load it by any soname.
 	OnlyDeclared bool

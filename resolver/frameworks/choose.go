@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/pypi"
 )
 
@@ -13,6 +14,9 @@ func (f *finder) choose(d *demand) (builds []Build, open bool) {
 		return nil, false
 	}
 	s := setting{platform: f.platform, extras: d.extras, companions: d.companions, conda: d.foreign == Conda}
+	if f.platform == artifact.Jetson {
+		s.jetsonIndex = d.jetsonIndex
+	}
 	for _, p := range f.pins {
 		s.present = append(s.present, p.Component)
 	}

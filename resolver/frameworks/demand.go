@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/problem"
 	"gpuenv/resolver/pypi"
@@ -13,15 +14,16 @@ import (
 
 // demand is all that a project says of one package.
 type demand struct {
-	name      string
-	specifier pypi.Specifier // without local versions
-	stated    pypi.Specifier // the same, before a companion narrowed it
-	extras    []string
-	told      tag   // the variant, where a file leaves no doubt
-	offered   []tag // the variants of other indexes that are searched, best first
-	offers    []string
-	at        problem.Position
-	foreign   Origin
+	name        string
+	specifier   pypi.Specifier // without local versions
+	stated      pypi.Specifier // the same, before a companion narrowed it
+	extras      []string
+	told        tag   // the variant, where a file leaves no doubt
+	offered     []tag // the variants of other indexes that are searched, best first
+	offers      []string
+	jetsonIndex string // the index of Jetson's own builds, if it is searched
+	at          problem.Position
+	foreign     Origin
 
 	direct, locked bool
 	named          bool // by the manifest
@@ -39,6 +41,9 @@ type demand struct {
 // demandOf reads one mention. The demand is for the package that an alias stands for.
 func demandOf(p Package) *demand {
 	k := kinds()[p.Name]
+	if p.asFirstRelease {
+		p = withoutJetsonIndex(p)
+	}
 	d := &demand{
 		name: p.Name, specifier: p.Specifier.Public(), extras: p.Extras, offers: p.Offers, at: p.At, foreign: p.Foreign,
 		direct: p.Direct, locked: p.Locked, constraint: p.Constraint,
@@ -57,12 +62,26 @@ func demandOf(p Package) *demand {
 	if exact.Local() != "" && tagOf(exact.Local()) == "" {
 		d.foreign = Source
 	}
+	for _, url := range append([]string{p.Index}, p.Offers...) {
+		if d.jetsonIndex == "" && word != "" && isJetsonIndex(url) {
+			d.jetsonIndex = artifact.NewAddress(url).String()
+		}
+	}
 	for _, url := range p.Offers {
 		if len(d.offered) == 0 || !p.FirstOfferWins {
 			d.offer(tagOfIndex(url, word))
 		}
 	}
 	return d
+}
+
+// withoutJetsonIndex is the mention as release 0.1.0 read it, which saw no variant in that index's address.
+func withoutJetsonIndex(p Package) Package {
+	if isJetsonIndex(p.Index) {
+		p.Index = ""
+	}
+	p.Offers = slices.DeleteFunc(slices.Clone(p.Offers), isJetsonIndex)
+	return p
 }
 
 // offer keeps the order of pip, which takes the local version that sorts last; "cu118" is after "cpu".
@@ -138,7 +157,7 @@ func (d *demand) absorb(other *demand) {
 		d.offer(t)
 	}
 	d.extras = slices.Compact(slices.Sorted(slices.Values(slices.Concat(d.extras, other.extras))))
-	d.foreign = cmp.Or(d.foreign, other.foreign)
+	d.foreign, d.jetsonIndex = cmp.Or(d.foreign, other.foreign), cmp.Or(d.jetsonIndex, other.jetsonIndex)
 	d.direct = d.direct || other.direct
 	d.locked = d.locked || other.locked
 	d.constraint = d.constraint && other.constraint

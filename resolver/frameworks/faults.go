@@ -75,11 +75,25 @@ func (a Around) meets(r table.Row) bool {
 		(r.Text("sm") == "" || slices.ContainsFunc(a.GPUs, func(sm nvidia.SM) bool { return slices.Contains(r.Words("sm"), strconv.Itoa(int(sm)/10)) }))
 }
 
-// faultsOf lists the known faults of a framework's release, each with its source.
+// FaultsOn lists the known faults that a build has only on some GPUs. Build.Faults has the others.
+func (b Build) FaultsOn(gpus []nvidia.SM) []Fault {
+	var faults []Fault
+	for _, r := range faultsBySubject()[b.Package] {
+		strikes := r.Text("sm") != "" && Around{GPUs: gpus}.meets(r) && !b.IsCPU()
+		// A build that has machine code for the GPUs is not the one that the reports are about.
+		hasCode := !slices.ContainsFunc(gpus, func(gpu nvidia.SM) bool { return b.SupportOf(gpu) != MachineCode })
+		if strikes && !hasCode && mustSpecifier(r.Text("versions")).Contains(mustVersion(b.Version).Base()) {
+			faults = append(faults, Fault{Summary: r.Text("summary"), Source: r.Text("source")})
+		}
+	}
+	return faults
+}
+
+// faultsOf lists the faults that a framework's release has on every GPU, each with its source.
 func faultsOf(name string, v pypi.Version) []string {
 	var faults []string
 	for _, r := range faultsBySubject()[name] {
-		if mustSpecifier(r.Text("versions")).Contains(v.Base()) {
+		if r.Text("sm") == "" && mustSpecifier(r.Text("versions")).Contains(v.Base()) {
 			faults = append(faults, r.Text("summary")+" ("+r.Text("source")+")")
 		}
 	}

@@ -182,8 +182,11 @@ func (f *finder) finish() {
 	for _, p := range f.pins {
 		f.Pins = append(f.Pins, p.Pin)
 	}
-	if f.platform != artifact.X86_64 && slices.ContainsFunc(f.Uses, func(u Use) bool { return u.Builds[0].Basis == FromTable }) {
-		f.warn("the framework facts are for x86-64, so on %s only the project's own nvidia-* pins are certain; some Arm wheels, such as older ones of PyTorch, use no GPU", f.platform)
+	// Jetson's own builds are sure to use the GPU, and its index tells their CUDA.
+	isGuessed := func(u Use) bool { return u.Builds[0].Basis == FromTable && u.Builds[0].setting.jetsonIndex == "" }
+	if f.platform != artifact.X86_64 && slices.ContainsFunc(f.Uses, isGuessed) {
+		f.warn("the framework facts are for x86-64, so on %s only the project's own nvidia-* pins are certain; "+
+			"some Arm wheels, such as older ones of PyTorch, use no GPU", f.platform)
 	}
 	slices.Sort(f.CPUOnly)
 }

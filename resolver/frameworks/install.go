@@ -99,7 +99,10 @@ func (b Build) installWords(v pypi.Version) (requirement, options, local string)
 	if extra := kinds()[b.Package].extra; extra != "" && slices.Contains(b.setting.extras, extra) {
 		requirement = "{package}[" + extra + "]=={version}"
 	}
-	is := map[string]bool{"any": true, "other": !b.row.isDefault, "arm": b.setting.platform != artifact.X86_64, "post": tag(b.Variant).isPost()}
+	is := map[string]bool{
+		"any": true, "other": !b.row.isDefault, "post": tag(b.Variant).isPost(),
+		"arm": b.setting.platform != artifact.X86_64, "jetson": b.isFromJetsonIndex(),
+	}
 	for _, r := range installs() {
 		fits := slices.ContainsFunc(r.Words("builds"), func(word string) bool { return is[word] })
 		if fits && slices.Contains(r.Words("package"), b.Package) && mustSpecifier(r.Text("versions")).Contains(v.Base()) {
@@ -110,8 +113,16 @@ func (b Build) installWords(v pypi.Version) (requirement, options, local string)
 			break
 		}
 	}
-	fill := strings.NewReplacer("{package}", b.Package, "{version}", b.Version, "{variant}", b.Variant, "{cuda}", tag(b.Variant).digits())
+	fill := strings.NewReplacer("{package}", b.Package, "{version}", b.Version, "{variant}", b.Variant,
+		"{cuda}", tag(b.Variant).digits(), "{index}", b.setting.jetsonIndex)
 	return fill.Replace(requirement), fill.Replace(options), local
+}
+
+// isFromJetsonIndex reports whether the project names Jetson's index for this variant, and a command can quote its address.
+func (b Build) isFromJetsonIndex() bool {
+	index := b.setting.jetsonIndex
+	isPlain := strings.Trim(index, "abcdefghijklmnopqrstuvwxyz0123456789:/.+-") == ""
+	return isPlain && b.IsServedBy(index) && !strings.HasSuffix(index, ".whl")
 }
 
 // companionOf gives the requirement of a companion that pins release v of its framework, if it has one.

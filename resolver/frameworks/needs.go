@@ -71,7 +71,7 @@ func (r *row) build(v pypi.Version, s setting) Build {
 func (r *row) needs(v pypi.Version, s setting) []Need {
 	var needs []Need
 	for _, rule := range rules() {
-		if !rule.holdsFor(r, v) {
+		if !rule.holdsFor(r, v, s) {
 			continue
 		}
 		for _, component := range rule.components {
@@ -111,8 +111,12 @@ func (r *row) needs(v pypi.Version, s setting) []Need {
 	return needs
 }
 
-func (rule rule) holdsFor(r *row, v pypi.Version) bool {
-	return isAmong(r.name, rule.packages) && rule.versions.Contains(v.Base()) && (rule.cuda.IsAny() || !r.cuda.IsZero() && rule.cuda.Contains(r.cuda))
+func (rule rule) holdsFor(r *row, v pypi.Version, s setting) bool {
+	if slices.Contains(rule.how, "jetson") && s.jetsonIndex == "" {
+		return false
+	}
+	isForCUDA := rule.cuda.IsAny() || !r.cuda.IsZero() && rule.cuda.Contains(r.cuda)
+	return isForCUDA && isAmong(r.name, rule.packages) && rule.versions.Contains(v.Base())
 }
 
 // Opens lists the components that a build's own code loads: those that it fails without, and the others.
@@ -121,7 +125,7 @@ func (b Build) Opens() (required, spare []string) {
 	for _, rule := range rules() {
 		has := func(how string) bool { return slices.Contains(rule.how, how) }
 		switch {
-		case b.row == nil || !rule.holdsFor(b.row, mustVersion(b.Version)) || has("jit") || has("if-loaded"):
+		case b.row == nil || !rule.holdsFor(b.row, mustVersion(b.Version), b.setting) || has("jit") || has("if-loaded"):
 		case has("optional") || has("spare"):
 			spare = append(spare, rule.components...)
 		default:
@@ -156,6 +160,7 @@ func (rule rule) need(component string, r *row) (Need, bool) {
 		Component: component, Why: rule.why, Unverified: !rule.verified,
 		Unversioned: slices.Contains(rule.how, "unversioned"), JITOnly: slices.Contains(rule.how, "jit"),
 		Compile: slices.Contains(rule.how, "compile"), Optional: slices.Contains(rule.how, "optional"),
+		PTXToDriver: slices.Contains(rule.how, "driver-ptx"),
 	}
 	if rule.bounds != "major" && rule.bounds != "minor" {
 		need.Range = version.MustParseRange(rule.bounds)
@@ -209,8 +214,10 @@ func addNeed(needs []Need, added Need) []Need {
 // loosen keeps what another making of a release probably shares with the listed wheel: the libraries, but not their versions.
 func (b *Build) loosen() {
 	b.UnverifiedGPU = true
+	required, _ := b.Opens()
 	b.Needs = slices.DeleteFunc(b.Needs, func(n Need) bool {
-		return !isCommon(n.Component) && !slices.Contains(b.setting.present, n.Component)
+		isJetsons := b.setting.jetsonIndex != "" && slices.Contains(required, n.Component)
+		return !isCommon(n.Component) && !isJetsons && !slices.Contains(b.setting.present, n.Component)
 	})
 	for i := range b.Needs {
 		n := &b.Needs[i]

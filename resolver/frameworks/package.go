@@ -31,7 +31,7 @@ type Package struct {
 	Foreign    Origin
 	URL        string // the repository or archive that it is built from, as pip takes it
 
-	bringsNothing bool // see AsNamed
+	asFirstRelease bool // see AsNamed
 }
 
 // Origin is where a package comes from, if it is not its makers' wheel. The text completes a sentence.

@@ -94,7 +94,9 @@ func (f *finder) bind(d *demand) {
 	admits := func(v pypi.Version) bool { return anyAdmits(pairs, v) }
 	if exact, ok := host.specifier.Exact(); ok {
 		if k.role == roleCompanion && !admits(exact) && anyAdmits(pairings()[d.name], exact) {
-			f.warn("%s %s does not go with %s %s; install the release that does", d.name, d.specifier, host.name, exact)
+			suiting := suitingRelease(d.name, Build{Package: host.name, Version: exact.String()})
+			f.warn("%s %s does not go with %s %s; install %s", d.name, d.specifier, host.name, exact, suiting)
+			f.mismatched = append(f.mismatched, d.name)
 		}
 		return
 	}
@@ -170,9 +172,20 @@ func (f *finder) pair() {
 		}
 		switch {
 		case b.CUDA.IsZero() && len(b.row.beside) > 0:
-			f.warn("%s has no binary for CUDA %s, which %s is built with; use another release of it", b, host.CUDA.Prefix(2), host)
+			const format = "%s has no binary for CUDA %s, which %s is built with; use another release of it%s"
+			f.warn(format, b, host.CUDA.Prefix(2), host, exampleBeside(b, host))
 		case !b.CUDA.IsZero() && !resolved:
 			f.warn("%s was probably built for another release of %s than %s", b, host.Package, host.Version)
 		}
 	}
+}
+
+// exampleBeside words the nearest release of b that runs on the host, if there is one.
+func exampleBeside(b, host Build) string {
+	for _, other := range Alternatives(b) {
+		if other.runsOn(host) {
+			return ", such as " + other.Version
+		}
+	}
+	return ""
 }

@@ -19,6 +19,7 @@ type row struct {
 	covers             pypi.Specifier // any, if it covers only its releases
 	variant            tag
 	isDefault, bundled bool
+	hasNoPTX           bool
 	cuda, cudnn        version.Version
 	wheels             []wheel
 	sm                 []nvidia.SM
@@ -53,7 +54,8 @@ func readRow(name string, cells table.Row) *row {
 		name: name, covers: mustSpecifier(cells.Text("covers")), variant: tag(cells.Text("variant")),
 		isDefault: slices.Contains(cells.Words("flags"), "default"), bundled: slices.Contains(cells.Words("flags"), "bundled"),
 		wheels: readWheels(cells.Words("wheels")), sm: readSMs(cells.Words("sm")), ptx: readSM(cells.Text("ptx")), minSM: readSM(cells.Text("min_sm")),
-		beside: cells.Words("beside"), unverified: cells.Words("unverified"),
+		hasNoPTX: slices.Contains(cells.Words("flags"), "no-ptx"),
+		beside:   cells.Words("beside"), unverified: cells.Words("unverified"),
 	}
 	r.cuda, _ = version.Parse(cells.Text("cuda"))
 	r.cudnn, _ = version.Parse(cells.Text("cudnn"))

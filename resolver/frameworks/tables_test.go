@@ -16,7 +16,8 @@ import (
 )
 
 func TestEveryRowHasASource(t *testing.T) {
-	for _, text := range []string{packageTable, buildTable, wheelTable, needTable, pairTable, installTable, faultTable, bringTable, measuredBringTable} {
+	for _, text := range []string{packageTable, buildTable, wheelTable, needTable, pairTable, installTable, faultTable, bringTable, measuredBringTable,
+		extensionTable, partTable, kernelTable, ptxasTable} {
 		table.Read(text, func(r table.Row) bool {
 			if r.Text("source") == "" {
 				t.Errorf("no source: %v", r)

@@ -26,9 +26,10 @@ func tagOf(text string) tag {
 }
 
 // tagOfIndex finds the variant in the address of an index or a wheel, if it has the framework's word in it.
+// Jetson's index has builds of many frameworks, and names none.
 func tagOfIndex(url, word string) tag {
 	url = strings.NewReplacer("_", "-", "cuda-1", "cuda1").Replace(strings.ToLower(url))
-	if word == "" || !strings.Contains(url, word) {
+	if word == "" || !strings.Contains(url, word) && !isJetsonIndex(url) {
 		return ""
 	}
 	for _, part := range slices.Backward(strings.FieldsFunc(url, func(r rune) bool { return r == '/' || r == '-' })) {
@@ -37,6 +38,13 @@ func tagOfIndex(url, word string) tag {
 		}
 	}
 	return ""
+}
+
+// isJetsonIndex reports whether an address is of the index with builds for Jetson, as in .../jp6/cu126.
+func isJetsonIndex(url string) bool { return strings.Contains(url, "jetson-ai-lab") }
+
+func isPyPI(url string) bool {
+	return strings.Contains(url, "//pypi.org/") || strings.Contains(url, "//files.pythonhosted.org/")
 }
 
 func tagOfCUDA(cuda version.Version) tag {

@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"sync"
 
+	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/table"
 	"gpuenv/resolver/version"
 )
@@ -40,6 +41,24 @@ func DriverFloor(release version.Version) version.Version { return toolkitFor(re
 
 // FullDriver is the oldest driver with every feature of a toolkit release, such as compiling its PTX.
 func FullDriver(release version.Version) version.Version { return toolkitFor(release).driver }
+
+//go:embed data/jetson.tsv
+var jetsonTable string
+
+// FullDriverOn is FullDriver for one platform. On Jetson an older number may do.
+func FullDriverOn(platform artifact.Platform, release version.Version) version.Version {
+	full := FullDriver(release)
+	if platform != artifact.Jetson {
+		return full
+	}
+	for _, row := range table.Read(jetsonTable, func(row table.Row) table.Row { return row }) {
+		driver, cuda := version.MustParse(row.Text("driver")), version.MustParse(row.Text("cuda"))
+		if !cuda.Less(release.Prefix(2)) && driver.Less(full) {
+			return driver
+		}
+	}
+	return full
+}
 
 // ToolkitOfDriver is the CUDA major.minor that a driver's branch supports in full, or the zero version.
 func ToolkitOfDriver(driver version.Version) version.Version {

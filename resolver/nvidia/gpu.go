@@ -76,6 +76,17 @@ func (sm SM) Toolkits() (first, last version.Version) {
 	return first, last
 }
 
+// FirstToolkitThatRuns is the first toolkit whose machine code runs on the GPU.
+// Code for sm_80 runs on sm_89, so there it is 11.0 and not 11.8.
+func (sm SM) FirstToolkitThatRuns() version.Version {
+	for _, a := range architectures() {
+		if a.sm.RunsOn(sm) {
+			return a.first
+		}
+	}
+	return version.Version{}
+}
+
 // IsTegra reports whether only NVIDIA's systems on a chip, such as Jetson, have the architecture.
 func (sm SM) IsTegra() bool {
 	return slices.ContainsFunc(architectures(), func(a architecture) bool { return a.sm == sm && a.isTegra })
@@ -92,19 +103,91 @@ func ParseGPU(text string) (SM, error) {
 		return SM(number), nil
 	}
 	name := nameTokens(text)
-	var found SM
-	var longest int
+	found := productsIn(name)
+	if len(found) == 0 {
+		found = productsAround(name)
+		if len(architecturesOf(found)) < 2 {
+			return 0, fmt.Errorf(`%q is not a GPU that gpuenv knows: write a product such as "A100" or "RTX 4090", `+
+				`or its architecture, such as "sm_89"`, text)
+		}
+	}
+	if len(architecturesOf(found)) > 1 {
+		var meanings []string
+		for _, m := range found {
+			meanings = append(meanings, fmt.Sprintf("%s (%s)", m.name, m.sm))
+		}
+		const format = "%q can mean %s: write one GPU's whole name, or its architecture"
+		return 0, fmt.Errorf(format, text, strings.Join(meanings, " or "))
+	}
+	return found[0].sm, nil
+}
+
+// match is a product of the table that a name fits.
+type match struct {
+	sm         SM
+	name       string // the product, with the name's digits
+	start, end int    // the words of the name that it covers
+}
+
+func architecturesOf(matches []match) map[SM]bool {
+	all := map[SM]bool{}
+	for _, m := range matches {
+		all[m.sm] = true
+	}
+	return all
+}
+
+// productsIn lists the products that stand whole in a name. One that lies within a longer one does not count.
+func productsIn(name []string) []match {
+	var all []match
 	for _, a := range architectures() {
 		for _, product := range a.products {
-			if len(product) > longest && containsProduct(name, nameTokens(product)) {
-				found, longest = a.sm, len(product)
+			words := nameTokens(product)
+			for i := 0; i+len(words) <= len(name); i++ {
+				if own := name[i : i+len(words)]; slices.EqualFunc(own, words, matchesToken) {
+					all = append(all, match{a.sm, spelled(product, own), i, i + len(words)})
+				}
 			}
 		}
 	}
-	if found == 0 {
-		return 0, fmt.Errorf("%q is not a GPU that gpuenv knows: write a product such as \"A100\" or \"RTX 4090\", or its architecture, such as \"sm_89\"", text)
+	return slices.DeleteFunc(slices.Clone(all), func(m match) bool {
+		return slices.ContainsFunc(all, func(other match) bool {
+			return other.start <= m.start && m.end <= other.end && other.end-other.start > m.end-m.start
+		})
+	})
+}
+
+// productsAround lists the products that have every word of a name and more, as "Quadro RTX 5000" has of "RTX 5000".
+func productsAround(name []string) []match {
+	isMaker := func(word string) bool { return word == "nvidia" || word == "geforce" }
+	if name = slices.DeleteFunc(slices.Clone(name), isMaker); len(name) < 2 {
+		return nil
 	}
-	return found, nil
+	var all []match
+	for _, a := range architectures() {
+		for _, product := range a.products {
+			lacks := func(word string) bool {
+				return !slices.ContainsFunc(nameTokens(product), func(own string) bool { return matchesToken(word, own) })
+			}
+			if !slices.ContainsFunc(name, lacks) {
+				all = append(all, match{sm: a.sm, name: spelled(product, name)})
+				break
+			}
+		}
+	}
+	return all
+}
+
+// spelled puts the digits of a name in the place of a product's wildcards.
+func spelled(product string, name []string) string {
+	words := strings.Fields(product)
+	for i, word := range words {
+		pattern := strings.ToLower(word)
+		if j := slices.IndexFunc(name, func(own string) bool { return own != pattern && matchesToken(own, pattern) }); j >= 0 {
+			words[i] = strings.ToUpper(name[j])
+		}
+	}
+	return strings.Join(words, " ")
 }
 
 // nameTokens splits a product name into words, so that "RTX4090Ti" and "rtx 4090 ti" are alike.
@@ -113,17 +196,12 @@ func nameTokens(name string) []string {
 	return strings.FieldsFunc(spaced, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 }
 
-func containsProduct(name, product []string) bool {
-	for i := 0; i+len(product) <= len(name); i++ {
-		if slices.EqualFunc(name[i:i+len(product)], product, matchesToken) {
-			return true
-		}
-	}
-	return false
-}
-
+// matchesToken compares a word with one of the table's. In a word with a 0, x is any digit and n is any but 0.
 func matchesToken(token, pattern string) bool {
+	hasWildcards := strings.Contains(pattern, "0")
 	return slices.EqualFunc([]byte(token), []byte(pattern), func(have, want byte) bool {
-		return have == want || want == 'x' && '0' <= have && have <= '9' && strings.Contains(pattern, "0")
+		isDigit := '0' <= have && have <= '9'
+		fillsWildcard := want == 'x' || want == 'n' && have != '0'
+		return have == want || hasWildcards && isDigit && fillsWildcard
 	})
 }

@@ -14,6 +14,9 @@ func TestParseGPU(t *testing.T) {
 		"NVIDIA RTX A6000": 86, "NVIDIA RTX 6000 Ada Generation": 89, "NVIDIA RTX 5000 Ada Generation": 89, "Quadro RTX 5000": 75,
 		"RTX PRO 6000 Blackwell": 120, "Tesla T4": 75, "NVIDIA H100 80GB HBM3": 90, "NVIDIA L40S": 89, "Jetson Orin Nano": 87,
 		"NVIDIA TITAN Xp": 61, "GTX 1650": 75, "Radeon": 0, "4090": 0, "": 0,
+		"RTX 5000": 0, "NVIDIA RTX 4000": 0, "RTX 2000": 0, "A100/H100": 0, "RTX 5050": 120, "RTX 2000 Ada": 89,
+		"NVIDIA RTX 4000 SFF Ada Generation": 89, "NVIDIA RTX 2000E Ada Generation": 89, "DGX Spark GB10": 121,
+		"NVIDIA RTX PRO 5000 Blackwell": 120, "Quadro RTX 4000 with Max-Q Design": 75, "GTX Titan X": 52,
 	} {
 		if got, err := ParseGPU(name); got != want || (err == nil) != (want != 0) {
 			t.Errorf("%q is %v, %v; want %v", name, got, err, want)
