@@ -9,9 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2/unstable"
-
 	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/internal/tomltree"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/version"
 )
@@ -37,9 +36,9 @@ func (r *reader) archives(inherited []Archive, list *node) []Archive {
 }
 
 func (r *reader) archive(table *node) Archive {
-	a := Archive{At: table.position()}
+	a := Archive{At: position(table)}
 	for _, n := range r.entries(table, "name", "version", "url", "sha256", "size", "static", "platform") {
-		switch n.key {
+		switch keyOf(n) {
 		case "name":
 			a.Name, _ = parsed(r, n, archiveName, `write a short name, as in name = "tensorrt"`)
 		case "version":
@@ -50,7 +49,7 @@ func (r *reader) archive(table *node) Archive {
 		case "sha256":
 			a.Digest, _ = parsed(r, n, artifact.ParseDigest, "`sha256sum FILE` prints it")
 		case "size":
-			size, err := strconv.ParseInt(n.text, 0, 64)
+			size, err := strconv.ParseInt(textOf(n), 0, 64)
 			if a.Size = artifact.Size(size); err != nil || size <= 0 {
 				r.fail(n, "write the number of bytes, or leave the key out", "size must be a whole number")
 			}
@@ -61,7 +60,7 @@ func (r *reader) archive(table *node) Archive {
 		}
 	}
 	for _, key := range []string{"url", "sha256"} {
-		if table.kind == unstable.Table && table.child(key) == nil {
+		if table.Kind == tomltree.Table && child(table, key) == nil {
 			r.fail(table, "every [[archive]] needs a url and a sha256", "this archive has no %s", key)
 		}
 	}

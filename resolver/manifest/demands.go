@@ -6,8 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2/unstable"
-
+	"gpuenv/resolver/internal/tomltree"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/problem"
 	"gpuenv/resolver/pypi"
@@ -56,9 +55,9 @@ func NearestLibrary(name string) (string, bool) {
 func (r *reader) frameworks(inherited []Framework, table *node) []Framework {
 	all, lines := slices.Clone(inherited), map[string]int{}
 	for _, n := range r.entries(table) {
-		f := Framework{Package: pypi.Normalize(n.key), Disabled: isFalse(n), At: n.position()}
+		f := Framework{Package: pypi.Normalize(keyOf(n)), Disabled: isFalse(n), At: position(n)}
 		r.claim(lines, f.Package, n)
-		if n.kind == unstable.Bool {
+		if n.Kind == tomltree.Bool {
 			f.Spec = "*"
 		} else {
 			f.Spec, _ = r.text(n)
@@ -72,20 +71,20 @@ func (r *reader) frameworks(inherited []Framework, table *node) []Framework {
 // claim refuses a second spelling of one name in a table.
 func (r *reader) claim(lines map[string]int, name string, n *node) {
 	if line, taken := lines[name]; taken {
-		r.fail(n, `keep one entry; a list such as ["8", "9"] asks for several majors`, "%s names %s, which line %d gives already", n.written, name, line)
+		r.fail(n, `keep one entry; a list such as ["8", "9"] asks for several majors`, "%s names %s, which line %d gives already", n.Key, name, line)
 	}
-	lines[name] = n.line
+	lines[name] = position(n).Line
 }
 
 func (r *reader) libraries(inherited []Library, table *node) []Library {
 	all, lines := slices.Clone(inherited), map[string]int{}
 	for _, n := range r.entries(table) {
-		name, known := libraryName(n.key)
+		name, known := libraryName(keyOf(n))
 		// A name that is like no known one is left to the catalog, as an index may have newer components.
 		if nearest, ok := NearestLibrary(name); !known && ok {
-			r.fail(n, fmt.Sprintf("did you mean %q?", nearest), "unknown library %q", n.written)
+			r.fail(n, fmt.Sprintf("did you mean %q?", nearest), "unknown library %q", n.Key)
 		} else if !nvidia.IsName(name) {
-			r.fail(n, "`gpuenv search` lists the libraries", "unknown library %q", n.written)
+			r.fail(n, "`gpuenv search` lists the libraries", "unknown library %q", n.Key)
 		}
 		r.claim(lines, name, n)
 		all = slices.DeleteFunc(all, func(old Library) bool { return old.Name == name })
@@ -103,14 +102,14 @@ func (r *reader) libraries(inherited []Library, table *node) []Library {
 }
 
 func (r *reader) library(name string, n *node) Library {
-	library := Library{Name: name, Ranges: []version.Range{{}}, At: n.position()}
-	_, library.CUDA, _ = nvidia.OfWheel(n.key)
-	if n.kind != unstable.Table {
+	library := Library{Name: name, Ranges: []version.Range{{}}, At: position(n)}
+	_, library.CUDA, _ = nvidia.OfWheel(keyOf(n))
+	if n.Kind != tomltree.Table {
 		library.Ranges = r.ranges(n)
 		return library
 	}
 	for _, field := range r.entries(n, "version", "static", "cuda", "wheel") {
-		switch field.key {
+		switch keyOf(field) {
 		case "version":
 			library.Ranges = r.ranges(field)
 		case "static":
@@ -133,7 +132,7 @@ func (r *reader) ranges(n *node) []version.Range {
 	const hint = `write a version such as "12.4", a range such as ">=8.9,<9", or "*" for any`
 	const mostMajors = 4
 	if count := len(items(n)); count == 0 || count > mostMajors {
-		r.fail(n, hint, "%s must list 1 to %d versions, one for each major", n.written, mostMajors)
+		r.fail(n, hint, "%s must list 1 to %d versions, one for each major", n.Key, mostMajors)
 		return nil
 	}
 	var ranges []version.Range

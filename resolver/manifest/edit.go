@@ -7,8 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2/unstable"
-
+	"gpuenv/resolver/internal/tomltree"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/problem"
 )
@@ -91,16 +90,16 @@ func Set(data []byte, env string, e Entry) ([]byte, error) {
 	switch {
 	case old == nil:
 		return d.insert(path, e.Name, e.value(), e.Comment), nil
-	case old.kind != unstable.Table:
-		return d.splice(old.value, e.value()), nil
-	case e.Disabled || e.WheelOf != 0 || old.child("wheel") != nil:
+	case old.Kind != tomltree.Table:
+		return d.splice(valueSpan(old), e.value()), nil
+	case e.Disabled || e.WheelOf != 0 || child(old, "wheel") != nil:
 		if data, _, err = Remove(data, env, e); err != nil {
 			return nil, err
 		}
 		return Set(data, env, e)
 	}
 	// The entry is a table: its other keys stay.
-	path = append(path, old.key)
+	path = append(path, keyOf(old))
 	text := d.put(path, "version", e.version())
 	for _, o := range e.options() {
 		if d, err = parseDocument(text); err != nil {
@@ -136,11 +135,11 @@ func StartEnv(data []byte, env string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	envs := d.root.child("env")
+	envs := child(d.Root, "env")
 	switch {
-	case env == DefaultEnv || envs.child(env) != nil:
+	case env == DefaultEnv || child(envs, env) != nil:
 		return data, nil
-	case envs != nil && envs.end > 0 && !envs.header: // env = { ... } cannot be opened again
+	case envs != nil && envs.End > 0 && !envs.HasHeader(): // env = { ... } cannot be opened again
 		return d.insert([]string{"env"}, env, "{}", ""), nil
 	}
 	return d.appendTable([]string{"env", env}, ""), nil
@@ -162,7 +161,7 @@ func Remove(data []byte, env string, e Entry) ([]byte, bool, error) {
 		d.text = d.splice(s, "")
 	}
 	if _, err := parseDocument(d.text); err != nil {
-		return nil, false, problem.BadInput("%s: gpuenv cannot remove %s from this form of table", old.position(), old.written).Hint("delete it by hand, then run `gpuenv lock`")
+		return nil, false, problem.BadInput("%s: gpuenv cannot remove %s from this form of table", position(old), old.Key).Hint("delete it by hand, then run `gpuenv lock`")
 	}
 	return d.text, true, nil
 }
@@ -175,18 +174,18 @@ func tablePath(env, table string) []string {
 }
 
 func (d document) at(path []string) *node {
-	n := d.root
+	n := d.Root
 	for _, key := range path {
-		n = n.child(key)
+		n = child(n, key)
 	}
 	return n
 }
 
 // find looks for the entry under any of its spellings.
 func (d document) find(path []string, e Entry) *node {
-	if table := d.at(path); table != nil && table.kind == unstable.Table {
-		for _, n := range table.children {
-			if Canonical(n.key) == Canonical(e.Name) {
+	if table := d.at(path); table != nil && table.Kind == tomltree.Table {
+		for _, n := range table.Children {
+			if Canonical(keyOf(n)) == Canonical(e.Name) {
 				return n
 			}
 		}
@@ -195,8 +194,8 @@ func (d document) find(path []string, e Entry) *node {
 }
 
 func (d document) put(path []string, key, value string) []byte {
-	if old := d.at(path).child(key); old != nil {
-		return d.splice(old.value, value)
+	if old := child(d.at(path), key); old != nil {
+		return d.splice(valueSpan(old), value)
 	}
 	return d.insert(path, key, value, "")
 }
@@ -208,18 +207,18 @@ func (d document) insert(path []string, key, value, comment string) []byte {
 	}
 	// The nearest table upwards that is written out takes the key, dotted as far as needed.
 	depth := len(path)
-	for depth > 0 && (d.at(path[:depth]) == nil || d.at(path[:depth]).end == 0) {
+	for depth > 0 && (d.at(path[:depth]) == nil || d.at(path[:depth]).End == 0) {
 		depth--
 	}
 	owner, table := d.at(path[:depth]), d.at(path)
 	pair := d.dottedKey(append(slices.Clone(path), key), depth) + " = " + value
 	switch {
-	case depth > 0 && !owner.header && len(owner.children) > 0:
+	case depth > 0 && !owner.HasHeader() && len(owner.Children) > 0:
 		return d.splice(span{lastPairEnd(owner), lastPairEnd(owner)}, ", "+pair)
-	case depth > 0 && !owner.header:
-		return d.splice(owner.value, "{ "+pair+" }")
-	case table != nil && (table.header || lastPairEnd(table) > 0):
-		end := d.lineEnd(max(table.end, lastPairEnd(table)))
+	case depth > 0 && !owner.HasHeader():
+		return d.splice(valueSpan(owner), "{ "+pair+" }")
+	case table != nil && (table.HasHeader() || lastPairEnd(table) > 0):
+		end := d.lineEnd(max(table.End, lastPairEnd(table)))
 		return d.splice(span{end, end}, d.breakAt(end)+pair+comment+"\n")
 	}
 	return d.appendTable(path, quotedKey(key)+" = "+value+comment+"\n")
@@ -239,7 +238,7 @@ func (d document) dottedKey(path []string, from int) string {
 	for i := from; i < len(path); i++ {
 		key := path[i]
 		if n := d.at(path[:i+1]); n != nil {
-			key = n.written
+			key = n.Key
 		}
 		keys = append(keys, quotedKey(key))
 	}
@@ -256,11 +255,11 @@ func quotedKey(key string) string {
 // lastPairEnd is where a table's last "key = value" ends, or 0.
 func lastPairEnd(table *node) int {
 	end := 0
-	for _, n := range table.children {
-		if n.end == 0 {
+	for _, n := range table.Children {
+		if n.End == 0 {
 			end = max(end, lastPairEnd(n))
-		} else if !n.header {
-			end = max(end, n.end)
+		} else if !n.HasHeader() {
+			end = max(end, n.End)
 		}
 	}
 	return end
@@ -268,19 +267,19 @@ func lastPairEnd(table *node) int {
 
 // extent lists the bytes that an entry takes: whole lines, or a pair and its comma.
 func (d document) extent(n *node) []span {
-	if n.inline {
-		if rest := bytes.TrimLeft(d.text[n.end:], " \t"); bytes.HasPrefix(rest, []byte(",")) {
-			return []span{{n.start, len(d.text) - len(bytes.TrimLeft(rest[1:], " \t"))}}
+	if n.Inline {
+		if rest := bytes.TrimLeft(d.text[n.End:], " \t"); bytes.HasPrefix(rest, []byte(",")) {
+			return []span{{n.Start, len(d.text) - len(bytes.TrimLeft(rest[1:], " \t"))}}
 		}
-		return []span{{len(bytes.TrimRight(d.text[:n.start], " \t,")), n.end}}
+		return []span{{len(bytes.TrimRight(d.text[:n.Start], " \t,")), n.End}}
 	}
 	var spans []span
-	if n.end > 0 {
-		spans = append(spans, span{bytes.LastIndexByte(d.text[:n.start], '\n') + 1, d.lineEnd(n.end)})
+	if n.End > 0 {
+		spans = append(spans, span{bytes.LastIndexByte(d.text[:n.Start], '\n') + 1, d.lineEnd(n.End)})
 	}
-	if n.header || n.end == 0 {
-		for _, child := range n.children {
-			spans = append(spans, d.extent(child)...)
+	if n.HasHeader() || n.End == 0 {
+		for _, c := range n.Children {
+			spans = append(spans, d.extent(c)...)
 		}
 	}
 	return spans

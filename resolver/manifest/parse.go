@@ -24,22 +24,22 @@ func Parse(data []byte) (*Manifest, error) {
 		return nil, err
 	}
 	var r reader
-	r.entries(d.root, append(envKeys(), "source", "env")...)
+	r.entries(d.Root, append(envKeys(), "source", "env")...)
 	base := Env{Name: DefaultEnv, Target: Target{Platforms: []artifact.Platform{artifact.X86_64}}}
-	m := &Manifest{Envs: []Env{r.layOver(base, d.root)}}
-	for _, n := range r.entries(d.root.child("source"), "index", "pypi", "conda") {
-		source := map[string]*string{"index": &m.Index, "pypi": &m.PyPI, "conda": &m.Conda}[n.key]
-		*source, _ = parsed(&r, n, checkIndex, "write a URL or a folder, as in "+n.key+` = "https://mirror.example/`+n.key+`"`)
+	m := &Manifest{Envs: []Env{r.layOver(base, d.Root)}}
+	for _, n := range r.entries(child(d.Root, "source"), "index", "pypi", "conda") {
+		source := map[string]*string{"index": &m.Index, "pypi": &m.PyPI, "conda": &m.Conda}[keyOf(n)]
+		*source, _ = parsed(&r, n, checkIndex, "write a URL or a folder, as in "+keyOf(n)+` = "https://mirror.example/`+keyOf(n)+`"`)
 	}
-	for _, n := range r.entries(d.root.child("env")) {
-		if err := CheckEnvName(n.key); err != nil {
+	for _, n := range r.entries(child(d.Root, "env")) {
+		if err := CheckEnvName(keyOf(n)); err != nil {
 			r.fail(n, "rename the environment", "%v", err)
-		} else if n.key == DefaultEnv {
+		} else if keyOf(n) == DefaultEnv {
 			r.fail(n, "move its tables to the top level", "the top-level tables are the default environment")
 		}
 		r.entries(n, envKeys()...)
 		env := r.layOver(m.Envs[0], n)
-		env.Name = n.key
+		env.Name = keyOf(n)
 		m.Envs = append(m.Envs, env)
 	}
 	slices.SortFunc(m.Envs[1:], func(a, b Env) int { return strings.Compare(a.Name, b.Name) })
@@ -79,12 +79,12 @@ func checkIndex(index string) (string, error) {
 
 // layOver returns env with the tables below n laid over it, key by key.
 func (r *reader) layOver(env Env, n *node) Env {
-	env.Python = r.python(env.Python, n.child("python"))
-	env.Frameworks = r.frameworks(env.Frameworks, n.child("frameworks"))
-	env.Libraries = r.libraries(env.Libraries, n.child("libraries"))
-	env.Archives = r.archives(env.Archives, n.child("archive"))
-	env.Target = r.target(env.Target, n.child("target"))
-	for _, isolate := range r.entries(n.child("activate"), "isolate") {
+	env.Python = r.python(env.Python, child(n, "python"))
+	env.Frameworks = r.frameworks(env.Frameworks, child(n, "frameworks"))
+	env.Libraries = r.libraries(env.Libraries, child(n, "libraries"))
+	env.Archives = r.archives(env.Archives, child(n, "archive"))
+	env.Target = r.target(env.Target, child(n, "target"))
+	for _, isolate := range r.entries(child(n, "activate"), "isolate") {
 		env.Isolate = r.flag(isolate)
 	}
 	return env
@@ -92,7 +92,7 @@ func (r *reader) layOver(env Env, n *node) Env {
 
 func (r *reader) python(python Python, table *node) Python {
 	for _, n := range r.entries(table, "from", "discover", "extras", "groups", "venv", "wheels") {
-		switch n.key {
+		switch keyOf(n) {
 		case "from":
 			python.From = nil
 			for _, item := range items(n) {
@@ -132,19 +132,19 @@ func keepsWheels(text string) (bool, error) {
 
 func (r *reader) target(target Target, table *node) Target {
 	for _, n := range r.entries(table, "platforms", "driver", "gpus", "compat") {
-		switch n.key {
+		switch keyOf(n) {
 		case "platforms":
 			target.Platforms = r.platforms(n)
 		case "driver":
 			target.Driver, _ = parsed(r, n, ParseDriver, `write the oldest driver that nvidia-smi shows, as in driver = "535"`)
-			target.DriverAt = n.position()
+			target.DriverAt = position(n)
 		case "compat":
-			target.Compat, target.CompatAt = r.flag(n), n.position()
+			target.Compat, target.CompatAt = r.flag(n), position(n)
 		case "gpus":
 			target.GPUs = nil
 			for _, item := range items(n) {
 				if sm, ok := parsed(r, item, nvidia.ParseGPU, "`nvidia-smi --query-gpu=compute_cap --format=csv` shows the architecture: 8.9 is sm_89"); ok {
-					target.GPUs = append(target.GPUs, GPU{Name: item.text, SM: sm, At: item.position()})
+					target.GPUs = append(target.GPUs, GPU{Name: textOf(item), SM: sm, At: position(item)})
 				}
 			}
 		}

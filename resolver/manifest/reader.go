@@ -5,8 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2/unstable"
-
+	"gpuenv/resolver/internal/tomltree"
 	"gpuenv/resolver/problem"
 )
 
@@ -19,7 +18,7 @@ type mistake struct {
 }
 
 func (r *reader) fail(n *node, hint, format string, args ...any) {
-	m := mistake{n.position(), fmt.Sprintf(format, args...), hint}
+	m := mistake{position(n), fmt.Sprintf(format, args...), hint}
 	if !slices.Contains(r.mistakes, m) {
 		r.mistakes = append(r.mistakes, m)
 	}
@@ -46,17 +45,17 @@ func (r *reader) entries(table *node, known ...string) []*node {
 	if table == nil {
 		return nil
 	}
-	if table.kind != unstable.Table {
-		r.fail(table, "start it with a ["+table.key+"] line", "%s must be a table", table.written)
+	if table.Kind != tomltree.Table {
+		r.fail(table, "start it with a ["+keyOf(table)+"] line", "%s must be a table", table.Key)
 		return nil
 	}
 	var entries []*node
-	for _, n := range table.children {
-		switch first := table.child(n.key); {
+	for _, n := range table.Children {
+		switch first := child(table, keyOf(n)); {
 		case first != n:
-			r.fail(n, "keep one of them", "%s is already given on line %d, as %s", n.written, first.line, first.written)
-		case len(known) > 0 && !slices.Contains(known, n.key):
-			r.fail(n, unknownKeyHint(n.key, known), "unknown key %q", n.written)
+			r.fail(n, "keep one of them", "%s is already given on line %d, as %s", n.Key, position(first).Line, first.Key)
+		case len(known) > 0 && !slices.Contains(known, keyOf(n)):
+			r.fail(n, unknownKeyHint(keyOf(n), known), "unknown key %q", n.Key)
 		default:
 			entries = append(entries, n)
 		}
@@ -76,21 +75,21 @@ func unknownKeyHint(key string, known []string) string {
 
 // text reads a string. It refuses a bare number, as TOML reads 12.10 as 12.1.
 func (r *reader) text(n *node) (string, bool) {
-	switch n.kind {
-	case unstable.String:
-		return n.text, true
-	case unstable.Float, unstable.Integer:
-		r.fail(n, fmt.Sprintf("write it in quotes: %q", n.text), "%s = %s is not quoted, so TOML reads it as a number", n.written, n.text)
+	switch n.Kind {
+	case tomltree.String:
+		return textOf(n), true
+	case tomltree.Float, tomltree.Integer:
+		r.fail(n, fmt.Sprintf("write it in quotes: %q", textOf(n)), "%s = %s is not quoted, so TOML reads it as a number", n.Key, textOf(n))
 	default:
-		r.fail(n, fmt.Sprintf(`write %s = "..."`, n.written), "%s must be text in quotes", n.written)
+		r.fail(n, fmt.Sprintf(`write %s = "..."`, n.Key), "%s must be text in quotes", n.Key)
 	}
 	return "", false
 }
 
 // items returns a list's items; a single value counts as a list of one.
 func items(n *node) []*node {
-	if n.kind == unstable.Array {
-		return n.children
+	if n.Kind == tomltree.Array {
+		return n.Children
 	}
 	return []*node{n}
 }
@@ -106,13 +105,13 @@ func (r *reader) texts(n *node) []string {
 }
 
 func (r *reader) flag(n *node) bool {
-	if n.kind != unstable.Bool {
-		r.fail(n, "write true or false, without quotes", "%s must be true or false", n.written)
+	if n.Kind != tomltree.Bool {
+		r.fail(n, "write true or false, without quotes", "%s must be true or false", n.Key)
 	}
-	return n.text == "true"
+	return textOf(n) == "true"
 }
 
-func isFalse(n *node) bool { return n.kind == unstable.Bool && n.text == "false" }
+func isFalse(n *node) bool { return n.Kind == tomltree.Bool && textOf(n) == "false" }
 
 // parsed reads a string and converts it.
 func parsed[T any](r *reader, n *node, parse func(string) (T, error), hint string) (value T, ok bool) {
@@ -122,7 +121,7 @@ func parsed[T any](r *reader, n *node, parse func(string) (T, error), hint strin
 	}
 	value, err := parse(text)
 	if err != nil {
-		r.fail(n, hint, "%s: %v", n.written, err)
+		r.fail(n, hint, "%s: %v", n.Key, err)
 	}
 	return value, err == nil
 }

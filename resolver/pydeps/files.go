@@ -99,7 +99,7 @@ func (r *reader) toml(name string) (value, error) {
 		}
 		r.documents[name] = d
 	}
-	return value{d, d.root}, nil
+	return value{d, d.Root}, nil
 }
 
 // enter notes that name is being read on behalf of the line at, until leave.

@@ -7,11 +7,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2/unstable"
-
 	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/catalog"
 	"gpuenv/resolver/frameworks"
+	"gpuenv/resolver/internal/tomltree"
 	"gpuenv/resolver/problem"
 	"gpuenv/resolver/version"
 )
@@ -71,13 +70,13 @@ func (r *reader) readHash(p frameworks.Package, file value) {
 // scalar gives the text of a string or a number below some keys. Unlike get, it finds no fault with a value of another shape.
 func (v value) scalar(keys ...string) string {
 	for _, key := range keys {
-		if !v.is(unstable.Table) {
+		if !v.is(tomltree.Table) {
 			return ""
 		}
 		v = v.get(key)
 	}
-	if !v.isText() && !v.is(unstable.Integer) {
+	if !v.isText() && !v.is(tomltree.Integer) {
 		return ""
 	}
-	return v.node.text
+	return v.node.Text
 }

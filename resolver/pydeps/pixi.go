@@ -115,7 +115,7 @@ func (r *reader) chosenPixiFeatures(root value) ([]pixiFeature, error) {
 
 // readPixi reads a pixi.toml, or the [tool.pixi] of a pyproject.toml.
 func (r *reader) readPixi(root value) error {
-	if root.document.values > maxProjectValues {
+	if root.document.Values > maxProjectValues {
 		return problem.BadInput("%s has more than %d values", root.document.name, maxProjectValues).Hint("check that it is the file you mean")
 	}
 	features, err := r.chosenPixiFeatures(root)

@@ -86,7 +86,7 @@ func named(table value, name string) value {
 }
 
 func (r *reader) projectPackages(root value, wanted selection) ([]frameworks.Package, error) {
-	if root.document.values > maxProjectValues {
+	if root.document.Values > maxProjectValues {
 		return nil, problem.BadInput("%s has more than %d values", root.document.name, maxProjectValues).Hint("check that it is the file you mean, or name its lockfile in from under [python]")
 	}
 	p := &pyproject{

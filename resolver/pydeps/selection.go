@@ -137,7 +137,7 @@ func (f *files) affordableTries(base outcome) int {
 	values := 1 + len(base.Packages)
 	for _, name := range base.Files {
 		if d, ok := f.documents[name]; ok {
-			values += d.values
+			values += d.Values
 		} else if KindOf(name) != Requirements {
 			values += len(f.texts[name]) / bytesPerValue
 		}

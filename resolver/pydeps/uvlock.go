@@ -19,7 +19,7 @@ type uvLock struct {
 }
 
 func (r *reader) readUVLock(root value) error {
-	if v := root.get("version"); !v.exists() || v.node.text != "1" || root.get("distribution").exists() {
+	if v := root.get("version"); !v.exists() || v.node.Text != "1" || root.get("distribution").exists() {
 		return problem.BadInput("%s is not a uv lockfile of version 1, or a poetry.lock", root.document.name).
 			Hint("write its packages to a file with `uv export -o requirements.txt` and name that in from under [python]")
 	}
