@@ -20,7 +20,7 @@ func (e *SyntaxError) Error() string { return e.Message }
 // skip, unless nil, is asked about each "key = value" with the table as read so far.
 // A value that it skips has its kind and its place, but no text and no children.
 func Parse(text []byte, skip func(table *Node, key string) bool) (*Tree, *SyntaxError) {
-	b := builder{Tree: &Tree{Root: &Node{Kind: Table}}, text: text, skip: skip, line: 1}
+	b := builder{Tree: &Tree{Root: &Node{Kind: Table, Line: 1}}, text: text, skip: skip, line: 1}
 	var parser unstable.Parser
 	parser.Reset(text)
 	for table := b.Root; parser.NextExpression(); {
