@@ -12,10 +12,12 @@ import (
 // Address is a URL or a folder. A URL may hold secrets: its login, its query and its fragment.
 // Printing or encoding an Address leaves them out, in every format. The zero value is no address.
 type Address struct {
-	shown string
-	// fmt calls no method of a value in an unexported field, and prints what that value holds.
-	// A handle prints as a pointer, and still compares by its text. It is zero where there is no secret.
-	whole   unique.Handle[string]
+	shown string // without the secrets
+
+	// whole is the URL with its secrets, or zero if it has none. It is a handle and not a string because
+	// fmt prints what an unexported field holds without calling Format. A handle prints only as a pointer.
+	whole unique.Handle[string]
+
 	trusted bool
 }
 
@@ -95,14 +97,16 @@ func (a Address) Join(path string) Address {
 		if parts.isAmbiguous {
 			return a // the longer text might pass for a URL that can be read in one way
 		}
-		a.whole = unique.Make(parts.scheme + "://" + parts.login + strings.TrimRight(parts.place, "/") + escaped + parts.tail)
+		place := strings.TrimRight(parts.place, "/") + escaped
+		a.whole = unique.Make(parts.scheme + "://" + parts.login + place + parts.tail)
 	}
 	return a
 }
 
 var (
 	errNotHTTP   = errors.New("this is not an http or https URL")
-	errAmbiguous = errors.New("it is unclear where this URL's login ends: in a password or a path, write @ as %40; in a password, write / as %2F, ? as %3F and # as %23")
+	errAmbiguous = errors.New("it is unclear where this URL's login ends: " +
+		"in a password or a path, write @ as %40; in a password, write / as %2F, ? as %3F and # as %23")
 )
 
 // CheckURL says why no request can be made to the address. The error holds no secret.
@@ -122,8 +126,8 @@ func (a Address) Reveal() (*url.URL, error) {
 		return nil, errAmbiguous
 	}
 	u, err := url.Parse(parts.scheme + "://" + parts.place + parts.tail)
-	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return nil, errNotHTTP // err quotes the URL
+	if err != nil || u.Host == "" || !isHTTP(u) {
+		return nil, errNotHTTP // not err, which quotes the URL with its secrets
 	}
 	if parts.login != "" {
 		user, password, _ := strings.Cut(strings.TrimSuffix(parts.login, "@"), ":")
@@ -132,7 +136,9 @@ func (a Address) Reveal() (*url.URL, error) {
 	return u, nil
 }
 
-// unescape takes a text that is not valid percent-encoding as it stands, as people paste passwords unencoded.
+func isHTTP(u *url.URL) bool { return u.Scheme == "http" || u.Scheme == "https" }
+
+// unescape decodes percent-encoding. It leaves an invalid encoding as it is, because people paste passwords unencoded.
 func unescape(text string) string {
 	if plain, err := url.PathUnescape(text); err == nil {
 		return plain
@@ -141,7 +147,8 @@ func unescape(text string) string {
 }
 
 // Follow gives the address of a link on the page at a, without its fragment, or false if it cannot be followed.
-// Only a link to a's own server gets a's secrets and trust. A link on a server never leads to a folder, nor from https to http.
+// Only a link to a's own server gets a's secrets and trust.
+// A link on a server may not lead to a folder, nor from https to http.
 func (a Address) Follow(link string) (Address, bool) {
 	reference, err := url.Parse(link)
 	if err != nil {
@@ -159,7 +166,8 @@ func (a Address) Follow(link string) (Address, bool) {
 		return Address{}, false
 	}
 	target := page.ResolveReference(reference)
-	if target.Scheme != "https" && (target.Scheme != "http" || page.Scheme == "https") {
+	isDowngrade := page.Scheme == "https" && target.Scheme == "http"
+	if !isHTTP(target) || isDowngrade {
 		return Address{}, false
 	}
 	if target.Host != page.Host || target.Scheme != page.Scheme {

@@ -70,7 +70,8 @@ type WheelName struct {
 func ParseWheelName(file string) (WheelName, error) {
 	stem, isWheel := strings.CutSuffix(file, ".whl")
 	parts := strings.Split(stem, "-")
-	if !isWheel || len(parts) < 5 || len(parts) > 6 || strings.Trim(parts[0], "._") == "" {
+	hasAllParts := len(parts) == 5 || len(parts) == 6
+	if !isWheel || !hasAllParts || strings.Trim(parts[0], "._") == "" {
 		return WheelName{}, fmt.Errorf("%q is not the file name of a wheel", file)
 	}
 	words := strings.FieldsFunc(strings.ToLower(parts[0]), func(r rune) bool { return r == '_' || r == '.' })

@@ -22,7 +22,8 @@ func Platforms() []Platform { return []Platform{X86_64, SBSA, Jetson} }
 func ParsePlatform(text string) (Platform, error) {
 	platform := Platform(strings.ToLower(strings.TrimSpace(text)))
 	if !slices.Contains(Platforms(), platform) {
-		return "", fmt.Errorf("%q is not a platform: use %s, %s (Arm servers) or %s (Jetson)", text, X86_64, SBSA, Jetson)
+		return "", fmt.Errorf("%q is not a platform: use %s, %s (Arm servers) or %s (Jetson)",
+			text, X86_64, SBSA, Jetson)
 	}
 	return platform, nil
 }

@@ -61,7 +61,9 @@ func serverStarts(rest string) []int {
 func hostAt(text string) (host string, ok bool) {
 	server := before(text, "/?#")
 	u, err := url.Parse("//" + server)
-	if err != nil || u.Hostname() == "" || strings.HasSuffix(server, ":") || strings.ContainsAny(server, `@!$&'()*+,;=<>"`) {
+	hasOnlyHostCharacters := !strings.ContainsAny(server, `@!$&'()*+,;=<>"`)
+	isWellFormed := hasOnlyHostCharacters && !strings.HasSuffix(server, ":")
+	if err != nil || u.Hostname() == "" || !isWellFormed {
 		return "", false
 	}
 	return u.Hostname(), true
@@ -122,17 +124,22 @@ func SplitAddresses(list string, exists func(folder string) bool) []string {
 	return all
 }
 
-// firstAddressLength counts the pieces that belong to the first address.
+// firstAddressLength counts the comma-separated pieces that belong to the first address.
+// A later piece belongs to it if that piece ends its login, or goes on with its query.
 func firstAddressLength(pieces []string, exists func(folder string) bool) int {
 	n, passedFolder := 1, false
 	for i := 1; i < len(pieces) && isURL(pieces[0]) && !strings.Contains(pieces[i], "://"); i++ {
 		parts, next := splitURL(strings.TrimSpace(strings.Join(pieces[:n], ","))), strings.TrimSpace(pieces[i])
 		host, hasServer := hostAt(parts.place)
 		looksLikeFolder := next == "" || next[0] == '/' || next[0] == '.'
-		passedFolder = passedFolder || hasServer && (looksLikeFolder || exists(next))
+		if hasServer && (looksLikeFolder || exists(next)) {
+			passedFolder = true
+		}
 		at := strings.LastIndex(next, "@")
 		nextHost, _ := hostAt(next[at+1:])
-		endsLogin := at >= 0 && !isFullHost(host) && (!passedFolder || isFullHost(nextHost))
+		mayBeInLogin := !isFullHost(host) // what looks like a host may still be a user's name
+		endsAtServer := at >= 0 && (!passedFolder || isFullHost(nextHost))
+		endsLogin := mayBeInLogin && endsAtServer
 		continuesQuery := hasServer && parts.tail != "" && !passedFolder
 		if endsLogin || continuesQuery {
 			n, passedFolder = i+1, false

@@ -6,10 +6,10 @@ import (
 	"gpuenv/resolver/pypi"
 )
 
-// Answer is what uv would install for a project that has no lockfile of its own. With it a lock is checked,
-// and solved again, with no network.
+// Answer is what uv would install for a project that has no lockfile of its own.
+// The lock keeps it, so that gpuenv can check the lock and solve again with no network.
 type Answer struct {
-	Question string      // a digest of the requirements that uv was given; it tells a stale lock
+	Question string      // a digest of the requirements that uv was given; the lock is stale when it changes
 	Python   string      // the version that they were resolved for: "3.12"
 	Packages []pypi.Pick // the frameworks, NVIDIA's wheels, and the packages that bring those
 	Replaces []pypi.Pick // releases that were locked or installed, and that the requirements no longer leave room for
@@ -71,5 +71,6 @@ func (w *writer) picks(key string, picks []pypi.Pick) {
 	w.list(key, texts)
 }
 
-// restsOnAnswer reports whether a stack may hold builds that release 0.1.0 would not find, and so would drop.
+// restsOnAnswer reports whether a stack may hold builds that only uv's answer names.
+// Release 0.1.0 would not find those builds, and would drop them from the lock.
 func (s Stack) restsOnAnswer() bool { return s.Answer != nil && len(s.Answer.Packages) > 0 }

@@ -12,7 +12,7 @@ import (
 	"gpuenv/resolver/version"
 )
 
-// IsCustom reports whether the component is an [[archive]] of the manifest. No table describes such a one.
+// IsCustom reports whether the component is an [[archive]] of the manifest. gpuenv's tables do not describe those.
 func (c Component) IsCustom() bool { return c.URL != "" }
 
 // IsDownloadable is false for a release that only an installed package can supply.
@@ -22,6 +22,7 @@ func (c Component) hasArchive() bool { return c.Provider != FromWheel && c.Provi
 
 // Artifacts lists every file that can supply the component, in the order to try them.
 // A wheel comes before an archive, as it is smaller and unpacks faster.
+// The archive comes first if a build may link to the component and needs the archive's driver stub or CMake package.
 func (c Component) Artifacts() []artifact.Artifact {
 	if !c.hasArchive() {
 		return c.Packages
@@ -34,11 +35,12 @@ func (c Component) Artifacts() []artifact.Artifact {
 	return slices.Concat(c.Packages, archive)
 }
 
-// needsFormat2 reports whether release 0.1.0 would miss something of the stack. It downloads only archives,
-// and takes it for granted that an installer brings the rest.
+// needsFormat2 reports whether release 0.1.0 would miss a part of the stack.
+// That release downloads only archives, and assumes that an installer brings the rest.
 func (s Stack) needsFormat2() bool {
 	return s.restsOnAnswer() || slices.ContainsFunc(s.Components, func(c Component) bool {
-		return c.Provider == FromConda || c.Provider == FromWheel && c.IsDownloadable() && !s.isLeftToInstaller(c)
+		isDownloadableWheel := c.Provider == FromWheel && c.IsDownloadable()
+		return c.Provider == FromConda || isDownloadableWheel && !s.isLeftToInstaller(c)
 	})
 }
 
@@ -47,7 +49,8 @@ func (s Stack) needsFormat2() bool {
 func (s Stack) isLeftToInstaller(c Component) bool {
 	nvcc, hasCompiler := s.Compiler()
 	isCompilerPart := hasCompiler && (c.Name == nvcc.Name || slices.Contains(c.NeededBy, nvcc.Name))
-	return !isCompilerPart && (c.Adopted || s.isPinnedByFramework(c) || s.isPinnedByProject(c))
+	isInstalled := c.Adopted || s.isPinnedByFramework(c) || s.isPinnedByProject(c)
+	return isInstalled && !isCompilerPart
 }
 
 func (s Stack) isPinnedByFramework(c Component) bool {
@@ -98,5 +101,7 @@ func (w *writer) packages(all []artifact.Artifact) {
 
 // Downloads lists all that some machine may have to download for the stack.
 func (s *Stack) Downloads() []Component {
-	return slices.DeleteFunc(slices.Concat(s.Components, s.PerHost()), func(c Component) bool { return !c.IsDownloadable() })
+	return slices.DeleteFunc(slices.Concat(s.Components, s.PerHost()), func(c Component) bool {
+		return !c.IsDownloadable()
+	})
 }

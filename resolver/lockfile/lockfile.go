@@ -34,8 +34,8 @@ type Lock struct {
 type Stack struct {
 	Env      string
 	Platform artifact.Platform
-	Demands  []string // all that the stack was solved for, sorted; they tell a stale lock
-	Read     []string // with no framework: the files of [python] from, which named none
+	Demands  []string // all that the stack was solved for, sorted; the lock is stale when they change
+	Read     []string // the files of [python] from, if they named no framework
 
 	MinDriver  version.Version // the oldest driver that runs the stack
 	FullDriver version.Version // the oldest that also compiles its PTX
@@ -74,30 +74,32 @@ type Provider string
 
 const (
 	FromArchive Provider = "archive"
-	FromWheel   Provider = "wheel" // no archive has this version. Without Packages, the Python environment must
-	FromConda   Provider = "conda" // nor does a wheel
+	FromWheel   Provider = "wheel" // no archive has this version; without Packages, it must be installed
+	FromConda   Provider = "conda" // neither an archive nor a wheel has this version
 )
 
-// JITParts tells a reader that a component which is JITOnly is no compiler.
+// JITParts is the text that commands show beside a JITOnly component, so that nobody takes it for a compiler.
 const JITParts = "ptxas and NVVM only"
 
 // Component is one locked release.
 type Component struct {
-	Name     string
-	Version  version.Version
-	CUDA     nvidia.Major    // 0 for an [[archive]] of the manifest
-	Toolkit  version.Version // the first CUDA release that held it; outside the toolkit, the minor that it is built for, if only one
+	Name    string
+	Version version.Version
+	CUDA    nvidia.Major // 0 for an [[archive]] of the manifest
+	// Toolkit is the first CUDA release that held this version. For a component outside the toolkit,
+	// it is the CUDA minor that the component is built for, if there is only one.
+	Toolkit  version.Version
 	Provider Provider
 	Archive  artifact.Archive    // only for FromArchive; Size is 0 where an [[archive]] gives none
-	URL      string              // only for an [[archive]], without its secrets; Path is then "archives/<sha256>/<file name>"
+	URL      string              // only for an [[archive]], without secrets; its Path is "archives/SHA256/FILE"
 	Packages []artifact.Artifact // the wheels or conda packages that can supply it, each alone, the best first
 
 	Static      bool              // the large static libraries are wanted too
 	JITOnly     bool              // nvcc is there for XLA or Numba: only ptxas, nvlink and nvvm are exposed
 	Unversioned bool              // among several majors, this one gets the unversioned name at run time
 	Adopted     bool              // this release was installed where the lock was made
-	Left        []version.Version // other releases of its soname that were installed beside it, and that stay as they are
-	Provisional bool              // it is a guess at what an installer will bring, and gives way to what that one does bring
+	Left        []version.Version // other installed releases with its soname, which gpuenv leaves alone
+	Provisional bool              // a guess at what an installer will bring; the installed release replaces it
 
 	NeededBy  []string // "gpuenv.toml", frameworks and other components
 	Overrides []string // pins that this version replaces: "torch 2.2.1+cu118 pins 8.7.0.84"

@@ -8,10 +8,11 @@ import (
 	"gpuenv/resolver/version"
 )
 
-// Need is what a framework's build asks of one component. It is written as "cudnn ==9.1.0.70", "cublas >=12.1,<13" or "nvrtc *".
+// Need is what a framework's build asks of one component.
+// It is written as "cudnn ==9.1.0.70", "cublas >=12.1,<13" or "nvrtc *".
 type Need struct {
 	Component string
-	Pin       version.Version // a later release may lift it
+	Pin       version.Version // the exact release that the build asks for; the lock may hold a later one
 	Range     version.Range   // only where there is no pin
 }
 

@@ -25,8 +25,8 @@ type GCC struct {
 // Compat is a forward-compatibility driver. It is locked for all hosts, and used by those whose own driver is too old.
 type Compat struct {
 	Version  version.Version
-	CUDA     version.Version // the newest release that it runs
-	Branches []int           // of the kernel modules that it runs over
+	CUDA     version.Version // the newest CUDA release that it runs
+	Branches []int           // the driver branches whose kernel modules it works with
 	Artifact artifact.Artifact
 }
 
@@ -69,7 +69,7 @@ func (s *Stack) PerHost() []Component {
 	return slices.Concat(s.GCC.Components(), s.Compat.Components())
 }
 
-// PerHostPackage is a stack's GCC or its Compat, as commands show it.
+// PerHostPackage is a locked package that only some hosts fetch: a stack's GCC or its Compat, as commands show it.
 type PerHostPackage struct {
 	Name      string
 	Version   version.Version
@@ -80,21 +80,24 @@ type PerHostPackage struct {
 
 func (s PerHostPackage) String() string { return s.Name + " " + s.Version.String() }
 
-// PerHostPackages lists those that the stack has.
+// PerHostPackages lists the stack's compatibility driver and its GCC, if it has them.
 func (s *Stack) PerHostPackages() []PerHostPackage {
 	var all []PerHostPackage
 	if c := s.Compat; c != nil {
-		all = append(all, PerHostPackage{CompatName, c.Version, fmt.Sprintf("hosts with a driver before %d", s.MinDriver.Major()), manifest.Name, c.Components()})
+		hosts := fmt.Sprintf("hosts with a driver before %d", s.MinDriver.Major())
+		all = append(all, PerHostPackage{CompatName, c.Version, hosts, manifest.Name, c.Components()})
 	}
 	if g := s.GCC; g != nil && g.Forced {
 		all = append(all, PerHostPackage{manifest.GCC, g.Version, "every host", manifest.Name, g.Components()})
 	} else if g != nil {
-		all = append(all, PerHostPackage{manifest.GCC, g.Version, "hosts whose compiler nvcc cannot use", "nvcc", g.Components()})
+		const hosts = "hosts whose compiler nvcc cannot use"
+		all = append(all, PerHostPackage{manifest.GCC, g.Version, hosts, "nvcc", g.Components()})
 	}
 	return all
 }
 
-// dependsOnPerHost reports whether the stack would be served wrongly without them. An unforced GCC is only a help.
+// dependsOnPerHost reports whether a gpuenv that ignored the per-host packages would serve the stack wrongly.
+// A GCC that is not forced does not count, as it is only a fallback.
 func (s Stack) dependsOnPerHost() bool { return s.GCC != nil && s.GCC.Forced || s.Compat != nil }
 
 type storedGCC struct {
@@ -137,12 +140,14 @@ func (stored *storedCompat) check() (*Compat, error) {
 	if stored == nil {
 		return nil, nil
 	}
-	c := &Compat{Branches: stored.Branches, Artifact: artifact.Artifact{Kind: stored.Kind, Archive: artifact.Archive{Path: stored.File, Size: stored.Size}}}
+	c := &Compat{Branches: stored.Branches}
+	c.Artifact = artifact.Artifact{Kind: stored.Kind, Archive: artifact.Archive{Path: stored.File, Size: stored.Size}}
 	var badVersion, badCUDA error
 	c.Version, badVersion = version.Parse(stored.Version)
 	c.CUDA, badCUDA = version.Parse(stored.CUDA)
 	err := cmp.Or(badVersion, badCUDA, c.Artifact.Check(), c.Artifact.Digest.UnmarshalText([]byte(stored.SHA256)))
-	if err == nil && (len(c.Branches) == 0 || stored.Kind == artifact.KindWheel || stored.Size < 0) {
+	isPlausible := len(c.Branches) > 0 && stored.Kind != artifact.KindWheel && stored.Size >= 0
+	if err == nil && !isPlausible {
 		err = errors.New("it lists no branch, is a wheel, or has a negative size")
 	}
 	if err != nil {

@@ -69,7 +69,8 @@ type storedComponent struct {
 	Overrides              []string
 }
 
-// Parse reads a lock. Every name, digest and path in the result is safe to make a file path from, and no URL has a secret.
+// Parse reads a lock. Every name, digest and path in the result is safe to make a file path from,
+// and no URL has a secret.
 func Parse(data []byte) (*Lock, error) {
 	if len(data) > maxSize {
 		return nil, damaged(errors.New("it is larger than 4 MiB"))
@@ -77,7 +78,8 @@ func Parse(data []byte) (*Lock, error) {
 	text, err := tomlsafe.Guard(Name, data)
 	if known, ok := errors.AsType[*problem.Error](err); ok {
 		known.Hints = nil
-		return nil, known.Hint("restore one whole version (after a merge, `git checkout --ours %s`) or delete the file, then run `gpuenv lock`", Name)
+		return nil, known.Hint("restore one whole version (after a merge, `git checkout --ours %s`) "+
+			"or delete the file, then run `gpuenv lock`", Name)
 	}
 	// The version is read alone first: a newer format may give the other keys other types.
 	var head struct{ Version int }
@@ -85,7 +87,8 @@ func Parse(data []byte) (*Lock, error) {
 		return nil, damaged(err)
 	}
 	if head.Version > formatVersion {
-		return nil, problem.BadInput("%s has format version %d: a newer gpuenv wrote it, and this one reads up to version %d", Name, head.Version, formatVersion).
+		return nil, problem.BadInput("%s has format version %d: a newer gpuenv wrote it, "+
+			"and this one reads up to version %d", Name, head.Version, formatVersion).
 			Hint("upgrade gpuenv")
 	}
 	if head.Version < 1 {
@@ -132,8 +135,11 @@ func checkIndex(index string) error {
 	if folder, ok := strings.CutPrefix(index, "./"); ok {
 		return artifact.CheckPath(folder)
 	}
-	if u, err := url.Parse(index); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.User != nil {
-		return errors.New("its index is neither an http or https URL without credentials nor a folder inside the project")
+	u, err := url.Parse(index)
+	isHTTP := err == nil && (u.Scheme == "http" || u.Scheme == "https")
+	if !isHTTP || u.User != nil {
+		return errors.New("its index is neither an http or https URL without credentials " +
+			"nor a folder inside the project")
 	}
 	return nil
 }
@@ -217,7 +223,8 @@ func (stored storedFramework) check() (Framework, error) {
 func (stored storedComponent) check() (c Component, err error) {
 	c = Component{
 		Name: stored.Name, CUDA: stored.CUDA, Provider: stored.Provider, Static: stored.Static, JITOnly: stored.JITOnly,
-		Unversioned: stored.Unversioned, Adopted: stored.Adopted, Provisional: stored.Provisional, NeededBy: stored.NeededBy, Overrides: stored.Overrides,
+		Unversioned: stored.Unversioned, Adopted: stored.Adopted, Provisional: stored.Provisional,
+		NeededBy: stored.NeededBy, Overrides: stored.Overrides,
 	}
 	if !nvidia.IsName(c.Name) {
 		return c, errors.New("the name is not safe in a path")

@@ -15,7 +15,8 @@ import (
 // formatVersion is the newest that this gpuenv reads.
 const formatVersion = 2
 
-// Encode gives the lock's text. It is written by hand so that every list has one item a line, which merges and reviews well.
+// Encode gives the lock's text. It uses no TOML encoder, so that every list has one item a line,
+// which merges and reviews well.
 func (l *Lock) Encode() []byte {
 	var w writer
 	w.WriteString("# Written by `gpuenv lock`. Commit this file; do not edit it.\n")

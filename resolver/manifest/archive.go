@@ -23,8 +23,10 @@ func (r *reader) archives(inherited []Archive, list *node) []Archive {
 	for _, n := range items(list) {
 		a := r.archive(n)
 		for _, other := range own {
-			if other.Name == a.Name && (other.Platform == a.Platform || other.Platform == "" || a.Platform == "") {
-				r.fail(n, "give each its own name or platform", "the archive on line %d is named %q too", other.At.Line, a.Name)
+			sharesPlatform := other.Platform == a.Platform || other.Platform == "" || a.Platform == ""
+			if other.Name == a.Name && sharesPlatform {
+				r.fail(n, "give each its own name or platform",
+					"the archive on line %d is named %q too", other.At.Line, a.Name)
 			}
 		}
 		own = append(own, a)
@@ -56,7 +58,8 @@ func (r *reader) archive(table *node) Archive {
 		case "static":
 			a.Static = r.flag(n)
 		case "platform":
-			a.Platform, _ = parsed(r, n, artifact.ParsePlatform, "leave the key out for an archive that serves every platform")
+			const hint = "leave the key out for an archive that serves every platform"
+			a.Platform, _ = parsed(r, n, artifact.ParsePlatform, hint)
 		}
 	}
 	for _, key := range []string{"url", "sha256"} {
@@ -105,7 +108,8 @@ func checkArchiveAddress(text string) (string, error) {
 	}
 	file := ArchiveFile(text)
 	endings := []string{".tar.xz", ".tar.gz", ".tgz", ".tar.zst", ".tar", ".zip"}
-	if !slices.ContainsFunc(endings, func(ending string) bool { return strings.HasSuffix(strings.ToLower(file), ending) }) {
+	hasEnding := func(ending string) bool { return strings.HasSuffix(strings.ToLower(file), ending) }
+	if !slices.ContainsFunc(endings, hasEnding) {
 		return "", fmt.Errorf("%q does not end in %s", file, strings.Join(endings, ", "))
 	}
 	return text, artifact.CheckPath(file)

@@ -56,7 +56,7 @@ func (r *reader) frameworks(inherited []Framework, table *node) []Framework {
 	all, lines := slices.Clone(inherited), map[string]int{}
 	for _, n := range r.entries(table) {
 		f := Framework{Package: pypi.Normalize(keyOf(n)), Disabled: isFalse(n), At: position(n)}
-		r.claim(lines, f.Package, n)
+		r.checkUnique(lines, f.Package, n)
 		if n.Kind == tomltree.Bool {
 			f.Spec = "*"
 		} else {
@@ -68,10 +68,11 @@ func (r *reader) frameworks(inherited []Framework, table *node) []Framework {
 	return all
 }
 
-// claim refuses a second spelling of one name in a table.
-func (r *reader) claim(lines map[string]int, name string, n *node) {
+// checkUnique refuses a second spelling of one name in a table. lines holds the names so far, and gains this one.
+func (r *reader) checkUnique(lines map[string]int, name string, n *node) {
 	if line, taken := lines[name]; taken {
-		r.fail(n, `keep one entry; a list such as ["8", "9"] asks for several majors`, "%s names %s, which line %d gives already", n.Key, name, line)
+		r.fail(n, `keep one entry; a list such as ["8", "9"] asks for several majors`,
+			"%s names %s, which line %d gives already", n.Key, name, line)
 	}
 	lines[name] = position(n).Line
 }
@@ -86,13 +87,14 @@ func (r *reader) libraries(inherited []Library, table *node) []Library {
 		} else if !nvidia.IsName(name) {
 			r.fail(n, "`gpuenv search` lists the libraries", "unknown library %q", n.Key)
 		}
-		r.claim(lines, name, n)
+		r.checkUnique(lines, name, n)
 		all = slices.DeleteFunc(all, func(old Library) bool { return old.Name == name })
 		if isFalse(n) {
 			continue
 		}
 		library := r.library(name, n)
-		if name == GCC && (len(library.Ranges) > 1 || library.Static || library.CUDA != 0) {
+		isOnlyOneVersion := len(library.Ranges) <= 1 && !library.Static && library.CUDA == 0
+		if name == GCC && !isOnlyOneVersion {
 			r.fail(n, `write it as gcc = "13"`, "gcc takes one version, and nothing else")
 		}
 		all = append(all, library)
@@ -120,10 +122,16 @@ func (r *reader) library(name string, n *node) Library {
 			library.CUDA, _ = parsed(r, field, parseMajor, `write the CUDA major, as in cuda = "12"`)
 		}
 	}
-	if library.Wheel && (len(library.Ranges) != 1 || !isExact(library.Ranges[0]) || library.Static || nvidia.Named(name).Wheel(library.CUDA) == "") {
-		r.fail(n, `write it as nccl = { version = "2.27.3", wheel = true }`, "wheel = true needs a library that has a wheel, one exact version, and no static")
+	if library.Wheel && !canPinWheel(library) {
+		r.fail(n, `write it as nccl = { version = "2.27.3", wheel = true }`,
+			"wheel = true needs a library that has a wheel, one exact version, and no static")
 	}
 	return library
+}
+
+func canPinWheel(library Library) bool {
+	hasOneExactVersion := len(library.Ranges) == 1 && isExact(library.Ranges[0])
+	return hasOneExactVersion && !library.Static && nvidia.Named(library.Name).Wheel(library.CUDA) != ""
 }
 
 func isExact(r version.Range) bool { return r.Floor().Len() >= 3 && r.String() == r.Floor().String() }

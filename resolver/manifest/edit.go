@@ -21,7 +21,7 @@ type Entry struct {
 	CUDA      nvidia.Major // if set, the build for this CUDA major is wanted
 	WheelOf   nvidia.Major // if set, the version is that of the library's wheel for this CUDA major
 	Disabled  bool         // written as false
-	Comment   string       // put after a new line
+	Comment   string       // written at the end of the line, if the entry is new
 }
 
 func (e Entry) table() string {
@@ -110,7 +110,7 @@ func Set(data []byte, env string, e Entry) ([]byte, error) {
 	return text, nil
 }
 
-// SetTarget writes the driver and the GPUs, those that target has, into an environment's [target].
+// SetTarget writes target's driver and GPUs into an environment's [target]. It skips whichever is empty.
 func SetTarget(data []byte, env string, target Target) ([]byte, error) {
 	var keys []option
 	if !target.Driver.IsZero() {
@@ -161,7 +161,9 @@ func Remove(data []byte, env string, e Entry) ([]byte, bool, error) {
 		d.text = d.splice(s, "")
 	}
 	if _, err := parseDocument(d.text); err != nil {
-		return nil, false, problem.BadInput("%s: gpuenv cannot remove %s from this form of table", position(old), old.Key).Hint("delete it by hand, then run `gpuenv lock`")
+		return nil, false, problem.BadInput("%s: gpuenv cannot remove %s from this form of table",
+			position(old), old.Key).
+			Hint("delete it by hand, then run `gpuenv lock`")
 	}
 	return d.text, true, nil
 }
@@ -193,6 +195,7 @@ func (d document) find(path []string, e Entry) *node {
 	return nil
 }
 
+// put sets a key of the table at path, whether or not the table has it.
 func (d document) put(path []string, key, value string) []byte {
 	if old := child(d.at(path), key); old != nil {
 		return d.splice(valueSpan(old), value)
@@ -205,17 +208,18 @@ func (d document) insert(path []string, key, value, comment string) []byte {
 	if comment != "" {
 		comment = "  # " + comment
 	}
-	// The nearest table upwards that is written out takes the key, dotted as far as needed.
+	// The key goes into the nearest table upwards that the file writes out, as a dotted key if need be.
 	depth := len(path)
 	for depth > 0 && (d.at(path[:depth]) == nil || d.at(path[:depth]).End == 0) {
 		depth--
 	}
 	owner, table := d.at(path[:depth]), d.at(path)
 	pair := d.dottedKey(append(slices.Clone(path), key), depth) + " = " + value
+	isInline := depth > 0 && !owner.HasHeader()
 	switch {
-	case depth > 0 && !owner.HasHeader() && len(owner.Children) > 0:
+	case isInline && len(owner.Children) > 0:
 		return d.splice(span{lastPairEnd(owner), lastPairEnd(owner)}, ", "+pair)
-	case depth > 0 && !owner.HasHeader():
+	case isInline:
 		return d.splice(valueSpan(owner), "{ "+pair+" }")
 	case table != nil && (table.HasHeader() || lastPairEnd(table) > 0):
 		end := d.lineEnd(max(table.End, lastPairEnd(table)))
@@ -232,7 +236,7 @@ func (d document) appendTable(path []string, lines string) []byte {
 	return d.splice(span{end, end}, d.breakAt(end)+gap+"["+d.dottedKey(path, 0)+"]\n"+lines)
 }
 
-// dottedKey writes path from its part number from, in the spelling that the file already has.
+// dottedKey joins path[from:] with dots, in the spelling that the file already has.
 func (d document) dottedKey(path []string, from int) string {
 	var keys []string
 	for i := from; i < len(path); i++ {
@@ -301,6 +305,7 @@ func (d document) breakAt(offset int) string {
 	return ""
 }
 
+// splice returns the manifest's text with a span replaced. The new text gets the file's kind of line ending.
 func (d document) splice(s span, text string) []byte {
 	if bytes.Contains(d.text, []byte("\r\n")) {
 		text = strings.ReplaceAll(text, "\n", "\r\n")

@@ -36,7 +36,8 @@ type Env struct {
 	Isolate    bool
 }
 
-// Python is the [python] table. Its paths are slash-separated and relative to the project, except that Venv may be absolute.
+// Python is the [python] table.
+// Its paths are slash-separated and relative to the project, except that Venv may be absolute.
 type Python struct {
 	From       []string
 	Discover   bool // where From is empty, the files are chosen as for a new project, each time they are read
@@ -60,7 +61,7 @@ type Library struct {
 	Ranges []version.Range // one for each major that is wanted
 	CUDA   nvidia.Major    // from a name such as nvidia-cudnn-cu12 or the key cuda; else 0
 	Static bool
-	Wheel  bool // its one range is an exact version, which is a pin: the wheel serves where no archive has it
+	Wheel  bool // its one range is an exact version, and the wheel supplies it if no archive does
 	At     problem.Position
 }
 

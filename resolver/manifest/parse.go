@@ -29,7 +29,8 @@ func Parse(data []byte) (*Manifest, error) {
 	m := &Manifest{Envs: []Env{r.layOver(base, d.Root)}}
 	for _, n := range r.entries(child(d.Root, "source"), "index", "pypi", "conda") {
 		source := map[string]*string{"index": &m.Index, "pypi": &m.PyPI, "conda": &m.Conda}[keyOf(n)]
-		*source, _ = parsed(&r, n, checkIndex, "write a URL or a folder, as in "+keyOf(n)+` = "https://mirror.example/`+keyOf(n)+`"`)
+		hint := fmt.Sprintf(`write a URL or a folder, as in %[1]s = "https://mirror.example/%[1]s"`, keyOf(n))
+		*source, _ = parsed(&r, n, checkIndex, hint)
 	}
 	for _, n := range r.entries(child(d.Root, "env")) {
 		if err := CheckEnvName(keyOf(n)); err != nil {
@@ -49,7 +50,8 @@ func Parse(data []byte) (*Manifest, error) {
 // CheckEnvName refuses a name that is not safe as a file name.
 func CheckEnvName(name string) error {
 	if !nvidia.IsName(name) {
-		return fmt.Errorf("%q cannot name an environment: it becomes a file name, so it has only letters, digits, '.', '-' and '_', and starts with a letter or a digit", name)
+		return fmt.Errorf("%q cannot name an environment: it becomes a file name, "+
+			"so it has only letters, digits, '.', '-' and '_', and starts with a letter or a digit", name)
 	}
 	return nil
 }
@@ -136,14 +138,16 @@ func (r *reader) target(target Target, table *node) Target {
 		case "platforms":
 			target.Platforms = r.platforms(n)
 		case "driver":
-			target.Driver, _ = parsed(r, n, ParseDriver, `write the oldest driver that nvidia-smi shows, as in driver = "535"`)
+			const hint = `write the oldest driver that nvidia-smi shows, as in driver = "535"`
+			target.Driver, _ = parsed(r, n, ParseDriver, hint)
 			target.DriverAt = position(n)
 		case "compat":
 			target.Compat, target.CompatAt = r.flag(n), position(n)
 		case "gpus":
+			const hint = "`nvidia-smi --query-gpu=compute_cap --format=csv` shows the architecture: 8.9 is sm_89"
 			target.GPUs = nil
 			for _, item := range items(n) {
-				if sm, ok := parsed(r, item, nvidia.ParseGPU, "`nvidia-smi --query-gpu=compute_cap --format=csv` shows the architecture: 8.9 is sm_89"); ok {
+				if sm, ok := parsed(r, item, nvidia.ParseGPU, hint); ok {
 					target.GPUs = append(target.GPUs, GPU{Name: textOf(item), SM: sm, At: position(item)})
 				}
 			}

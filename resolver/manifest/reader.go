@@ -53,7 +53,8 @@ func (r *reader) entries(table *node, known ...string) []*node {
 	for _, n := range table.Children {
 		switch first := child(table, keyOf(n)); {
 		case first != n:
-			r.fail(n, "keep one of them", "%s is already given on line %d, as %s", n.Key, position(first).Line, first.Key)
+			r.fail(n, "keep one of them",
+				"%s is already given on line %d, as %s", n.Key, position(first).Line, first.Key)
 		case len(known) > 0 && !slices.Contains(known, keyOf(n)):
 			r.fail(n, unknownKeyHint(keyOf(n), known), "unknown key %q", n.Key)
 		default:
@@ -79,7 +80,8 @@ func (r *reader) text(n *node) (string, bool) {
 	case tomltree.String:
 		return textOf(n), true
 	case tomltree.Float, tomltree.Integer:
-		r.fail(n, fmt.Sprintf("write it in quotes: %q", textOf(n)), "%s = %s is not quoted, so TOML reads it as a number", n.Key, textOf(n))
+		r.fail(n, fmt.Sprintf("write it in quotes: %q", textOf(n)),
+			"%s = %s is not quoted, so TOML reads it as a number", n.Key, textOf(n))
 	default:
 		r.fail(n, fmt.Sprintf(`write %s = "..."`, n.Key), "%s must be text in quotes", n.Key)
 	}

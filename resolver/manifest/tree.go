@@ -31,14 +31,16 @@ type document struct {
 
 func parseDocument(data []byte) (document, error) {
 	if len(data) > maxSize {
-		return document{}, problem.BadInput("%s is larger than 1 MiB", Name).Hint("check that it is the right file; `gpuenv init` writes a new one where there is none")
+		return document{}, problem.BadInput("%s is larger than 1 MiB", Name).
+			Hint("check that it is the right file; `gpuenv init` writes a new one where there is none")
 	}
 	text, err := tomlsafe.Guard(Name, data)
 	if err != nil {
 		return document{}, err
 	}
 	if countItems(text) > maxItems {
-		return document{}, problem.BadInput("%s has more than %d entries", Name, maxItems).Hint("check that it is the right file")
+		return document{}, problem.BadInput("%s has more than %d entries", Name, maxItems).
+			Hint("check that it is the right file")
 	}
 	// The decoder judges the manifest, duplicate keys included. The tree only adds the positions.
 	if _, err := toml.Decode(string(text), new(toml.Primitive)); err != nil {

@@ -28,7 +28,9 @@ func Drivers(platform artifact.Platform) []lockfile.Compat {
 	return all
 }
 
-// Matrix describes a release, less its artifact, by the note of the table's nearest release of that branch.
+// Matrix tells which CUDA release a compatibility driver runs, and over which branches. It leaves Artifact empty.
+// The facts come from the table's newest release of that branch that is not newer than this one,
+// or else from the branch's oldest.
 func Matrix(release version.Version) (driver lockfile.Compat, ok bool) {
 	for _, row := range rowsOf(compatTable) {
 		known := version.MustParse(row.Text("version"))
@@ -45,13 +47,13 @@ func Matrix(release version.Version) (driver lockfile.Compat, ok bool) {
 }
 
 // IsConsumerGPU reports whether a product name is a GeForce's or a Titan's, on which no compatibility driver works.
-// People leave out "GeForce". Its RTX numbers end in 50 to 90, and those of workstation cards in 00.
+// People often leave out "GeForce", so the number decides: a GeForce RTX ends in 50 to 90, a workstation card in 00.
 func IsConsumerGPU(name string) bool {
 	return regexp.MustCompile(`(?i)geforce|titan|gtx|rtx[ _-]*\d0[5-9]0`).MatchString(name)
 }
 
-// HasDropped reports whether a driver is too new for a GPU. A GPU that a CUDA major drops
-// is still run by the driver of that major's first release, at the latest.
+// HasDropped reports whether a driver is too new for a GPU. When a CUDA major drops a GPU,
+// the last driver that may still run it is the one of that major's first release.
 func HasDropped(driver version.Version, gpu nvidia.SM) bool {
 	_, lastToolkit := gpu.Toolkits()
 	return !lastToolkit.IsZero() && version.New(lastToolkit.Major()+1, 0).Less(nvidia.ToolkitOfDriver(driver))

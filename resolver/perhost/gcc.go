@@ -17,11 +17,11 @@ var (
 	nvccTable string
 )
 
-// Limits is what an nvcc takes of its host.
+// Limits is what an nvcc accepts of its host.
 type Limits struct {
 	GCC       int             // the newest major that works
 	Glibc     version.Version // the first release whose headers clash with CUDA's; zero if none is known
-	Functions string          // those that clash, in words
+	Functions string          // the functions whose declarations clash, in words
 }
 
 // LimitsOf gives the limits of an nvcc release. One beyond the table gets the last row's.
@@ -50,7 +50,9 @@ func Compilers(platform artifact.Platform) []lockfile.GCC {
 		}
 		for _, text := range row.Words("gcc") {
 			release := version.MustParse(text)
-			i, found := slices.BinarySearchFunc(all, release, func(g lockfile.GCC, v version.Version) int { return g.Version.Compare(v) })
+			i, found := slices.BinarySearchFunc(all, release, func(g lockfile.GCC, v version.Version) int {
+				return g.Version.Compare(v)
+			})
 			if !found {
 				all = slices.Insert(all, i, lockfile.GCC{Version: release})
 			}

@@ -16,6 +16,7 @@ func ParsePoetry(text string) (Specifier, error) {
 			if err != nil {
 				return nil, err
 			}
+			// "~" keeps the first two numbers fixed, and "^" all up to the first that is not 0.
 			kept := min(2, len(v.release))
 			if operator == "^" {
 				kept = 1 + slices.IndexFunc(v.release, func(part int) bool { return part != 0 })
@@ -35,8 +36,7 @@ func ParseConda(text string) (Specifier, error) {
 	return parseConstraint(text, func(operator, rest string) ([]Clause, error) {
 		bare := strings.TrimSuffix(strings.TrimSuffix(rest, "*"), ".")
 		if operator == "" || operator == "=" {
-			// Past three numbers, or with a suffix, a prefix is one release.
-			if v, err := ParseVersion(bare); err == nil && bare == rest && (len(v.release) >= 3 || v.Compare(v.Base()) != 0) {
+			if bare == rest && isOneRelease(bare) {
 				return parseClause("==", bare)
 			}
 			return parseClause("==", bare+".*")
@@ -48,6 +48,13 @@ func ParseConda(text string) (Specifier, error) {
 	})
 }
 
+// isOneRelease reports whether a version is too precise to be a prefix: it has three numbers, or a suffix.
+func isOneRelease(text string) bool {
+	v, err := ParseVersion(text)
+	return err == nil && (len(v.release) >= 3 || v.Compare(v.Base()) != 0)
+}
+
+// parseConstraint reads alternatives between "|", each a list of clauses between commas or spaces.
 func parseConstraint(text string, parse func(operator, rest string) ([]Clause, error)) (Specifier, error) {
 	var sides [][]Clause
 	count := 0

@@ -68,7 +68,8 @@ type markerParser struct{ rest string }
 // take consumes token if it comes next, and is not the start of a longer word.
 func (p *markerParser) take(token string) bool {
 	rest, ok := strings.CutPrefix(strings.TrimSpace(p.rest), token)
-	if !ok || isAlphanumeric(token[0]) && rest != "" && (isAlphanumeric(rest[0]) || rest[0] == '_') {
+	continuesWord := rest != "" && (isAlphanumeric(rest[0]) || rest[0] == '_')
+	if !ok || isAlphanumeric(token[0]) && continuesWord {
 		return false
 	}
 	p.rest = rest
@@ -132,7 +133,8 @@ func (p *markerParser) operand() (operand, error) {
 	name, rest := cutName(text)
 	variable := strings.ReplaceAll(name, ".", "_")
 	if _, known := (Environment{}).value(variable); !known {
-		return operand{}, fmt.Errorf("the marker has %.40q where a variable such as sys_platform, or a quoted value, belongs", text)
+		return operand{}, fmt.Errorf(
+			"the marker has %.40q where a variable such as sys_platform, or a quoted value, belongs", text)
 	}
 	p.rest = rest
 	return operand{variable: variable}, nil

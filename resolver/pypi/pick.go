@@ -21,7 +21,8 @@ func ParsePick(text string) (Pick, error) {
 	pinned, via, _ := strings.Cut(text, viaWord)
 	r, err := ParseRequirement(pinned)
 	v, isExact := r.Specifier.Exact()
-	if err != nil || !isExact || r.Specifier.Len() > 1 || strings.Contains(pinned, ";") {
+	isOnlyPin := isExact && r.Specifier.Len() <= 1 && !strings.Contains(pinned, ";")
+	if err != nil || !isOnlyPin {
 		return Pick{}, fmt.Errorf("%.80q is not NAME==VERSION", pinned)
 	}
 	p := Pick{Name: r.Name, Extras: r.Extras, Version: v}
@@ -52,7 +53,7 @@ func (p Pick) String() string {
 	return text
 }
 
-// Is reports whether the pick is a release, whatever the local part of either version.
+// Is reports whether the pick has that version. It ignores local parts, such as +cu124.
 func (p Pick) Is(release string) bool {
 	v, err := ParseVersion(release)
 	return err == nil && v.Public().Compare(p.Version.Public()) == 0
@@ -66,7 +67,7 @@ func FindPick(picks []Pick, name string) (Pick, bool) {
 	return Pick{}, false
 }
 
-// Needers lists some packages and then, nearest first, all the picks that need them, directly or through others.
+// Needers returns the given names, and then every pick that needs one of them, directly or not, nearest first.
 func Needers(picks []Pick, names ...string) []string {
 	via, seen := map[string][]string{}, map[string]bool{}
 	for _, p := range picks {
@@ -75,7 +76,9 @@ func Needers(picks []Pick, names ...string) []string {
 	var all []string
 	for queue := slices.Clone(names); len(queue) > 0; queue = queue[1:] {
 		if name := queue[0]; !seen[name] {
-			seen[name], all, queue = true, append(all, name), append(queue, via[name]...)
+			seen[name] = true
+			all = append(all, name)
+			queue = append(queue, via[name]...)
 		}
 	}
 	return all

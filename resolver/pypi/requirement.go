@@ -60,16 +60,23 @@ func ParseRequirement(text string) (Requirement, error) {
 // CutURLMarker splits a URL from the marker after it. A URL may hold ";", so the separator has a space beside it.
 func CutURLMarker(text string) (url, marker string, found bool) {
 	for i := 1; i < len(text); i++ {
-		if text[i] == ';' && (isSpace(text[i-1]) || i+1 < len(text) && isSpace(text[i+1])) {
+		if text[i] != ';' {
+			continue
+		}
+		if isSpace(text[i-1]) || i+1 < len(text) && isSpace(text[i+1]) {
 			return strings.TrimSpace(text[:i]), text[i+1:], true
 		}
 	}
 	return strings.TrimSpace(text), "", false
 }
 
-func isSpace(c byte) bool { return c == ' ' || c == '\t' || c == '\n' || c == '\r' }
+func isSpace(c byte) bool { return strings.IndexByte(" \t\n\r", c) >= 0 }
 
-func isAlphanumeric(c byte) bool { return '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'z' }
+func isAlphanumeric(c byte) bool {
+	lower := c | 0x20
+	isDigit, isLetter := '0' <= c && c <= '9', 'a' <= lower && lower <= 'z'
+	return isDigit || isLetter
+}
 
 // cutName takes a name, which starts and ends with a letter or a digit, from the start of text.
 func cutName(text string) (name, rest string) {

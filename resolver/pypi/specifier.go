@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// maxClauses keeps the search for an example, which is quadratic, quick.
+// maxClauses bounds the time of Example, which grows with the square of the clauses.
 const maxClauses = 256
 
 // Specifier is a set of versions. The zero value holds all of them.
@@ -68,7 +68,8 @@ func parseClause(operator, text string) ([]Clause, error) {
 		if len(v.release) < 2 {
 			return nil, fmt.Errorf("~=%.60s needs at least two numbers", text)
 		}
-		return []Clause{{">=", v, false}, {"==", Version{epoch: v.epoch, release: v.release[:len(v.release)-1]}, true}}, nil
+		series := Version{epoch: v.epoch, release: v.release[:len(v.release)-1]}
+		return []Clause{{">=", v, false}, {"==", series, true}}, nil
 	}
 	return nil, fmt.Errorf("%.60q needs one of ==, !=, >=, <=, >, < and ~= before the version", operator+text)
 }
@@ -139,9 +140,13 @@ func (c Clause) admits(v Version) bool {
 	case ">=":
 		return order >= 0
 	case "<":
-		return order < 0 && !(sameBase && v.IsPrerelease() && !c.Version.IsPrerelease())
+		// By PEP 440, "<2.0" does not admit 2.0rc1.
+		isOwnPrerelease := sameBase && v.IsPrerelease() && !c.Version.IsPrerelease()
+		return order < 0 && !isOwnPrerelease
 	case ">":
-		return order > 0 && !(sameBase && v.post.set && !c.Version.post.set)
+		// Likewise, ">2.0" does not admit 2.0.post1.
+		isOwnPostRelease := sameBase && v.post.set && !c.Version.post.set
+		return order > 0 && !isOwnPostRelease
 	}
 	equal := order == 0 && (c.Version.local == "" || compareLocal(v.local, c.Version.local) == 0)
 	if c.Prefix {

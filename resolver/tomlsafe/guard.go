@@ -13,16 +13,18 @@ const (
 	maxMarks    = 2_000_000 // commas, brackets, equals signs and line ends; a lockfile has 40,000 in each MiB
 )
 
-// Guard is Text for a TOML file: it also refuses deep nesting, long keys and too many values. Syntax is left to the decoder.
+// Guard is Text for a TOML file: it also refuses deep nesting, long keys and too many values.
+// It leaves the syntax to the decoder.
 func Guard(name string, data []byte) ([]byte, error) {
 	data, err := Text(name, data)
 	if err != nil {
 		return nil, err
 	}
 	refuse := func(at int, format string, limit int) ([]byte, error) {
-		return nil, problem.BadInput("%s: "+format, position(name, data, at), limit).Hint("check that it is the file you mean, and flatten that entry")
+		return nil, problem.BadInput("%s: "+format, position(name, data, at), limit).
+			Hint("check that it is the file you mean, and flatten that entry")
 	}
-	// A run is the text since the last punctuation; one that "=" ends, or a header's "]", is a key.
+	// A run is the text since the last punctuation mark. It is a key if "=" or a header's "]" ends it.
 	depth, marks, runStart, dots, inValue := 0, 0, 0, 0, false
 	for i := 0; i < len(data); i++ {
 		switch c := data[i]; c {
@@ -35,7 +37,8 @@ func Guard(name string, data []byte) ([]byte, error) {
 				return refuse(i, "a key has more than %d parts", maxKeyParts)
 			}
 		case '=', '[', ']', '{', '}', ',', '\n':
-			if isKey := c == '=' || c == ']' && !inValue; isKey && len(bytes.TrimSpace(data[runStart:i])) > maxKeyBytes {
+			isKey := c == '=' || c == ']' && !inValue
+			if isKey && len(bytes.TrimSpace(data[runStart:i])) > maxKeyBytes {
 				return refuse(i, "a key is longer than %d bytes", maxKeyBytes)
 			}
 			if marks++; marks > maxMarks {
@@ -50,7 +53,8 @@ func Guard(name string, data []byte) ([]byte, error) {
 			if depth > maxDepth {
 				return refuse(i, "values nest more than %d deep", maxDepth)
 			}
-			inValue = c == '=' || inValue && (c != '\n' || depth > 0)
+			endsValue := c == '\n' && depth == 0
+			inValue = c == '=' || inValue && !endsValue
 			runStart, dots = i+1, 0
 		}
 	}

@@ -27,7 +27,8 @@ func ReadFile(fsys fs.FS, name string) ([]byte, error) {
 		return nil, err
 	}
 	if !info.Mode().IsRegular() {
-		return nil, problem.BadInput("%s is not a regular file", name).Hint("name a text file, and not a folder or a device")
+		return nil, problem.BadInput("%s is not a regular file", name).
+			Hint("name a text file, and not a folder or a device")
 	}
 	if info.Size() > maxSize {
 		return nil, tooLarge(name)
@@ -52,29 +53,35 @@ func Text(name string, data []byte) ([]byte, error) {
 	}
 	if order := utf16Order(data); order != nil {
 		if len(data)%2 != 0 {
-			return nil, problem.BadInput("%s is UTF-16 that ends in the middle of a character", name).Hint("save it again, as UTF-8")
+			return nil, problem.BadInput("%s is UTF-16 that ends in the middle of a character", name).
+				Hint("save it again, as UTF-8")
 		}
 		data = fromUTF16(data, order)
 	}
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	if at := bytes.IndexByte(data, 0); at >= 0 {
-		return nil, problem.BadInput("%s: a NUL byte, so this is not a text file", position(name, data, at)).Hint("save it again, as UTF-8")
+		return nil, problem.BadInput("%s: a NUL byte, so this is not a text file", position(name, data, at)).
+			Hint("save it again, as UTF-8")
 	}
 	if at := conflictMarker(data); at >= 0 {
 		return nil, problem.BadInput("%s: a merge conflict is not resolved", position(name, data, at)).
-			Hint("keep one side and delete the <<<<<<<, ======= and >>>>>>> lines; a lockfile is best made again by its tool")
+			Hint("keep one side and delete the <<<<<<<, ======= and >>>>>>> lines; " +
+				"a lockfile is best made again by its tool")
 	}
 	return data, nil
 }
 
 func tooLarge(name string) error {
-	return problem.BadInput("%s is larger than the limit of %d MiB", name, maxSize>>20).Hint("check that it is the file you mean")
+	return problem.BadInput("%s is larger than the limit of %d MiB", name, maxSize>>20).
+		Hint("check that it is the file you mean")
 }
 
-// utf16Order goes by the mark, else by the NUL beside each of the first two characters.
+// utf16Order returns the byte order of a UTF-16 text, or nil for any other text.
+// Without a byte-order mark, it expects two ASCII characters first, each of which has a NUL for one byte.
 func utf16Order(data []byte) binary.ByteOrder {
 	unmarked := func(nul int) bool {
-		return len(data) >= 4 && data[nul] == 0 && data[nul+2] == 0 && data[1-nul] != 0 && data[3-nul] != 0
+		isASCIIAt := func(i int) bool { return data[i+nul] == 0 && data[i+1-nul] != 0 }
+		return len(data) >= 4 && isASCIIAt(0) && isASCIIAt(2)
 	}
 	switch {
 	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), unmarked(1):

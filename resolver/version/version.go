@@ -95,7 +95,7 @@ func (v Version) Differs(other Version) bool {
 }
 
 // Twin reports whether two versions surely name one release, as a wheel's 0.7.1 and an archive's 0.7.1.0 do.
-// They agree, and neither leaves a patch number other than 0 untold.
+// Unlike Agrees, it does not match 12.4 with 12.4.127: the first three numbers must be equal, with 0 for a missing one.
 func (v Version) Twin(other Version) bool { return !v.Differs(other) && v.compareFirst(3, other) == 0 }
 
 func (v Version) compareFirst(n int, other Version) int {
