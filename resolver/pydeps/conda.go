@@ -36,7 +36,7 @@ func (r *reader) readConda(name string, text []byte) error {
 		case entry.Kind == yaml.ScalarNode, pip != nil && pip.Tag == "!!null":
 		case pip != nil && pip.Kind == yaml.SequenceNode:
 			pipLines = append(pipLines, pip.Content...)
-		case entry.Kind == yaml.MappingNode && len(entry.Content) == 2 && strings.HasPrefix(entry.Content[0].Value, "sel("):
+		case isSelectorEntry(entry):
 			if selector := entry.Content[0].Value; selector == "sel(linux)" || selector == "sel(unix)" {
 				specs = append(specs, parseMatchSpec(entry.Content[1].Value, at))
 			}
@@ -67,25 +67,36 @@ func (r *reader) readConda(name string, text []byte) error {
 	return nil
 }
 
-// notAnEntry also refuses an alias, through which a small file could stand for a vast one.
+// isSelectorEntry reports whether an entry has the form "sel(linux): PACKAGE".
+func isSelectorEntry(entry *yaml.Node) bool {
+	isOnePair := entry.Kind == yaml.MappingNode && len(entry.Content) == 2
+	return isOnePair && strings.HasPrefix(entry.Content[0].Value, "sel(")
+}
+
+// notAnEntry is the error for an entry of an unknown shape.
+// YAML aliases get it too, because they let a small file stand for a vast one.
 func notAnEntry(at problem.Position) error {
-	return problem.BadInput("%s: this is neither a package nor a list under pip", at).Hint(`write "- NAME=VERSION", or "- pip:" with its packages indented below; aliases such as *name are not read`)
+	return problem.BadInput("%s: this is neither a package nor a list under pip", at).
+		Hint(`write "- NAME=VERSION", or "- pip:" with its packages indented below; aliases such as *name are not read`)
 }
 
 func condaEntries(name string, text []byte) ([]*yaml.Node, error) {
 	if len(text) > maxYAML {
-		return nil, problem.BadInput("%s is larger than the limit of %d MiB for YAML", name, maxYAML>>20).Hint("check that it is the file you mean")
+		return nil, problem.BadInput("%s is larger than the limit of %d MiB for YAML", name, maxYAML>>20).
+			Hint("check that it is the file you mean")
 	}
 	var document yaml.Node
 	if err := yaml.Unmarshal(text, &document); err != nil {
-		return nil, problem.BadInput("%s is not valid YAML: %.200s", name, strings.TrimPrefix(err.Error(), "yaml: ")).Hint("mend that line; YAML is indented with spaces, not tabs")
+		return nil, problem.BadInput("%s is not valid YAML: %.200s", name, strings.TrimPrefix(err.Error(), "yaml: ")).
+			Hint("mend that line; YAML is indented with spaces, not tabs")
 	}
 	var list *yaml.Node
 	if len(document.Content) > 0 {
 		list = yamlField(document.Content[0], "dependencies")
 	}
 	if list == nil || list.Kind != yaml.SequenceNode && list.Tag != "!!null" {
-		return nil, problem.BadInput("%s has no list of dependencies, so it is not a conda environment", name).Hint("add a \"dependencies:\" list, or name another file in from under [python]")
+		return nil, problem.BadInput("%s has no list of dependencies, so it is not a conda environment", name).
+			Hint("add a \"dependencies:\" list, or name another file in from under [python]")
 	}
 	return list.Content, nil
 }
@@ -103,7 +114,8 @@ func yamlField(mapping *yaml.Node, key string) (found *yaml.Node) {
 // isForOtherSystem reads a selector such as "# [win]".
 func isForOtherSystem(comment string) bool {
 	selector := strings.TrimSpace(strings.TrimPrefix(comment, "#"))
-	return slices.Contains([]string{"[win]", "[win64]", "[osx]", "[not linux]", "[not unix]", "[osx or win]", "[win or osx]"}, selector)
+	others := []string{"[win]", "[win64]", "[osx]", "[not linux]", "[not unix]", "[osx or win]", "[win or osx]"}
+	return slices.Contains(others, selector)
 }
 
 func parseMatchSpec(text string, at problem.Position) matchSpec {
@@ -114,15 +126,24 @@ func parseMatchSpec(text string, at problem.Position) matchSpec {
 	text = strings.TrimSpace(text)
 	end := strings.IndexAny(text+" ", " =<>!~")
 	spec := matchSpec{name: pypi.Normalize(text[:end]), version: strings.TrimSpace(text[end:]), at: at}
-	// The build follows the last space or "=" that no operator or separator is beside.
-	if i := strings.LastIndexAny(spec.version, " ="); i > 0 && i+1 < len(spec.version) && !strings.ContainsAny(spec.version[i+1:i+2], "<>!~,|") {
-		if before := strings.TrimSpace(spec.version[:i]); before != "" && !strings.ContainsAny(before[len(before)-1:], "=<>!~,|") {
-			spec.version, spec.build = before, spec.version[i+1:]
-		}
-	}
+	spec.version, spec.build = cutBuild(spec.version)
 	spec.version = cmp.Or(bracketField(brackets, "version"), spec.version)
 	spec.build = cmp.Or(bracketField(brackets, "build"), spec.build)
 	return spec
+}
+
+// cutBuild splits "=2.3.1=cuda118" or "2.3.1 cuda118" into a version and a build.
+// The build follows the last space or "=", unless an operator or a separator stands beside that.
+func cutBuild(text string) (version, build string) {
+	i := strings.LastIndexAny(text, " =")
+	if i <= 0 || i+1 == len(text) || strings.ContainsAny(text[i+1:i+2], "<>!~,|") {
+		return text, ""
+	}
+	before := strings.TrimSpace(text[:i])
+	if before == "" || strings.ContainsAny(before[len(before)-1:], "=<>!~,|") {
+		return text, ""
+	}
+	return before, text[i+1:]
 }
 
 // bracketField reads one key of "version='>=2,<3', build=cuda*]".
@@ -145,7 +166,7 @@ func specNamed(specs []matchSpec, name string) matchSpec {
 	return matchSpec{}
 }
 
-// floor gives the first numbers of the oldest version that a spec names, or none.
+// floor gives the major and minor of the oldest version that a spec names, or nil.
 func (s matchSpec) floor() []int {
 	specifier, _ := pypi.ParseConda(s.version)
 	v, _ := specifier.Example()
@@ -157,7 +178,8 @@ func (s matchSpec) floor() []int {
 
 // cudaVariant reads the packages through which an environment chooses its CUDA version.
 func cudaVariant(specs []matchSpec) (variant string, major int) {
-	for _, name := range []string{"pytorch-cuda", "cuda-version", "cudatoolkit", "cuda-toolkit", "cuda-runtime", "cuda"} {
+	names := []string{"pytorch-cuda", "cuda-version", "cudatoolkit", "cuda-toolkit", "cuda-runtime", "cuda"}
+	for _, name := range names {
 		spec := specNamed(specs, name)
 		floor := spec.floor()
 		if len(floor) == 0 {
@@ -196,7 +218,8 @@ func condaPackages(specs []matchSpec) (packages []frameworks.Package, _ error) {
 	variant, major := cudaVariant(specs)
 	cpuOnly := specNamed(specs, "cpuonly").name != ""
 	for _, spec := range specs {
-		p := frameworks.Package{Name: spec.name, At: spec.at, Direct: true, Foreign: frameworks.Conda, Variant: cmp.Or(buildVariant(spec.build), variant)}
+		p := frameworks.Package{Name: spec.name, At: spec.at, Direct: true, Foreign: frameworks.Conda}
+		p.Variant = cmp.Or(buildVariant(spec.build), variant)
 		if p.Variant == "" && strings.Contains(spec.build, "cuda") {
 			p.Extras = []string{"cuda"}
 		}
@@ -205,7 +228,8 @@ func condaPackages(specs []matchSpec) (packages []frameworks.Package, _ error) {
 		}
 		var err error
 		if p.Specifier, err = pypi.ParseConda(spec.version); err != nil && frameworks.Knows(p.Name) {
-			return nil, problem.BadInput("%s: cannot read the version of %s: %v", spec.at, spec.name, err).Hint("write it as conda does, such as %s=2.5 or %s>=2.4,<3", spec.name, spec.name)
+			return nil, problem.BadInput("%s: cannot read the version of %s: %v", spec.at, spec.name, err).
+				Hint("write it as conda does, such as %s=2.5 or %s>=2.4,<3", spec.name, spec.name)
 		}
 		switch floor := spec.floor(); {
 		case spec.name == "onnxruntime" && strings.Contains(spec.build, "cuda"):

@@ -18,7 +18,7 @@ import (
 // maxCandidates bounds the files, and the extras and groups of each, that Discover tries.
 const maxCandidates = 64
 
-// outcome is what some files, extras and groups come to on x86-64.
+// outcome is the result of reading some files with some extras and groups, for x86-64.
 type outcome struct {
 	python manifest.Python
 	*reader
@@ -33,7 +33,7 @@ func Discover(fsys fs.FS) (python manifest.Python, notes []string, err error) {
 	return best.python, notes, err
 }
 
-// discover gives the zero outcome where there is no file.
+// discover is Discover with the whole outcome. That is zero if the project has no dependency file.
 func (f *files) discover() (best outcome, notes []string, err error) {
 	names, unread := candidates(f.fsys)
 	all, notes, broken := f.rank(f.withOneProjectFile(names))
@@ -42,14 +42,15 @@ func (f *files) discover() (best outcome, notes []string, err error) {
 			return outcome{}, nil, broken
 		}
 		for _, name := range unread {
-			notes = append(notes, fmt.Sprintf("gpuenv cannot read %s; %s, or name the frameworks under [frameworks]", name, unreadKind(name)))
+			notes = append(notes, fmt.Sprintf("gpuenv cannot read %s; %s, or name the frameworks under [frameworks]",
+				name, unreadKind(name)))
 		}
 	}
 	if len(all) == 0 {
 		return outcome{}, notes, nil
 	}
 	best = f.withBase(all[0], all[1:])
-	return best, slices.Concat(best.notes, best.rivals(all[1:]), notes), nil
+	return best, slices.Concat(best.notes, best.alternatives(all[1:]), notes), nil
 }
 
 // rank reads each file with its best extra or group, and sorts them, best first.
@@ -60,28 +61,28 @@ func (f *files) rank(names []string) (all []outcome, notes []string, broken erro
 	for _, name := range names {
 		condaFiles += boolToInt(KindOf(name) == Conda)
 	}
-	merits := map[*reader][]int{}
+	scores := map[*reader][]int{}
 	for _, name := range names {
 		o, err := f.chooseSelection(name)
 		if err == nil {
 			// A conda environment is often named for the project, so the only one is the general one.
-			isGeneral := isPlain(name) || KindOf(name) == Conda && condaFiles == 1
-			all, merits[o.reader] = append(all, o), o.merit(isGeneral)
+			isGeneral := hasGeneralName(name) || KindOf(name) == Conda && condaFiles == 1
+			all, scores[o.reader] = append(all, o), o.score(isGeneral)
 			continue
 		}
 		if !isForOtherMachines(name) {
 			notes = append(notes, fmt.Sprintf("passed over %s: %v", name, err))
 		}
-		if kind := KindOf(name); !isSideFile(name) && kind != Setuptools && kind != Pixi {
+		if kind := KindOf(name); !isAuxiliary(name) && kind != Setuptools && kind != Pixi {
 			broken = cmp.Or(broken, err)
 		}
 	}
-	slices.SortStableFunc(all, func(a, b outcome) int { return slices.Compare(merits[b.reader], merits[a.reader]) })
+	slices.SortStableFunc(all, func(a, b outcome) int { return slices.Compare(scores[b.reader], scores[a.reader]) })
 	return all, notes, broken
 }
 
-// isOtherFile reports whether a file has only the name of a dependency file, as a setup.cfg with a linter's settings
-// or the configuration in a simulator's envs/ does.
+// isOtherFile reports whether a file is named like a dependency file but is none.
+// A setup.cfg may hold only a linter's settings, and a simulator's envs/ holds its own YAML.
 func (f *files) isOtherFile(name string) bool {
 	var word string
 	switch {
@@ -98,24 +99,30 @@ func (f *files) isOtherFile(name string) bool {
 	return err == nil && !bytes.Contains(text, []byte(word))
 }
 
-// withOneProjectFile keeps one of pyproject.toml and the setup files, as each is read with the others.
-// That is pyproject.toml, unless it has only the settings of tools.
+// withOneProjectFile keeps either pyproject.toml or the setup files, since reading one reads the others too.
+// It keeps pyproject.toml, unless that holds only the settings of tools.
 func (f *files) withOneProjectFile(names []string) []string {
 	isSetup := func(name string) bool { return KindOf(name) == Setuptools }
-	if i := slices.IndexFunc(names, isSetup); i < 0 || f.isOtherFile(names[i]) || !slices.Contains(names, "pyproject.toml") {
+	i := slices.IndexFunc(names, isSetup)
+	if i < 0 || f.isOtherFile(names[i]) || !slices.Contains(names, "pyproject.toml") {
 		return names
 	}
 	root, err := f.newReader(selection{}, "").toml("pyproject.toml")
-	if err != nil || root.get("project").exists() || root.get("tool", "poetry").exists() || root.get("tool", "pixi").exists() {
+	if err != nil || declaresProject(root) {
 		return slices.DeleteFunc(names, isSetup)
 	}
 	return slices.DeleteFunc(names, func(name string) bool { return name == "pyproject.toml" })
 }
 
+func declaresProject(root value) bool {
+	return root.get("project").exists() || root.get("tool", "poetry").exists() || root.get("tool", "pixi").exists()
+}
+
 func lockfiles() []string { return []string{"uv.lock", "poetry.lock", "pylock.toml"} }
 
 func isDependencyFolder(name string) bool {
-	return slices.Contains([]string{"requirements", "reqs", "environments", "environment", "envs", "env", "conda"}, strings.ToLower(name))
+	names := []string{"requirements", "reqs", "environments", "environment", "envs", "env", "conda"}
+	return slices.Contains(names, strings.ToLower(name))
 }
 
 // candidateNames lists the files among which Discover chooses. It reads none of them.
@@ -164,7 +171,9 @@ func candidates(fsys fs.FS) (names, unread []string) {
 		source, isInput := strings.CutSuffix(name, ".in")
 		return isInput && exists(source+".txt")
 	})
-	slices.SortStableFunc(others, func(a, b string) int { return cmp.Compare(boolToInt(isSideFile(a)), boolToInt(isSideFile(b))) })
+	slices.SortStableFunc(others, func(a, b string) int {
+		return cmp.Compare(boolToInt(isAuxiliary(a)), boolToInt(isAuxiliary(b)))
+	})
 	return append(names, others[:min(len(others), maxCandidates)]...), unread
 }
 
@@ -172,9 +181,11 @@ func isDependencyFile(name string) bool {
 	name = strings.ToLower(name)
 	switch path.Ext(name) {
 	case ".txt", ".in", ".lock", ".pip":
-		return (strings.Contains(name, "requirement") || strings.HasPrefix(name, "reqs")) && !hasWord(name, "constraints constraint overrides readme")
+		isList := strings.Contains(name, "requirement") || strings.HasPrefix(name, "reqs")
+		return isList && !hasWord(name, "constraints constraint overrides readme")
 	case ".yml", ".yaml":
-		return hasWord(name, "environment environments env envs conda") && !strings.HasPrefix(name, ".") && !hasWord(name, "meta build")
+		isEnvironment := hasWord(name, "environment environments env envs conda")
+		return isEnvironment && !strings.HasPrefix(name, ".") && !hasWord(name, "meta build")
 	}
 	return false
 }
@@ -186,55 +197,71 @@ func boolToInt(b bool) int {
 	return 0
 }
 
-// merit orders the candidates; the first difference decides.
-func (o outcome) merit(isGeneral bool) []int {
+// score gives the criteria by which candidate files are ranked, the weightiest first. Higher is better.
+// isGeneral says that the file seems to serve the whole project, and not one machine or feature.
+func (o outcome) score(isGeneral bool) []int {
 	name, usesGPU := o.python.From[0], len(o.found.Uses) > 0
-	standing := 0
+	relevance := 0
 	switch {
 	case isForOtherMachines(name):
-		standing = -2
-	case usesGPU && !isSideFile(name):
-		standing = 3
-	case len(o.found.CPUOnly) > 0 && !isSideFile(name):
-		standing = 2
+		relevance = -2
+	case usesGPU && !isAuxiliary(name):
+		relevance = 3
+	case len(o.found.CPUOnly) > 0 && !isAuxiliary(name):
+		relevance = 2
 	case usesGPU:
-		standing = 1
-	case isSideFile(name):
-		standing = -1
+		relevance = 1
+	case isAuxiliary(name):
+		relevance = -1
 	}
 	bounded := 0
 	for _, use := range o.found.Uses {
 		bounded += boolToInt(!use.Open || hasUpperBound(use.Stated()))
 	}
 	kind := KindOf(name)
-	// A conda environment that tells no more than the package itself is its developers', and users install with pip.
+	// Where a conda environment ties with a pip file, the first is usually for developers and the second for users.
 	isForPip := kind != Conda && kind != Pixi
 	selected := slices.Concat(o.python.Extras, o.python.Groups)
 	forGPU := isForGPU(name) || slices.ContainsFunc(selected, isForGPU)
 	isDefaultInstall := len(selected) == 0 || forGPU
 	return []int{
-		standing, boolToInt(slices.Contains(lockfiles(), name)), boolToInt(o.suitsTarget(name)),
-		boolToInt(forGPU), boolToInt(hasWord(name, "linux")), cudaMerit(name, o.knowsDriver()),
-		boolToInt(len(o.Packages) > 0), boolToInt(forGPU || isGeneral), boolToInt(isDefaultInstall), o.named(), bounded,
-		boolToInt(isForPip), boolToInt(kind == Pyproject), -strings.Count(name, "/"), len(o.Packages),
+		relevance,
+		boolToInt(slices.Contains(lockfiles(), name)),
+		boolToInt(o.suitsTarget(name)),
+		boolToInt(forGPU),
+		boolToInt(hasWord(name, "linux")),
+		cudaScore(name, o.knowsDriver()),
+		boolToInt(len(o.Packages) > 0),
+		boolToInt(forGPU || isGeneral),
+		boolToInt(isDefaultInstall),
+		o.namedFrameworks(),
+		bounded,
+		boolToInt(isForPip),
+		boolToInt(kind == Pyproject),
+		-strings.Count(name, "/"),
+		len(o.Packages),
 	}
 }
 
 func hasUpperBound(s pypi.Specifier) bool {
-	return slices.ContainsFunc(s.Clauses(), func(c pypi.Clause) bool { return c.Operator == "==" || c.Operator[0] == '<' })
+	return slices.ContainsFunc(s.Clauses(), func(c pypi.Clause) bool {
+		return c.Operator == "==" || c.Operator[0] == '<'
+	})
 }
 
-// named counts the GPU frameworks that the files name themselves, apart from those that only run on another.
-func (o outcome) named() (count int) {
+// namedFrameworks counts the GPU frameworks that the files name themselves.
+// It leaves out those that only run on another framework.
+func (o outcome) namedFrameworks() (count int) {
 	for _, use := range o.found.Uses {
 		// torchvision==0.16.0 and xformers==0.0.27 tell the release as well as PyTorch's own name would.
-		isTold := !use.Implied || !use.Open
-		count += boolToInt(isTold && (frameworks.Follows(use.Package) == "" || !use.Builds[0].CUDA.IsZero()))
+		isNamed := !use.Implied || !use.Open
+		standsAlone := func() bool { return frameworks.Follows(use.Package) == "" || !use.Builds[0].CUDA.IsZero() }
+		count += boolToInt(isNamed && standsAlone())
 	}
 	return count
 }
 
-// packages is empty for the zero outcome too.
+// packages is o.Packages, but is safe on the zero outcome.
 func (o outcome) packages() []frameworks.Package {
 	if o.reader == nil {
 		return nil
@@ -242,11 +269,13 @@ func (o outcome) packages() []frameworks.Package {
 	return o.Packages
 }
 
-func isPlain(name string) bool {
+// hasGeneralName reports whether a file has a name that projects give their main list, such as requirements.txt.
+func hasGeneralName(name string) bool {
 	const stems = "pyproject setup pixi requirements environment base main prod dockerfile install"
 	return slices.Contains(strings.Fields(stems), strings.ToLower(strings.TrimSuffix(path.Base(name), path.Ext(name))))
 }
 
+// try reads one selection of files, extras and groups, and finds its frameworks.
 func (f *files) try(python manifest.Python) (outcome, error) {
 	r, err := f.read(python, artifact.X86_64)
 	if err != nil {
@@ -256,7 +285,7 @@ func (f *files) try(python manifest.Python) (outcome, error) {
 	return outcome{python: python, reader: r, found: found}, err
 }
 
-// summary names the frameworks, so that two outcomes can be compared and told to people.
+// summary names the frameworks, for a note. Two outcomes with the same summary count as the same choice.
 func (o outcome) summary() string {
 	var names []string
 	for _, use := range o.found.Uses {
@@ -270,22 +299,27 @@ func (o outcome) summary() string {
 	return listOr(names, "no GPU framework")
 }
 
-// withBase adds the project's general file to one that holds only what the GPU, or one feature, adds.
+// withBase adds the project's general file, if the best file holds only what the GPU or one feature needs on top.
 func (f *files) withBase(best outcome, others []outcome) outcome {
 	name := best.python.From[0]
-	if isPlain(name) || KindOf(name) == Lockfile {
+	if hasGeneralName(name) || KindOf(name) == Lockfile {
 		return best
 	}
 	isForMachine := isForGPU(name) || hasWord(name, "linux")
 	for _, base := range others {
 		baseName := base.python.From[0]
 		isConda := KindOf(baseName) == Conda || KindOf(baseName) == Pixi
-		if !isPlain(baseName) || slices.Contains(best.Files, baseName) || isConda != (KindOf(name) == Conda) {
+		if !hasGeneralName(baseName) || slices.Contains(best.Files, baseName) || isConda != (KindOf(name) == Conda) {
 			continue
 		}
 		both, err := f.try(manifest.Python{From: []string{name, baseName}})
-		addsFramework := isForMachine && path.Ext(name) == path.Ext(baseName) && len(both.found.Uses) > len(best.found.Uses)
-		if err == nil && (addsFramework || best.isAdditionTo(base) && both.summary() == best.summary()) {
+		if err != nil {
+			continue
+		}
+		hasMoreFrameworks := len(both.found.Uses) > len(best.found.Uses)
+		addsFramework := isForMachine && path.Ext(name) == path.Ext(baseName) && hasMoreFrameworks
+		addsOnlyOtherPackages := best.isAdditionTo(base) && both.summary() == best.summary()
+		if addsFramework || addsOnlyOtherPackages {
 			return both
 		}
 	}
@@ -307,19 +341,24 @@ func (o outcome) isAdditionTo(base outcome) bool {
 	return shared*2 < len(base.Packages) && !hasCPUBuild
 }
 
-// rivals says which other files would have given other frameworks.
-func (o outcome) rivals(others []outcome) []string {
-	var rivals []string
+// alternatives gives a note on the other files that would have given other frameworks, if there are any.
+func (o outcome) alternatives(others []outcome) []string {
+	var alternatives []string
 	for _, other := range others {
 		// A file whose packages only bring what is locked anyway is no other choice.
-		isWithin := other.named() == 0 && !slices.ContainsFunc(other.found.Uses, func(u frameworks.Use) bool { return !o.uses(u.Package) })
-		if name := other.python.From[0]; !isWithin && other.summary() != o.summary() && !slices.Contains(o.Files, name) && !isForOtherMachines(name) {
-			rivals = append(rivals, fmt.Sprintf("%s (%s)", name, other.summary()))
+		isWithin := other.namedFrameworks() == 0 && !slices.ContainsFunc(other.found.Uses, func(u frameworks.Use) bool {
+			return !o.uses(u.Package)
+		})
+		name := other.python.From[0]
+		differs := !isWithin && other.summary() != o.summary()
+		if differs && !slices.Contains(o.Files, name) && !isForOtherMachines(name) {
+			alternatives = append(alternatives, fmt.Sprintf("%s (%s)", name, other.summary()))
 		}
 	}
-	if len(rivals) == 0 {
+	if len(alternatives) == 0 {
 		return nil
 	}
-	return []string{fmt.Sprintf("chose %s (%s) over %s; to choose otherwise, set from under [python], or under [env.NAME.python] to lock both",
-		strings.Join(o.python.From, " and "), o.summary(), listSome(rivals))}
+	return []string{fmt.Sprintf("chose %s (%s) over %s; "+
+		"to choose otherwise, set from under [python], or under [env.NAME.python] to lock both",
+		strings.Join(o.python.From, " and "), o.summary(), listSome(alternatives))}
 }

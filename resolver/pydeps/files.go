@@ -19,7 +19,7 @@ type files struct {
 	fsys      fs.FS
 	texts     map[string][]byte
 	documents map[string]*document
-	markers   map[string]pypi.Marker // a lockfile repeats a few many times
+	markers   map[string]pypi.Marker // a lockfile repeats a few markers many times
 	setups    map[string]setupFile
 
 	target         manifest.Target // what a discovery chooses for
@@ -38,18 +38,23 @@ func locate(dir, written string) (name string, inside bool) {
 	written = strings.ReplaceAll(strings.TrimSpace(written), `\`, "/")
 	name = path.Join(dir, written)
 	hasDrive := len(written) > 2 && written[1:3] == ":/"
-	return name, fs.ValidPath(name) && !path.IsAbs(written) && !hasDrive && !strings.HasPrefix(written, "~/")
+	isAbsolute := path.IsAbs(written) || hasDrive || strings.HasPrefix(written, "~/")
+	return name, fs.ValidPath(name) && !isAbsolute
 }
 
 // text gives a file as UTF-8, and records that it was looked for.
 func (r *reader) text(name string) (text []byte, found bool, err error) {
 	// Setup files are looked for beside every pyproject.toml, so they have a count of their own.
-	count := &r.opened[boolToInt(r.confined)]
+	count := &r.opened.unconfined
+	if r.confined {
+		count = &r.opened.confined
+	}
 	if _, seen := r.visited[name]; !seen {
 		*count++
 	}
 	if *count > maxFiles {
-		return nil, false, problem.BadInput("reading %s would open more than %d dependency files", name, maxFiles).Hint("name a lockfile, or fewer files, in from under [python]")
+		return nil, false, problem.BadInput("reading %s would open more than %d dependency files", name, maxFiles).
+			Hint("name a lockfile, or fewer files, in from under [python]")
 	}
 	if r.confined && leavesProject(r.fsys, name) {
 		return nil, false, linkOutError(name)
@@ -62,7 +67,8 @@ func (r *reader) text(name string) (text []byte, found bool, err error) {
 			return nil, false, nil
 		}
 		if _, explained := errors.AsType[*problem.Error](err); err != nil && !explained {
-			err = problem.BadInput("cannot read %s: %w", name, err).Hint("check its permissions, and that it is not a link that leaves the project")
+			err = problem.BadInput("cannot read %s: %w", name, err).
+				Hint("check its permissions, and that it is not a link that leaves the project")
 		}
 		if err == nil {
 			text, err = tomlsafe.Text(name, text)
@@ -76,17 +82,18 @@ func (r *reader) text(name string) (text []byte, found bool, err error) {
 	return text, true, nil
 }
 
-// source is text for a program, which has a lower limit.
+// source is like text, for a program such as setup.py. Programs have a lower size limit.
 func (r *reader) source(name string) (source string, found bool, err error) {
 	text, found, err := r.text(name)
 	if len(text) > maxSourceBytes {
-		return "", false, problem.BadInput("%s is larger than the limit of %d MiB for a program", name, maxSourceBytes>>20).
+		return "", false, problem.BadInput("%s is larger than the limit of %d MiB for a program",
+			name, maxSourceBytes>>20).
 			Hint("name another file in from under [python], or name the frameworks under [frameworks]")
 	}
 	return string(text), found, err
 }
 
-// toml gives the root of a TOML file, which does not exist if the file does not.
+// toml gives the root of a TOML file. For a missing file, it gives a value that does not exist.
 func (r *reader) toml(name string) (value, error) {
 	text, found, err := r.text(name)
 	if err != nil || !found {
@@ -102,16 +109,19 @@ func (r *reader) toml(name string) (value, error) {
 	return value{d, d.Root}, nil
 }
 
-// enter notes that name is being read on behalf of the line at, until leave.
+// enter puts a file on the include stack, until leave is called. at is the line that includes it.
 func (r *reader) enter(name string, at problem.Position) error {
-	if i := slices.Index(r.trail, name); i >= 0 {
-		return problem.BadInput("%s: these files include each other: %s -> %s", at, strings.Join(r.trail[i:], " -> "), name).Hint("remove that include")
+	if i := slices.Index(r.includeStack, name); i >= 0 {
+		return problem.BadInput("%s: these files include each other: %s -> %s",
+			at, strings.Join(r.includeStack[i:], " -> "), name).
+			Hint("remove that include")
 	}
-	if len(r.trail) > maxIncludeDepth {
-		return problem.BadInput("%s: includes nest more than %d deep", at, maxIncludeDepth).Hint("merge some of the files, or name a lockfile in from under [python]")
+	if len(r.includeStack) > maxIncludeDepth {
+		return problem.BadInput("%s: includes nest more than %d deep", at, maxIncludeDepth).
+			Hint("merge some of the files, or name a lockfile in from under [python]")
 	}
-	r.trail = append(r.trail, name)
+	r.includeStack = append(r.includeStack, name)
 	return nil
 }
 
-func (r *reader) leave() { r.trail = r.trail[:len(r.trail)-1] }
+func (r *reader) leave() { r.includeStack = r.includeStack[:len(r.includeStack)-1] }

@@ -29,11 +29,12 @@ func isNVIDIAs(project string) bool {
 	return ok
 }
 
-// addHash passes over what is not the sha256 of an exact release of NVIDIA's. The installer is the judge of the rest.
+// addHash records a digest if it is the sha256 of an exact release of NVIDIA's. The installer checks any other.
 func (r *reader) addHash(p frameworks.Package, digest string, file artifact.Archive) {
 	exact, isExact := p.Specifier.Exact()
 	var err error
-	if file.Digest, err = artifact.ParseDigest(strings.TrimPrefix(digest, "sha256:")); err == nil && isExact && isNVIDIAs(p.Name) {
+	file.Digest, err = artifact.ParseDigest(strings.TrimPrefix(digest, "sha256:"))
+	if err == nil && isExact && isNVIDIAs(p.Name) {
 		r.Hashes = append(r.Hashes, Hash{p.Name, version.Leading(exact.String()), file, p.At})
 	}
 }
@@ -56,7 +57,8 @@ func (r *reader) readHashes(g *graph) {
 }
 
 func (r *reader) readHash(p frameworks.Package, file value) {
-	location, _ := url.Parse(cmp.Or(file.scalar("name"), file.scalar("file"), file.scalar("filename"), file.scalar("url"), file.scalar("path")))
+	name := cmp.Or(file.scalar("name"), file.scalar("file"), file.scalar("filename"))
+	location, _ := url.Parse(cmp.Or(name, file.scalar("url"), file.scalar("path")))
 	if location == nil {
 		return
 	}
@@ -67,7 +69,8 @@ func (r *reader) readHash(p frameworks.Package, file value) {
 	}
 }
 
-// scalar gives the text of a string or a number below some keys. Unlike get, it finds no fault with a value of another shape.
+// scalar gives the text of a string or a number below some keys.
+// Unlike get, it records no mistake for a value of another shape.
 func (v value) scalar(keys ...string) string {
 	for _, key := range keys {
 		if !v.is(tomltree.Table) {

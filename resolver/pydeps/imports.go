@@ -22,7 +22,7 @@ const (
 	maxSourceDepth = 4
 	// sourceHead is how much of a Python file is read. Its imports stand at the start.
 	sourceHead = 16 << 10
-	// rarestImport is the share of the files, as one in so many, that must import a framework for it to count.
+	// A framework counts only if at least one file in rarestImport imports it.
 	rarestImport = 20
 )
 
@@ -98,7 +98,8 @@ func sourceFiles(fsys fs.FS) []string {
 			name := path.Join(queue[i], entry.Name())
 			switch {
 			case entry.IsDir():
-				if len(queue) < maxFolders && strings.Count(name, "/") < maxSourceDepth && !isSideFolder(entry.Name()) {
+				isWithinLimits := len(queue) < maxFolders && strings.Count(name, "/") < maxSourceDepth
+				if isWithinLimits && !isAuxiliaryFolder(entry.Name()) {
 					queue = append(queue, name)
 				}
 			case entry.Type().IsRegular() && path.Ext(name) == ".py" && entry.Name() != "__init__.py":

@@ -15,8 +15,10 @@ const (
 	Setuptools               // setup.py or setup.cfg: pip and uv take its folder
 	Lockfile                 // of uv or Poetry, or a pylock.toml
 	Conda
-	Pixi   // pixi.toml or pixi.lock; groups names the environment
-	Script // a Dockerfile, or an install script in shell or Python: no installer reads it, so Project.Packages is all there is
+	Pixi // pixi.toml or pixi.lock; groups names the environment
+	// Script is a Dockerfile, or an install script in shell or Python.
+	// No installer reads it, so only Project.Packages can be installed.
+	Script
 )
 
 // KindOf tells a file's kind by its name.
@@ -33,7 +35,7 @@ func KindOf(name string) Kind {
 		return Pyproject
 	case extension == ".yml" || extension == ".yaml":
 		return Conda
-	case isDockerfile(base) || extension == ".sh" || extension == ".bash" || extension == ".py":
+	case isDockerfile(base), extension == ".sh", extension == ".bash", extension == ".py":
 		return Script
 	}
 	return Requirements
@@ -41,5 +43,6 @@ func KindOf(name string) Kind {
 
 func isDockerfile(name string) bool {
 	base := path.Base(name)
-	return hasWord(base, "dockerfile containerfile") && !slices.Contains([]string{".txt", ".in", ".md", ".dockerignore"}, path.Ext(base))
+	isAboutOne := slices.Contains([]string{".txt", ".in", ".md", ".dockerignore"}, path.Ext(base))
+	return hasWord(base, "dockerfile containerfile") && !isAboutOne
 }

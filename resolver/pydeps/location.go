@@ -17,8 +17,10 @@ func isLocation(text string) bool {
 	first, _, _ := strings.Cut(text, ";")
 	first, _, _ = strings.Cut(first, "[")
 	first = strings.TrimSpace(first)
-	return strings.HasPrefix(first, ".") || strings.HasPrefix(first, "${") || strings.HasPrefix(first, "file:") || strings.ContainsAny(first, `/\`) ||
-		slices.ContainsFunc([]string{".whl", ".tar.gz", ".zip"}, func(ending string) bool { return strings.HasSuffix(first, ending) })
+	starts := func(prefix string) bool { return strings.HasPrefix(first, prefix) }
+	ends := func(suffix string) bool { return strings.HasSuffix(first, suffix) }
+	isPath := strings.ContainsAny(first, `/\`) || slices.ContainsFunc([]string{".", "${", "file:"}, starts)
+	return isPath || slices.ContainsFunc([]string{".whl", ".tar.gz", ".zip"}, ends)
 }
 
 // parseLocation reads a requirement that is only a URL or a path, with extras and a marker. Its name may stay empty.
@@ -52,8 +54,8 @@ func parseLocation(text string) (r pypi.Requirement, err error) {
 	return r, nil
 }
 
-// startOf gives the folder from which a path in a file counts. pip takes it from where it is run, which is the
-// project's root, unless the path leads to a package only from the file's own folder.
+// startOf gives the folder that a path in a requirements file is relative to. pip uses its working folder.
+// That is taken to be the project's root, unless the path leads to a package only from the file's own folder.
 func (r *reader) startOf(location, file string) string {
 	leadsToPackage := func(dir string) bool {
 		name, inside := locate(dir, strings.TrimPrefix(location, "file:"))
@@ -61,7 +63,10 @@ func (r *reader) startOf(location, file string) string {
 			return isRegular(r.fsys, path.Join(name, base))
 		})
 	}
-	if location == "" || r.asFirstRelease || leadsToPackage(".") || !leadsToPackage(path.Dir(file)) {
+	if location == "" || r.asFirstRelease {
+		return "."
+	}
+	if leadsToPackage(".") || !leadsToPackage(path.Dir(file)) {
 		return "."
 	}
 	r.WorkingFolder = path.Dir(file)
@@ -70,7 +75,9 @@ func (r *reader) startOf(location, file string) string {
 
 // resolve gives the packages that a requirement stands for: itself, or what a folder of the project needs.
 func (r *reader) resolve(requirement pypi.Requirement, dir string, at problem.Position) ([]frameworks.Package, error) {
-	p := frameworks.Package{Name: requirement.Name, Extras: requirement.Extras, Specifier: requirement.Specifier, At: at, Direct: true}
+	p := frameworks.Package{
+		Name: requirement.Name, Extras: requirement.Extras, Specifier: requirement.Specifier, At: at, Direct: true,
+	}
 	if requirement.URL == "" {
 		return []frameworks.Package{p}, nil
 	}
@@ -110,10 +117,13 @@ func (r *reader) resolve(requirement pypi.Requirement, dir string, at problem.Po
 func (r *reader) wheel(p frameworks.Package, location, stem string) ([]frameworks.Package, error) {
 	parts := strings.Split(stem, "-")
 	if len(parts) < 5 {
-		return nil, badRequirement(p.At, stem+".whl", fmt.Errorf("a wheel's name has a package, a version and three tags"))
+		cause := fmt.Errorf("a wheel's name has a package, a version and three tags")
+		return nil, badRequirement(p.At, stem+".whl", cause)
 	}
 	p.Name, p.Index = pypi.Normalize(parts[0]), location
-	if system := parts[len(parts)-1]; system != "any" && !(strings.Contains(system, "linux") && strings.Contains(system, r.env.Machine)) {
+	system := parts[len(parts)-1]
+	isForThisMachine := strings.Contains(system, "linux") && strings.Contains(system, r.env.Machine)
+	if system != "any" && !isForThisMachine {
 		return nil, nil
 	}
 	v, err := pypi.ParseVersion(parts[1])
@@ -130,7 +140,9 @@ func localKey(folder string, extras []string) string {
 }
 
 // readLocalProject reads the pyproject.toml or the setup files in a folder of the project, if there are any.
-func (r *reader) readLocalProject(folder string, extras []string, at problem.Position) (packages []frameworks.Package, found bool, err error) {
+func (r *reader) readLocalProject(
+	folder string, extras []string, at problem.Position,
+) (packages []frameworks.Package, found bool, err error) {
 	key := localKey(folder, extras)
 	if r.followed[key] {
 		return nil, true, nil
@@ -140,7 +152,8 @@ func (r *reader) readLocalProject(folder string, extras []string, at problem.Pos
 		return nil, false, err
 	}
 	if len(r.followed) >= maxFiles {
-		return nil, false, problem.BadInput("%s: more than %d local packages", at, maxFiles).Hint("name a lockfile in from under [python]")
+		return nil, false, problem.BadInput("%s: more than %d local packages", at, maxFiles).
+			Hint("name a lockfile in from under [python]")
 	}
 	if r.followed[key] = true; !document.exists() {
 		return r.setupPackages(folder, extras), true, nil

@@ -74,7 +74,8 @@ func (g *graph) walk(follow func(step)) {
 	}
 }
 
-// packages lists what was reached, each with its version and with what describe makes of its source.
+// packages lists the packages that the walk reached, each with its version.
+// describe fills in a package's source, and says whether to list it.
 func (g *graph) packages(describe func(*locked) (keep bool)) []frameworks.Package {
 	var packages []frameworks.Package
 	for _, l := range g.all {

@@ -39,8 +39,8 @@ func hasWord(name, words string) bool {
 	})
 }
 
-// isForOtherMachines reports whether a name rules out Linux, x86-64 or an NVIDIA GPU. One that lists ours
-// beside another, as linux-mac and cpu-gpu do, does not.
+// isForOtherMachines reports whether a name rules out Linux, x86-64 or an NVIDIA GPU.
+// A name that lists both kinds, such as linux-mac or cpu-gpu, rules nothing out.
 func isForOtherMachines(name string) bool {
 	for _, kind := range []struct{ others, ours string }{
 		{"win windows mac macos macosx osx darwin apple nolinux", "linux"},
@@ -56,16 +56,19 @@ func isForOtherMachines(name string) bool {
 	return false
 }
 
-// isSideFile reports whether a name says that a file, an extra or a group is not how the project runs on an NVIDIA GPU.
-func isSideFile(name string) bool {
-	return isForOtherMachines(name) || hasWord(name, "dev test tests testing doc docs lint ci build typing nightly benchmark benchmarks examples optional")
+// isAuxiliary reports whether the name of a file, an extra or a group marks it as not needed to run on an NVIDIA GPU.
+func isAuxiliary(name string) bool {
+	const chores = "dev test tests testing doc docs lint ci build typing nightly benchmark benchmarks examples optional"
+	return isForOtherMachines(name) || hasWord(name, chores)
 }
 
 func isForGPU(name string) bool {
 	return hasWord(name, "gpu cuda cu nvidia") && !isForOtherMachines(name)
 }
 
-// isOnlyForGPU reports whether a name, such as with-cuda12, says nothing but that.
+// isOnlyForGPU reports whether a name speaks of the GPU and nothing else, as with-cuda12 does and tf-cu12 does not.
 func isOnlyForGPU(name string) bool {
-	return !slices.ContainsFunc(wordsOf(name), func(word string) bool { return !hasWord(word, "gpu cuda cu nvidia with and linux x") })
+	return !slices.ContainsFunc(wordsOf(name), func(word string) bool {
+		return !hasWord(word, "gpu cuda cu nvidia with and linux x")
+	})
 }

@@ -29,7 +29,7 @@ func TestWhatANameSays(t *testing.T) {
 				got = "for the GPU"
 			case isForOtherMachines(name):
 				got = "for other machines"
-			case isSideFile(name):
+			case isAuxiliary(name):
 				got = "on the side"
 			}
 			if got != want {

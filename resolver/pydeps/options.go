@@ -14,10 +14,13 @@ func (o option) namesIndex() bool {
 	return o.name == "--index-url" || o.name == "--extra-index-url" || o.name == "--find-links"
 }
 
-// The options of pip and uv that a requirements file may hold. The first letters are the short forms of the first names.
+// These are the options of pip and uv that a requirements file may hold.
+// The letters of shortOptions stand for the first names of valuedOptions, in order.
 const (
-	shortOptions   = "rceifC"
-	valuedOptions  = "--requirement --constraint --editable --index-url --find-links --config-settings --extra-index-url --pypi-url --trusted-host --no-binary --only-binary --use-feature --hash --global-option --install-option --all-releases --only-final"
+	shortOptions  = "rceifC"
+	valuedOptions = "--requirement --constraint --editable --index-url --find-links --config-settings" +
+		" --extra-index-url --pypi-url --trusted-host --no-binary --only-binary --use-feature --hash" +
+		" --global-option --install-option --all-releases --only-final"
 	optionSwitches = "--no-index --prefer-binary --require-hashes --no-require-hashes --pre --always-unzip"
 )
 
@@ -33,12 +36,14 @@ func cutOptions(text string) (requirement, options string) {
 			}
 		case c == '"' || c == '\'':
 			quote = c
-		case c == '-' && (i == 0 || text[i-1] == ' ' || text[i-1] == '\t'):
+		case c == '-' && startsWord(text, i):
 			return strings.TrimSpace(text[:i]), text[i:]
 		}
 	}
 	return text, ""
 }
+
+func startsWord(text string, i int) bool { return i == 0 || text[i-1] == ' ' || text[i-1] == '\t' }
 
 // withoutLeadingSettings drops the build settings that uv allows before a requirement, as in "-C key=value torch".
 func withoutLeadingSettings(text string) string {
@@ -49,7 +54,8 @@ func withoutLeadingSettings(text string) string {
 		}
 		setting := strings.TrimSpace(text[end+1:])
 		end = strings.IndexAny(setting, " \t")
-		if end < 0 || strings.ContainsAny(setting[:end], `"'`) { // only pip reads quotes, and it takes no requirement here
+		// Only pip reads quotes here, and pip takes no requirement after a setting.
+		if end < 0 || strings.ContainsAny(setting[:end], `"'`) {
 			return text
 		}
 		text = strings.TrimSpace(setting[end:])
@@ -95,7 +101,8 @@ func parseOption(word string) (o option, hasValue bool, err error) {
 	}
 	names := strings.Fields(valuedOptions + " " + optionSwitches)
 	if len(word) > 1 && strings.Contains(shortOptions, word[1:2]) {
-		return option{names[strings.Index(shortOptions, word[1:2])], strings.TrimPrefix(word[2:], "=")}, len(word) > 2, nil
+		long := names[strings.Index(shortOptions, word[1:2])]
+		return option{long, strings.TrimPrefix(word[2:], "=")}, len(word) > 2, nil
 	}
 	if !slices.Contains(names, name) {
 		fitting := slices.DeleteFunc(names, func(long string) bool { return !strings.HasPrefix(long, name) })

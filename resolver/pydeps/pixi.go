@@ -59,8 +59,10 @@ func (r *reader) pixiEnvironment(names []string) (string, error) {
 	}
 	r.declared.groups = append(r.declared.groups, names...)
 	if len(chosen) > 1 {
-		return "", problem.BadInput("%s: groups names %s and %s, and pixi installs one environment at a time", manifest.Name, chosen[0], chosen[1]).
-			Hint("keep one of them under [python], and give the other an environment of its own: [env.%s.python]", chosen[1])
+		return "", problem.BadInput("%s: groups names %s and %s, and pixi installs one environment at a time",
+			manifest.Name, chosen[0], chosen[1]).
+			Hint("keep one of them under [python], and give the other an environment of its own: [env.%s.python]",
+				chosen[1])
 	}
 	return append(chosen, pixiDefault)[0], nil
 }
@@ -93,7 +95,7 @@ func pixiEntries(features []pixiFeature, kind string) iter.Seq2[string, value] {
 func (r *reader) chosenPixiFeatures(root value) ([]pixiFeature, error) {
 	name, err := r.pixiEnvironment(keysOf(root.get("environments")))
 	features := []value{root}
-	list := named(root.get("environments"), name)
+	list := lookUp(root.get("environments"), name)
 	if list.exists() && !list.isList() {
 		if list.get("no-default-feature").isTrue() {
 			features = nil
@@ -102,13 +104,15 @@ func (r *reader) chosenPixiFeatures(root value) ([]pixiFeature, error) {
 	}
 	names := list.texts()
 	for _, feature := range names[:min(len(names), maxMentions)] {
-		features = append(features, named(root.get("feature"), pypi.Normalize(feature)))
+		features = append(features, lookUp(root.get("feature"), pypi.Normalize(feature)))
 		// In a pyproject.toml, an extra is a feature too.
 		r.pixiFeatures = append(r.pixiFeatures, pypi.Normalize(feature))
 	}
 	var chosen []pixiFeature
 	for _, f := range features {
-		chosen = append(chosen, pixiFeature{f, f.get("target", "unix"), f.get("target", "linux"), f.get("target", r.pixiPlatform())})
+		chosen = append(chosen, pixiFeature{
+			f, f.get("target", "unix"), f.get("target", "linux"), f.get("target", r.pixiPlatform()),
+		})
 	}
 	return chosen, err
 }
@@ -116,7 +120,8 @@ func (r *reader) chosenPixiFeatures(root value) ([]pixiFeature, error) {
 // readPixi reads a pixi.toml, or the [tool.pixi] of a pyproject.toml.
 func (r *reader) readPixi(root value) error {
 	if root.document.Values > maxProjectValues {
-		return problem.BadInput("%s has more than %d values", root.document.name, maxProjectValues).Hint("check that it is the file you mean")
+		return problem.BadInput("%s has more than %d values", root.document.name, maxProjectValues).
+			Hint("check that it is the file you mean")
 	}
 	features, err := r.chosenPixiFeatures(root)
 	if err != nil {
@@ -187,7 +192,8 @@ func (r *reader) readPixiWheels(features []pixiFeature) error {
 	return nil
 }
 
-// readPixiLock reads the addresses that a pixi.lock lists for one environment. Their file names tell all that counts.
+// readPixiLock reads the addresses that a pixi.lock lists for one environment.
+// Their file names give each package's name, version and build, so the packages' own records are not read.
 func (r *reader) readPixiLock(name string, text []byte) error {
 	environments, err := pixiEnvironments(name, text)
 	if err != nil {
@@ -230,14 +236,17 @@ func pixiEnvironments(name string, text []byte) (*yaml.Node, error) {
 	const hint = "make the file again with `pixi lock`, or name pixi.toml in from under [python]"
 	text, _, _ = bytes.Cut(text, []byte("\npackages:"))
 	if len(text) > maxPixiEnvironments {
-		return nil, problem.BadInput("the environments of %s take more than %d MiB", name, maxPixiEnvironments>>20).Hint(hint)
+		return nil, problem.BadInput("the environments of %s take more than %d MiB", name, maxPixiEnvironments>>20).
+			Hint(hint)
 	}
 	var document yaml.Node
 	if err := yaml.Unmarshal(text, &document); err != nil {
-		return nil, problem.BadInput("%s is not valid YAML: %.200s", name, strings.TrimPrefix(err.Error(), "yaml: ")).Hint(hint)
+		return nil, problem.BadInput("%s is not valid YAML: %.200s", name, strings.TrimPrefix(err.Error(), "yaml: ")).
+			Hint(hint)
 	}
 	if len(document.Content) > 0 {
-		if environments := yamlField(document.Content[0], "environments"); environments != nil && environments.Kind == yaml.MappingNode {
+		environments := yamlField(document.Content[0], "environments")
+		if environments != nil && environments.Kind == yaml.MappingNode {
 			return environments, nil
 		}
 	}
@@ -254,14 +263,16 @@ func specOfFile(address string, at problem.Position) []matchSpec {
 	return []matchSpec{{pypi.Normalize(strings.Join(parts[:n-2], "-")), "==" + parts[n-2], parts[n-1], at}}
 }
 
-// packageOfFile reads the address of a wheel, a source archive or a repository. The lock lists what a folder needs.
+// packageOfFile reads the address of a wheel, a source archive or a repository.
+// It skips a local folder, because the lock lists that folder's dependencies too.
 func (r *reader) packageOfFile(address string, at problem.Position) []frameworks.Package {
 	address = strings.TrimPrefix(address, "direct+")
 	location, err := url.Parse(address)
 	if err != nil || location.Scheme == "" && path.Ext(address) != ".whl" {
 		return nil
 	}
-	if stem, isSource := strings.CutSuffix(path.Base(location.Path), ".tar.gz"); isSource && strings.Contains(stem, "-") {
+	stem, isSource := strings.CutSuffix(path.Base(location.Path), ".tar.gz")
+	if isSource && strings.Contains(stem, "-") {
 		dash := strings.LastIndex(stem, "-")
 		specifier, _ := pypi.ParseSpecifier("==" + stem[dash+1:])
 		return []frameworks.Package{{Name: pypi.Normalize(stem[:dash]), Specifier: specifier, At: at}}
@@ -280,7 +291,7 @@ func (r *reader) askedOfPixi(dir string) map[string]bool {
 		}
 		own := r.files.newReader(r.chosen, r.env.Machine)
 		own.confined = true
-		// The lock stands without its manifest, so a broken one only leaves this unknown.
+		// The lock can be read without its manifest. If that is broken, its packages only do not count as direct.
 		_ = own.readEntry(name)
 		for _, p := range own.Packages {
 			asked[p.Name] = true

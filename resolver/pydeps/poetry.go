@@ -8,7 +8,8 @@ import (
 	"gpuenv/resolver/pypi"
 )
 
-// readPoetry reads [tool.poetry]. Beside [project]'s dependencies, its own only say where those come from.
+// readPoetry reads [tool.poetry].
+// If [project] lists the dependencies, Poetry's entries only constrain them and say where they come from.
 func (p *pyproject) readPoetry() {
 	poetry := p.root.get("tool", "poetry")
 	if !poetry.exists() {
@@ -16,26 +17,31 @@ func (p *pyproject) readPoetry() {
 	}
 	optional := map[string]bool{}
 	for _, extra := range p.wanted.extras {
-		for _, name := range normalized(named(poetry.get("extras"), extra).texts()) {
+		for _, name := range normalized(lookUp(poetry.get("extras"), extra).texts()) {
 			optional[name] = true
 		}
 	}
-	enriches := p.root.get("project", "dependencies").exists()
+	onlyConstrains := p.root.get("project", "dependencies").exists()
 	for name, entries := range poetry.get("dependencies").fields() {
 		for _, entry := range entries.oneOrMany() {
 			leftOut := !entry.isText() && entry.get("optional").isTrue() && !optional[pypi.Normalize(name)]
-			p.requirePoetry(name, entry, enriches || leftOut && p.root.get("project", "optional-dependencies").exists(), leftOut && !enriches)
+			switch {
+			case onlyConstrains, leftOut && p.root.get("project", "optional-dependencies").exists():
+				p.requirePoetry(name, entry, true)
+			case !leftOut:
+				p.requirePoetry(name, entry, false)
+			}
 		}
 	}
 	for _, group := range p.wanted.groups {
-		tables := []value{named(poetry.get("group"), group).get("dependencies")}
+		tables := []value{lookUp(poetry.get("group"), group).get("dependencies")}
 		if group == "dev" {
 			tables = append(tables, poetry.get("dev-dependencies"))
 		}
 		for _, table := range tables {
 			for name, entries := range table.fields() {
 				for _, entry := range entries.oneOrMany() {
-					p.requirePoetry(name, entry, false, false)
+					p.requirePoetry(name, entry, false)
 				}
 			}
 		}
@@ -49,9 +55,9 @@ func (p *pyproject) readPoetry() {
 	offer(p.packages, offers)
 }
 
-func (p *pyproject) requirePoetry(name string, entry value, constraint, leftOut bool) {
+func (p *pyproject) requirePoetry(name string, entry value, constraint bool) {
 	requirement := pypi.Requirement{Name: pypi.Normalize(name)}
-	if requirement.Name == "python" || leftOut && !constraint || !p.poetryApplies(requirement.Name, entry, p.wanted.extras) {
+	if requirement.Name == "python" || !p.poetryApplies(requirement.Name, entry, p.wanted.extras) {
 		return
 	}
 	index := ""
@@ -83,7 +89,7 @@ func poetryVersion(entry value) pypi.Specifier {
 	return specifier
 }
 
-// poetryApplies judges the three ways in which Poetry writes a condition.
+// poetryApplies reports whether a dependency's platform, python and markers all hold.
 func (r *reader) poetryApplies(name string, entry value, extras []string) bool {
 	if entry.isText() {
 		return true

@@ -9,8 +9,8 @@ import (
 	"gpuenv/resolver/pypi"
 )
 
-// poetryLock is one reading of a poetry.lock. The file does not hold the project itself,
-// so the walk starts from the pyproject.toml beside it, and without one from the packages that nothing needs.
+// poetryLock is one reading of a poetry.lock. The file does not hold the project itself, so the walk starts
+// from the pyproject.toml beside it. Without one, it starts from the packages that no other package needs.
 type poetryLock struct {
 	*reader
 	*graph
@@ -30,12 +30,15 @@ func (r *reader) readPoetryLock(root value) error {
 	if err != nil {
 		return err
 	}
-	p := &poetryLock{reader: r, graph: newGraph(root.get("package")), groups: append([]string{"main"}, r.chosen.groups...), picked: map[string]*locked{}}
+	p := &poetryLock{
+		reader: r, graph: newGraph(root.get("package")),
+		groups: append([]string{"main"}, r.chosen.groups...), picked: map[string]*locked{},
+	}
 	r.declared.extras = append(r.declared.extras, keysOf(root.get("extras"))...)
 	for _, l := range p.all {
 		r.declared.groups = append(r.declared.groups, groupsOf(l)...)
 	}
-	r.declared.groups = slices.Compact(slices.Sorted(slices.Values(append(r.declared.groups, "main"))))
+	r.declared.groups = sortedSet(append(r.declared.groups, "main"))
 	if project.get("project", "dependencies").exists() || project.get("tool", "poetry", "dependencies").exists() {
 		p.hasProject = true
 		err = p.startFromProject(project)
@@ -75,7 +78,7 @@ func (p *poetryLock) startFromProject(project value) error {
 		if l := p.pick(wanted.Name, fits[wanted.Name]...); l != nil {
 			p.reach(l, nil, wanted.Extras)
 		} else if len(p.byName[wanted.Name]) == 0 {
-			// The lock is older than the project; Poetry would stop, and the demand is still known.
+			// The lock is older than the project. Poetry would stop here, but the requirement is known all the same.
 			p.Packages = append(p.Packages, wanted)
 		}
 	}
@@ -108,7 +111,7 @@ func (p *poetryLock) startFromLock(extras value) {
 		}
 	}
 	for _, extra := range p.chosen.extras {
-		for _, name := range normalized(named(extras, extra).texts()) {
+		for _, name := range normalized(lookUp(extras, extra).texts()) {
 			if l := p.pick(name); l != nil {
 				p.reach(l, nil, nil)
 			}
@@ -125,7 +128,7 @@ func (p *poetryLock) applies(l *locked) bool {
 	return slices.ContainsFunc(groups, func(group string) bool {
 		marker := markers
 		if markers.exists() && !markers.isText() {
-			marker = named(markers, group)
+			marker = lookUp(markers, group)
 		}
 		// Before version 2.0, every group but the main one was called dev.
 		chosen := slices.Contains(p.groups, group) || l.entry.get("category").exists() && len(p.groups) > 1
@@ -133,7 +136,8 @@ func (p *poetryLock) applies(l *locked) bool {
 	})
 }
 
-// pick chooses among the locked versions of a name. Poetry writes the same marker on builds that only extras tell apart.
+// pick chooses among the locked versions of a name, by each of fits in turn, then by the chosen extras.
+// Markers are not enough, since Poetry writes the same one on builds that only extras tell apart.
 func (p *poetryLock) pick(name string, fits ...func(*locked) bool) *locked {
 	if l, ok := p.picked[name]; ok {
 		return l
@@ -206,7 +210,8 @@ func describePoetry(l *locked) bool {
 	source := l.entry.get("source")
 	if kind := source.get("type").text(); kind == "git" || kind == "directory" {
 		if l.Foreign = frameworks.Source; kind == "git" {
-			l.URL = repositoryURL(source.get("url").text(), source.get("resolved_reference").text(), source.get("subdirectory").text())
+			url, commit := source.get("url").text(), source.get("resolved_reference").text()
+			l.URL = repositoryURL(url, commit, source.get("subdirectory").text())
 		}
 	} else {
 		l.Index = source.get("url").text()

@@ -23,14 +23,18 @@ type pyproject struct {
 }
 
 func isPyproject(root value) bool {
-	return slices.ContainsFunc([]string{"project", "tool", "dependency-groups", "build-system"}, func(key string) bool { return root.get(key).exists() })
+	return slices.ContainsFunc([]string{"project", "tool", "dependency-groups", "build-system"}, func(key string) bool {
+		return root.get(key).exists()
+	})
 }
 
 func (r *reader) readPyproject(root value) error {
 	if !isPyproject(root) {
-		return problem.BadInput("%s has no [project] or [tool] table", root.document.name).Hint("name a pyproject.toml, a lockfile or a requirements file in from under [python]")
+		return problem.BadInput("%s has no [project] or [tool] table", root.document.name).
+			Hint("name a pyproject.toml, a lockfile or a requirements file in from under [python]")
 	}
-	allowed := allowedPythons(root.get("project", "requires-python")).And(allowedPythons(root.get("tool", "poetry", "dependencies", "python")))
+	allowed := allowedPythons(root.get("project", "requires-python"))
+	allowed = allowed.And(allowedPythons(root.get("tool", "poetry", "dependencies", "python")))
 	allowed = allowed.And(r.declareSetup(path.Dir(root.document.name)))
 	if err := cmp.Or(r.choosePython(allowed), r.checkConflicts(root.get("tool", "uv", "conflicts"))); err != nil {
 		return err
@@ -65,15 +69,19 @@ func keysOf(tables ...value) []string {
 // declare records the extras and groups that a pyproject.toml offers.
 func (r *reader) declare(root value) {
 	tool := root.get("tool")
-	r.declared.extras = append(r.declared.extras, keysOf(root.get("project", "optional-dependencies"), tool.get("poetry", "extras"), tool.get("setuptools", "dynamic", "optional-dependencies"))...)
+	r.declared.extras = append(r.declared.extras, keysOf(
+		root.get("project", "optional-dependencies"),
+		tool.get("poetry", "extras"),
+		tool.get("setuptools", "dynamic", "optional-dependencies"),
+	)...)
 	r.declared.groups = append(r.declared.groups, keysOf(root.get("dependency-groups"), tool.get("poetry", "group"))...)
 	if tool.get("uv", "dev-dependencies").exists() || tool.get("poetry", "dev-dependencies").exists() {
 		r.declared.groups = append(r.declared.groups, "dev")
 	}
 }
 
-// named finds an extra, a group or a package in a table, however its name is spelt.
-func named(table value, name string) value {
+// lookUp finds an extra, a group or a package in a table, however its name is spelt.
+func lookUp(table value, name string) value {
 	if exact := table.get(name); exact.exists() {
 		return exact
 	}
@@ -87,10 +95,12 @@ func named(table value, name string) value {
 
 func (r *reader) projectPackages(root value, wanted selection) ([]frameworks.Package, error) {
 	if root.document.Values > maxProjectValues {
-		return nil, problem.BadInput("%s has more than %d values", root.document.name, maxProjectValues).Hint("check that it is the file you mean, or name its lockfile in from under [python]")
+		return nil, problem.BadInput("%s has more than %d values", root.document.name, maxProjectValues).
+			Hint("check that it is the file you mean, or name its lockfile in from under [python]")
 	}
 	p := &pyproject{
-		reader: r, root: root, dir: path.Dir(root.document.name), name: pypi.Normalize(root.get("project", "name").text()),
+		reader: r, root: root, dir: path.Dir(root.document.name),
+		name:   pypi.Normalize(root.get("project", "name").text()),
 		wanted: selection{slices.Clone(wanted.extras), slices.Clone(wanted.groups)},
 	}
 	dynamic := root.get("tool", "setuptools", "dynamic")
@@ -105,14 +115,14 @@ func (r *reader) projectPackages(root value, wanted selection) ([]frameworks.Pac
 	add(root.get("project", "dependencies"))
 	p.readFiles(dynamic.get("dependencies", "file"))
 	for i := 0; i < len(p.wanted.groups); i++ {
-		add(named(root.get("dependency-groups"), p.wanted.groups[i]))
+		add(lookUp(root.get("dependency-groups"), p.wanted.groups[i]))
 		if p.wanted.groups[i] == "dev" {
 			add(root.get("tool", "uv", "dev-dependencies"))
 		}
 	}
 	for i := 0; i < len(p.wanted.extras); i++ {
-		add(named(root.get("project", "optional-dependencies"), p.wanted.extras[i]))
-		p.readFiles(named(dynamic.get("optional-dependencies"), p.wanted.extras[i]).get("file"))
+		add(lookUp(root.get("project", "optional-dependencies"), p.wanted.extras[i]))
+		p.readFiles(lookUp(dynamic.get("optional-dependencies"), p.wanted.extras[i]).get("file"))
 	}
 	for _, entry := range entries {
 		p.require(entry, false)
@@ -123,7 +133,8 @@ func (r *reader) projectPackages(root value, wanted selection) ([]frameworks.Pac
 	return p.packages, cmp.Or(root.err(), p.failure)
 }
 
-// readBuildSystem adds what the setup files beside the project's file declare, and the frameworks that it is built against.
+// readBuildSystem adds what the setup files beside pyproject.toml declare,
+// and the frameworks that the project is built against.
 func (p *pyproject) readBuildSystem() {
 	if p.asFirstRelease {
 		return
@@ -152,7 +163,7 @@ func (p *pyproject) expands(entry value) bool {
 	}
 	if !entry.isText() {
 		group := pypi.Normalize(entry.get("include-group").text())
-		if !named(p.root.get("dependency-groups"), group).exists() {
+		if !lookUp(p.root.get("dependency-groups"), group).exists() {
 			entry.fail("this is neither a requirement in quotes nor the inclusion of a group that exists")
 		}
 		grow(&p.wanted.groups, group)
@@ -196,7 +207,7 @@ func (p *pyproject) readFiles(list value) {
 	for _, file := range list.oneOrMany() {
 		name, _ := locate(p.dir, file.text())
 		// A requirements.txt that holds "-e ." is being read already.
-		if slices.Contains(p.trail, name) {
+		if slices.Contains(p.includeStack, name) {
 			continue
 		}
 		in := p.newInstall()

@@ -52,11 +52,13 @@ func (r *reader) choosePython(allowed pypi.Specifier) error {
 	if len(r.pythons) == 0 {
 		r.pythons = []string{fmt.Sprintf("3.%d.%d", pythonMinors()[0], latePatch)}
 	}
-	r.env.Python, r.pythons, r.Pythons = r.pythons[0], r.pythons[1:], r.pythons
+	r.Pythons = r.pythons
+	r.env.Python, r.pythons = r.Pythons[0], r.Pythons[1:]
 	return nil
 }
 
-// pinnedPython reads "3.11", "3.11.9" or "cpython-3.11.9-linux". pyenv also allows an environment's name, which tells nothing.
+// pinnedPython reads "3.11", "3.11.9" or "cpython-3.11.9-linux".
+// pyenv also allows the name of an environment there, which pins nothing.
 func pinnedPython(text string) (pypi.Specifier, bool) {
 	for line := range strings.Lines(text) {
 		if start := strings.Index(line, "3."); start >= 0 && !strings.HasPrefix(strings.TrimSpace(line), "#") {
@@ -69,7 +71,7 @@ func pinnedPython(text string) (pypi.Specifier, bool) {
 	return pypi.Specifier{}, false
 }
 
-// holds judges the marker of a package, and says so if another Python would give the project other frameworks.
+// holds evaluates the marker of a package. It adds a note if another Python would give the project other frameworks.
 func (r *reader) holds(marker pypi.Marker, extras []string, name string, at func() problem.Position) bool {
 	env := r.env
 	env.Extras = extras
@@ -80,7 +82,8 @@ func (r *reader) holds(marker pypi.Marker, extras []string, name string, at func
 	}
 	if isFramework(name) && slices.ContainsFunc(r.pythons, differs) {
 		series := r.env.Python[:strings.LastIndex(r.env.Python, ".")]
-		r.note("%s: what is installed of %s depends on Python's version; took %s, and a %s file chooses another", at().File, name, series, pythonVersionFile)
+		r.note("%s: what is installed of %s depends on Python's version; took %s, and a %s file chooses another",
+			at().File, name, series, pythonVersionFile)
 	}
 	return holds
 }

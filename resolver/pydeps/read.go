@@ -65,21 +65,24 @@ func (c *Choice) Holds(fsys fs.FS) bool {
 // selection is the extras and groups that are installed.
 type selection struct{ extras, groups []string }
 
+// openCounts counts the files that a reader has looked for, in and out of confinement. Each count has its own limit.
+type openCounts struct{ unconfined, confined int }
+
 // reader holds the state of one Read.
 type reader struct {
 	*files
 	Project
-	chosen   selection
-	declared selection // what the files offer
-	env      pypi.Environment
-	pythons  []string        // the other versions that the project allows
-	visited  map[string]bool // path -> whether it exists
-	trail    []string        // the files that are being read, outermost first
-	lines    int             // of requirements files
-	followed map[string]bool // local projects, with their extras
-	opened   [2]int          // files, as it is not and is confined
-	lookups  int             // of the requirements files that programs name
-	confined bool            // see confine
+	chosen       selection
+	declared     selection // what the files offer
+	env          pypi.Environment
+	pythons      []string        // the other versions that the project allows
+	visited      map[string]bool // path -> whether it exists
+	includeStack []string        // the files that are being read, outermost first
+	lines        int             // of requirements files
+	followed     map[string]bool // local projects, with their extras
+	opened       openCounts
+	lookups      int  // of the requirements files that programs name
+	confined     bool // see confine
 
 	pixiFeatures []string // of the chosen environment
 
@@ -91,15 +94,18 @@ func Read(fsys fs.FS, python manifest.Python, platform artifact.Platform) (Proje
 	return newFiles(fsys).project(python, platform)
 }
 
-// ReadAsFirstRelease gives what Read and ReadNamed do, less all that release 0.1.0 did not find. Its locks stay fresh on that.
-func ReadAsFirstRelease(fsys fs.FS, python manifest.Python, platform artifact.Platform) (read, named []frameworks.Package, err error) {
+// ReadAsFirstRelease gives what Read and ReadNamed give, but only the packages that release 0.1.0 found.
+// A lock of that release is compared with these, so that it does not turn stale when gpuenv learns to read more.
+func ReadAsFirstRelease(
+	fsys fs.FS, python manifest.Python, platform artifact.Platform,
+) (read, named []frameworks.Package, err error) {
 	f := newFiles(fsys)
 	f.asFirstRelease = true
 	project, err := f.project(python, platform)
 	if err != nil {
 		return nil, nil, err
 	}
-	alone, err := f.named(python, platform)
+	alone, err := f.readNamed(python, platform)
 	return frameworks.AsNamed(project.Packages), frameworks.AsNamed(alone.Packages), err
 }
 
@@ -121,7 +127,7 @@ func (f *files) project(python manifest.Python, platform artifact.Platform) (Pro
 	}
 	project := r.Project
 	if r.readsLockfileFor != "" {
-		if named, err := f.named(python, platform); err == nil {
+		if named, err := f.readNamed(python, platform); err == nil {
 			project = unlessOutdated(project, named, r.readsLockfileFor)
 		}
 	}
@@ -132,22 +138,30 @@ func (f *files) project(python manifest.Python, platform artifact.Platform) (Pro
 	}
 	if project.Choice = choice; choice != nil {
 		// An edit of a file that was passed over can make it the one that is chosen.
-		project.Files = slices.Compact(slices.Sorted(slices.Values(slices.Concat(project.Files, choice.Among, slices.Collect(maps.Keys(f.texts))))))
+		project.Files = sortedSet(slices.Concat(project.Files, choice.Among, slices.Collect(maps.Keys(f.texts))))
 	}
 	return project, nil
 }
 
-// unlessOutdated gives what a lockfile says, unless its pyproject.toml has since asked for another framework. The installer will then lock again.
+// unlessOutdated gives what a lockfile says, unless its pyproject.toml has since asked for a framework that it lacks.
+// The installer will then lock again, so the pyproject.toml counts.
 func unlessOutdated(locked, named Project, pyproject string) Project {
-	files := slices.Compact(slices.Sorted(slices.Values(slices.Concat(locked.Files, named.Files))))
+	files := sortedSet(slices.Concat(locked.Files, named.Files))
 	for _, asked := range named.Packages {
 		meets := func(p frameworks.Package) bool {
 			v, isExact := p.Specifier.Exact()
 			isCondaName := p.Foreign == frameworks.Conda && frameworks.Framework(p.Name) == asked.Name
-			return (p.Name == asked.Name || isCondaName) && (!isExact || asked.Specifier.Contains(v) || asked.Specifier.Contains(v.Public()))
+			isSamePackage := p.Name == asked.Name || isCondaName
+			if !isSamePackage {
+				return false
+			}
+			return !isExact || asked.Specifier.Contains(v) || asked.Specifier.Contains(v.Public())
 		}
-		if asked.Direct && !asked.Constraint && frameworks.Knows(asked.Name) && !slices.ContainsFunc(locked.Packages, meets) {
-			named.Files, named.Notes = files, append(named.Notes, fmt.Sprintf("%s: the lockfile beside %s does not have this %s yet, so it was passed over", asked.At, pyproject, asked.Name))
+		isRequiredFramework := asked.Direct && !asked.Constraint && frameworks.Knows(asked.Name)
+		if isRequiredFramework && !slices.ContainsFunc(locked.Packages, meets) {
+			note := fmt.Sprintf("%s: the lockfile beside %s does not have this %s yet, so it was passed over",
+				asked.At, pyproject, asked.Name)
+			named.Files, named.Notes = files, append(named.Notes, note)
 			return named
 		}
 	}
@@ -155,12 +169,12 @@ func unlessOutdated(locked, named Project, pyproject string) Project {
 	return locked
 }
 
-// ReadNamed is Read where a pyproject.toml stands for itself, and not for the lockfile beside it.
+// ReadNamed is like Read, but it reads a pyproject.toml itself, and never the lockfile beside it.
 func ReadNamed(fsys fs.FS, python manifest.Python, platform artifact.Platform) (Project, error) {
-	return newFiles(fsys).named(python, platform)
+	return newFiles(fsys).readNamed(python, platform)
 }
 
-func (f *files) named(python manifest.Python, platform artifact.Platform) (Project, error) {
+func (f *files) readNamed(python manifest.Python, platform artifact.Platform) (Project, error) {
 	alone := newFiles(withoutLocks{f.fsys, python.From})
 	alone.asFirstRelease = f.asFirstRelease
 	r, err := alone.read(python, platform)
@@ -188,7 +202,10 @@ func (w withoutLocks) Open(name string) (fs.File, error) {
 }
 
 func (f *files) newReader(chosen selection, machine string) *reader {
-	return &reader{files: f, chosen: chosen, env: pypi.Environment{Machine: machine}, visited: map[string]bool{}, followed: map[string]bool{}}
+	return &reader{
+		files: f, chosen: chosen, env: pypi.Environment{Machine: machine},
+		visited: map[string]bool{}, followed: map[string]bool{},
+	}
 }
 
 func (f *files) read(python manifest.Python, platform artifact.Platform) (*reader, error) {
@@ -197,7 +214,8 @@ func (f *files) read(python manifest.Python, platform artifact.Platform) (*reade
 		name, inside := locate(".", written)
 		if !inside {
 			return nil, problem.BadInput("%s: from names %s, which is outside the project", manifest.Name, written).
-				Hint("name a file at or below the folder of %s, or name the frameworks under [frameworks]", manifest.Name)
+				Hint("name a file at or below the folder of %s, or name the frameworks under [frameworks]",
+					manifest.Name)
 		}
 		name, err := r.lockOf(name, python)
 		if err == nil {
@@ -223,7 +241,8 @@ func (f *files) read(python manifest.Python, platform artifact.Platform) (*reade
 	return r, r.checkMentions()
 }
 
-// lockOf gives the lockfile that an installer has made of a pyproject.toml or a pixi.toml, as that is what gets installed. Any other file stands for itself.
+// lockOf gives the lockfile beside a pyproject.toml or a pixi.toml, as that is what gets installed.
+// For any other file, or where there is no lockfile, it gives the name back.
 func (r *reader) lockOf(name string, python manifest.Python) (string, error) {
 	var locks []string
 	switch path.Base(name) {
@@ -251,6 +270,9 @@ func (r *reader) lockOf(name string, python manifest.Python) (string, error) {
 	return name, nil
 }
 
+// sortedSet returns the names in order, each once.
+func sortedSet(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
+
 func normalized(names []string) []string {
 	all := make([]string, len(names))
 	for i, name := range names {
@@ -262,7 +284,8 @@ func normalized(names []string) []string {
 // readEntry reads a file of "from" by its name, and by its content where the name does not tell.
 func (r *reader) readEntry(name string) error {
 	if unread := unreadKind(name); unread != "" {
-		return problem.BadInput("gpuenv cannot read %s", name).Hint("%s, or name the frameworks under [frameworks]", unread)
+		return problem.BadInput("gpuenv cannot read %s", name).
+			Hint("%s, or name the frameworks under [frameworks]", unread)
 	}
 	kind := KindOf(name)
 	if r.asFirstRelease && kind == Script {
@@ -276,7 +299,8 @@ func (r *reader) readEntry(name string) error {
 		return err
 	}
 	if !found {
-		return problem.BadInput("%s: from names %s, which does not exist", manifest.Name, name).Hint("correct the name under [python], or restore the file")
+		return problem.BadInput("%s: from names %s, which does not exist", manifest.Name, name).
+			Hint("correct the name under [python], or restore the file")
 	}
 	extension := strings.ToLower(path.Ext(name))
 	isLock := extension == ".lock" && (strings.Contains(string(text), "[[package]]") || !strings.Contains(name, "req"))
@@ -325,12 +349,13 @@ func unreadKind(name string) string {
 }
 
 func checkDeclared(what string, chosen, declared, from []string) error {
-	declared = slices.Compact(slices.Sorted(slices.Values(declared)))
+	declared = sortedSet(declared)
 	for _, name := range chosen {
 		if slices.Contains(declared, name) {
 			continue
 		}
-		failure := problem.BadInput("%s: the %s %q is not in %s", manifest.Name, what, name, listOr(from, "any file of from"))
+		failure := problem.BadInput("%s: the %s %q is not in %s",
+			manifest.Name, what, name, listOr(from, "any file of from"))
 		if nearest, ok := problem.Nearest(name, declared); ok {
 			failure.Hint("did you mean %q?", nearest)
 		}
@@ -363,7 +388,8 @@ func (r *reader) checkMentions() error {
 	counts := map[string]int{}
 	for _, p := range r.Packages {
 		if counts[p.Name] += max(1, p.Specifier.Len()); counts[p.Name] > maxMentions {
-			return problem.BadInput("%s: %s is named or bounded more than %d times", p.At, p.Name, maxMentions).Hint("check that it is the file you mean, and remove the repeats")
+			return problem.BadInput("%s: %s is named or bounded more than %d times", p.At, p.Name, maxMentions).
+				Hint("check that it is the file you mean, and remove the repeats")
 		}
 	}
 	return nil
@@ -377,12 +403,13 @@ func (r *reader) note(format string, args ...any) {
 }
 
 func badRequirement(at problem.Position, text string, cause error) error {
-	return problem.BadInput("%s: cannot read this requirement: %s", at, artifact.MaskSecrets(fmt.Sprint(cause))).Detail("%s", shown(text)).
+	return problem.BadInput("%s: cannot read this requirement: %s", at, artifact.MaskSecrets(fmt.Sprint(cause))).
+		Detail("%s", shown(text)).
 		Hint("write one requirement a line, such as torch==2.5.1 or jax[cuda12]>=0.5; sys_platform == \"linux\"")
 }
 
-// shown is a faulty line as an error prints it: short, without the secrets of a URL, and with
-// what cannot be seen, such as a no-break space, spelt out.
+// shown is a faulty line as an error prints it: short, and without the secrets of a URL.
+// Characters that cannot be seen, such as a no-break space, are spelt out.
 func shown(text string) string {
 	const most = 200
 	text = artifact.MaskSecrets(strings.TrimSpace(text))

@@ -60,15 +60,18 @@ func (in *install) include(file include, at problem.Position) error {
 		return err
 	}
 	if !found {
-		return problem.BadInput("%s: includes %s, which does not exist", at, file.name).Hint("correct the path, which is relative to %s, or check out the submodule that holds it", at.File)
+		return problem.BadInput("%s: includes %s, which does not exist", at, file.name).
+			Hint("correct the path, which is relative to %s, or check out the submodule that holds it", at.File)
 	}
 	if in.lines += max(bytes.Count(text, []byte("\n")), bytes.Count(text, []byte("\r"))); in.lines > maxLines {
-		return problem.BadInput("%s: the requirements files have more than %d lines", file.name, maxLines).Hint("check that it is the file you mean")
+		return problem.BadInput("%s: the requirements files have more than %d lines", file.name, maxLines).
+			Hint("check that it is the file you mean")
 	}
 	last, inVia := -1, false
 	for _, l := range logicalLines(file.name, string(text)) {
 		if len(l.text)+len(l.comment) > maxLineBytes {
-			return problem.BadInput("%s: the line is longer than %d MiB", l.at, maxLineBytes>>20).Hint("check that it is the file you mean")
+			return problem.BadInput("%s: the line is longer than %d MiB", l.at, maxLineBytes>>20).
+				Hint("check that it is the file you mean")
 		}
 		if l.text != "" {
 			before := len(in.packages)
@@ -86,7 +89,7 @@ func (in *install) include(file include, at problem.Position) error {
 	return nil
 }
 
-// logicalLines joins continued lines and parts comments from them, as pip does.
+// logicalLines joins continued lines and splits off their comments, as pip does.
 func logicalLines(name, text string) []line {
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ", "\ufeff", "", "\u200b", "").Replace(text)
 	var lines []line
@@ -116,7 +119,7 @@ func logicalLines(name, text string) []line {
 // cutComment splits at a # that starts a word.
 func cutComment(text string) (code, comment string) {
 	for i := range len(text) {
-		if text[i] == '#' && (i == 0 || text[i-1] == ' ' || text[i-1] == '\t') {
+		if text[i] == '#' && startsWord(text, i) {
 			return strings.TrimSpace(text[:i]), text[i+1:]
 		}
 	}
@@ -129,9 +132,11 @@ func (in *install) readVia(p *frameworks.Package, comment string, inVia bool) bo
 	if !starts && (!inVia || !strings.HasPrefix(comment, "  ")) {
 		return false
 	}
-	for needer := range strings.SplitSeq(list, ",") {
-		if needer = strings.TrimSpace(needer); needer != "" && !strings.HasPrefix(needer, "-c ") && !strings.HasPrefix(needer, "--override") {
-			p.Via = append(p.Via, pypi.Normalize(needer))
+	for dependent := range strings.SplitSeq(list, ",") {
+		dependent = strings.TrimSpace(dependent)
+		isConstraint := strings.HasPrefix(dependent, "-c ") || strings.HasPrefix(dependent, "--override")
+		if dependent != "" && !isConstraint {
+			p.Via = append(p.Via, pypi.Normalize(dependent))
 		}
 	}
 	in.compiled = true
@@ -142,11 +147,14 @@ func (in *install) readLine(l line, constraint bool) error {
 	text, optionText := cutOptions(l.text)
 	options, err := parseOptions(optionText)
 	if err != nil {
-		return problem.BadInput("%s: %s", l.at, artifact.MaskSecrets(err.Error())).Detail("%s", shown(l.text)).Hint("write the line as `pip install -r` takes it")
+		return problem.BadInput("%s: %s", l.at, artifact.MaskSecrets(err.Error())).
+			Detail("%s", shown(l.text)).
+			Hint("write the line as `pip install -r` takes it")
 	}
 	if text != "" {
 		if i := slices.IndexFunc(options, option.namesIndex); i >= 0 {
-			in.note("%s: pip ignores %s beside a requirement, and so did gpuenv; put it on a line of its own to make it count", l.at, options[i].name)
+			in.note("%s: pip ignores %s beside a requirement, and so did gpuenv; "+
+				"put it on a line of its own to make it count", l.at, options[i].name)
 		}
 		before := len(in.packages)
 		err := in.require(text, l.at, constraint)
@@ -172,7 +180,8 @@ func (in *install) apply(o option, at problem.Position, constraint bool) error {
 		in.index = o.value
 	case "--extra-index-url", "--find-links":
 		if len(in.offers) == maxMentions {
-			return problem.BadInput("%s: more than %d indexes", at, maxMentions).Hint("check that it is the file you mean, and remove the repeats")
+			return problem.BadInput("%s: more than %d indexes", at, maxMentions).
+				Hint("check that it is the file you mean, and remove the repeats")
 		}
 		in.offers = append(in.offers, o.value)
 	case "--editable":
@@ -183,11 +192,13 @@ func (in *install) apply(o option, at problem.Position, constraint bool) error {
 				in.note("%s: constraints from a URL are not read; save the file in the project to make it count", at)
 				return nil
 			}
-			return problem.BadInput("%s: includes a URL, and gpuenv reads only the project's own files", at).Hint("save that file in the project and include the copy, or name the frameworks under [frameworks]")
+			return problem.BadInput("%s: includes a URL, and gpuenv reads only the project's own files", at).
+				Hint("save that file in the project and include the copy, or name the frameworks under [frameworks]")
 		}
 		name, inside := locate(path.Dir(at.File), o.value)
 		if !inside {
-			return problem.BadInput("%s: includes %.200s, which is outside the project", at, o.value).Hint("move gpuenv.toml up to a folder that holds both files, or name the frameworks under [frameworks]")
+			return problem.BadInput("%s: includes %.200s, which is outside the project", at, o.value).
+				Hint("move gpuenv.toml up to a folder that holds both files, or name the frameworks under [frameworks]")
 		}
 		return in.include(include{name, o.name == "--constraint"}, at)
 	}
@@ -217,12 +228,13 @@ func (in *install) require(text string, at problem.Position, constraint bool) er
 	return err
 }
 
+// finish applies the index options and the "via" comments to all the packages, and returns them.
 func (in *install) finish() []frameworks.Package {
 	listed := map[string]bool{}
 	for _, p := range in.packages {
 		listed[p.Name] = true
 	}
-	// Comments on a few packages are a person's, and do not show that the list is whole.
+	// The list counts as a resolver's only if most packages have a "via". A person may have written a few.
 	explained := 0
 	for _, p := range in.packages {
 		if _, exact := p.Specifier.Exact(); exact && len(p.Via) > 0 {
@@ -236,9 +248,11 @@ func (in *install) finish() []frameworks.Package {
 			p.Index = in.index
 		}
 		p.Locked = in.compiled && explained*2 > len(in.packages) && !p.Constraint
-		// What is not listed is the project itself, or one of its input files.
-		p.Direct = len(p.Via) == 0 || slices.ContainsFunc(p.Via, func(needer string) bool { return !listed[needer] })
-		p.Via = slices.DeleteFunc(p.Via, func(needer string) bool { return !listed[needer] })
+		// A "via" that is not in the list names the project itself, or one of its input files.
+		p.Direct = len(p.Via) == 0 || slices.ContainsFunc(p.Via, func(dependent string) bool {
+			return !listed[dependent]
+		})
+		p.Via = slices.DeleteFunc(p.Via, func(dependent string) bool { return !listed[dependent] })
 	}
 	return in.packages
 }

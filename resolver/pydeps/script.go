@@ -20,9 +20,10 @@ var imageTable string
 
 // The options that take a value, so that the value is not read as a package.
 const (
-	pipValued = valuedOptions + " -r -c -e -i -f -C -t -p -b --target --prefix --root --src --python --python-version --platform --cache-dir" +
-		" --timeout --default-timeout --retries --proxy --cert --log --progress-bar --upgrade-strategy --root-user-action --index" +
-		" --default-index --index-strategy --torch-backend --prerelease --link-mode --extra --group --override --no-build-isolation-package"
+	pipValued = valuedOptions + " -r -c -e -i -f -C -t -p -b --target --prefix --root --src --python" +
+		" --python-version --platform --cache-dir --timeout --default-timeout --retries --proxy --cert --log" +
+		" --progress-bar --upgrade-strategy --root-user-action --index --default-index --index-strategy" +
+		" --torch-backend --prerelease --link-mode --extra --group --override --no-build-isolation-package"
 	condaValued = "-n --name -p --prefix -c --channel -f --file -r --root-prefix --solver --clone"
 )
 
@@ -52,7 +53,7 @@ func (r *reader) readScript(name string) error {
 func commandsOf(name, text string) []shell.Command {
 	script := shell.Reader{
 		RulesOut: isForOtherMachines,
-		Prefers:  func(value, earlier string) bool { return variantMerit(value) > variantMerit(earlier) },
+		Prefers:  func(value, earlier string) bool { return variantScore(value) > variantScore(earlier) },
 	}
 	for _, variable := range indexVariables() {
 		script.Watched = append(script.Watched, variable[0])
@@ -81,7 +82,9 @@ func (r *reader) packagesOf(file string, c shell.Command) []frameworks.Package {
 	case "echo", "printf", "print":
 		return nil
 	}
-	verb := slices.IndexFunc(c.Words, func(w shell.Word) bool { return w.Text == "install" || w.Text == "create" || w.Text == "add" })
+	verb := slices.IndexFunc(c.Words, func(w shell.Word) bool {
+		return w.Text == "install" || w.Text == "create" || w.Text == "add"
+	})
 	if verb < 0 {
 		return nil
 	}
@@ -187,7 +190,9 @@ func packagesOfImage(file string, words []shell.Word) []frameworks.Package {
 		if row.Text("image") != image || !strings.Contains(tag, row.Text("needs")) {
 			continue
 		}
-		p := frameworks.Package{Name: row.Text("package"), At: problem.Position{File: file, Line: words[i].Line}, Direct: true}
+		p := frameworks.Package{
+			Name: row.Text("package"), At: problem.Position{File: file, Line: words[i].Line}, Direct: true,
+		}
 		if release, _, _ := strings.Cut(tag, "-"); row.Yes("versioned") {
 			p.Specifier, _ = pypi.ParseSpecifier("==" + release)
 			p.Variant = buildVariant(strings.ReplaceAll(tag, "-", "_"))

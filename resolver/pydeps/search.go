@@ -22,19 +22,21 @@ const (
 // Discovery is what a new manifest should say of a project's Python packages.
 type Discovery struct {
 	Python  manifest.Python
-	Imports []Import // the frameworks that no file tells
+	Imports []Import // the frameworks that the code imports and no file asks for
 	Notes   []string // what is a guess, what else could have been chosen, and how
 	Looked  string   // where no framework was found: what was searched, if that is more than From
 }
 
-// Search is Discover for a target. Where the usual files name no main framework, it guesses from those a folder deeper,
-// from Dockerfiles and install scripts, and from the imports. Its result belongs in a manifest, as Read makes no guess.
+// Search is like Discover, for a given target. If the usual files name no main framework, it guesses from
+// the files a folder deeper, from Dockerfiles and install scripts, and from the imports.
+// Its result must be written into the manifest, because Read makes no guesses.
 func Search(fsys fs.FS, target manifest.Target) (Discovery, error) {
 	f := newFiles(fsys)
 	f.target = target
 	usual, notes, err := f.discover()
 	d := Discovery{Python: usual.python, Notes: notes}
-	isSettled := usual.named() > 0 && len(usual.mains()) > 0 && !usual.restsOnOption() && len(usual.found.LacksExtra) == 0
+	namesMainFramework := usual.namedFrameworks() > 0 && len(usual.mains()) > 0
+	isSettled := namesMainFramework && !usual.usesOptionalExtra() && len(usual.found.LacksExtra) == 0
 	if err != nil || isSettled {
 		return d, err
 	}
@@ -48,14 +50,14 @@ func Search(fsys fs.FS, target manifest.Target) (Discovery, error) {
 		imports, read = mainImports(fsys)
 	}
 	missing := slices.DeleteFunc(imports, func(i Import) bool { return usual.covers(i.Framework) })
-	if usual.restsOnOption() && len(missing) > 0 {
+	if usual.usesOptionalExtra() && len(missing) > 0 {
 		// The code imports another framework than the extra has, so the extra is for an optional part.
 		if usual, err = f.try(manifest.Python{From: usual.python.From}); err != nil {
 			return Discovery{}, err
 		}
 		d = Discovery{Python: usual.python}
 	}
-	if usual.named() > 0 && len(missing) == 0 {
+	if usual.namedFrameworks() > 0 && len(missing) == 0 {
 		return d, nil
 	}
 	if found, ok := f.guess(usual, deeper, scripts, len(missing) > 0); ok {
@@ -63,22 +65,24 @@ func Search(fsys fs.FS, target manifest.Target) (Discovery, error) {
 		return found, nil
 	}
 	if len(d.Python.From) == 0 && len(deeper) == 1 {
-		// It is the project's only list: there is that to install, and uv may find a framework behind it.
+		// It is the project's only list. It can be installed, and uv may find a framework among its dependencies.
 		if only, err := f.try(manifest.Python{From: deeper}); err == nil && len(only.Packages) > 0 {
 			d.Python = only.python
 		}
 	}
 	if d.Imports = missing; len(missing) == 0 && len(usual.found.Uses) == 0 {
-		d.Notes = append(d.Notes, usual.twins()...)
-		if looked := slices.Concat(candidateNames(fsys), deeper, scripts); read > 0 || len(looked) > len(d.Python.From) {
+		d.Notes = append(d.Notes, usual.gpuPackageNotes()...)
+		looked := slices.Concat(candidateNames(fsys), deeper, scripts)
+		if read > 0 || len(looked) > len(d.Python.From) {
 			d.Looked = searched(looked, read)
 		}
 	}
 	return d, nil
 }
 
-// guess takes a deeper file first where the root lists no package. Beside the root's own list, a deeper file is
-// for an optional part, unless the code imports a framework that the list lacks.
+// guess looks for a framework in the deeper files and the scripts.
+// If the root lists no package, the deeper files come first. If it lists some, a deeper file is likely
+// to be for an optional part, so it is tried last, and only if the code imports a framework that the root lacks.
 func (f *files) guess(usual outcome, deeper, scripts []string, lacksImport bool) (Discovery, bool) {
 	isDeclared := len(usual.packages()) > 0
 	if !isDeclared {
@@ -92,8 +96,8 @@ func (f *files) guess(usual outcome, deeper, scripts []string, lacksImport bool)
 	return f.guessAmong(usual, deeper)
 }
 
-// restsOnOption reports whether an extra or a group was chosen whose name does not say that the GPU needs it.
-func (o outcome) restsOnOption() bool {
+// usesOptionalExtra reports whether an extra or a group was chosen whose name does not say that the GPU needs it.
+func (o outcome) usesOptionalExtra() bool {
 	selected := slices.Concat(o.python.Extras, o.python.Groups)
 	return len(selected) > 0 && !slices.ContainsFunc(selected, isForGPU)
 }
@@ -120,22 +124,23 @@ func searched(names []string, sources int) string {
 	return listSome(names)
 }
 
-// guessAmong reads the best of some files together with the project's usual one, which has its other packages.
+// guessAmong reads the best of some files together with the project's usual file, which lists its other packages.
 func (f *files) guessAmong(usual outcome, names []string) (Discovery, bool) {
 	all, _, _ := f.rank(names)
 	all = slices.DeleteFunc(all, func(o outcome) bool {
 		adds := slices.ContainsFunc(o.found.Uses, func(u frameworks.Use) bool { return !usual.uses(u.Package) })
-		return !adds && o.named() <= usual.named()
+		return !adds && o.namedFrameworks() <= usual.namedFrameworks()
 	})
 	if len(all) == 0 {
 		return Discovery{}, false
 	}
 	best, name := all[0], all[0].python.From[0]
-	notes := slices.Concat(best.notes, best.rivals(all[1:]))
+	notes := slices.Concat(best.notes, best.alternatives(all[1:]))
 	if len(usual.packages()) > 0 {
 		both := usual.python
 		both.From = append(slices.Clone(both.From), name)
-		both.Extras, both.Groups = slices.Concat(both.Extras, best.python.Extras), slices.Concat(both.Groups, best.python.Groups)
+		both.Extras = slices.Concat(both.Extras, best.python.Extras)
+		both.Groups = slices.Concat(both.Groups, best.python.Groups)
 		var err error
 		if best, err = f.try(both); err != nil || len(best.found.Uses) == 0 {
 			return Discovery{}, false
@@ -145,18 +150,23 @@ func (f *files) guessAmong(usual outcome, names []string) (Discovery, bool) {
 	return Discovery{Python: best.python, Notes: append([]string{guess}, notes...)}, true
 }
 
-// runsOnCPU reports whether the files ask for a framework, or its twin, in a build for the CPU.
+// runsOnCPU reports whether the files ask for a CPU-only build of a framework, under any of its package names.
 func (o outcome) runsOnCPU(framework string) bool {
-	return slices.ContainsFunc(o.found.CPUOnly, func(name string) bool { return frameworks.Framework(name) == framework })
+	return slices.ContainsFunc(o.found.CPUOnly, func(name string) bool {
+		return frameworks.Framework(name) == framework
+	})
 }
 
-// twins names the GPU package for each CPU-only one, as many projects leave that swap to the user.
-func (o outcome) twins() []string {
+// gpuPackageNotes gives a note with the GPU package for each CPU-only one,
+// as many projects leave that swap to the user.
+func (o outcome) gpuPackageNotes() []string {
 	var notes []string
 	for _, p := range o.packages() {
 		isOnPurpose := hasWord(p.Name, "cpu")
-		if twin, ok := frameworks.GPUTwin(p.Name); ok && p.Direct && !p.Constraint && !isOnPurpose {
-			notes = append(notes, fmt.Sprintf("%s: %s uses no GPU; if you install %s in its place, run `gpuenv add %[3]s`", p.At, p.Name, twin))
+		isRequired := p.Direct && !p.Constraint
+		if twin, ok := frameworks.GPUTwin(p.Name); ok && isRequired && !isOnPurpose {
+			notes = append(notes, fmt.Sprintf(
+				"%s: %s uses no GPU; if you install %s in its place, run `gpuenv add %[3]s`", p.At, p.Name, twin))
 		}
 	}
 	return notes
@@ -171,19 +181,20 @@ func guessCandidates(fsys fs.FS) (deeper, scripts []string) {
 		has := func(base string) bool {
 			return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == base })
 		}
+		isOneDown := dir != "." && !strings.Contains(dir, "/")
+		maybeSubproject := isOneDown && !isDependencyFolder(dir) && !hasWord(dir, "scripts tools utils")
 		for _, entry := range entries {
 			name := path.Join(dir, entry.Name())
-			isFolderFile := dir != "." && !strings.Contains(dir, "/") && !isDependencyFolder(dir) && !hasWord(dir, "scripts tools utils")
 			switch {
 			case entry.IsDir():
 				mayEnter := dir == "." || hasWord(dir, "docker dockerfiles") && !strings.Contains(dir, "/")
-				if mayEnter && len(queue) < maxFolders && !isSideFolder(entry.Name()) {
+				if mayEnter && len(queue) < maxFolders && !isAuxiliaryFolder(entry.Name()) {
 					queue = append(queue, name)
 				}
-			case !entry.Type().IsRegular() || isSideFile(name):
+			case !entry.Type().IsRegular() || isAuxiliary(name):
 			case isInstallScript(name):
 				scripts = append(scripts, name)
-			case isFolderFile && isProjectFile(entry.Name(), has):
+			case maybeSubproject && isProjectFile(entry.Name(), has):
 				deeper = append(deeper, name)
 			}
 		}
@@ -214,15 +225,17 @@ func isInstallScript(name string) bool {
 	return true
 }
 
-// isSideFolder reports whether a folder's name says that it is not the project's own code.
-func isSideFolder(base string) bool {
+// isAuxiliaryFolder reports whether a folder's name says that it is not the project's own code.
+func isAuxiliaryFolder(base string) bool {
 	const names = "example demo demos tutorials samples third thirdparty vendor vendored external extern submodules" +
 		" node site dist venv virtualenv data datasets assets extensions plugins contrib"
 	isHidden := strings.HasPrefix(base, ".") || strings.HasPrefix(base, "_")
-	return isHidden || strings.HasPrefix(base, "3rd") || isSideFile(base) || hasWord(base, names)
+	isThirdParty := strings.HasPrefix(base, "3rd") || hasWord(base, names)
+	return isHidden || isThirdParty || isAuxiliary(base)
 }
 
-// entriesOf lists a folder in order. One below the root that holds data, a Python environment or a repository of its own is empty here.
+// entriesOf lists a folder in order.
+// It lists nothing for a subfolder that holds data, a Python environment or a repository of its own.
 func entriesOf(fsys fs.FS, dir string) []fs.DirEntry {
 	file, err := fsys.Open(dir)
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 	"gpuenv/resolver/pypi"
 )
 
-// choice is one extra or group, with what a file comes to when it is added.
+// choice is one extra or group, with the outcome of reading the file with it.
 type choice struct {
 	kind, name string
 	outcome
@@ -26,20 +26,22 @@ func (o outcome) uses(name string) bool {
 	return slices.ContainsFunc(o.found.Uses, func(u frameworks.Use) bool { return u.Package == name })
 }
 
-// isNeededBy reports whether the default install, base, is not whole on a GPU without this extra or group.
+// isNeededBy reports whether the default install, base, needs this extra or group to run on a GPU.
 func (c choice) isNeededBy(base outcome) bool {
 	switch {
 	case len(c.found.Uses) == 0 || isForOtherMachines(c.name):
 		return false
 	case len(base.found.Uses) == 0:
 		// A package for tests or docs may bring a framework, which does not make it the project's.
-		return c.named() > 0 || !isSideFile(c.name)
+		return c.namedFrameworks() > 0 || !isAuxiliary(c.name)
 	case isForGPU(c.name):
 		// "tf-cu12" is the GPU variant of an optional framework, where "cu12" is that of the project.
 		return isOnlyForGPU(c.name) || len(base.mains()) == 0 || len(c.mains()) == len(base.mains())
 	}
 	// The extra "torch" tells the version of a framework that another package brings anyway.
-	return base.named() == 0 && c.isNamedForFramework() && len(c.found.Uses) == len(base.found.Uses) && c.named() > 0
+	addsNoFramework := len(c.found.Uses) == len(base.found.Uses)
+	namesFirstFramework := base.namedFrameworks() == 0 && c.namedFrameworks() > 0
+	return c.isNamedForFramework() && addsNoFramework && namesFirstFramework
 }
 
 func (c choice) isNamedForFramework() bool {
@@ -47,16 +49,23 @@ func (c choice) isNamedForFramework() bool {
 	return c.uses(name) && frameworks.Follows(name) == ""
 }
 
-// merit orders the choices; the first difference decides.
-func (c choice) merit() []int {
+// score gives the criteria by which extras and groups are ranked, the weightiest first. Higher is better.
+func (c choice) score() []int {
 	mains, main := c.mains(), 0
 	if len(mains) > 0 {
 		main = len(mainFrameworks()) - slices.Index(mainFrameworks(), mains[0])
 	}
 	return slices.Concat([]int{
-		boolToInt(c.suitsTarget(c.name)), boolToInt(isForGPU(c.name)), boolToInt(!isSideFile(c.name)), main, -len(mains),
-		boolToInt(c.agreesWithName(c.name)), cudaMerit(c.name, c.knowsDriver()),
-		boolToInt(c.kind == "extra"), boolToInt(c.isNamedForFramework()), boolToInt(c.named() > 0),
+		boolToInt(c.suitsTarget(c.name)),
+		boolToInt(isForGPU(c.name)),
+		boolToInt(!isAuxiliary(c.name)),
+		main,
+		-len(mains),
+		boolToInt(c.agreesWithName(c.name)),
+		cudaScore(c.name, c.knowsDriver()),
+		boolToInt(c.kind == "extra"),
+		boolToInt(c.isNamedForFramework()),
+		boolToInt(c.namedFrameworks() > 0),
 	}, c.newestMain(), []int{len(c.found.Uses), -len(c.name)})
 }
 
@@ -81,23 +90,30 @@ func (f *files) chooseSelection(file string) (outcome, error) {
 	}
 	choices := f.choices(base)
 	best := choice{outcome: base}
-	if needed := slices.DeleteFunc(slices.Clone(choices), func(c choice) bool { return !c.isNeededBy(base) }); len(needed) > 0 {
-		best = slices.MaxFunc(needed, func(a, b choice) int { return slices.Compare(a.merit(), b.merit()) })
+	needed := slices.DeleteFunc(slices.Clone(choices), func(c choice) bool { return !c.isNeededBy(base) })
+	if len(needed) > 0 {
+		best = slices.MaxFunc(needed, func(a, b choice) int { return slices.Compare(a.score(), b.score()) })
 	}
-	var rivals []string
+	var alternatives []string
 	for _, c := range choices {
-		if summary := c.summary(); summary != best.summary() && (summary != base.summary() || isForOtherMachines(c.name) && best.name != "") {
-			rivals = append(rivals, fmt.Sprintf("the %s %q", c.kind, c.name))
+		summary := c.summary()
+		// An extra such as "cpu" adds no GPU framework, but is an alternative once another has been chosen.
+		isForCPUInstead := isForOtherMachines(c.name) && best.name != ""
+		if summary != best.summary() && (summary != base.summary() || isForCPUInstead) {
+			alternatives = append(alternatives, fmt.Sprintf("the %s %q", c.kind, c.name))
 		}
 	}
 	chosen := "no extra or group"
 	if best.name != "" {
 		chosen = fmt.Sprintf("the %s %q", best.kind, best.name)
 	}
-	if len(rivals) > 0 {
-		best.notes = []string{fmt.Sprintf("%s: chose %s (%s) over %s; to choose otherwise, set extras or groups under [python]", file, chosen, best.summary(), listSome(rivals))}
+	if len(alternatives) > 0 {
+		best.notes = []string{fmt.Sprintf(
+			"%s: chose %s (%s) over %s; to choose otherwise, set extras or groups under [python]",
+			file, chosen, best.summary(), listSome(alternatives))}
 	} else if best.name != "" {
-		best.notes = []string{fmt.Sprintf("%s: chose %s (%s); to choose otherwise, set %ss under [python]", file, chosen, best.summary(), best.kind)}
+		best.notes = []string{fmt.Sprintf("%s: chose %s (%s); to choose otherwise, set %ss under [python]",
+			file, chosen, best.summary(), best.kind)}
 	}
 	return best.outcome, nil
 }
@@ -105,22 +121,24 @@ func (f *files) chooseSelection(file string) (outcome, error) {
 // choices tries a file's extras and groups one at a time. Where there are too many, the likeliest by name are tried.
 func (f *files) choices(base outcome) []choice {
 	var all []choice
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(base.declared.extras))) {
-		all = append(all, choice{"extra", name, outcome{python: manifest.Python{From: base.python.From, Extras: []string{name}}}})
+	for _, name := range sortedSet(base.declared.extras) {
+		python := manifest.Python{From: base.python.From, Extras: []string{name}}
+		all = append(all, choice{"extra", name, outcome{python: python}})
 	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(base.declared.groups))) {
+	for _, name := range sortedSet(base.declared.groups) {
 		if name != "main" {
-			all = append(all, choice{"group", name, outcome{python: manifest.Python{From: base.python.From, Groups: []string{name}}}})
+			python := manifest.Python{From: base.python.From, Groups: []string{name}}
+			all = append(all, choice{"group", name, outcome{python: python}})
 		}
 	}
-	promise := map[string][]int{}
+	nameScores := map[string][]int{}
 	for _, c := range all {
-		promise[c.name] = []int{boolToInt(frameworks.Knows(c.name)), 0, 0, 0}
+		nameScores[c.name] = []int{boolToInt(frameworks.Knows(c.name)), 0, 0, 0}
 		if isForGPU(c.name) {
-			promise[c.name] = []int{0, 1, boolToInt(f.suitsName(c.name)), cudaMerit(c.name, f.knowsDriver())}
+			nameScores[c.name] = []int{0, 1, boolToInt(f.suitsName(c.name)), cudaScore(c.name, f.knowsDriver())}
 		}
 	}
-	slices.SortStableFunc(all, func(a, b choice) int { return slices.Compare(promise[b.name], promise[a.name]) })
+	slices.SortStableFunc(all, func(a, b choice) int { return slices.Compare(nameScores[b.name], nameScores[a.name]) })
 	var readable []choice
 	for _, c := range all[:min(len(all), f.affordableTries(base))] {
 		var err error
@@ -131,7 +149,7 @@ func (f *files) choices(base outcome) []choice {
 	return readable
 }
 
-// affordableTries bounds the time that a vast lockfile with many extras takes.
+// affordableTries is how many extras and groups may be tried. Each try walks the files again, so larger ones get fewer.
 func (f *files) affordableTries(base outcome) int {
 	const budget, least, bytesPerValue = 2_000_000, 4, 30
 	values := 1 + len(base.Packages)

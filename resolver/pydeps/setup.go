@@ -35,7 +35,8 @@ func (r *reader) readSetup(name string) error {
 	return nil
 }
 
-// setupFiles reads a folder's setup.py and setup.cfg. As they are programs and may be read wrongly, no fault in them is an error.
+// setupFiles reads a folder's setup.py and setup.cfg.
+// A fault in them gives only a note, since gpuenv may misread a program that it does not run.
 func (r *reader) setupFiles(dir string) []setupFile {
 	if r.asFirstRelease {
 		return nil
@@ -159,7 +160,7 @@ func (in *install) requireItems(file string, items []pysource.Item) {
 	}
 }
 
-// requireKnown reads a requirement of which a part may be unknown. Of "torch==?" the name is left.
+// requireKnown reads a requirement of which a part may be unknown. If the version is unknown, it keeps the name.
 func (in *install) requireKnown(text string, at problem.Position) {
 	if known, _, isPartial := strings.Cut(text, pysource.Unknown); isPartial {
 		if before, _, hasLocal := strings.Cut(known, "+"); hasLocal && strings.Contains(before, "==") {
@@ -168,7 +169,8 @@ func (in *install) requireKnown(text string, at problem.Position) {
 			text = known[:max(0, strings.IndexAny(known, "=<>~!@"))]
 		}
 	}
-	isRepeated := slices.ContainsFunc(in.packages[max(0, len(in.packages)-maxMentions):], func(p frameworks.Package) bool {
+	recent := in.packages[max(0, len(in.packages)-maxMentions):]
+	isRepeated := slices.ContainsFunc(recent, func(p frameworks.Package) bool {
 		return p.Name == text && p.At.File == at.File
 	})
 	if text != "" && !isRepeated && in.lines < maxLines {
@@ -177,7 +179,8 @@ func (in *install) requireKnown(text string, at problem.Position) {
 	}
 }
 
-// includeNear reads the requirements file that a program means by a path, whose start may be unknown or a container's.
+// includeNear reads the requirements file that a program names. The start of the path may be unknown, or a folder
+// in a container, so it tries ever shorter endings of the path near the program.
 func (in *install) includeNear(written string, at problem.Position, constraint bool) {
 	if i := strings.LastIndex(written, pysource.Unknown); i >= 0 {
 		written = written[i+len(pysource.Unknown):]
@@ -195,7 +198,7 @@ func (in *install) includeNear(written string, at problem.Position, constraint b
 				continue
 			}
 			// A requirements.txt that holds "-e ." is being read already.
-			if slices.Contains(in.trail, name) {
+			if slices.Contains(in.includeStack, name) {
 				return
 			}
 			if err := in.include(include{name, constraint}, at); err != nil {
@@ -204,15 +207,15 @@ func (in *install) includeNear(written string, at problem.Position, constraint b
 			return
 		}
 	}
-	// The file counts once it is made.
+	// The file is recorded as absent, so that its creation is noticed.
 	name, inside := locate(path.Dir(at.File), written)
 	if _, seen := in.visited[name]; inside && !seen {
 		in.visited[name] = false
 	}
 }
 
-// requireToBuild records what building the project needs, and gives the frameworks among that: an extension runs
-// with the one that it was compiled against.
+// requireToBuild records what building the project needs, and returns the frameworks among that.
+// Those are needed at run time too, as an extension runs with the framework that it was compiled against.
 func (r *reader) requireToBuild(packages []frameworks.Package) []frameworks.Package {
 	r.BuildRequires = append(r.BuildRequires, packages...)
 	return slices.DeleteFunc(packages, func(p frameworks.Package) bool { return !isFramework(p.Name) })

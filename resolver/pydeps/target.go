@@ -34,9 +34,9 @@ func cudaOfName(name string) version.Version {
 	return version.New(major)
 }
 
-// cudaMerit orders names such as gpu, cu118 and cuda12: no number first, then the newest.
+// cudaScore orders names such as gpu, cu118 and cuda12: no number first, then the newest.
 // Where no driver is known to run a newer one, the newest CUDA 12 comes before the others.
-func cudaMerit(name string, knowsDriver bool) int {
+func cudaScore(name string, knowsDriver bool) int {
 	const unnumbered, preferred = 2000, 1000
 	cuda := cudaOfName(name)
 	if cuda.IsZero() {
@@ -64,8 +64,8 @@ func (o outcome) suitsTarget(name string) bool {
 	})
 }
 
-// agreesWithName reports whether the main framework would be locked for the CUDA major in a name. An extra "cu12"
-// beside an open torch does not, where the target runs PyTorch's default build and that is for CUDA 13.
+// agreesWithName reports whether the main framework would be locked for the CUDA major in a name.
+// For example, an extra "cu12" does not agree if torch is unpinned and would get its default build, for CUDA 13.
 func (o outcome) agreesWithName(name string) bool {
 	cuda := cudaOfName(name)
 	return cuda.IsZero() || !slices.ContainsFunc(o.found.Uses, func(u frameworks.Use) bool {

@@ -38,8 +38,12 @@ func (p *pyproject) applySource(requirement *pypi.Requirement) (index string) {
 	}
 	for _, source := range p.sources[requirement.Name].oneOrMany() {
 		extra, group := pypi.Normalize(source.get("extra").text()), pypi.Normalize(source.get("group").text())
-		if extra != "" && !slices.Contains(p.wanted.extras, extra) || group != "" && !slices.Contains(p.wanted.groups, group) ||
-			!p.holds(p.markerOf(source.get("marker")), p.wanted.extras, requirement.Name, source.at) {
+		isForOtherExtra := extra != "" && !slices.Contains(p.wanted.extras, extra)
+		isForOtherGroup := group != "" && !slices.Contains(p.wanted.groups, group)
+		if isForOtherExtra || isForOtherGroup {
+			continue
+		}
+		if !p.holds(p.markerOf(source.get("marker")), p.wanted.extras, requirement.Name, source.at) {
 			continue
 		}
 		switch {
@@ -57,7 +61,7 @@ func (p *pyproject) applySource(requirement *pypi.Requirement) (index string) {
 	return ""
 }
 
-// indexNamed finds an index's address. One that is defined elsewhere, as in a workspace's root, is known by its name alone.
+// indexNamed finds an index's address. For an index defined elsewhere, as in a workspace's root, it gives the name.
 func (p *pyproject) indexNamed(name, indexes value) string {
 	for _, index := range indexes.items() {
 		if pypi.Normalize(index.get("name").text()) == pypi.Normalize(name.text()) && index.get("url").exists() {
@@ -106,7 +110,8 @@ func (p *pyproject) applyUV() {
 	for i := range p.packages[:required] {
 		if replaced := &p.packages[i]; overridden[replaced.Name] {
 			// An override whose marker is false takes the package out.
-			replaced.Specifier, replaced.Constraint = pypi.Specifier{}, replaced.Constraint || !overriding[replaced.Name]
+			replaced.Specifier = pypi.Specifier{}
+			replaced.Constraint = replaced.Constraint || !overriding[replaced.Name]
 		}
 	}
 	for _, entry := range uv.get("constraint-dependencies").items() {
@@ -120,7 +125,8 @@ func (p *pyproject) applyUV() {
 	offer(p.packages, offers)
 }
 
-// offer adds the indexes that are searched for all packages. The packages share the list where they can, as there may be many.
+// offer adds the indexes that are searched for all packages.
+// The packages share one list where they can, to save memory in a large project.
 func offer(packages []frameworks.Package, offers []string) {
 	offers = slices.Clip(offers[:min(len(offers), maxMentions)])
 	for i := range packages {
@@ -138,13 +144,16 @@ func (r *reader) checkConflicts(conflicts value) error {
 		var both []string
 		for _, item := range set.items() {
 			extra, group := pypi.Normalize(item.get("extra").text()), pypi.Normalize(item.get("group").text())
-			if (slices.Contains(r.chosen.extras, extra) || slices.Contains(r.chosen.groups, group)) && !slices.Contains(both, extra+group) {
+			isChosen := slices.Contains(r.chosen.extras, extra) || slices.Contains(r.chosen.groups, group)
+			if isChosen && !slices.Contains(both, extra+group) {
 				both = append(both, extra+group)
 			}
 		}
 		if len(both) > 1 {
-			return problem.BadInput("%s: %s and %s cannot be installed together, and %s names both", set.at(), both[0], both[1], manifest.Name).
-				Hint("keep one of them under [python], and give the other an environment of its own: [env.%s.python]", both[1])
+			return problem.BadInput("%s: %s and %s cannot be installed together, and %s names both",
+				set.at(), both[0], both[1], manifest.Name).
+				Hint("keep one of them under [python], and give the other an environment of its own: [env.%s.python]",
+					both[1])
 		}
 	}
 	return nil

@@ -32,20 +32,23 @@ func offerAsUV(packages []frameworks.Package, settings value) {
 	}
 	offers := slices.Concat(backends, first, last)
 	for i := range packages {
-		if p := &packages[i]; len(offers) > 0 && !slices.ContainsFunc(p.Offers, func(index string) bool { return index != "" }) {
+		p := &packages[i]
+		hasOwnOffers := slices.ContainsFunc(p.Offers, func(index string) bool { return index != "" })
+		if len(offers) > 0 && !hasOwnOffers {
 			p.FirstOfferWins = firstWins
 		}
 	}
 	offer(packages, offers)
 }
 
-// applyUVSettings offers the indexes of the project's uv.toml. What a resolver has listed names its indexes itself.
+// applyUVSettings offers the indexes of the project's uv.toml.
+// It skips a project with locked or conda packages, which name their sources themselves.
 func (r *reader) applyUVSettings(project *Project) error {
 	isSettled := func(p frameworks.Package) bool { return p.Locked || p.Foreign == frameworks.Conda }
 	if len(project.Packages) == 0 || slices.ContainsFunc(project.Packages, isSettled) {
 		return nil
 	}
-	r.opened = [2]int{} // the project's own settings count, however many files it has
+	r.opened = openCounts{} // uv.toml is read even if the project's other files have reached the limit
 	settings, err := r.toml(uvSettingsFile)
 	if err != nil {
 		return err

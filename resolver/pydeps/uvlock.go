@@ -21,9 +21,11 @@ type uvLock struct {
 func (r *reader) readUVLock(root value) error {
 	if v := root.get("version"); !v.exists() || v.node.Text != "1" || root.get("distribution").exists() {
 		return problem.BadInput("%s is not a uv lockfile of version 1, or a poetry.lock", root.document.name).
-			Hint("write its packages to a file with `uv export -o requirements.txt` and name that in from under [python]")
+			Hint("write its packages to a file with `uv export -o requirements.txt` " +
+				"and name that in from under [python]")
 	}
-	if err := cmp.Or(r.choosePython(allowedPythons(root.get("requires-python"))), r.checkConflicts(root.get("conflicts"))); err != nil {
+	allowed := allowedPythons(root.get("requires-python"))
+	if err := cmp.Or(r.choosePython(allowed), r.checkConflicts(root.get("conflicts"))); err != nil {
 		return err
 	}
 	u := &uvLock{reader: r, graph: newGraph(root.get("package")), members: map[*locked]bool{}}
@@ -31,7 +33,8 @@ func (r *reader) readUVLock(root value) error {
 	for _, l := range roots {
 		u.declared.extras = append(u.declared.extras, keysOf(l.entry.get("optional-dependencies"))...)
 		u.declared.extras = append(u.declared.extras, normalized(l.entry.get("metadata", "provides-extras").texts())...)
-		u.declared.groups = append(u.declared.groups, keysOf(l.entry.get("dev-dependencies"), l.entry.get("metadata", "requires-dev"))...)
+		groups := keysOf(l.entry.get("dev-dependencies"), l.entry.get("metadata", "requires-dev"))
+		u.declared.groups = append(u.declared.groups, groups...)
 		u.activate("extra", l.Name, u.chosen.extras)
 		u.activate("group", l.Name, u.chosen.groups)
 	}
@@ -39,9 +42,9 @@ func (r *reader) readUVLock(root value) error {
 	u.declared.groups = append(u.declared.groups, keysOf(root.get("manifest", "dependency-groups"))...)
 	u.follow(nil, root.get("manifest", "requirements"))
 	for _, group := range u.chosen.groups {
-		u.follow(nil, named(root.get("manifest", "dependency-groups"), group))
+		u.follow(nil, lookUp(root.get("manifest", "dependency-groups"), group))
 		for _, l := range roots {
-			u.follow(l, named(l.entry.get("dev-dependencies"), group))
+			u.follow(l, lookUp(l.entry.get("dev-dependencies"), group))
 		}
 	}
 	for _, l := range roots {
@@ -51,7 +54,7 @@ func (r *reader) readUVLock(root value) error {
 		if s.extra == "" {
 			u.follow(s.from, s.from.entry.get("dependencies"))
 		} else {
-			u.follow(s.from, named(s.from.entry.get("optional-dependencies"), s.extra))
+			u.follow(s.from, lookUp(s.from.entry.get("optional-dependencies"), s.extra))
 		}
 	})
 	u.noteOtherMembers()
@@ -69,7 +72,8 @@ func (u *uvLock) noteOtherMembers() {
 		for _, edge := range member.entry.get("dependencies").items() {
 			name := pypi.Normalize(edge.get("name").text())
 			if isFramework(name) && !slices.ContainsFunc(u.byName[name], func(l *locked) bool { return l.reached }) {
-				u.note("%s: the workspace member %s needs %s, and the root project does not; to lock it, add that member's pyproject.toml to from under [python]", edge.at(), member.Name, name)
+				u.note("%s: the workspace member %s needs %s, and the root project does not; to lock it, "+
+					"add that member's pyproject.toml to from under [python]", edge.at(), member.Name, name)
 			}
 		}
 	}
@@ -102,7 +106,7 @@ func (u *uvLock) findRoots(manifest value) []*locked {
 		return top
 	}
 	if len(members) == 0 && !manifest.get("requirements").exists() && !manifest.get("dependency-groups").exists() {
-		// With no project in it, all that the file can mean is its packages.
+		// A lockfile with no project in it can only mean that all its packages are installed.
 		for _, l := range u.all {
 			if u.resolvedHere(l) {
 				u.include(l, nil)

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-func (m *machine) call(e *expression, names scope) value {
+func (m *interpreter) call(e *expression, names scope) value {
 	var arguments []value
 	keywords := newDict()
 	for _, part := range e.parts[1:] {
@@ -57,7 +57,7 @@ func (m *machine) call(e *expression, names scope) value {
 	if result != nil && !isEmptyList(result) {
 		return result
 	}
-	// Whatever is given a requirements file is taken to read it, however it goes about that.
+	// A call that gets the name of a requirements file is assumed to read it.
 	for _, key := range keywords.keys {
 		arguments = append(arguments, keywords.values[key.value])
 	}
@@ -72,16 +72,16 @@ func isEmptyList(v value) bool {
 	return ok && !slices.ContainsFunc(l.items, func(item value) bool { return item != nil })
 }
 
-// isKnown is false for what is left of a file's lines after steps that were not followed.
-func (m *machine) isKnown(v value) bool {
+// isKnown reports whether a value holds anything. A list of only unknown items does not.
+func (m *interpreter) isKnown(v value) bool {
 	if l, ok := v.(*list); ok && !m.spend(len(l.items)) {
 		return false
 	}
 	return v != nil && !isEmptyList(v)
 }
 
-// builtin knows functions by their last name, however they were imported.
-func (m *machine) builtin(name string, arguments []value, keywords *dict) value {
+// builtin evaluates a well-known function. Only the last part of its name counts, as it may be imported in any way.
+func (m *interpreter) builtin(name string, arguments []value, keywords *dict) value {
 	first := nth(arguments, 0)
 	switch name {
 	case "setup":
@@ -133,7 +133,7 @@ func (m *machine) builtin(name string, arguments []value, keywords *dict) value 
 }
 
 // findAll is re.findall, with which many projects index a list of requirements by name.
-func (m *machine) findAll(pattern, in value) value {
+func (m *interpreter) findAll(pattern, in value) value {
 	const maxPattern = 200
 	source, subject := textOf(pattern).value, textOf(in)
 	// A counted repeat makes a short pattern costly to compile.
@@ -165,7 +165,7 @@ func textsAt(line int, texts []string) *list {
 	return all
 }
 
-func (m *machine) textMethod(t text, name string, arguments []value, keywords *dict) value {
+func (m *interpreter) textMethod(t text, name string, arguments []value, keywords *dict) value {
 	if !m.spend(len(t.value)) {
 		return nil
 	}
@@ -177,7 +177,9 @@ func (m *machine) textMethod(t text, name string, arguments []value, keywords *d
 		return text{strings.ToLower(t.value), t.line}
 	case "startswith":
 		prefixes := m.elementsOrSelf(nth(arguments, 0))
-		return slices.ContainsFunc(prefixes, func(prefix value) bool { return strings.HasPrefix(t.value, textOf(prefix).value) })
+		return slices.ContainsFunc(prefixes, func(prefix value) bool {
+			return strings.HasPrefix(t.value, textOf(prefix).value)
+		})
 	case "exists", "is_file":
 		return namesFile(t)
 	case "format":
@@ -198,7 +200,7 @@ func (m *machine) textMethod(t text, name string, arguments []value, keywords *d
 }
 
 // fillFields is str.format, for fields such as {}, {0} and {name}. Any other is unknown.
-func (m *machine) fillFields(template text, arguments []value, keywords *dict) value {
+func (m *interpreter) fillFields(template text, arguments []value, keywords *dict) value {
 	var parts []value
 	for unnamed, rest := 0, template.value; rest != ""; {
 		literal, after, hasField := strings.Cut(rest, "{")
@@ -221,10 +223,11 @@ func (m *machine) fillFields(template text, arguments []value, keywords *dict) v
 
 // isMessage reports whether a function of that name only shows its arguments, so that a command in them is advice.
 func isMessage(function string) bool {
-	return slices.Contains([]string{"print", "exit", "info", "warn", "warning", "error", "Exception"}, function) || strings.HasSuffix(function, "Error")
+	names := []string{"print", "exit", "info", "warn", "warning", "error", "Exception"}
+	return slices.Contains(names, function) || strings.HasSuffix(function, "Error")
 }
 
-func (m *machine) listMethod(l *list, name string, arguments []value) value {
+func (m *interpreter) listMethod(l *list, name string, arguments []value) value {
 	switch name {
 	case "append", "add", "insert":
 		l.items = append(l.items, nth(arguments, len(arguments)-1))
@@ -232,7 +235,9 @@ func (m *machine) listMethod(l *list, name string, arguments []value) value {
 		l.items = append(l.items, m.elements(nth(arguments, 0))...)
 	case "remove":
 		if m.spend(len(l.items)) {
-			l.items = slices.DeleteFunc(l.items, func(item value) bool { return item != nil && textOf(item).value == textOf(nth(arguments, 0)).value })
+			l.items = slices.DeleteFunc(l.items, func(item value) bool {
+				return item != nil && textOf(item).value == textOf(nth(arguments, 0)).value
+			})
 		}
 	case "copy":
 		return &list{m.elements(l)}
@@ -240,7 +245,7 @@ func (m *machine) listMethod(l *list, name string, arguments []value) value {
 	return nil
 }
 
-func (m *machine) dictMethod(d *dict, name string, arguments []value, keywords *dict) value {
+func (m *interpreter) dictMethod(d *dict, name string, arguments []value, keywords *dict) value {
 	switch name {
 	case "update":
 		m.update(d, nth(arguments, 0))

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-func (m *machine) evaluate(e *expression, names scope) value {
+func (m *interpreter) evaluate(e *expression, names scope) value {
 	m.depth++
 	defer func() { m.depth-- }()
 	if !m.spend(1) {
@@ -71,7 +71,7 @@ func (m *machine) evaluate(e *expression, names scope) value {
 	return nil
 }
 
-func (m *machine) evaluateAll(parts []*expression, names scope) []value {
+func (m *interpreter) evaluateAll(parts []*expression, names scope) []value {
 	var all []value
 	for _, part := range parts {
 		if part.form == formStar {
@@ -83,14 +83,14 @@ func (m *machine) evaluateAll(parts []*expression, names scope) []value {
 	return all
 }
 
-func (m *machine) elementsOrSelf(v value) []value {
+func (m *interpreter) elementsOrSelf(v value) []value {
 	if _, isList := v.(*list); isList {
 		return m.elements(v)
 	}
 	return []value{v}
 }
 
-func (m *machine) leaf(t token, names scope) value {
+func (m *interpreter) leaf(t token, names scope) value {
 	switch t.kind {
 	case stringToken:
 		return text{t.text, t.line}
@@ -107,7 +107,7 @@ func (m *machine) leaf(t token, names scope) value {
 }
 
 // interpolate reads an f-string.
-func (m *machine) interpolate(t token, names scope) value {
+func (m *interpreter) interpolate(t token, names scope) value {
 	if !m.spend(len(t.text)) {
 		return nil
 	}
@@ -125,7 +125,7 @@ func (m *machine) interpolate(t token, names scope) value {
 }
 
 // format puts values in the places of a template, in order.
-func (m *machine) format(template value, values []value) value {
+func (m *interpreter) format(template value, values []value) value {
 	t, ok := template.(text)
 	if !ok || !m.spend(len(t.value)) {
 		return nil
@@ -154,7 +154,7 @@ func dottedName(e *expression) string {
 }
 
 // store adds "key: value", "key=value" or "**other" to a dict.
-func (m *machine) store(d *dict, item *expression, names scope) {
+func (m *interpreter) store(d *dict, item *expression, names scope) {
 	switch item.form {
 	case formPair:
 		d.set(m.evaluate(item.parts[0], names), m.evaluate(item.parts[1], names))
@@ -165,7 +165,7 @@ func (m *machine) store(d *dict, item *expression, names scope) {
 	}
 }
 
-func (m *machine) comprehend(result value, item *expression, clauses []*expression, names scope) {
+func (m *interpreter) comprehend(result value, item *expression, clauses []*expression, names scope) {
 	m.depth++
 	defer func() { m.depth-- }()
 	switch {
@@ -202,7 +202,7 @@ func index(object, key value) value {
 	return nil
 }
 
-func (m *machine) add(a, b value) value {
+func (m *interpreter) add(a, b value) value {
 	either := func(is func(value) bool) bool { return is(a) || is(b) }
 	switch {
 	case either(func(v value) bool { _, ok := v.(text); return ok }):
@@ -236,7 +236,7 @@ func truthOf(holds bool) truth {
 
 func (t truth) negated() truth { return yes - t }
 
-func (m *machine) test(e *expression, names scope) truth {
+func (m *interpreter) test(e *expression, names scope) truth {
 	m.depth++
 	defer func() { m.depth-- }()
 	if !m.spend(1) {
@@ -276,8 +276,8 @@ func (m *machine) test(e *expression, names scope) truth {
 	return m.guess(e)
 }
 
-// compare judges an equality or a membership, whichever way round the operator asks.
-func (m *machine) compare(e *expression, names scope) truth {
+// compare evaluates an equality or a membership. For "!=" and "not in", the caller negates the result.
+func (m *interpreter) compare(e *expression, names scope) truth {
 	a, b := m.evaluate(e.parts[0], names), m.evaluate(e.parts[1], names)
 	equalsA := func(other value) bool {
 		if t, ok := a.(text); ok {
@@ -299,7 +299,8 @@ func (m *machine) compare(e *expression, names scope) truth {
 	return truthOf(slices.ContainsFunc(m.elements(b), equalsA))
 }
 
-func (m *machine) guess(e *expression) truth {
+// guess decides a condition whose value is unknown by the words in its source.
+func (m *interpreter) guess(e *expression) truth {
 	var words []string
 	for _, t := range e.source {
 		if t.text != "not" && m.spend(1+len(t.text)) {

@@ -2,7 +2,8 @@ package pysource
 
 import "slices"
 
-// expression is a node of the syntax tree. Its form is an operator such as "+" or "not in", or one of the constants below.
+// expression is a node of the syntax tree.
+// Its form is an operator such as "+" or "not in", or one of the constants below.
 type expression struct {
 	form   string
 	token  token // of a leaf; the name of an attribute or a keyword argument
@@ -10,6 +11,7 @@ type expression struct {
 	source []token // of an operand or a comparison
 }
 
+// The comments list each form's parts.
 const (
 	formUnknown       = "unknown"
 	formLeaf          = "leaf"
@@ -169,10 +171,11 @@ func (p *parser) atom() *expression {
 		bracket := p.next().text
 		items, hasComma := p.items()
 		isSingle := len(items) == 1 && !hasComma
+		looksLikeDict := len(items) == 0 || items[0].form == formPair || items[0].form == formStar
 		switch {
 		case isSingle && (bracket == "(" || items[0].form == formComprehension):
 			return items[0]
-		case bracket == "{" && (len(items) == 0 || items[0].form == formPair || items[0].form == formStar):
+		case bracket == "{" && looksLikeDict:
 			return node(formDict, items...)
 		}
 		return node(formList, items...)
@@ -184,7 +187,7 @@ func (p *parser) atom() *expression {
 	return node(formUnknown)
 }
 
-// items reads up to and with the bracket that closes a list, a dict or a call.
+// items reads the items of a list, a dict or a call, and its closing bracket.
 func (p *parser) items() (all []*expression, hasComma bool) {
 	for len(p.tokens) > 0 && !p.accept(")", "]", "}") {
 		item := p.item()

@@ -40,13 +40,14 @@ type Setup struct {
 	Incomplete                     bool // some of Requires is unknown
 }
 
-// ReadSetup reads a setup.py, for a processor as platform.machine() names it. isLikely judges a condition with an unknown value by its words, as "_is_cuda".
+// ReadSetup reads a setup.py. processor is what platform.machine() returns.
+// isLikely decides a condition whose value is unknown by its words, such as "_is_cuda".
 func ReadSetup(source, processor string, isLikely func(words string) bool) Setup {
 	statements := scan(source)
-	m := newMachine(processor, isLikely)
+	m := newInterpreter(processor, isLikely)
 	m.run(statements, m.globals)
 	if m.setup == nil {
-		m = newMachine(processor, isLikely)
+		m = newInterpreter(processor, isLikely)
 		m.runEverything(statements)
 	}
 	if m.setup == nil {
@@ -73,13 +74,13 @@ func ReadSetup(source, processor string, isLikely func(words string) bool) Setup
 
 // Commands lists the texts with the word "install" that any branch of a file makes, such as a launcher's pip commands.
 func Commands(source string) []Item {
-	m := newMachine(Unknown, func(string) bool { return false })
+	m := newInterpreter(Unknown, func(string) bool { return false })
 	m.runEverything(scan(source))
 	return m.commands
 }
 
 // runEverything takes every branch, and calls every function.
-func (m *machine) runEverything(statements []*statement) {
+func (m *interpreter) runEverything(statements []*statement) {
 	m.everyBranch = true
 	m.run(statements, m.globals)
 	for _, name := range slices.Sorted(maps.Keys(m.globals)) {
@@ -90,7 +91,7 @@ func (m *machine) runEverything(statements []*statement) {
 }
 
 // record keeps a value that may be a command, as one text or as a list of arguments.
-func (m *machine) record(v value) {
+func (m *interpreter) record(v value) {
 	if !m.everyBranch {
 		return
 	}
@@ -112,7 +113,7 @@ func (m *machine) record(v value) {
 }
 
 // flatten lists the texts and files in a value, and reports whether anything in it is unknown.
-func (m *machine) flatten(v value, depth int) (items []Item, incomplete bool) {
+func (m *interpreter) flatten(v value, depth int) (items []Item, incomplete bool) {
 	if depth > maxDepth || !m.spend(1) {
 		return nil, true
 	}

@@ -36,7 +36,8 @@ type scanner struct {
 	line int
 }
 
-// scan splits source into statements. It accepts anything, as Python 2 and newer syntax must not hide the rest of a file.
+// scan splits source into statements.
+// It accepts anything, so that Python 2 or a newer syntax does not hide the rest of a file.
 func scan(source string) []*statement {
 	s := scanner{rest: strings.ReplaceAll(source, "\r\n", "\n"), line: 1}
 	open := []*statement{{indent: -1}}
@@ -63,7 +64,10 @@ func (s *scanner) take(n int) string {
 }
 
 func isNameByte(c byte) bool {
-	return c == '_' || c >= 0x80 || '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'z'
+	lower := c | 0x20
+	isDigit, isLetter := '0' <= c && c <= '9', 'a' <= lower && lower <= 'z'
+	isUnderscoreOrUnicode := c == '_' || c >= 0x80
+	return isDigit || isLetter || isUnderscoreOrUnicode
 }
 
 func isQuote(c byte) bool { return c == '"' || c == '\'' }
@@ -143,7 +147,8 @@ func (s *scanner) quoted(prefix string) token {
 	t.text = s.take(end)
 	s.take(len(quote))
 	if !strings.Contains(prefix, "r") && strings.Contains(t.text, `\`) {
-		t.text = strings.NewReplacer("\\\n", "", `\\`, `\`, `\n`, "\n", `\t`, "\t", `\"`, `"`, `\'`, "'").Replace(t.text)
+		escapes := strings.NewReplacer("\\\n", "", `\\`, `\`, `\n`, "\n", `\t`, "\t", `\"`, `"`, `\'`, "'")
+		t.text = escapes.Replace(t.text)
 	}
 	return t
 }

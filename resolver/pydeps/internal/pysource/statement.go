@@ -7,8 +7,8 @@ const bytesPerStep = 16
 
 type scope map[string]value
 
-// machine follows the statements of one file.
-type machine struct {
+// interpreter follows the statements of one file.
+type interpreter struct {
 	globals     scope
 	processor   string
 	isLikely    func(words string) bool
@@ -20,14 +20,14 @@ type machine struct {
 	commands []Item
 }
 
-func newMachine(processor string, isLikely func(string) bool) *machine {
-	return &machine{processor: processor, isLikely: isLikely, globals: scope{
+func newInterpreter(processor string, isLikely func(string) bool) *interpreter {
+	return &interpreter{processor: processor, isLikely: isLikely, globals: scope{
 		"__name__": text{value: "__main__"}, "True": true, "False": false, "None": none{},
 	}}
 }
 
-// spend counts work, and reports whether it may still be done.
-func (m *machine) spend(steps int) bool {
+// spend adds to the count of steps, and reports whether the count and the depth are still within their limits.
+func (m *interpreter) spend(steps int) bool {
 	m.steps += steps
 	return m.steps <= maxSteps && m.depth <= maxDepth
 }
@@ -38,10 +38,10 @@ type exit struct {
 	result  value
 }
 
-func (m *machine) run(block []*statement, names scope) exit {
+func (m *interpreter) run(block []*statement, names scope) exit {
 	m.depth++
 	defer func() { m.depth-- }()
-	taken := false // by the chain of if, elif and else that is being read
+	taken := false // an earlier branch of the current if, elif and else has run
 	var last exit
 	for _, s := range block {
 		if !m.spend(len(s.tokens)) {
@@ -99,7 +99,7 @@ func bodyOf(p *parser, s *statement) []*statement {
 }
 
 // branch runs an if or an elif, and reports whether the rest of its chain is ruled out.
-func (m *machine) branch(p *parser, s *statement, names scope) (ended exit, taken bool) {
+func (m *interpreter) branch(p *parser, s *statement, names scope) (ended exit, taken bool) {
 	holds := m.test(p.expression(), names)
 	body := bodyOf(p, s)
 	switch {
@@ -113,7 +113,7 @@ func (m *machine) branch(p *parser, s *statement, names scope) (ended exit, take
 	return exit{}, false
 }
 
-func (m *machine) with(p *parser, s *statement, names scope) exit {
+func (m *interpreter) with(p *parser, s *statement, names scope) exit {
 	for more := true; more; more = p.accept(",") {
 		opened := m.evaluate(p.expression(), names)
 		if p.accept("as") {
@@ -123,7 +123,7 @@ func (m *machine) with(p *parser, s *statement, names scope) exit {
 	return m.run(bodyOf(p, s), names)
 }
 
-func (m *machine) loop(p *parser, s *statement, names scope) exit {
+func (m *interpreter) loop(p *parser, s *statement, names scope) exit {
 	target := p.tuple(p.operand)
 	p.accept("in")
 	elements := m.elements(m.evaluate(p.tuple(p.expression), names))
@@ -139,8 +139,8 @@ func (m *machine) loop(p *parser, s *statement, names scope) exit {
 	return exit{}
 }
 
-// assignment also runs a statement that is only an expression.
-func (m *machine) assignment(p *parser, names scope) {
+// assignment runs an assignment, or a statement that is only an expression.
+func (m *interpreter) assignment(p *parser, names scope) {
 	sides := []*expression{p.tuple(p.expression)}
 	if p.accept(":") {
 		p.expression() // the type
@@ -160,7 +160,7 @@ func (m *machine) assignment(p *parser, names scope) {
 	}
 }
 
-func (m *machine) assign(target *expression, v value, names scope) {
+func (m *interpreter) assign(target *expression, v value, names scope) {
 	if !m.spend(1) {
 		return
 	}
@@ -180,7 +180,7 @@ func (m *machine) assign(target *expression, v value, names scope) {
 }
 
 // invoke calls a function of the file.
-func (m *machine) invoke(f *function, arguments []value, keywords *dict) value {
+func (m *interpreter) invoke(f *function, arguments []value, keywords *dict) value {
 	names := scope{}
 	for i, parameter := range f.parameters {
 		if !m.spend(1) {

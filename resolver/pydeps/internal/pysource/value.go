@@ -44,7 +44,7 @@ func (d *dict) set(key, v value) {
 	d.values[name.value] = v
 }
 
-func (m *machine) update(d *dict, from value) {
+func (m *interpreter) update(d *dict, from value) {
 	if other, ok := from.(*dict); ok && m.spend(len(other.keys)) {
 		for _, key := range other.keys {
 			d.set(key, other.values[key.value])
@@ -68,7 +68,8 @@ func isFile(v value) bool {
 // namesFile reports whether a value is the name of what may be a requirements file.
 func namesFile(v value) bool {
 	t, ok := v.(text)
-	return ok && slices.Contains([]string{".txt", ".in", ".pip"}, path.Ext(t.value)) && !strings.ContainsAny(t.value, " \n")
+	hasEnding := slices.Contains([]string{".txt", ".in", ".pip"}, path.Ext(t.value))
+	return ok && hasEnding && !strings.ContainsAny(t.value, " \n")
 }
 
 // fileAmong gives the first of some values that is a file or names one, or nil.
@@ -84,7 +85,7 @@ func fileAmong(values ...value) value {
 }
 
 // elements gives what a loop over a value sees. An unknown value has one unknown element.
-func (m *machine) elements(v value) []value {
+func (m *interpreter) elements(v value) []value {
 	switch v := v.(type) {
 	case *list:
 		if m.spend(len(v.items)) {
@@ -105,7 +106,7 @@ func (m *machine) elements(v value) []value {
 }
 
 // concatenate joins texts. The result has the line of the last part that has one.
-func (m *machine) concatenate(separator string, parts ...value) value {
+func (m *interpreter) concatenate(separator string, parts ...value) value {
 	var joined text
 	words := make([]string, len(parts))
 	for i, part := range parts {
@@ -120,7 +121,7 @@ func (m *machine) concatenate(separator string, parts ...value) value {
 }
 
 // joinPath joins the known parts of a path. What is unknown in one is nearly always the folder of the file itself.
-func (m *machine) joinPath(parts ...value) value {
+func (m *interpreter) joinPath(parts ...value) value {
 	parts = slices.DeleteFunc(slices.Clone(parts), func(part value) bool { return textOf(part).value == Unknown })
 	if len(parts) == 0 {
 		return nil

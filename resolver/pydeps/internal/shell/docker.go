@@ -13,7 +13,8 @@ func (r *Reader) Dockerfile(text string) {
 		var instruction string
 		instruction, at = joinInstruction(lines, at)
 		instruction = strings.TrimLeft(instruction, " \t")
-		keyword, arguments := strings.ToUpper(instruction[:nameLength(instruction)]), instruction[nameLength(instruction):]
+		keywordEnd := nameLength(instruction)
+		keyword, arguments := strings.ToUpper(instruction[:keywordEnd]), instruction[keywordEnd:]
 		if _, marker, ok := strings.Cut(arguments, "<<"); ok && !strings.HasPrefix(marker, "<") {
 			arguments, at = withHeredoc(arguments, marker, lines, at)
 		}
@@ -60,7 +61,8 @@ func withHeredoc(arguments, marker string, lines []string, at int) (string, int)
 	for end < len(lines) && strings.TrimSpace(lines[end]) != marker {
 		end++
 	}
-	if command, _, _ := strings.Cut(arguments, "<<"); !strings.Contains(command, "cat") && !strings.Contains(command, "python") {
+	command, _, _ := strings.Cut(arguments, "<<")
+	if !strings.Contains(command, "cat") && !strings.Contains(command, "python") {
 		arguments = strings.Repeat("\n", strings.Count(arguments, "\n")+1) + strings.Join(lines[at:end], "\n")
 	}
 	return arguments, end + 1

@@ -43,12 +43,12 @@ type Reader struct {
 	Watched  []string
 	Commands []Command
 
-	variables map[string]string
-	settled   map[string]string // what the variables that branches set will be after them
-	branches  []branch
-	expanded  int
-	shells    int  // how many `sh -c` the current command is in
-	afterOr   bool // the current command follows ||
+	variables     map[string]string
+	afterBranches map[string]string // what the variables that branches set will be after them
+	branches      []branch
+	expanded      int
+	shells        int  // how many `sh -c` the current command is in
+	afterOr       bool // the current command follows ||
 }
 
 type branch struct {
@@ -59,7 +59,7 @@ type branch struct {
 // Script reads shell code that starts on a line of its file.
 func (r *Reader) Script(code string, line int) {
 	if r.variables == nil {
-		r.variables, r.settled = map[string]string{}, map[string]string{}
+		r.variables, r.afterBranches = map[string]string{}, map[string]string{}
 	}
 	r.read(strings.ReplaceAll(code, "\r\n", "\n"), line)
 }
@@ -145,6 +145,8 @@ func (r *Reader) extendCondition(test []Word) {
 	}
 }
 
+// neverHolds reports whether a test is false on Linux with an NVIDIA GPU.
+// Of the negated tests, it understands only "!= Linux".
 func (r *Reader) neverHolds(test []Word) bool {
 	words := texts(test)
 	if !slices.ContainsFunc(words, func(word string) bool { return word == "!" || word == "!=" || word == "-z" }) {
@@ -157,7 +159,9 @@ func (r *Reader) neverHolds(test []Word) bool {
 func scriptOf(words []Word) (code Word, ok bool) {
 	isShell := slices.Contains([]string{"sh", "bash", "zsh"}, path.Base(words[0].Text))
 	for i := 1; isShell && i+1 < len(words); i++ {
-		if option := words[i].Text; strings.HasPrefix(option, "-") && !strings.HasPrefix(option, "--") && strings.Contains(option, "c") {
+		option := words[i].Text
+		isShortOption := strings.HasPrefix(option, "-") && !strings.HasPrefix(option, "--")
+		if isShortOption && strings.Contains(option, "c") {
 			return words[i+1], true
 		}
 	}
@@ -171,12 +175,13 @@ func (r *Reader) leave() {
 	if len(r.branches) > 0 {
 		return
 	}
-	for name, value := range r.settled {
+	for name, value := range r.afterBranches {
 		r.variables[name] = value
 	}
-	r.settled = map[string]string{}
+	r.afterBranches = map[string]string{}
 }
 
+// simple records a simple command, or the assignments that stand in its place.
 func (r *Reader) simple(words []Word) {
 	if slices.ContainsFunc(r.branches, func(b branch) bool { return b.ruledOut }) {
 		return
@@ -212,16 +217,17 @@ func (r *Reader) simple(words []Word) {
 	r.Commands = append(r.Commands, c)
 }
 
-// set gives a variable its value. After the branches that set it, it keeps its default if it had one.
+// set gives a variable its value. Inside a branch, it also decides the value after the if or the case.
+// A usable value from before the branches stays, until a second branch offers one that Prefers likes better.
 func (r *Reader) set(name, value string) {
 	if len(r.branches) > 0 {
-		earlier, inBranch := r.settled[name]
+		earlier, inBranch := r.afterBranches[name]
 		if !inBranch {
 			earlier = r.variables[name]
 		}
 		isVacant := earlier == "" || strings.Contains(earlier, Unknown) || r.RulesOut(earlier)
-		if r.settled[name] = earlier; isVacant || inBranch && r.Prefers(value, earlier) {
-			r.settled[name] = value
+		if r.afterBranches[name] = earlier; isVacant || inBranch && r.Prefers(value, earlier) {
+			r.afterBranches[name] = value
 		}
 	}
 	r.variables[name] = value
