@@ -21,28 +21,29 @@ type Request struct {
 	Archive   artifact.Archive   // its Size may be 0, for unknown
 	Addresses []artifact.Address // places that should all hold the same bytes
 	Locations []string           // more of them as text, which are trusted and tried first
-	// Part is the file in which a download is gathered, and from which a later one resumes. The
-	// caller makes sure that nobody else writes it, and removes it when the content is safe.
+	// Part is the file that a download is written to, and from which a later one resumes.
+	// The caller makes sure that nobody else writes it, and removes it once the content is stored.
 	Part string
-	// HasFallback says that another file will do as well, so that no location is waited for as the last one is.
+	// HasFallback says that the caller can use another file instead.
+	// The last location then gets no more retries than the others.
 	HasFallback bool
-	// Missed, if set, hears of each location that failed while another is left to try.
+	// Missed, if set, is called for each location that failed while another is left to try.
 	Missed func(location string, cause error)
 }
 
-// Download passes the archive's bytes to consume while they arrive, and returns nil only if consume did and the
-// digest matches. Until then the bytes are untrusted, and consume must publish nothing. After wrong bytes it is
-// called again, from the start.
+// Download passes the archive's bytes to consume while they arrive. It returns nil only if consume did and the
+// digest matches. Until then the bytes are untrusted, and consume must publish nothing.
+// If the bytes turn out wrong, consume is called again from the start.
 func (c *Client) Download(ctx context.Context, request Request, consume func(io.Reader) error) error {
 	var missed misses
 	locations := append(trusted(request.Locations), request.Addresses...)
 	for i, location := range locations {
 		last := i == len(locations)-1
-		isLastHope := last && !request.HasFallback
-		err := c.downloadFrom(ctx, request, location, isLastHope, consume)
+		isLastResort := last && !request.HasFallback
+		err := c.downloadFrom(ctx, request, location, isLastResort, consume)
 		if errors.Is(err, errWrongBytes) && location.IsURL() {
 			// The fault may lie in the resumed part, or in one transfer.
-			err = c.downloadFrom(ctx, request, location, isLastHope, consume)
+			err = c.downloadFrom(ctx, request, location, isLastResort, consume)
 		}
 		if ctx.Err() != nil {
 			return ctx.Err()
@@ -64,7 +65,9 @@ type sourceError struct{ error }
 
 func (e sourceError) Unwrap() error { return e.error }
 
-func (c *Client) downloadFrom(ctx context.Context, request Request, location artifact.Address, last bool, consume func(io.Reader) error) error {
+func (c *Client) downloadFrom(
+	ctx context.Context, request Request, location artifact.Address, last bool, consume func(io.Reader) error,
+) error {
 	if !location.IsURL() {
 		file, err := openFile(location)
 		if err != nil {
@@ -93,14 +96,14 @@ func (c *Client) downloadFrom(ctx context.Context, request Request, location art
 	return err
 }
 
-// verify runs consume on file, and judges the outcome.
+// verify runs consume on file, reads whatever that left, and checks the digest and the size.
 func verify(ctx context.Context, want artifact.Archive, file io.Reader, consume func(io.Reader) error) error {
 	stream := &hashedStream{ctx: ctx, file: file, hash: sha256.New(), limit: cmp.Or(want.Size, maxUnpacked)}
-	verdict := consume(stream)
-	if stream.err == nil && verdict != nil && problem.StatusOf(verdict) != problem.StatusBadInput {
-		return verdict
+	consumeErr := consume(stream)
+	if stream.err == nil && consumeErr != nil && problem.StatusOf(consumeErr) != problem.StatusBadInput {
+		return consumeErr
 	}
-	// A complaint about the content counts only if this is the archive that was asked for.
+	// consume's complaint about the content counts only if the digest is right. Otherwise the source is at fault.
 	if _, err := io.Copy(io.Discard, stream); err != nil {
 		return err
 	}
@@ -110,7 +113,7 @@ func verify(ctx context.Context, want artifact.Archive, file io.Reader, consume 
 	if want.Size != 0 && stream.size != want.Size {
 		return sourceError{wrongSize(want.Size, stream.size)}
 	}
-	return verdict
+	return consumeErr
 }
 
 func wrongSize(want, got artifact.Size) error {
@@ -141,7 +144,7 @@ func (s *hashedStream) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
-// folderFile blames a read error on the source.
+// folderFile marks its read errors as sourceErrors, so that the next location is tried.
 type folderFile struct{ file *os.File }
 
 func (f folderFile) Read(p []byte) (int, error) {

@@ -39,11 +39,11 @@ type Client struct {
 	Offline bool          // skip every URL
 	Stall   time.Duration // how long a server may be silent during a download; 20 s if zero
 
-	once   sync.Once
-	getter getter
-	pause  time.Duration // before the first retry
-	down   sync.Map      // hosts that gave no answer, and are skipped while there is another place to try
-	ailing sync.Map      // hosts that failed every retry of one page, so that the next pages get few
+	once    sync.Once
+	getter  getter
+	pause   time.Duration // before the first retry
+	down    sync.Map      // hosts that gave no answer; they are skipped while there is another place to try
+	failing sync.Map      // hosts that failed every retry of one page; later pages get fewer retries
 }
 
 func (c *Client) prepare() {
@@ -53,7 +53,8 @@ func (c *Client) prepare() {
 	})
 }
 
-// Locate gives the location of a slash-separated path in a source, with the source's secrets. gpuenv uses Address.Join.
+// Locate gives the location of a slash-separated path in a source, with the source's secrets.
+// gpuenv itself uses Address.Join, which keeps them out of messages.
 func Locate(source, path string) string {
 	if address := artifact.NewAddress(source); !address.IsURL() {
 		return address.Join(path).String()
@@ -74,7 +75,7 @@ func Redact(location string) string {
 	return location
 }
 
-// trusted takes locations that are given as text for ones that the user named.
+// trusted turns text into trusted addresses. The functions that take text assume that the user named it.
 func trusted(locations []string) []artifact.Address {
 	var addresses []artifact.Address
 	for _, location := range locations {
@@ -96,7 +97,7 @@ func openFile(location artifact.Address) (*os.File, error) {
 	return file, nil
 }
 
-// folderError drops the path, which the report gives anyway.
+// folderError drops the path from an error, since the message names the location anyway.
 func folderError(err error) error {
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return ErrNotFound
@@ -121,7 +122,7 @@ func (m *misses) any(kind error) bool {
 	return slices.ContainsFunc(m.causes, func(cause error) bool { return errors.Is(cause, kind) })
 }
 
-// Is finds any of the causes, but ErrNotFound only if that is all of them.
+// Is matches any one of the causes. It matches ErrNotFound only if every cause does.
 func (m *misses) Is(kind error) bool {
 	if kind == ErrUnavailable {
 		return true
@@ -137,7 +138,8 @@ func (m *misses) Error() string {
 	case m.any(errWrongBytes):
 		return "its sha256 digest does not match"
 	case m.any(errBadPage):
-		return m.causes[slices.IndexFunc(m.causes, func(cause error) bool { return errors.Is(cause, errBadPage) })].Error()
+		isBadPage := func(cause error) bool { return errors.Is(cause, errBadPage) }
+		return m.causes[slices.IndexFunc(m.causes, isBadPage)].Error()
 	case m.any(errOffline):
 		return errOffline.Error()
 	case m.Is(ErrNotFound):
@@ -161,9 +163,11 @@ func (m *misses) problem(name string) error {
 	case m.any(errOffline):
 		return err.Hint("drop --offline and GPUENV_OFFLINE, or name a folder made by `gpuenv mirror` in GPUENV_MIRROR")
 	case m.any(errUntrusted):
-		return err.Hint("your login goes over plain http only to a source that you named or allowed; if you trust this project's, run `gpuenv allow --sources`")
+		return err.Hint("your login goes over plain http only to a source that you named or allowed; " +
+			"if you trust this project's, run `gpuenv allow --sources`")
 	case m.any(errRedirected):
-		return err.Hint("no login follows a redirect to plain http; use an https address, or name the server that it leads to in GPUENV_MIRROR")
+		return err.Hint("no login follows a redirect to plain http; " +
+			"use an https address, or name the server that it leads to in GPUENV_MIRROR")
 	case m.any(errDenied):
 		return err.Hint("if the server needs a login, put `machine HOST login USER password SECRET` in ~/.netrc")
 	case m.any(errBadURL):
@@ -171,7 +175,8 @@ func (m *misses) problem(name string) error {
 	case m.Is(ErrNotFound):
 		return err.Hint("check the addresses above, or name a source that has the file in GPUENV_MIRROR")
 	}
-	return err.Hint("check the network and HTTPS_PROXY, then run the command again; downloads resume where they stopped")
+	return err.Hint("check the network and HTTPS_PROXY, then run the command again; " +
+		"downloads resume where they stopped")
 }
 
 // wrongBytes says how a file differs from the one that was asked for.

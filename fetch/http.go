@@ -50,12 +50,12 @@ var (
 	errBadRange    = errors.New("the server sent another range than was asked for")
 )
 
-// transient marks a failure that may heal.
+// transient marks a failure that a retry may not have.
 type transient struct {
 	error
 	after    time.Duration // the server's Retry-After
-	silent   bool          // it cost a whole timeout
-	answered bool          // the host is there
+	timedOut bool          // the request timed out
+	answered bool          // the host replied, so it is not down
 }
 
 func (t transient) Unwrap() error { return t.error }
@@ -81,23 +81,24 @@ func (g *httpGetter) get(ctx context.Context, q query) (*response, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errBadURL, err)
 	}
-	signer := &signer{httpGetter: g, first: *target, isTrusted: q.location.IsTrusted()}
+	authenticator := &authenticator{httpGetter: g, first: *target, isTrusted: q.location.IsTrusted()}
 	target.User = nil // left in, net/http would pass it on to subdomains and other ports
 	watch := newWatchdog(ctx, q.stall)
-	request := (&http.Request{Method: http.MethodGet, URL: target, Header: http.Header{"User-Agent": {"gpuenv"}}}).WithContext(watch.ctx)
+	request := &http.Request{Method: http.MethodGet, URL: target, Header: http.Header{"User-Agent": {"gpuenv"}}}
+	request = request.WithContext(watch.ctx)
 	maps.Copy(request.Header, q.header)
 	if q.offset > 0 {
 		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", q.offset))
 	}
-	answer, err := (&http.Client{Transport: signer, CheckRedirect: checkRedirect}).Do(request)
+	answer, err := (&http.Client{Transport: authenticator, CheckRedirect: checkRedirect}).Do(request)
 	if err != nil {
 		defer watch.Close()
 		return nil, watch.explain(err)
 	}
 	watch.body = answer.Body
 	file, err := interpret(answer, q.offset)
-	if errors.Is(err, errDenied) && signer.withheld != nil {
-		err = fmt.Errorf("%w, and %w", err, signer.withheld)
+	if errors.Is(err, errDenied) && authenticator.withheld != nil {
+		err = fmt.Errorf("%w, and %w", err, authenticator.withheld)
 	}
 	if err != nil {
 		watch.Close()
@@ -139,7 +140,9 @@ func interpret(answer *http.Response, offset int64) (*response, error) {
 	case code == http.StatusUnauthorized:
 		return nil, fmt.Errorf("%w (%s)", errDenied, status)
 	case code == http.StatusRequestTimeout || code == http.StatusTooManyRequests || code >= 500:
-		return nil, transient{error: errors.New(status), after: retryAfter(answer.Header.Get("Retry-After")), answered: true}
+		return nil, transient{
+			error: errors.New(status), after: retryAfter(answer.Header.Get("Retry-After")), answered: true,
+		}
 	}
 	return nil, errors.New(status)
 }
@@ -181,7 +184,7 @@ func newWatchdog(ctx context.Context, stall time.Duration) *watchdog {
 	w := &watchdog{stall: stall}
 	w.ctx, w.cancel = context.WithCancelCause(ctx)
 	w.timer = time.AfterFunc(stall, func() {
-		w.cancel(transient{error: fmt.Errorf("stalled: no data for %v", stall), silent: true})
+		w.cancel(transient{error: fmt.Errorf("stalled: no data for %v", stall), timedOut: true})
 	})
 	return w
 }
@@ -224,9 +227,12 @@ func (w *watchdog) explain(err error) error {
 	return transient{error: withoutQuotedURLs(err), answered: w.body != nil}
 }
 
-var quotedURL = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`"(?:[^"\\]|\\.)*[/?@](?:[^"\\]|\\.)*"`) })
+var quotedURL = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`"(?:[^"\\]|\\.)*[/?@](?:[^"\\]|\\.)*"`)
+})
 
-// withoutQuotedURLs guards against net/http's habit of quoting what it cannot parse, such as a redirect to a signed URL.
+// withoutQuotedURLs removes URLs from an error. net/http quotes what it cannot parse,
+// and that may be a redirect to a signed URL.
 func withoutQuotedURLs(err error) error {
 	if text := quotedURL().ReplaceAllString(err.Error(), `"..."`); text != err.Error() {
 		return errors.New(text)

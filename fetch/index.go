@@ -31,22 +31,26 @@ var (
 	})
 )
 
-// Manifests is ListManifests for the first that has any, of sources that the user named.
+// Manifests lists the manifests of the first source that has any. It trusts the sources, as ones that the user named.
 func (c *Client) Manifests(ctx context.Context, sources []string, product string) ([]string, error) {
-	return firstOf(ctx, trusted(sources), product+"/redist/", func(folder artifact.Address, last bool) ([]string, error) {
-		return c.manifestsIn(ctx, folder, last)
-	})
+	list := func(folder artifact.Address, last bool) ([]string, error) { return c.manifestsIn(ctx, folder, last) }
+	return firstOf(ctx, trusted(sources), product+"/redist/", list)
 }
 
 // ListManifests lists the redistrib_*.json names in <product>/redist of a source, sorted as text.
 // A busy server is waited for longer if it is the last source that the caller has.
-func (c *Client) ListManifests(ctx context.Context, source artifact.Address, product string, last bool) ([]string, error) {
-	return firstOf(ctx, []artifact.Address{source}, product+"/redist/", func(folder artifact.Address, _ bool) ([]string, error) {
-		return c.manifestsIn(ctx, folder, last)
-	})
+func (c *Client) ListManifests(
+	ctx context.Context, source artifact.Address, product string, last bool,
+) ([]string, error) {
+	list := func(folder artifact.Address, _ bool) ([]string, error) { return c.manifestsIn(ctx, folder, last) }
+	return firstOf(ctx, []artifact.Address{source}, product+"/redist/", list)
 }
 
-func firstOf[T any](ctx context.Context, sources []artifact.Address, path string, read func(location artifact.Address, last bool) (T, error)) (none T, _ error) {
+// firstOf reads a path in each source in turn, and returns the first success, or an error that lists every failure.
+func firstOf[T any](
+	ctx context.Context, sources []artifact.Address, path string,
+	read func(location artifact.Address, last bool) (T, error),
+) (none T, _ error) {
 	var missed misses
 	for i, source := range sources {
 		location := source.Join(path)
@@ -57,7 +61,7 @@ func firstOf[T any](ctx context.Context, sources []artifact.Address, path string
 		if ctx.Err() != nil {
 			return none, ctx.Err()
 		}
-		// A folder that is not there, such as an unmounted disk, says nothing about its files.
+		// A missing source folder may be an unmounted disk, so it must not count as ErrNotFound.
 		if _, absent := os.Stat(source.String()); !source.IsURL() && absent != nil {
 			location, err = source, errors.New("the folder does not exist or cannot be read")
 		}
@@ -92,7 +96,8 @@ func (c *Client) list(ctx context.Context, folder artifact.Address, last bool) (
 	page, err := c.readPage(ctx, folder, maxIndexPage, Page{}, last)
 	if errors.Is(err, ErrNotFound) || errors.Is(err, errDenied) { // object stores list no folders
 		first := err
-		if page, err = c.readPage(ctx, folder.Join("index.html"), maxIndexPage, Page{}, last); errors.Is(err, ErrNotFound) {
+		page, err = c.readPage(ctx, folder.Join("index.html"), maxIndexPage, Page{}, last)
+		if errors.Is(err, ErrNotFound) {
 			err = first // a folder that is denied may well have files
 		}
 	}

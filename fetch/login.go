@@ -12,15 +12,15 @@ var (
 	errRedirected = errors.New("your login was not sent after a redirect to plain http")
 )
 
-// signer adds to each request, redirected ones too, only the login of that request's own host.
-type signer struct {
+// authenticator adds to each request, redirected ones too, only the login of that request's own host.
+type authenticator struct {
 	*httpGetter
 	first     url.URL
 	isTrusted bool  // the user named or allowed the first URL
 	withheld  error // why the latest request went without a login that the user has for its host
 }
 
-func (s *signer) RoundTrip(request *http.Request) (*http.Response, error) {
+func (s *authenticator) RoundTrip(request *http.Request) (*http.Response, error) {
 	var login *url.Userinfo
 	if login, s.withheld = s.loginFor(request.URL); login != nil {
 		request = request.Clone(request.Context())
@@ -32,7 +32,7 @@ func (s *signer) RoundTrip(request *http.Request) (*http.Response, error) {
 
 // loginFor keeps a cloned project, or a server's redirect, from choosing where the user's login travels in clear text.
 // A login within a URL needs no trust: whoever wrote the login also chose its server.
-func (s *signer) loginFor(target *url.URL) (login *url.Userinfo, withheld error) {
+func (s *authenticator) loginFor(target *url.URL) (login *url.Userinfo, withheld error) {
 	isEncrypted, isFirstHost := target.Scheme == "https", strings.EqualFold(s.first.Host, target.Host)
 	if s.first.User != nil && isFirstHost {
 		return s.first.User, nil // checkRedirect has refused a step down from https

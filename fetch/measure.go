@@ -10,9 +10,14 @@ import (
 	"gpuenv/resolver/artifact"
 )
 
-// Measure reads a file whose digest nobody has told, and gives its name, digest and size. The bytes also go to sink, unless that is nil. A limit of 0 is none.
-// Nothing vouches for them, so it is only for making a lock. It makes one try, as a part could not be checked before it is resumed.
-func (c *Client) Measure(ctx context.Context, location artifact.Address, limit artifact.Size, sink io.Writer) (artifact.Archive, error) {
+// Measure reads a file whose digest is not known, and gives its name, digest and size.
+// The bytes also go to sink, unless that is nil. A limit of 0 means the limit for any archive.
+//
+// Nothing vouches for the bytes, so Measure is only for making a lock.
+// It makes one attempt, since without a digest a resumed download could not be checked.
+func (c *Client) Measure(
+	ctx context.Context, location artifact.Address, limit artifact.Size, sink io.Writer,
+) (artifact.Archive, error) {
 	name := path.Base(location.String())
 	stream := &hashedStream{ctx: ctx, hash: sha256.New(), limit: cmp.Or(limit, maxUnpacked)}
 	file, err := c.open(ctx, location)

@@ -57,7 +57,9 @@ func (c *Client) ReadFile(ctx context.Context, sources []string, path string, li
 	return page.Data, err
 }
 
-func (c *Client) readPage(ctx context.Context, location artifact.Address, limit artifact.Size, old Page, last bool) (Page, error) {
+func (c *Client) readPage(
+	ctx context.Context, location artifact.Address, limit artifact.Size, old Page, last bool,
+) (Page, error) {
 	if !location.IsURL() {
 		file, err := openFile(location)
 		if err != nil {
@@ -75,22 +77,22 @@ func (c *Client) readPage(ctx context.Context, location artifact.Address, limit 
 	if cause, down := c.down.Load(host); down {
 		return Page{}, cause.(error)
 	}
-	// An index has many pages, so a host that is dead, or that fails them all, must not get the full wait for each.
-	patience := c.patienceFor(last)
-	if _, ailing := c.ailing.Load(host); ailing {
-		patience.left = fewTries
+	// An index has many pages. A host that is dead, or that fails them all, must not get every retry for each.
+	budget := c.retryBudgetFor(last)
+	if _, failing := c.failing.Load(host); failing {
+		budget.left = fewTries
 	}
 	for {
 		page, err := c.requestPage(ctx, location, limit, old)
-		cause, heals := errors.AsType[transient](err)
-		if !heals {
+		cause, isTransient := errors.AsType[transient](err)
+		if !isTransient {
 			return page, err
 		}
 		if !cause.answered {
-			patience.left = min(patience.left, fewTries)
+			budget.left = min(budget.left, fewTries)
 		}
-		if err := patience.retry(ctx, err); err != nil {
-			c.ailing.Store(host, true)
+		if err := budget.retry(ctx, err); err != nil {
+			c.failing.Store(host, true)
 			c.noteIfDown(location, err)
 			return Page{}, err
 		}
@@ -98,10 +100,12 @@ func (c *Client) readPage(ctx context.Context, location artifact.Address, limit 
 }
 
 // requestPage makes one request.
-func (c *Client) requestPage(ctx context.Context, location artifact.Address, limit artifact.Size, old Page) (Page, error) {
+func (c *Client) requestPage(
+	ctx context.Context, location artifact.Address, limit artifact.Size, old Page,
+) (Page, error) {
 	header := http.Header{"Accept-Encoding": {"gzip"}}
 	switch {
-	case old.From != location.String(): // one server's marks mean nothing to another
+	case old.From != location.String(): // one server's ETag and date mean nothing to another
 		old = Page{}
 	case old.ETag != "":
 		header.Set("If-None-Match", old.ETag)
@@ -119,10 +123,14 @@ func (c *Client) requestPage(ctx context.Context, location artifact.Address, lim
 	if err != nil {
 		return Page{}, err
 	}
-	return Page{Data: data, From: location.String(), MovedTo: file.movedTo, ETag: file.header.Get("ETag"), Modified: settledDate(file.header)}, nil
+	return Page{
+		Data: data, From: location.String(), MovedTo: file.movedTo,
+		ETag: file.header.Get("ETag"), Modified: settledDate(file.header),
+	}, nil
 }
 
-// settledDate is Last-Modified, unless the file is so new that it could change again and keep that date (RFC 9110, 8.8.2.2).
+// settledDate is the Last-Modified header. It is "" for a file so new that it could change again
+// and keep that date (RFC 9110, 8.8.2.2).
 func settledDate(header http.Header) string {
 	modified, err := http.ParseTime(header.Get("Last-Modified"))
 	now, _ := http.ParseTime(header.Get("Date"))

@@ -87,11 +87,12 @@ func (p *part) close() int64 {
 	return p.size
 }
 
-// fill completes the part from one URL, resuming after each failure that may heal.
+// fill completes the part from one URL, and resumes after each transient failure.
+// An attempt that brought new bytes restores the retry budget.
 func (c *Client) fill(ctx context.Context, p *part, location artifact.Address, last bool) error {
 	c.prepare()
-	fresh := c.patienceFor(last)
-	patience, ranges := fresh, true
+	fresh := c.retryBudgetFor(last)
+	budget, ranges := fresh, true
 	for p.want == 0 || p.size < p.want {
 		before := p.size
 		err := c.extend(ctx, p, location, ranges)
@@ -103,9 +104,9 @@ func (c *Client) fill(ctx context.Context, p *part, location artifact.Address, l
 		}
 		ranges = ranges && !errors.Is(err, errBadRange)
 		if p.size > before {
-			patience = fresh
+			budget = fresh
 		}
-		if err := patience.retry(ctx, err); err != nil {
+		if err := budget.retry(ctx, err); err != nil {
 			c.noteIfDown(location, err)
 			return sourceError{err}
 		}

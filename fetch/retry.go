@@ -7,28 +7,28 @@ import (
 	"time"
 )
 
-// patience counts the failures of one location.
-type patience struct {
-	left    int // a timeout costs two
+// retryBudget is what one location may still cost before it is given up.
+type retryBudget struct {
+	left    int // attempts; a timeout costs two
 	pause   time.Duration
 	longest time.Duration // the longest Retry-After that is honoured
 }
 
-// patienceFor gives more to the last location, as nothing comes after it.
-func (c *Client) patienceFor(last bool) patience {
+// retryBudgetFor gives a larger budget to the last location, as nothing can be tried after it.
+func (c *Client) retryBudgetFor(last bool) retryBudget {
 	if last {
-		return patience{left: 6, pause: c.pause, longest: 2 * time.Minute}
+		return retryBudget{left: 6, pause: c.pause, longest: 2 * time.Minute}
 	}
-	return patience{left: 3, pause: c.pause, longest: 5 * time.Second}
+	return retryBudget{left: 3, pause: c.pause, longest: 5 * time.Second}
 }
 
 // retry waits and returns nil if the failure is worth another try, and else the error to report.
-func (p *patience) retry(ctx context.Context, err error) error {
-	cause, heals := errors.AsType[transient](err)
-	if p.left--; cause.silent {
+func (p *retryBudget) retry(ctx context.Context, err error) error {
+	cause, isTransient := errors.AsType[transient](err)
+	if p.left--; cause.timedOut {
 		p.left--
 	}
-	if !heals || p.left <= 0 || cause.after > p.longest {
+	if !isTransient || p.left <= 0 || cause.after > p.longest {
 		return err
 	}
 	// The jitter keeps the nodes of a cluster from coming back all at once.

@@ -30,8 +30,9 @@ const (
 // Visitor is given each entry of an archive. Names and links are as the archive has them: unchecked.
 type Visitor func(header *tar.Header, content io.Reader) error
 
-// Unpack reads a .tar, .tar.xz, .tar.zst, .tar.gz, .tar.bz2 or .zip, told by its first bytes. A .conda gives the entries of
-// the two tar files in it. Much of a zip can only be read from its end, which takes a file in the folder scratch.
+// Unpack reads a .tar, .tar.xz, .tar.zst, .tar.gz, .tar.bz2 or .zip, which it recognises by its first bytes.
+// For a .conda, it visits the entries of the two tar files inside.
+// A zip's directory is at its end, so a zip may need a temporary file in the folder scratch.
 func Unpack(stream io.Reader, archive artifact.Archive, scratch string, visit Visitor) error {
 	u := &unpacker{name: path.Base(archive.Path), limit: maxUnpacked, visit: visit}
 	u.isWheel = artifact.Artifact{Kind: artifact.KindWheel, Archive: archive}.Check() == nil
@@ -61,7 +62,8 @@ func decompress(stream *bufio.Reader, magic []byte) (io.ReadCloser, error) {
 	case bytes.HasPrefix(magic, []byte(xz.Magic)):
 		return xz.NewReader(stream)
 	case bytes.HasPrefix(magic, []byte("\x28\xb5\x2f\xfd")):
-		plain, err := zstd.NewReader(stream, zstd.WithDecoderMaxWindow(maxZstdWindow), zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false))
+		plain, err := zstd.NewReader(stream,
+			zstd.WithDecoderMaxWindow(maxZstdWindow), zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false))
 		if err != nil {
 			return nil, err
 		}
@@ -83,7 +85,7 @@ type unpacker struct {
 }
 
 func (u *unpacker) untar(plain io.Reader) error {
-	// Headers are counted by no entry, so the stream has a bound of its own.
+	// The entries' sizes do not include the tar headers, so the whole stream needs a limit too.
 	bounded := &io.LimitedReader{R: plain, N: int64(u.limit) + maxEntries<<11}
 	files := tar.NewReader(bounded)
 	for {
@@ -114,7 +116,7 @@ func (u *unpacker) untar(plain io.Reader) error {
 	return nil
 }
 
-// entry refuses by the size that the header claims, before a byte of it is unpacked.
+// entry visits one entry. It checks the limits by the size that the header claims, before it unpacks a byte.
 func (u *unpacker) entry(header *tar.Header, content io.Reader) error {
 	if u.entries++; u.entries > maxEntries {
 		return u.tooLarge("has more than %d entries", maxEntries)
@@ -142,7 +144,8 @@ func (r entryReader) Read(p []byte) (int, error) {
 
 func (u *unpacker) damaged(cause error) error {
 	return problem.BadInput("%s cannot be unpacked: %v", u.name, cause).
-		Hint("gpuenv reads .tar.xz, .tar.zst, .tar.gz, .tar.bz2, .tar, .zip and .conda; lock another release, or tell the archive's publisher")
+		Hint("gpuenv reads .tar.xz, .tar.zst, .tar.gz, .tar.bz2, .tar, .zip and .conda; " +
+			"lock another release, or tell the archive's publisher")
 }
 
 func (u *unpacker) tooLarge(format string, args ...any) error {

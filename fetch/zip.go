@@ -19,9 +19,9 @@ const maxLinkLength = 4096
 
 func (u *unpacker) isConda() bool { return strings.HasSuffix(u.name, ".conda") }
 
-// unzip unpacks a wheel or a .conda while it arrives, as neither needs the modes and links that only a zip's directory tells:
-// a wheel has no links, and its programs lie in bin.
-// What is left, and all of any other zip, is first copied to a file.
+// unzip unpacks a zip. Only the directory at its end has the modes and links, so most zips are first copied to a file.
+// A wheel or a .conda needs neither, and is unpacked while it arrives: a wheel has no links, and its programs
+// lie in bin. Whatever cannot be streamed is then read from the file.
 func (u *unpacker) unzip(stream *bufio.Reader, scratch string) (err error) {
 	var streamed streamedPart
 	if u.isConda() || u.isWheel {
@@ -46,7 +46,9 @@ func (u *unpacker) unzip(stream *bufio.Reader, scratch string) (err error) {
 	if len(archive.File) > maxEntries {
 		return u.tooLarge("has more than %d entries", maxEntries)
 	}
-	archive.RegisterDecompressor(zip.Deflate, func(packed io.Reader) io.ReadCloser { return flate.NewReader(bufio.NewReaderSize(packed, 64<<10)) })
+	archive.RegisterDecompressor(zip.Deflate, func(packed io.Reader) io.ReadCloser {
+		return flate.NewReader(bufio.NewReaderSize(packed, 64<<10))
+	})
 	for _, file := range archive.File {
 		if id := (zipIdentity{file.Name, file.CRC32, file.UncompressedSize64}); streamed.entries[id] > 0 {
 			streamed.entries[id]--
@@ -66,7 +68,7 @@ func (u *unpacker) unzip(stream *bufio.Reader, scratch string) (err error) {
 	return nil
 }
 
-// zipEntry can trust the stated size, as archive/zip fails on a byte more.
+// zipEntry visits an entry of the directory. It can trust the stated size, as archive/zip fails on a byte more.
 func (u *unpacker) zipEntry(file *zip.File) error {
 	content, err := file.Open()
 	if err != nil {

@@ -14,7 +14,8 @@ import (
 	"github.com/klauspost/compress/flate"
 )
 
-// localHeader is the record before each entry of a zip (APPNOTE 4.3.7). Unlike the directory at the zip's end, it has no file mode.
+// localHeader is the record before each entry of a zip (APPNOTE 4.3.7).
+// Unlike the directory at the zip's end, it has no file mode.
 type localHeader struct {
 	Signature               uint32
 	Version, Flags, Method  uint16
@@ -80,7 +81,8 @@ func (u *unpacker) streamZip(stream *bufio.Reader) (streamedPart, error) {
 	}
 }
 
-// peekEntry reads the next entry's header without taking it from the stream. It gives false for anything that needs the directory.
+// peekEntry reads the next entry's header without taking it from the stream.
+// It gives false if the entry cannot be read without the directory, or if the directory comes next.
 func peekEntry(stream *bufio.Reader) (file zip.FileHeader, length int, ok bool) {
 	var h localHeader
 	data, _ := stream.Peek(localHeaderSize)
@@ -94,14 +96,18 @@ func peekEntry(stream *bufio.Reader) (file zip.FileHeader, length int, ok bool) 
 		return file, 0, false
 	}
 	name, extra := data[localHeaderSize:][:h.NameLength], data[localHeaderSize+int(h.NameLength):]
-	file = zip.FileHeader{Name: string(name), Method: h.Method, CRC32: h.CRC, CompressedSize64: uint64(h.PackedSize), UncompressedSize64: uint64(h.Size)}
+	file = zip.FileHeader{
+		Name: string(name), Method: h.Method, CRC32: h.CRC,
+		CompressedSize64: uint64(h.PackedSize), UncompressedSize64: uint64(h.Size),
+	}
 	if h.PackedSize == math.MaxUint32 || h.Size == math.MaxUint32 {
 		var large struct {
 			Tag, Length      uint16
 			Size, PackedSize uint64
 		}
 		const zip64Tag = 1
-		if _, err := binary.Decode(extra, binary.LittleEndian, &large); err != nil || large.Tag != zip64Tag || large.Length < 16 {
+		_, err := binary.Decode(extra, binary.LittleEndian, &large)
+		if err != nil || large.Tag != zip64Tag || large.Length < 16 {
 			return file, 0, false
 		}
 		file.UncompressedSize64, file.CompressedSize64 = large.Size, large.PackedSize

@@ -46,7 +46,8 @@ func (l *archiveLayout) describe(header *tar.Header) (file File, regular bool, e
 	case tar.TypeLink:
 		file, ok := l.files[plainPath(header.Linkname)]
 		if !ok {
-			return File{}, false, fmt.Errorf("the hard link %q points to %q, which is outside the archive", name, header.Linkname)
+			return File{}, false, fmt.Errorf("the hard link %q points to %q, which is outside the archive",
+				name, header.Linkname)
 		}
 		file.Path = name
 		return file, false, nil
@@ -62,16 +63,25 @@ func (l *archiveLayout) add(file File) {
 
 // plainPath drops "." and empty elements, and keeps what checkEntryPath must see: ".." and a leading slash.
 func plainPath(name string) string {
-	plain := strings.Join(slices.DeleteFunc(strings.Split(name, "/"), func(e string) bool { return e == "" || e == "." }), "/")
+	isRedundant := func(element string) bool { return element == "" || element == "." }
+	plain := strings.Join(slices.DeleteFunc(strings.Split(name, "/"), isRedundant), "/")
 	if path.IsAbs(name) {
 		return "/" + plain
 	}
 	return plain
 }
 
+func isTooLong(name string) bool {
+	if len(name) <= maxName {
+		return false
+	}
+	isLongElement := func(element string) bool { return len(element) > maxName }
+	return len(name) > maxPath || slices.ContainsFunc(strings.Split(name, "/"), isLongElement)
+}
+
 func checkEntryPath(name string) error {
 	switch {
-	case len(name) > maxPath || len(name) > maxName && slices.ContainsFunc(strings.Split(name, "/"), func(e string) bool { return len(e) > maxName }):
+	case isTooLong(name):
 		return fmt.Errorf("the path %.60q... is too long", name)
 	case !isPlainText(name):
 		return fmt.Errorf("the path %q is not plain text", name)
@@ -82,15 +92,20 @@ func checkEntryPath(name string) error {
 }
 
 func isPlainText(text string) bool {
-	return !strings.ContainsFunc(text, func(r rune) bool { return unicode.IsControl(r) || r == unicode.ReplacementChar })
+	return !strings.ContainsFunc(text, func(r rune) bool {
+		return unicode.IsControl(r) || r == unicode.ReplacementChar
+	})
 }
 
-// target gives the path that a link names. Going up from another link is refused, as the text does not show where that leads.
+// target gives the path that a link names, and refuses one outside the archive.
+// It also refuses ".." after another link, as the text does not show where that leads.
 func (l *archiveLayout) target(link File) (string, error) {
-	leaves := link.Link == "" || path.IsAbs(link.Link) || len(link.Link) > maxPath || !isPlainText(link.Link)
+	isWellFormed := link.Link != "" && len(link.Link) <= maxPath && isPlainText(link.Link)
+	isRelativePath := isWellFormed && !path.IsAbs(link.Link)
 	at := path.Dir(link.Path)
 	for element := range strings.SplitSeq(link.Link, "/") {
-		if leaves = leaves || element == ".." && (at == "." || l.files[at].Link != ""); leaves {
+		mayLeave := element == ".." && (at == "." || l.files[at].Link != "")
+		if !isRelativePath || mayLeave {
 			return "", fmt.Errorf("the link %q points to %.200q, which leaves its folder", link.Path, link.Link)
 		}
 		at = path.Join(at, element)
@@ -98,7 +113,7 @@ func (l *archiveLayout) target(link File) (string, error) {
 	return at, nil
 }
 
-// finish strips the top folder, and checks what only the whole can show.
+// finish strips the top folder, and makes the checks that need every entry: no file may lie below a link or a file.
 func (l *archiveLayout) finish() ([]File, error) {
 	if len(l.files) == 0 {
 		return nil, errors.New("it holds no file")
@@ -135,7 +150,8 @@ func (l *archiveLayout) stripTop() {
 	var top string
 	for name := range l.files {
 		first, _, nested := strings.Cut(name, "/")
-		if !nested || top != "" && first != top || slices.Contains([]string{"bin", "include", "lib", "lib64"}, first) {
+		isSecondTop := top != "" && first != top
+		if !nested || isSecondTop || slices.Contains([]string{"bin", "include", "lib", "lib64"}, first) {
 			return
 		}
 		top = first

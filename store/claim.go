@@ -21,8 +21,8 @@ type Claim struct {
 	release func()
 }
 
-// Claim takes an archive's lock, and calls busy first if it must wait. Look for the listing
-// again after it: the last holder may have made it.
+// Claim takes an archive's lock, and calls busy first if it must wait.
+// The caller should then look for the listing again, as the last holder may have made it.
 func (s *Store) Claim(ctx context.Context, archive artifact.Digest, name string, busy func()) (*Claim, error) {
 	claim := &Claim{Part: s.own.part(archive), store: s, archive: archive, name: name}
 	err := s.change(ctx, func(se *session) error {
@@ -53,7 +53,7 @@ func (s *Store) Downloaded(archive artifact.Digest) artifact.Size {
 	return 0
 }
 
-// FreeSpace is what can still be written to the store's file system, if that can be told.
+// FreeSpace is what can still be written to the store's file system, if the system says.
 func (s *Store) FreeSpace() (free artifact.Size, known bool) {
 	var stat syscall.Statfs_t
 	if syscall.Statfs(nearestExisting(string(s.own)), &stat) != nil || stat.Blocks == 0 {

@@ -81,8 +81,9 @@ func namesIn(folder string) ([]string, error) {
 	return names, err
 }
 
-// takeAway frees a folder's name by moving it to trash. overlayfs cannot rename a folder of a lower layer, so that one is deleted where it is.
-func takeAway(folder, trash string) error {
+// moveToTrash frees a folder's name by renaming it to trash.
+// overlayfs cannot rename a folder of a lower layer, so such a folder is deleted in place.
+func moveToTrash(folder, trash string) error {
 	switch err := os.Rename(folder, trash); {
 	case errors.Is(err, syscall.EXDEV):
 		return os.RemoveAll(folder)

@@ -16,7 +16,7 @@ import (
 // CollectOptions adjusts Collect.
 type CollectOptions struct {
 	DryRun          bool
-	DropUnreachable bool   // take the users that cannot be reached as gone
+	DropUnreachable bool   // treat the users that cannot be reached as gone
 	Release         string // an absolute folder; the projects in it and below it give up their views
 }
 
@@ -26,19 +26,20 @@ type Collection struct {
 	Archives  []string      `json:"archives"` // their file names
 	Files     int           `json:"files"`
 	Freed     artifact.Size `json:"freed"`
-	Linked    artifact.Size `json:"linked"` // leaves the store, but stays on the disk for the virtualenvs that have hard links to it
+	Linked    artifact.Size `json:"linked"` // leaves the store, but stays on disk as virtualenvs have hard links to it
 	Forgotten []User        `json:"forgotten"`
 	Kept      []User        `json:"unreachable"`
-	// Running has a process for each view that nothing but processes keeps.
+	// Running lists the views that only running processes keep, each with the id of one such process.
 	Running map[string]int `json:"running"`
 
 	options                  CollectOptions
 	records, files, sessions []string       // to remove; records before files
 	projectLinks             []string       // of the released projects
-	viewLinks                map[string]int // how many hard links the views that go have to each object
+	viewLinks                map[string]int // for each object, its hard links from the views that will be removed
 }
 
-// Collect removes whatever no project, virtualenv, running process or unfinished sync uses. It does not wait for a sync.
+// Collect removes whatever no project, virtualenv, running process or unfinished sync uses.
+// It does not wait for a sync.
 func (s *Store) Collect(ctx context.Context, options CollectOptions) (*Collection, error) {
 	if _, err := os.Stat(string(s.own)); options.DryRun || isAbsent(err) {
 		return s.planCollection(options)
@@ -57,10 +58,14 @@ func (s *Store) Collect(ctx context.Context, options CollectOptions) (*Collectio
 type liveSet struct{ pins, views, archives, objects map[string]bool }
 
 func (s *Store) planCollection(options CollectOptions) (*Collection, error) {
-	c := &Collection{options: options, Views: []string{}, Archives: []string{}, Forgotten: []User{}, Kept: []User{}, Running: map[string]int{}, viewLinks: map[string]int{}}
+	c := &Collection{
+		options: options, Views: []string{}, Archives: []string{}, Forgotten: []User{}, Kept: []User{},
+		Running: map[string]int{}, viewLinks: map[string]int{},
+	}
 	live := liveSet{map[string]bool{}, map[string]bool{}, map[string]bool{}, map[string]bool{}}
 	// Pins come first: a session may end at any time, but only after the links that replace its pins are made.
-	for _, step := range []func(*Collection, liveSet) error{s.markPins, s.markUsers, s.markViews, s.markListings, s.findGarbage} {
+	steps := []func(*Collection, liveSet) error{s.markPins, s.markUsers, s.markViews, s.markListings, s.findGarbage}
+	for _, step := range steps {
 		if err := step(c, live); err != nil {
 			return nil, err
 		}
@@ -97,11 +102,13 @@ func (s *Store) markUsers(c *Collection, live liveSet) error {
 		return err
 	}
 	if c.options.Release != "" && !slices.ContainsFunc(users, c.releases) {
-		return problem.BadInput("no project in %s uses this store", c.options.Release).Hint("`gpuenv store info` lists those that do")
+		return problem.BadInput("no project in %s uses this store", c.options.Release).
+			Hint("`gpuenv store info` lists those that do")
 	}
 	for _, user := range users {
 		if c.releases(user) {
-			if target, _ := os.Readlink(user.link()); user.State == Present && strings.HasSuffix(target, "/views/"+user.View) {
+			target, _ := os.Readlink(user.link())
+			if user.State == Present && strings.HasSuffix(target, "/views/"+user.View) {
 				c.projectLinks = append(c.projectLinks, user.link())
 			}
 			user.State, user.Reason = Gone, "it was released, and its next sync fetches what it needs"
@@ -122,7 +129,8 @@ func (s *Store) markUsers(c *Collection, live liveSet) error {
 	return nil
 }
 
-// releases never takes a virtualenv that links to a view, as that would break it.
+// releases reports whether a user is a project at or below the folder of CollectOptions.Release.
+// A virtualenv is never released, as its links into the view would break.
 func (c *Collection) releases(user User) bool {
 	if c.options.Release == "" || user.Env == "" {
 		return false
@@ -216,7 +224,7 @@ func (c *Collection) discard(path string) {
 	}
 }
 
-// sweep removes what refers before what is referred to, so that a kill leaves a sound store.
+// sweep removes views and records before the objects that they name, so that a kill leaves a sound store.
 func (s *Store) sweep(c *Collection) error {
 	for _, folder := range c.sessions {
 		if err := os.RemoveAll(folder); err != nil {
@@ -237,13 +245,13 @@ func (s *Store) sweep(c *Collection) error {
 	return removeAll(c.files)
 }
 
-// removeView takes the name away in one step, where the file system can. The store's lock must be held.
+// removeView renames a view away before it deletes it, so that nobody sees half a view. The store's lock must be held.
 func (s *Store) removeView(name string) error {
 	trash := s.own.folder("tmp/old-" + name)
 	if err := os.RemoveAll(trash); err != nil {
 		return err
 	}
-	if err := takeAway(s.own.view(name), trash); err != nil {
+	if err := moveToTrash(s.own.view(name), trash); err != nil {
 		return err
 	}
 	if err := syncPath(s.own.folder("views")); err != nil {

@@ -26,8 +26,8 @@ type Summary struct {
 
 const archivesBucket = "archives"
 
-// remember may fail without harm: whoever misses the entry reads the listing.
-func (s *Store) remember(archive artifact.Digest) {
+// addToIndex adds an archive's summary to index.db. A failure does no harm, as readers fall back on the listing.
+func (s *Store) addToIndex(archive artifact.Digest) {
 	_ = s.updateIndex(func(bucket *bbolt.Bucket) error {
 		_, err := s.summaryVia(bucket, archive)
 		return err
@@ -60,15 +60,15 @@ func (s *Store) summaries() ([]Summary, error) {
 	return all, err
 }
 
-// summaryVia asks the bucket, if there is one, and else the listing. An unreadable listing has the zero Summary.
+// summaryVia takes an archive's summary from the bucket if it is current there, and else makes it from the listing.
+// The bucket may be nil. An unreadable listing gives the zero Summary.
 func (s *Store) summaryVia(bucket *bbolt.Bucket, archive artifact.Digest) (Summary, error) {
 	info, err := os.Stat(s.own.listing(archive))
 	if err != nil {
 		return Summary{}, nil
 	}
-	var sum Summary
-	var value sealed // as bbolt does not notice a changed byte
-	if bucket != nil && json.Unmarshal(bucket.Get(archive[:]), &value) == nil && value.open(&sum) == nil && sum.Digest == archive && sum.Added.Equal(info.ModTime()) {
+	sum, isIndexed := indexedSummary(bucket, archive)
+	if isIndexed && sum.Added.Equal(info.ModTime()) {
 		return sum, nil
 	}
 	listing, err := s.own.readListing(archive)
@@ -86,6 +86,14 @@ func (s *Store) summaryVia(bucket *bbolt.Bucket, archive artifact.Digest) (Summa
 	}
 	data, _ := json.Marshal(seal(sum))
 	return sum, bucket.Put(archive[:], data)
+}
+
+func indexedSummary(bucket *bbolt.Bucket, archive artifact.Digest) (sum Summary, ok bool) {
+	var value sealed // as bbolt does not notice a changed byte
+	if bucket == nil || json.Unmarshal(bucket.Get(archive[:]), &value) != nil || value.open(&sum) != nil {
+		return Summary{}, false
+	}
+	return sum, sum.Digest == archive
 }
 
 func dropOthers(bucket *bbolt.Bucket, archives []artifact.Digest) error {
@@ -112,7 +120,7 @@ func dropOthers(bucket *bbolt.Bucket, archives []artifact.Digest) error {
 func (s *Store) updateIndex(update func(*bbolt.Bucket) error) error {
 	path := s.own.folder("index.db")
 	err := transact(path, update)
-	if err == nil || errors.Is(err, boltErrors.ErrTimeout) || s.optional(err) == nil {
+	if err == nil || errors.Is(err, boltErrors.ErrTimeout) || s.ignoreUnwritable(err) == nil {
 		return err
 	}
 	// A panic inside Open leaks the old file's lock, so the new one must be another file.

@@ -49,6 +49,7 @@ func (s *Store) Info() (*Info, error) {
 	return info, nil
 }
 
+// measureViews fills in each user's Size, and returns the bytes that projects share with an earlier one.
 func (s *Store) measureViews(users []User) (saved artifact.Size) {
 	seen := map[artifact.Digest]bool{}
 	for i, user := range users {

@@ -24,8 +24,8 @@ const (
 	maxHeld       = 8 << 20
 )
 
-// Intake gathers the entries of one archive aside. No name from the archive ever becomes a path on
-// disk here, so a hostile one can do no harm before Commit has checked the whole.
+// Intake gathers the entries of one archive under temporary names. No name from the archive becomes a path on
+// disk here, so a hostile one can do no harm before Commit has checked them all.
 type Intake struct {
 	claim  *Claim
 	layout archiveLayout
@@ -38,7 +38,10 @@ type Intake struct {
 
 // Begin starts an intake, which must end in Discard, also after Commit.
 func (c *Claim) Begin() *Intake {
-	return &Intake{claim: c, layout: archiveLayout{files: map[string]File{}}, drafts: map[artifact.Digest]string{}, held: map[artifact.Digest][]byte{}, buffer: make([]byte, copyBuffer)}
+	return &Intake{
+		claim: c, layout: archiveLayout{files: map[string]File{}}, buffer: make([]byte, copyBuffer),
+		drafts: map[artifact.Digest]string{}, held: map[artifact.Digest][]byte{},
+	}
 }
 
 // Add takes one entry. Static marks a file that only some projects want, and a nil content leaves it out.
@@ -64,7 +67,8 @@ func (in *Intake) refuse(cause error) error {
 		Hint("nothing of it was kept; check where it comes from, and lock another release or source")
 }
 
-// take keeps small files in memory while there is room, so that a flood of them is refused before it costs any disk.
+// take hashes and keeps a file's content. Small files stay in memory while there is room,
+// so that an archive with too many of them is refused before it costs any disk.
 func (in *Intake) take(content io.Reader, size int64) (artifact.Digest, error) {
 	if size > copyBuffer || in.heldSize+size > maxHeld {
 		return in.draft(content, size)
@@ -74,15 +78,15 @@ func (in *Intake) take(content io.Reader, size int64) (artifact.Digest, error) {
 		return artifact.Digest{}, err
 	}
 	digest := artifact.Sum(data)
-	if _, twin := in.held[digest]; !twin {
+	if _, isHeld := in.held[digest]; !isHeld {
 		in.held[digest], in.heldSize = data, in.heldSize+size
 	}
-	// A reader may hold back the failure of its own checks until its end.
+	// A reader may report a bad checksum only when it is read to its end.
 	_, err := io.Copy(io.Discard, content)
 	return digest, err
 }
 
-// draft writes a file's content aside, unless the archive had the same bytes before.
+// draft writes a file's content under a temporary name, unless the archive had the same bytes before.
 func (in *Intake) draft(content io.Reader, size int64) (artifact.Digest, error) {
 	file, err := os.OpenFile(in.claim.session.newName(), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o444)
 	if err != nil {
@@ -127,7 +131,8 @@ func (in *Intake) Discard() {
 	}
 }
 
-// Commit publishes the objects, then the listing, and removes the download. Call it only once the archive's digest has matched.
+// Commit publishes the objects, then the listing, and removes the download.
+// Call it only once the archive's digest has matched.
 func (in *Intake) Commit(ctx context.Context, source Source) error {
 	c := in.claim
 	files, err := in.layout.finish()
@@ -135,7 +140,7 @@ func (in *Intake) Commit(ctx context.Context, source Source) error {
 		os.Remove(c.Part)
 		return in.refuse(err)
 	}
-	// The slow part comes before the lock.
+	// Writing and syncing are slow, so they happen before the store's lock is taken.
 	for _, data := range in.held {
 		if _, err := in.draft(bytes.NewReader(data), int64(len(data))); err != nil {
 			return c.store.Explain(err)
@@ -155,7 +160,7 @@ func (in *Intake) Commit(ctx context.Context, source Source) error {
 		return c.store.Explain(err)
 	}
 	os.Remove(c.Part)
-	c.store.remember(c.archive)
+	c.store.addToIndex(c.archive)
 	return nil
 }
 
@@ -186,7 +191,8 @@ func (in *Intake) publishObjects(files []File) error {
 	return syncAll(slices.Collect(maps.Keys(folders)))
 }
 
-// makeExecutable lets whoever can read an object run it. Equal bytes are one object, so one archive's wish is enough.
+// makeExecutable lets whoever can read an object run it.
+// Equal bytes are one object, so it is executable for all archives if it is in any.
 func makeExecutable(object string) error {
 	info, err := os.Stat(object)
 	if err != nil || info.Mode()&0o100 != 0 {

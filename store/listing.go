@@ -39,11 +39,11 @@ type File struct {
 	archive artifact.Digest
 }
 
-// stored tells a file with an object from a link, and from a static library that was left out.
+// stored reports whether the file has an object. A link has none, nor has a static library that was left out.
 func (f File) stored() bool { return !f.Digest.IsZero() }
 
-// Listing finds an archive whose files are all present. The answer does not depend on whether
-// somebody else once asked for the static libraries: without static, they are not in it.
+// Listing finds an archive whose files are all present. Unless static is set, it leaves the static libraries out,
+// so that the answer does not depend on whether another project once asked for them.
 func (s *Store) Listing(archive artifact.Digest, static bool) (*Listing, bool) {
 	for _, t := range s.trees() {
 		if listing, err := t.readListing(archive); err == nil && s.locate(listing, static) {
@@ -53,6 +53,7 @@ func (s *Store) Listing(archive artifact.Digest, static bool) (*Listing, bool) {
 	return nil, false
 }
 
+// locate fills in each file's Object, and reports whether all of them are there.
 func (s *Store) locate(listing *Listing, static bool) (whole bool) {
 	if !static {
 		listing.Files = slices.DeleteFunc(listing.Files, func(f File) bool { return f.Static })
@@ -75,7 +76,8 @@ func (t tree) readListing(archive artifact.Digest) (*Listing, error) {
 	if err := readSealed(t.listing(archive), &listing); err != nil {
 		return nil, err
 	}
-	if listing.Archive != archive || slices.ContainsFunc(listing.Files, func(f File) bool { return checkEntryPath(f.Path) != nil }) {
+	hasBadPath := func(f File) bool { return checkEntryPath(f.Path) != nil }
+	if listing.Archive != archive || slices.ContainsFunc(listing.Files, hasBadPath) {
 		return nil, fs.ErrInvalid
 	}
 	return &listing, nil

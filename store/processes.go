@@ -7,8 +7,9 @@ import (
 	"strings"
 )
 
-// namedByProcesses finds the views and objects of this store that a process on this machine has mapped, or
-// has in its environment and so may yet open. It gives a process for each name. Only root sees other users'.
+// namedByProcesses finds the views and objects of this store that a process on this machine uses.
+// A process uses what it has mapped, and what its environment names, since it may open that later.
+// The result has one process id for each name. Only the superuser sees other users' processes.
 func (s *Store) namedByProcesses() map[string]int {
 	found := map[string]int{}
 	own, err := os.Stat(string(s.own))
@@ -22,11 +23,13 @@ func (s *Store) namedByProcesses() map[string]int {
 			continue
 		}
 		process := "/proc/" + name
-		// The text before the layout's folder must lead here, as the process sees it: other homes have equal views.
+		// Another home may have a view of the same name. So the path before "store/v1" must lead to this store,
+		// as the process sees the file system.
 		isOurs := func(before string) bool {
 			for start := len(before) - 1; start >= max(len(before)-4096, 0); start-- {
 				if before[start] == '/' && (start == 0 || strings.IndexByte(" :=,", before[start-1]) >= 0) {
-					if info, err := os.Stat(process + "/root" + before[start:] + layout); err == nil && os.SameFile(info, own) {
+					info, err := os.Stat(process + "/root" + before[start:] + layout)
+					if err == nil && os.SameFile(info, own) {
 						return true
 					}
 				}
@@ -41,7 +44,9 @@ func (s *Store) namedByProcesses() map[string]int {
 				}
 				before := line[:at+next+1]
 				at = len(before) + len(layout)
-				if item := itemAt(line[at:]); item != "" && found[item] == 0 && (strings.HasSuffix(before, s.home+"/") || isOurs(before)) {
+				item := itemAt(line[at:])
+				isNew := item != "" && found[item] == 0
+				if isNew && (strings.HasSuffix(before, s.home+"/") || isOurs(before)) {
 					found[item] = pid
 				}
 			}

@@ -7,7 +7,8 @@ import (
 	"unicode/utf8"
 )
 
-// rawPath is a path that JSON keeps exactly. A byte that is not UTF-8 is written as a NUL, which no path has, and two hex digits.
+// rawPath is a path that JSON keeps exactly.
+// A byte that is not UTF-8 is written as a NUL, which no path has, and two hex digits.
 type rawPath string
 
 func (p rawPath) MarshalText() ([]byte, error) {

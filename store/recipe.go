@@ -47,7 +47,10 @@ func (s *Store) newRecipe(entries []Entry) (recipe, error) {
 	for _, entry := range entries {
 		it := item{Path: entry.Path, Link: rawPath(entry.Link), Text: entry.Text, Executable: entry.Executable}
 		if file := entry.File; file != nil {
-			it = item{Path: entry.Path, Digest: file.Digest, Size: file.Size, Link: rawPath(file.Link), Executable: file.Executable}
+			it = item{
+				Path: entry.Path, Digest: file.Digest, Size: file.Size,
+				Link: rawPath(file.Link), Executable: file.Executable,
+			}
 			if !slices.Contains(r.Archives, file.archive) {
 				r.Archives = append(r.Archives, file.archive)
 			}
@@ -77,7 +80,9 @@ func (r recipe) check() error {
 			return fmt.Errorf("%q is given twice", it.Path)
 		}
 		taken[it.Path] = true
-		if link := string(it.Link); link != "" && !path.IsAbs(link) && strings.HasPrefix(path.Join(path.Dir(it.Path), link)+"/", "../") {
+		link := string(it.Link)
+		isRelative := link != "" && !path.IsAbs(link)
+		if isRelative && strings.HasPrefix(path.Join(path.Dir(it.Path), link)+"/", "../") {
 			return fmt.Errorf("the link %q points to %q, which leaves its folder", it.Path, it.Link)
 		}
 		for parent := path.Dir(it.Path); parent != "."; parent = path.Dir(parent) {

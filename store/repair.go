@@ -23,9 +23,10 @@ func (s *Store) Purge(ctx context.Context, verdict *Verdict) error {
 // Rebuild puts the views that Purge removed back under their names, and counts those that still lack a file.
 func (s *Store) Rebuild(ctx context.Context, verdict *Verdict) (missing int, err error) {
 	objects := &verifier{Store: s, sound: map[string]bool{}}
+	isLost := func(it item) bool { return !it.Digest.IsZero() && objects.soundObject(it.Digest, it.Size) == nil }
 	for _, name := range verdict.badViews {
 		r, err := s.own.readRecipe(name)
-		if err != nil || slices.ContainsFunc(r.Items, func(it item) bool { return !it.Digest.IsZero() && objects.soundObject(it.Digest, it.Size) == nil }) {
+		if err != nil || slices.ContainsFunc(r.Items, isLost) {
 			missing++
 			continue
 		}

@@ -14,24 +14,29 @@ import (
 
 // root is a file in roots/: a reason to keep a view. gc checks that the reason still holds.
 type root struct {
-	Folder   rawPath  `json:"folder"`
-	View     string   `json:"view"`
-	Manifest rawPath  `json:"manifest,omitempty"` // a project's; it uses the view while this file exists
-	Env      string   `json:"env,omitempty"`
-	Links    []string `json:"links,omitempty"` // of a virtualenv that release 0.1.0 redirected; it uses the view while one of these points into it
+	Folder   rawPath `json:"folder"`
+	View     string  `json:"view"`
+	Manifest rawPath `json:"manifest,omitempty"` // a project's; it uses the view while this file exists
+	Env      string  `json:"env,omitempty"`
+	// Links are those of a virtualenv that release 0.1.0 redirected. It uses the view while one of them points there.
+	Links []string `json:"links,omitempty"`
 
-	// Where the folder was seen. They tell a deleted folder from one that is only out of reach.
+	// Host and Mount say where the folder was seen. They tell a deleted folder from one that is only out of reach.
 	Host  string  `json:"host"`
 	Mount rawPath `json:"mount"`
 }
 
-// AddProject records that the project with this manifest, an absolute path, now uses view for env on platform, in place of
-// the view it had. Call it before linking .gpuenv/<env> to the view. It does nothing in a store that is read-only or full.
+// AddProject records that a project now uses view for env on platform, in place of the view that it had.
+// manifest is an absolute path. Call it before linking .gpuenv/<env> to the view.
+// It does nothing in a store that is read-only or full.
 func (s *Store) AddProject(ctx context.Context, manifest, env string, platform artifact.Platform, view string) error {
 	folder := realPath(filepath.Dir(manifest))
-	r := root{Folder: rawPath(folder), View: filepath.Base(view), Manifest: rawPath(filepath.Join(folder, filepath.Base(manifest))), Env: env}
+	r := root{
+		Folder: rawPath(folder), View: filepath.Base(view), Env: env,
+		Manifest: rawPath(filepath.Join(folder, filepath.Base(manifest))),
+	}
 	err := s.addRoot(ctx, r, s.ProjectRecord(manifest, env, platform))
-	// Release 0.1.0 recorded a project under the name that it was entered by.
+	// Release 0.1.0 did not follow symlinks in the project's path, and may have left a record under that spelling.
 	if entered := filepath.Dir(manifest); err == nil && entered != folder {
 		os.Remove(s.own.record(entered, env+" "+string(platform)))
 	}
@@ -64,8 +69,9 @@ func (t tree) record(folder, slot string) string {
 // trackerOf names the second hard link of a project's .gpuenv/<env>, which lies beside the project's record.
 func trackerOf(record string) string { return strings.TrimSuffix(record, ".json") + ".link" }
 
-// Track lets gc tell a project that has moved from one that was deleted. It gives the symlink at link a second name beside
-// the project's record, so the count of its names says whether it still exists. Across file systems it can do nothing.
+// Track lets gc tell a project that has moved from one that was deleted. It makes a hard link to the symlink at link,
+// beside the project's record. The link count of this tracker then says whether the symlink still exists somewhere.
+// Across file systems, Track does nothing.
 func (s *Store) Track(ctx context.Context, record, link string) {
 	info, err := os.Lstat(link)
 	tracker, missing := os.Lstat(trackerOf(record))
@@ -105,7 +111,8 @@ func (s *Store) keepMoved(ctx context.Context, record, link string) {
 // AddVirtualenv records that links, absolute paths in venv, are about to point into view. Call it before making them.
 // The view is kept while one of them does, so a restored or deleted virtualenv needs no call.
 func (s *Store) AddVirtualenv(ctx context.Context, venv, view string, links []string) error {
-	return s.addRoot(ctx, root{Folder: rawPath(venv), View: filepath.Base(view), Links: links}, s.own.record(venv, filepath.Base(view)))
+	r := root{Folder: rawPath(venv), View: filepath.Base(view), Links: links}
+	return s.addRoot(ctx, r, s.own.record(venv, r.View))
 }
 
 func (s *Store) addRoot(ctx context.Context, r root, path string) error {
@@ -123,7 +130,7 @@ func (s *Store) addRoot(ctx context.Context, r root, path string) error {
 		}
 		return se.publishJSON(path, seal(r))
 	})
-	return s.Explain(s.optional(err))
+	return s.Explain(s.ignoreUnwritable(err))
 }
 
 // viewOf gives the name of the view that a path lies in. It looks at the text alone, as a home can have several names.

@@ -43,11 +43,11 @@ func (s *Store) Keep(ctx context.Context, archives ...artifact.Digest) error {
 	for _, archive := range archives {
 		names = append(names, archive.String())
 	}
-	return s.optional(s.change(ctx, func(se *session) error { return se.pin(names...) }))
+	return s.ignoreUnwritable(s.change(ctx, func(se *session) error { return se.pin(names...) }))
 }
 
-// optional forgives a store that cannot be written: what is already in it must go on working.
-func (s *Store) optional(err error) error {
+// ignoreUnwritable drops the error of a store that is read-only or full: what is already in it must go on working.
+func (s *Store) ignoreUnwritable(err error) error {
 	if isReadOnly(err) || isFull(err) {
 		return nil
 	}
@@ -118,7 +118,8 @@ func (s *Store) startSession() error {
 	return nil
 }
 
-// sessions sorts the folders in tmp/. The store's lock must be held, as one that is starting looks dead.
+// sessions lists the folders in tmp/ by whether their process lives.
+// The store's lock must be held, as a session that is just starting looks dead.
 func (s *Store) sessions() (live, dead []string) {
 	names, _ := namesIn(s.own.folder("tmp"))
 	for _, name := range names {

@@ -27,9 +27,10 @@ const layout = "store/v1"
 
 // Store is one GPUENV_HOME, with the read-only ones behind it. It may be used from several goroutines.
 type Store struct {
-	// Waiting, if set, hears that a lock is held by another process.
+	// Waiting, if set, is called when a lock is held by another process.
 	Waiting func(what, holder string)
-	// HasDropped, if set, reports whether a project's manifest is sure not to have an environment. Its view is then not kept.
+	// HasDropped, if set, reports whether a project's manifest is sure not to have an environment.
+	// gc then does not keep that environment's view.
 	HasDropped func(manifest, env string) bool
 
 	home        string
@@ -105,19 +106,21 @@ func (s *Store) Explain(err error) error {
 	switch {
 	case isFull(err):
 		return problem.Failed("no space is left for the store in %s: %w", s.home, err).
-			Hint("free some space with `gpuenv store gc`, or set GPUENV_HOME to a larger disk; then run the command again")
-	case isReadOnly(err) && s.hasRootsFiles(err):
+			Hint("free some space with `gpuenv store gc`, or set GPUENV_HOME to a larger disk; " +
+				"then run the command again")
+	case isReadOnly(err) && s.hasSuperuserFiles(err):
 		return problem.Failed("the store in %s has files that root made: %w", s.home, err).
 			Hint("take them back with `sudo chown -R %d %s`", os.Geteuid(), s.home)
 	case isReadOnly(err):
 		return problem.Failed("the store in %s is read-only: %w", s.home, err).
-			Hint("run the command where the store can be written, or set GPUENV_HOME to a folder of your own and GPUENV_SHARED=%s", s.home)
+			Hint("run the command where the store can be written, "+
+				"or set GPUENV_HOME to a folder of your own and GPUENV_SHARED=%s", s.home)
 	}
 	return err
 }
 
-// hasRootsFiles reports whether err came from a file or folder of root's in a store that is this user's.
-func (s *Store) hasRootsFiles(err error) bool {
+// hasSuperuserFiles reports whether err came from a file or folder that the superuser owns, in this user's store.
+func (s *Store) hasSuperuserFiles(err error) bool {
 	isOwnedBy := func(path string, uid int) bool {
 		info, err := os.Stat(nearestExisting(path))
 		return err == nil && int(info.Sys().(*syscall.Stat_t).Uid) == uid
@@ -128,6 +131,7 @@ func (s *Store) hasRootsFiles(err error) bool {
 	} else if failure, ok := errors.AsType[*os.LinkError](err); ok {
 		path = failure.New
 	}
-	isRoots := isOwnedBy(path, 0) || isOwnedBy(filepath.Dir(path), 0)
-	return os.Geteuid() != 0 && strings.HasPrefix(path, s.home+"/") && isOwnedBy(s.home, os.Geteuid()) && isRoots
+	isSuperusers := isOwnedBy(path, 0) || isOwnedBy(filepath.Dir(path), 0)
+	isInOwnStore := strings.HasPrefix(path, s.home+"/") && isOwnedBy(s.home, os.Geteuid())
+	return os.Geteuid() != 0 && isInOwnStore && isSuperusers
 }

@@ -34,8 +34,9 @@ type User struct {
 	State  State         `json:"state"`
 	Reason string        `json:"reason,omitempty"` // why it is not present
 
-	record string   // the file in roots/
-	views  []string // those that it holds now
+	record   string   // the file in roots/
+	views    []string // those that it holds now
+	hasMoved bool     // its link still exists, in a folder that is not known
 }
 
 func (u User) String() string {
@@ -63,7 +64,7 @@ func (s *Store) users() ([]User, error) {
 		}
 		// A dead network mount hangs whoever touches it.
 		answer := make(chan User, 1)
-		go func() { answer <- s.visit(r, record) }()
+		go func() { answer <- s.inspectUser(r, record) }()
 		user := r.user(Unreachable, "its file system does not answer")
 		select {
 		case user = <-answer:
@@ -73,17 +74,18 @@ func (s *Store) users() ([]User, error) {
 		users = append(users, user)
 	}
 	for i, user := range users {
-		if user.Reason == hasMoved {
+		if user.hasMoved {
 			users[i] = s.followMove(user, users)
 		}
 	}
-	slices.SortFunc(users, func(a, b User) int { return cmp.Or(cmp.Compare(a.Folder, b.Folder), cmp.Compare(a.Env, b.Env)) })
+	slices.SortFunc(users, func(a, b User) int {
+		return cmp.Or(cmp.Compare(a.Folder, b.Folder), cmp.Compare(a.Env, b.Env))
+	})
 	return users, nil
 }
 
-const hasMoved = "it has moved, and gpuenv has not run in its new place"
-
-// followMove looks for a moved environment's link in the projects that are known. One is, once any of its environments has been synced.
+// followMove looks for a moved environment's link in the projects that are known.
+// The project's new folder is known once any of its environments has been synced there.
 func (s *Store) followMove(moved User, users []User) User {
 	tracker, _ := os.Lstat(trackerOf(moved.record))
 	for _, other := range users {
@@ -91,12 +93,15 @@ func (s *Store) followMove(moved User, users []User) User {
 			continue
 		}
 		link, err := os.Lstat(filepath.Join(other.Folder, ".gpuenv", moved.Env))
+		if err != nil || !os.SameFile(link, tracker) {
+			continue
+		}
 		var r root
-		if err != nil || !os.SameFile(link, tracker) || readSealed(other.record, &r) != nil || r.Manifest == "" {
+		if readSealed(other.record, &r) != nil || r.Manifest == "" {
 			continue
 		}
 		r.Env, r.View = moved.Env, moved.View
-		found := s.visit(r, moved.record)
+		found := s.inspectUser(r, moved.record)
 		found.record = moved.record
 		return found
 	}
@@ -104,7 +109,8 @@ func (s *Store) followMove(moved User, users []User) User {
 }
 
 func damagedRecord(path string, cause error) error {
-	return problem.Failed("%s cannot be read, so what is in use is unknown: %v", path, cause).Hint("run `gpuenv store verify --repair`")
+	return problem.Failed("%s cannot be read, so what is in use is unknown: %v", path, cause).
+		Hint("run `gpuenv store verify --repair`")
 }
 
 func (r root) user(state State, reason string) User {
@@ -115,8 +121,14 @@ func (r root) user(state State, reason string) User {
 	return user
 }
 
-// visit finds out what has become of the user that a record names.
-func (s *Store) visit(r root, record string) User {
+func (r root) movedUser() User {
+	user := r.user(Unreachable, "it has moved, and gpuenv has not run in its new place")
+	user.hasMoved = true
+	return user
+}
+
+// inspectUser finds out what has become of the user that a record names.
+func (s *Store) inspectUser(r root, record string) User {
 	user, links := r.user(Gone, ""), r.Links
 	if manifest := string(r.Manifest); manifest != "" {
 		// Programs find their libraries through this link, even on a branch that has no manifest.
@@ -126,7 +138,7 @@ func (s *Store) visit(r root, record string) User {
 			return r.user(Unreachable, err.Error())
 		case err == nil && s.HasDropped != nil && s.HasDropped(manifest, r.Env):
 			if isElsewhere(record, user.link()) { // the manifest is that of another project, which has taken this place
-				return r.user(Unreachable, hasMoved)
+				return r.movedUser()
 			}
 			return r.user(Gone, filepath.Base(manifest)+" no longer has this environment")
 		case err == nil:
@@ -146,7 +158,7 @@ func (s *Store) visit(r root, record string) User {
 		return user
 	}
 	if r.Env != "" && isElsewhere(record, user.link()) {
-		return r.user(Unreachable, hasMoved)
+		return r.movedUser()
 	}
 	return r.user(r.explainAbsence())
 }
@@ -185,7 +197,8 @@ func (r root) explainAbsence() (State, string) {
 
 // danglingAncestor finds a link above the folder whose target is missing, as that of an unplugged disk is.
 func danglingAncestor(folder string) string {
-	for path, existing := filepath.Dir(folder), nearestExisting(folder); len(path) > len(existing); path = filepath.Dir(path) {
+	existing := nearestExisting(folder)
+	for path := filepath.Dir(folder); len(path) > len(existing); path = filepath.Dir(path) {
 		if _, err := os.Readlink(path); err == nil {
 			return path
 		}

@@ -57,8 +57,8 @@ func (s *Store) Verify(ctx context.Context) (*Verdict, error) {
 	return &v.Verdict, ctx.Err()
 }
 
-// report drops a finding whose subject a gc has removed meanwhile.
-func (v *verifier) report(subject, path, format string, args ...any) (stands bool) {
+// report records damage at path, and returns true. If a gc has removed subject meanwhile, it records nothing.
+func (v *verifier) report(subject, path, format string, args ...any) (recorded bool) {
 	if _, err := os.Lstat(subject); isAbsent(err) {
 		return false
 	}
@@ -135,7 +135,9 @@ func (v *verifier) checkListings(context.Context) error {
 			if v.report(path, path, "corrupt: %v", err) {
 				v.badRecords = append(v.badRecords, path)
 			}
-		} else if lost := v.firstLost(listing); lost != "" && v.report(path, path, "%s has lost %s", listing.Name, lost) {
+			continue
+		}
+		if lost := v.firstLost(listing); lost != "" && v.report(path, path, "%s has lost %s", listing.Name, lost) {
 			v.badRecords, v.Lost = append(v.badRecords, path), append(v.Lost, listing)
 		}
 	}
@@ -157,8 +159,10 @@ func (v *verifier) checkViews(context.Context) error {
 		view := v.own.view(name)
 		r, err := v.own.readRecipe(name)
 		if err != nil {
-			if v.report(view, v.own.recipe(name), "missing or corrupt: %v", err) || v.report(v.own.recipe(name), v.own.recipe(name), "corrupt: %v", err) {
-				v.badViews, v.badRecords = append(v.badViews, name), append(v.badRecords, v.own.recipe(name))
+			// A recipe may be missing only if its view is too.
+			path := v.own.recipe(name)
+			if v.report(view, path, "missing or corrupt: %v", err) || v.report(path, path, "corrupt: %v", err) {
+				v.badViews, v.badRecords = append(v.badViews, name), append(v.badRecords, path)
 			}
 			continue
 		}
@@ -166,7 +170,7 @@ func (v *verifier) checkViews(context.Context) error {
 			continue
 		}
 		v.Views++
-		if before := len(v.Damage); v.checkView(r, view) > before {
+		if v.checkView(r, view) {
 			v.badViews = append(v.badViews, name)
 			v.findLostInShared(r)
 		}
@@ -174,8 +178,9 @@ func (v *verifier) checkViews(context.Context) error {
 	return err
 }
 
-// checkView returns the count of all damage so far.
-func (v *verifier) checkView(r recipe, view string) int {
+// checkView compares a view with its recipe, and reports whether it found damage.
+func (v *verifier) checkView(r recipe, view string) (isDamaged bool) {
+	before := len(v.Damage)
 	expected := make(map[string]bool, len(r.Items))
 	for _, it := range r.Items {
 		path := view + "/" + it.Path
@@ -185,12 +190,16 @@ func (v *verifier) checkView(r recipe, view string) int {
 		}
 	}
 	filepath.WalkDir(view, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && !expected[path] && !strings.HasPrefix(entry.Name(), ".nfs") {
+		if err != nil || entry.IsDir() {
+			return nil
+		}
+		// NFS renames a deleted file that is still open to .nfsXXXX.
+		if !expected[path] && !strings.HasPrefix(entry.Name(), ".nfs") {
 			v.report(view, path, "does not belong in the view")
 		}
 		return nil
 	})
-	return len(v.Damage)
+	return len(v.Damage) > before
 }
 
 func (v *verifier) checkItem(it item, path, view string) (fault string) {
@@ -214,12 +223,14 @@ func (v *verifier) checkItem(it item, path, view string) (fault string) {
 	return fault
 }
 
-// findLostInShared adds the archives that a shared store has damaged. It cannot be mended from here, so they need a copy of our own.
+// findLostInShared adds to Lost the archives that are damaged in a shared store.
+// That store cannot be mended from here, so this one needs its own copy of them.
 func (v *verifier) findLostInShared(r recipe) {
 	for _, archive := range r.Archives {
 		for _, t := range v.shared {
 			listing, err := t.readListing(archive)
-			if err == nil && v.firstLost(listing) != "" && !slices.ContainsFunc(v.Lost, func(l *Listing) bool { return l.Archive == archive }) {
+			isListed := slices.ContainsFunc(v.Lost, func(l *Listing) bool { return l.Archive == archive })
+			if err == nil && v.firstLost(listing) != "" && !isListed {
 				v.Lost = append(v.Lost, listing)
 			}
 		}
@@ -230,7 +241,8 @@ func (v *verifier) checkRoots(context.Context) error {
 	names, err := namesIn(v.own.folder("roots"))
 	for _, name := range names {
 		path := v.own.folder("roots/" + name)
-		if err := readSealed(path, &root{}); err != nil && strings.HasSuffix(name, ".json") && v.report(path, path, "corrupt: %v", err) {
+		err := readSealed(path, &root{})
+		if err != nil && strings.HasSuffix(name, ".json") && v.report(path, path, "corrupt: %v", err) {
 			v.badRecords = append(v.badRecords, path)
 		}
 	}

@@ -22,8 +22,8 @@ func (s *Store) FindView(entries []Entry) (view string, built bool, err error) {
 	return view, r.isWhole(view), nil
 }
 
-// BuildView returns the folder that holds exactly these entries, in whatever order they come, and builds it unless
-// it is there and whole. gc leaves it alone until Close: give it a root before that.
+// BuildView returns the folder that holds exactly these entries, in whatever order they come.
+// It builds the folder unless it is there and whole. gc leaves it alone until Close, so give it a root before that.
 func (s *Store) BuildView(ctx context.Context, entries []Entry) (string, error) {
 	r, err := s.newRecipe(entries)
 	if err != nil {
@@ -50,7 +50,7 @@ func (s *Store) buildView(ctx context.Context, r recipe) (string, error) {
 		}
 		return s.publishView(se, r, view)
 	})
-	if err != nil && s.optional(err) == nil && r.isWhole(view) {
+	if err != nil && s.ignoreUnwritable(err) == nil && r.isWhole(view) {
 		return view, nil
 	}
 	if err != nil {
@@ -84,7 +84,7 @@ func (s *Store) publishView(se *session, r recipe, view string) error {
 	}
 	damaged := se.newName()
 	defer os.RemoveAll(damaged)
-	if err := takeAway(view, damaged); err != nil {
+	if err := moveToTrash(view, damaged); err != nil {
 		return err
 	}
 	if err := os.Rename(draft, view); err != nil {
@@ -129,7 +129,8 @@ func (s *Store) place(it item, path, view string) error {
 	}
 	object, _ := s.findObject(it.Digest, it.Size)
 	if object == "" {
-		return problem.Failed("the store has lost the file for %s", it.Path).Hint("run `gpuenv store verify --repair`, then the command again")
+		return problem.Failed("the store has lost the file for %s", it.Path).
+			Hint("run `gpuenv store verify --repair`, then the command again")
 	}
 	if it.Executable {
 		_ = makeExecutable(object) // it is already, unless somebody changed that

@@ -123,7 +123,10 @@ func readBlockHeader(in *bufio.Reader) (h blockHeader, err error) {
 		return h, errFilters
 	}
 	filter := fields.Next(3)
-	if err != nil || len(filter) < 3 || filter[0] != filterLZMA2 || filter[1] != 1 || filter[2] > 40 || !allZero(fields.Bytes()) {
+	// The three bytes are the filter's id, the length of its properties, and the dictionary's size.
+	isLZMA2 := len(filter) == 3 && filter[0] == filterLZMA2 && filter[1] == 1
+	isValid := isLZMA2 && filter[2] <= 40 && allZero(fields.Bytes())
+	if err != nil || !isValid {
 		return h, errCorrupt
 	}
 	dictionary := int64(2|filter[2]&1) << (filter[2]/2 + 11)
@@ -155,7 +158,8 @@ func allZero(data []byte) bool { return len(bytes.TrimLeft(data, "\x00")) == 0 }
 
 func padding(length int64) int { return int(-length & 3) }
 
-// index is the list of a stream's blocks, built from what was read. Its form in the file is unique, so bytes can be compared.
+// index is the list of a stream's blocks, built from what was read.
+// The file can encode it in only one way, so verify compares bytes.
 type index struct {
 	blocks  uint64
 	records []byte
@@ -163,7 +167,8 @@ type index struct {
 
 func (x *index) add(h blockHeader, kind check) {
 	x.blocks++
-	x.records = binary.AppendUvarint(binary.AppendUvarint(x.records, uint64(h.length+h.packed)+uint64(kind.size())), uint64(h.size))
+	x.records = binary.AppendUvarint(x.records, uint64(h.length+h.packed)+uint64(kind.size()))
+	x.records = binary.AppendUvarint(x.records, uint64(h.size))
 }
 
 // verify reads the index and the stream's footer.

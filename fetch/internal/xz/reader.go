@@ -34,7 +34,8 @@ func NewReader(source io.Reader) (io.ReadCloser, error) {
 	in := bufio.NewReaderSize(source, 64<<10)
 	start, _ := in.Peek(streamHeaderSize + 1024)
 	if len(start) > streamHeaderSize {
-		if _, err := readBlockHeader(bufio.NewReader(bytes.NewReader(start[streamHeaderSize:]))); errors.Is(err, errFilters) {
+		_, err := readBlockHeader(bufio.NewReader(bytes.NewReader(start[streamHeaderSize:])))
+		if errors.Is(err, errFilters) {
 			filtered, err := library.NewReader(in, maxDictionary)
 			return io.NopCloser(filtered), err
 		}
@@ -124,7 +125,7 @@ func (r *reader) stream() error {
 			return err
 		}
 		if header.fitsInMemory() {
-			err = r.decodeAside(header, kind)
+			err = r.decodeInParallel(header, kind)
 		} else {
 			header, err = r.decodeInPlace(header, kind)
 		}
@@ -137,10 +138,15 @@ func (r *reader) stream() error {
 }
 
 func (h blockHeader) fitsInMemory() bool {
-	return h.packed != unknown && h.size != unknown && max(h.packed, h.size) < maxParallelBlock && h.packed+h.size+int64(windowSize(h.dictionary)) <= maxParallelBlock
+	if h.packed == unknown || h.size == unknown {
+		return false
+	}
+	// The first test keeps the sum from overflowing.
+	return max(h.packed, h.size) < maxParallelBlock &&
+		h.packed+h.size+int64(windowSize(h.dictionary)) <= maxParallelBlock
 }
 
-// enqueue waits for memory, and then for a place in the line.
+// enqueue reserves a block's memory and adds the block to r.blocks. It waits until there is room in both.
 func (r *reader) enqueue(h blockHeader, input, output int64) (*block, error) {
 	memory, total := budget()
 	b := &block{pipe: newPipe(output), memory: min(input+output+int64(windowSize(h.dictionary)), total)}
@@ -156,8 +162,8 @@ func (r *reader) enqueue(h blockHeader, input, output int64) (*block, error) {
 	}
 }
 
-// decodeAside copies a block to a goroutine of its own, which starts on it at once.
-func (r *reader) decodeAside(h blockHeader, kind check) error {
+// decodeInParallel copies a block to a goroutine of its own, which starts on it at once.
+func (r *reader) decodeInParallel(h blockHeader, kind check) error {
 	length := int(h.packed) + padding(h.packed) + kind.size()
 	out, err := r.enqueue(h, int64(length), h.size)
 	if err != nil {
@@ -205,7 +211,9 @@ func (r *reader) decodeBlock(in io.Reader, h blockHeader, kind check, out *block
 	if err := readFull(in, got); err != nil {
 		return h, err
 	}
-	if !bytes.Equal(got, want) || h.packed != unknown && packed != h.packed || h.size != unknown && size != h.size {
+	hasWrongPacked := h.packed != unknown && packed != h.packed
+	hasWrongSize := h.size != unknown && size != h.size
+	if !bytes.Equal(got, want) || hasWrongPacked || hasWrongSize {
 		return h, errCorrupt
 	}
 	h.packed, h.size = packed, size

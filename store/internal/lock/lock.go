@@ -20,14 +20,14 @@ import (
 )
 
 const (
-	heartbeat = 5 * time.Second
-	silence   = 2 * time.Minute // generous, as the clocks of two hosts differ
+	heartbeat  = 5 * time.Second
+	staleAfter = 2 * time.Minute // generous, as the clocks of two hosts differ
 )
 
 // tryFlock is replaced by tests.
 var tryFlock = (*flock.Flock).TryLock
 
-// Acquire waits for the lock at path. After a noticeable wait it tells waiting, once, who holds it.
+// Acquire waits for the lock at path. After a noticeable wait, it calls waiting once with the holder's name.
 func Acquire(ctx context.Context, path string, waiting func(holder string)) (release func(), err error) {
 	start := time.Now()
 	for pause := time.Millisecond; ; pause = min(pause*3/2, 50*time.Millisecond) {
@@ -57,7 +57,7 @@ func Try(path string) (release func(), err error) {
 	if !locked {
 		return nil, err
 	}
-	// The name is a courtesy: gc must get its lock on a full disk.
+	// The holder's name is only for messages. A failure is ignored, as gc must get its lock on a full disk.
 	_ = os.WriteFile(path, self().encode(), 0o666)
 	return func() {
 		os.Truncate(path, 0)
@@ -111,8 +111,8 @@ func tryMarker(path string) (release func(), err error) {
 	}, nil
 }
 
-// breakIfStale looks again under a lock of its own. Otherwise, of two processes that both
-// found a dead holder, the slower would remove the lock that the quicker has since taken.
+// breakIfStale removes the marker of a dead holder. It checks a second time under a lock of its own. Otherwise,
+// of two processes that both found a dead holder, the slower would remove the marker that the quicker has since made.
 func breakIfStale(path string) {
 	if !isStale(path) {
 		return
@@ -135,11 +135,11 @@ func isStale(path string) bool {
 	if err != nil {
 		return false
 	}
-	holder, quiet := decodeHolder(path), time.Since(info.ModTime())
-	if holder.PID == 0 { // killed between making the file and signing it
-		return quiet > heartbeat
+	holder, age := decodeHolder(path), time.Since(info.ModTime())
+	if holder.PID == 0 { // killed between making the file and writing its name there
+		return age > heartbeat
 	}
-	return quiet > silence || holder.Space == self().Space && syscall.Kill(holder.PID, 0) == syscall.ESRCH
+	return age > staleAfter || holder.Space == self().Space && syscall.Kill(holder.PID, 0) == syscall.ESRCH
 }
 
 type holder struct {

@@ -87,8 +87,8 @@ func TestWhichMarkersAreBroken(t *testing.T) {
 	}{
 		"alive":            {self().encode(), 0, false},
 		"dead":             {deadHolder().encode(), 0, true},
-		"elsewhere":        {elsewhere.encode(), silence / 2, false},
-		"elsewhere, quiet": {elsewhere.encode(), silence * 2, true},
+		"elsewhere":        {elsewhere.encode(), staleAfter / 2, false},
+		"elsewhere, quiet": {elsewhere.encode(), staleAfter * 2, true},
 		"being signed":     {nil, 0, false},
 		"never signed":     {nil, heartbeat * 2, true},
 	} {
