@@ -38,20 +38,23 @@ type Plan struct {
 	store    *store.Store
 	from     project.Addresses
 	wanted   []lockfile.Component
-	again    bool // what the store seems to have is damaged
+	isRepair bool // download even what the store seems to have, as that is damaged
 }
 
 // PlanFor looks in s for the archives of some of a lock's components. Those that cannot be downloaded are passed over.
 func PlanFor(p *project.Project, s *store.Store, lock *lockfile.Lock, wanted []lockfile.Component) *Plan {
 	plan := &Plan{settings: p.Settings, store: s, from: p.Addresses(lock), wanted: wanted}
-	plan.survey()
+	plan.findMissing()
 	return plan
 }
 
-// NewPlan is PlanFor without the lock. Origin is the URL or folder of its index, or "" if only the mirrors are known.
+// NewPlan is like PlanFor, but needs no lock.
+// origin is the URL or folder of the index, or "" if only mirrors are known.
 func NewPlan(settings project.Settings, s *store.Store, origin string, wanted []lockfile.Component) *Plan {
-	plan := &Plan{settings: settings, store: s, from: project.AddressesOf(settings, artifact.NewAddress(origin)), wanted: wanted}
-	plan.survey()
+	plan := &Plan{
+		settings: settings, store: s, from: project.AddressesOf(settings, artifact.NewAddress(origin)), wanted: wanted,
+	}
+	plan.findMissing()
 	return plan
 }
 
@@ -77,7 +80,8 @@ func Keep(ctx context.Context, s *store.Store, components []lockfile.Component) 
 	return s.Keep(ctx, digests...)
 }
 
-func (p *Plan) survey() []*store.Listing {
+// findMissing sets p.Missing. It returns the stored listing of each wanted component, or nil for one that has none.
+func (p *Plan) findMissing() []*store.Listing {
 	listings := make([]*store.Listing, len(p.wanted))
 	p.Missing = nil
 	for i, c := range p.wanted {
@@ -87,8 +91,9 @@ func (p *Plan) survey() []*store.Listing {
 		if listings[i] = Stored(p.store, c); listings[i] != nil {
 			continue
 		}
-		if twin := slices.IndexFunc(p.Missing, func(m lockfile.Component) bool { return m.Artifacts()[0].Digest == c.Artifacts()[0].Digest }); twin >= 0 {
-			p.Missing[twin].Static = p.Missing[twin].Static || c.Static
+		hasSameFile := func(m lockfile.Component) bool { return m.Artifacts()[0].Digest == c.Artifacts()[0].Digest }
+		if duplicate := slices.IndexFunc(p.Missing, hasSameFile); duplicate >= 0 {
+			p.Missing[duplicate].Static = p.Missing[duplicate].Static || c.Static
 		} else {
 			p.Missing = append(p.Missing, c)
 		}
@@ -129,16 +134,17 @@ func (p *Plan) Run(ctx context.Context) ([]*store.Listing, error) {
 	if err := Keep(ctx, p.store, p.wanted); err != nil {
 		return nil, err
 	}
-	// Until Keep, a gc could take what the plan found.
-	if listings := p.survey(); len(p.Missing) == 0 {
+	// Look again: before Keep, a gc could have removed what the plan found.
+	if listings := p.findMissing(); len(p.Missing) == 0 {
 		return listings, nil
 	}
 	if err := p.download(ctx); err != nil {
 		return nil, err
 	}
-	listings := p.survey()
+	listings := p.findMissing()
 	if len(p.Missing) > 0 {
-		return nil, problem.Failed("the files of %v vanished from the store", p.Missing[0]).Hint("run `gpuenv store verify --repair`, then the command again")
+		return nil, problem.Failed("the files of %v vanished from the store", p.Missing[0]).
+			Hint("run `gpuenv store verify --repair`, then the command again")
 	}
 	return listings, nil
 }
@@ -173,7 +179,7 @@ func (p *Plan) add(ctx context.Context, job *transfer.Job, attempt *transfer.Att
 		return err
 	}
 	defer claim.Release()
-	if _, ok := p.store.Listing(attempt.Digest, job.Static); ok && !p.again { // finished elsewhere meanwhile
+	if _, ok := p.store.Listing(attempt.Digest, job.Static); ok && !p.isRepair { // finished elsewhere meanwhile
 		return nil
 	}
 	intake := claim.Begin()
@@ -190,7 +196,9 @@ func (p *Plan) add(ctx context.Context, job *transfer.Job, attempt *transfer.Att
 		})
 	})
 	if err == nil {
-		source := store.Source{Kind: attempt.Kind, Origin: attempt.From.String(), Path: attempt.Path, Size: attempt.Size}
+		source := store.Source{
+			Kind: attempt.Kind, Origin: attempt.From.String(), Path: attempt.Path, Size: attempt.Size,
+		}
 		if attempt.Kind == artifact.KindArchive {
 			source.Kind, source.Origin, source.URL = "", p.from.Index.String(), p.from.Archive(job.Component).String()
 		}
@@ -202,8 +210,8 @@ func (p *Plan) add(ctx context.Context, job *transfer.Job, attempt *transfer.Att
 	return err
 }
 
-// checkSpace refuses only what cannot fit, as no manifest gives the unpacked size: that is
-// from about once the download, where half is static libraries, to three times.
+// checkSpace refuses only if the download itself cannot fit, because no manifest gives the unpacked size.
+// That ranges from about the download's size, where half is static libraries, to three times as much.
 func (p *Plan) checkSpace() error {
 	var least artifact.Size
 	for _, c := range p.Missing {
@@ -211,22 +219,27 @@ func (p *Plan) checkSpace() error {
 	}
 	switch free, known := p.store.FreeSpace(); {
 	case known && free < least:
-		return problem.Failed("there is not enough disk space in %s: %v is free, and %v is still to be downloaded", p.settings.Home, free, least).
+		return problem.Failed("there is not enough disk space in %s: %v is free, and %v is still to be downloaded",
+			p.settings.Home, free, least).
 			Hint("free about %v with `gpuenv store gc`, or set GPUENV_HOME to a larger disk", 3*least-free)
 	case known && free/3 < least:
-		p.settings.Report.Warn("%s has %v of disk space free, and unpacking may need up to %v", p.settings.Home, free, 3*least)
+		p.settings.Report.Warn("%s has %v of disk space free, and unpacking may need up to %v",
+			p.settings.Home, free, 3*least)
 	}
 	return nil
 }
 
-// mentionLicences speaks once for each home: NVIDIA's server shows no terms, so this is the only place to meet them.
+// mentionLicences points to NVIDIA's licences, once for each GPUENV_HOME.
+// NVIDIA's server shows no terms, so the user would not see them otherwise.
 func (p *Plan) mentionLicences() {
 	if p.settings.Report == nil || p.settings.Report.Level == report.Quiet {
 		return
 	}
-	if file, err := os.OpenFile(filepath.Join(p.settings.Home, "licences-mentioned"), os.O_CREATE|os.O_EXCL, 0o666); err == nil {
+	marker := filepath.Join(p.settings.Home, "licences-mentioned")
+	if file, err := os.OpenFile(marker, os.O_CREATE|os.O_EXCL, 0o666); err == nil {
 		file.Close()
-		p.settings.Report.Info("NVIDIA's libraries come under NVIDIA's licences (https://docs.nvidia.com/cuda/eula/), which downloading accepts.\n"+
+		p.settings.Report.Info("NVIDIA's libraries come under NVIDIA's licences "+
+			"(https://docs.nvidia.com/cuda/eula/), which downloading accepts.\n"+
 			"Each library's own licence is kept in .gpuenv/%s/licenses.", p.settings.Env)
 	}
 }

@@ -75,11 +75,19 @@ func billOfMaterials(ctx context.Context, r request) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := bom{Format: "CycloneDX", SpecVersion: "1.5", Version: 1, Components: []bomComponent{}, Dependencies: dependencies(stack)}
-	b.Metadata.Tools.Components = []bomComponent{{Type: "application", Name: "gpuenv", Version: r.Release, Description: signature}}
-	b.Metadata.Component = bomComponent{Type: "application", Ref: projectRef, Name: r.title(), Properties: []bomProperty{
-		{"gpuenv:env", stack.Env}, {"gpuenv:platform", string(stack.Platform)}, {"gpuenv:min-driver", stack.MinDriver.String()},
-	}}
+	b := bom{Format: "CycloneDX", SpecVersion: "1.5", Version: 1}
+	b.Components, b.Dependencies = []bomComponent{}, dependencies(stack)
+	b.Metadata.Tools.Components = []bomComponent{
+		{Type: "application", Name: "gpuenv", Version: r.Release, Description: signature},
+	}
+	b.Metadata.Component = bomComponent{
+		Type: "application", Ref: projectRef, Name: r.title(),
+		Properties: []bomProperty{
+			{"gpuenv:env", stack.Env},
+			{"gpuenv:platform", string(stack.Platform)},
+			{"gpuenv:min-driver", stack.MinDriver.String()},
+		},
+	}
 	for _, c := range stack.Components {
 		b.Components = append(b.Components, describe(lock, c))
 	}
@@ -115,7 +123,8 @@ func describe(lock *lockfile.Lock, c lockfile.Component) bomComponent {
 	switch {
 	case c.Provider == lockfile.FromArchive:
 		described.Hashes = []bomHash{{"SHA-256", c.Archive.Digest}}
-		described.PackageURL = fmt.Sprintf("pkg:generic/%s%s@%s?checksum=sha256:%s", namespace, url.PathEscape(c.Name), c.Version, c.Archive.Digest)
+		described.PackageURL = fmt.Sprintf("pkg:generic/%s%s@%s?checksum=sha256:%s",
+			namespace, url.PathEscape(c.Name), c.Version, c.Archive.Digest)
 		described.References = []bomReference{{"distribution", strings.ReplaceAll(lock.URL(c), " ", "%20")}}
 	case len(c.Packages) > 0:
 		described.Hashes, described.PackageURL = []bomHash{{"SHA-256", c.Packages[0].Digest}}, packageURL(c.Packages[0])
@@ -125,14 +134,17 @@ func describe(lock *lockfile.Lock, c lockfile.Component) bomComponent {
 	return described
 }
 
-// packageURL names one file of a wheel or a conda package. The qualifiers are in the order of their names, as the purl standard wants.
+// packageURL names one file of a wheel or a conda package.
+// The qualifiers are in the order of their names, as the purl standard wants.
 func packageURL(a artifact.Artifact) string {
 	if wheel, err := artifact.ParseWheelName(a.File()); err == nil {
-		return fmt.Sprintf("pkg:pypi/%s@%s?checksum=sha256:%s&file_name=%s", wheel.Project, url.QueryEscape(wheel.Version), a.Digest, url.QueryEscape(a.File()))
+		return fmt.Sprintf("pkg:pypi/%s@%s?checksum=sha256:%s&file_name=%s",
+			wheel.Project, url.QueryEscape(wheel.Version), a.Digest, url.QueryEscape(a.File()))
 	}
 	conda, _ := artifact.ParseCondaName(a.File())
 	return fmt.Sprintf("pkg:conda/%s@%s?build=%s&channel=conda-forge&checksum=sha256:%s&subdir=%s&type=%s",
-		url.QueryEscape(conda.Name), url.QueryEscape(conda.Version), url.QueryEscape(conda.Build), a.Digest, path.Dir(a.Path), conda.Format)
+		url.QueryEscape(conda.Name), url.QueryEscape(conda.Version), url.QueryEscape(conda.Build),
+		a.Digest, path.Dir(a.Path), conda.Format)
 }
 
 //go:embed data/licences.tsv
@@ -150,7 +162,8 @@ func licenceOf(c nvidia.Component) (licence bomLicence) {
 	return licence
 }
 
-// dependencies turns "needed by" round. What the manifest or a framework needs, the project does.
+// dependencies turns each component's NeededBy into the edges of a bill of materials.
+// What the manifest or a framework needs becomes a dependency of the project.
 func dependencies(stack *lockfile.Stack) []bomDependency {
 	all := []bomDependency{{projectRef, []string{}}}
 	for _, c := range stack.Components {
@@ -159,7 +172,8 @@ func dependencies(stack *lockfile.Stack) []bomDependency {
 	for _, needed := range stack.Components {
 		users := 0
 		for i, user := range stack.Components {
-			if user.CUDA == needed.CUDA && slices.ContainsFunc(needed.NeededBy, func(by string) bool { return by == user.Name || by == user.String() }) {
+			isUser := func(by string) bool { return by == user.Name || by == user.String() }
+			if user.CUDA == needed.CUDA && slices.ContainsFunc(needed.NeededBy, isUser) {
 				all[i+1].DependsOn = append(all[i+1].DependsOn, refOf(needed))
 				users++
 			}

@@ -23,7 +23,8 @@ func dockerfile(ctx context.Context, r request) ([]byte, error) {
 	}
 	base := cmp.Or(r.Base, "python:3.12-slim")
 	if !sh.IsPlain(base) {
-		return nil, problem.BadInput("--base: %q is not the name of an image", base).Hint("write it as after FROM, such as ubuntu:24.04")
+		return nil, problem.BadInput("--base: %q is not the name of an image", base).
+			Hint("write it as after FROM, such as ubuntu:24.04")
 	}
 	inputs := r.Inputs()
 	if strings.HasPrefix(lock.Index, "./") {
@@ -38,7 +39,8 @@ func dockerfile(ctx context.Context, r request) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	gpuenv := append([]string{"gpuenv"}, r.envArgs()...)
+	sync := slices.Concat([]string{"gpuenv", "sync", "--locked"}, r.envArgs())
+	run := slices.Concat([]string{"gpuenv", "run", "--locked", "--offline", "--project", "/app"}, r.envArgs())
 	variables := append([]string{"GPUENV_HOME=/opt/gpuenv"}, runtimeNeedsOf(stack).dockerfileValues()...)
 	return fmt.Appendf(nil, `# Made by `+"`%s dockerfile`"+`. Build in the project's folder, with a Linux gpuenv binary copied there.
 ARG BASE=%s
@@ -58,9 +60,7 @@ RUN %s
 # Copy the project's code here, but not its .gpuenv or .venv.
 
 ENTRYPOINT %sCMD ["bash"]
-`, signature, base, strings.Join(variables, " \\\n    "), copies,
-		toJSON(slices.Concat(gpuenv[:1], []string{"sync", "--locked"}, gpuenv[1:]), ""),
-		toJSON(slices.Concat(gpuenv[:1], []string{"run", "--locked", "--offline", "--project", "/app"}, gpuenv[1:], []string{"--"}), "")), nil
+`, signature, base, strings.Join(variables, " \\\n    "), copies, toJSON(sync, ""), toJSON(append(run, "--"), "")), nil
 }
 
 // copyLines copies the files that the lock is checked against.
@@ -71,8 +71,10 @@ func (r request) copyLines(inputs []string) (string, error) {
 			continue // an input whose absence counts
 		}
 		name, err := filepath.Rel(r.Root, input)
-		if err != nil || !filepath.IsLocal(name) || strings.ContainsAny(name, `$*?[\"'`) || strings.ContainsFunc(name, unicode.IsControl) {
-			return "", problem.BadInput("a Dockerfile cannot copy %q", input).Hint(`keep it inside the project, under a name without quotes or $*?[\`)
+		hasSpecialCharacter := strings.ContainsAny(name, `$*?[\"'`) || strings.ContainsFunc(name, unicode.IsControl)
+		if err != nil || !filepath.IsLocal(name) || hasSpecialCharacter {
+			return "", problem.BadInput("a Dockerfile cannot copy %q", input).
+				Hint(`keep it inside the project, under a name without quotes or $*?[\`)
 		}
 		lines = append(lines, "COPY "+string(toJSON([]string{"./" + name, path.Join("/app", name)}, "")))
 	}

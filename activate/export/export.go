@@ -1,6 +1,8 @@
-// Package export describes a project's stack to other systems: notebooks, editors, module systems, containers and auditors.
+// Package export describes a project's stack to other systems: notebooks, editors, module systems,
+// containers and auditors.
 //
-// Paths and names are quoted for each format, so that none is ever read as code. One that a format cannot hold is an error.
+// Paths and names are quoted for each format, so that none is ever read as code.
+// One that a format cannot hold is an error.
 package export
 
 import (
@@ -14,7 +16,7 @@ import (
 // Format is one thing to export.
 type Format struct {
 	Name, Summary string
-	Options       []string // the names of those that it takes, besides the output and locked
+	Options       []string // the names of the options that it takes, besides the output and locked
 
 	file   string // its usual name, for an output that is a folder
 	render func(context.Context, request) ([]byte, error)
@@ -24,15 +26,19 @@ type Format struct {
 // Formats lists every format.
 func Formats() []Format {
 	return []Format{
-		{"jupyter", "a kernel that starts through gpuenv run", []string{"install"}, "kernel.json", kernel, kernelStyle{}},
+		{"jupyter", "a kernel that starts through gpuenv run", []string{"install"},
+			"kernel.json", kernel, kernelStyle{}},
 		{"dotenv", "variables for VS Code and systemd", nil, ".env", dotenv, lines{"#"}},
 		{"direnv", "an .envrc", nil, ".envrc", envrc, lines{"#"}},
 		{"modulefile", "a module for Lmod", nil, "gpuenv.lua", modulefile, lines{"--"}},
 		{"dockerfile", "a Dockerfile that syncs the lock", []string{"base"}, "Dockerfile", dockerfile, lines{"#"}},
 		{"oci", "an image with one layer for each component", []string{"base", "tag", "platform"}, "", nil, nil},
-		{"cyclonedx", "a bill of materials with digests and licences", []string{"platform"}, "bom.json", billOfMaterials, billStyle{}},
-		{"excludes", "the nvidia-* wheels that uv can skip", []string{"platform"}, "excludes.txt", excludes, lines{"#"}},
-		{"constraints", "the locked builds and their NVIDIA wheels, for pip install -c", []string{"platform"}, "constraints.txt", constraintsFile, lines{"#"}},
+		{"cyclonedx", "a bill of materials with digests and licences", []string{"platform"},
+			"bom.json", billOfMaterials, billStyle{}},
+		{"excludes", "the nvidia-* wheels that uv can skip", []string{"platform"},
+			"excludes.txt", excludes, lines{"#"}},
+		{"constraints", "the locked builds and their NVIDIA wheels, for pip install -c", []string{"platform"},
+			"constraints.txt", constraintsFile, lines{"#"}},
 	}
 }
 

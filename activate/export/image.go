@@ -59,14 +59,18 @@ func writeImage(ctx context.Context, r request) error {
 		return err
 	} else if err != nil {
 		return cmp.Or(ctx.Err(), error(problem.Failed("%s could not be written: %w", r.Output, err).
-			Hint("check the free space; for a wrong sha256, run `gpuenv store verify --repair` or copy the base image again")))
+			Hint("check the free space; "+
+				"for a wrong sha256, run `gpuenv store verify --repair` or copy the base image again")))
 	}
-	r.Settings.Report.Info("Wrote %s:%s, with %d new layers and the digest %s", r.Output, tag, len(image.Layers), digest)
+	r.Settings.Report.Info("Wrote %s:%s, with %d new layers and the digest %s",
+		r.Output, tag, len(image.Layers), digest)
 	return nil
 }
 
 // layOut makes a view from the store alone: an image has no use for this machine's wheels.
-func (r request) layOut(ctx context.Context, files *store.Store, lock *lockfile.Lock, stack *lockfile.Stack) (*view.Layout, error) {
+func (r request) layOut(
+	ctx context.Context, files *store.Store, lock *lockfile.Lock, stack *lockfile.Stack,
+) (*view.Layout, error) {
 	listings, err := download.PlanFor(r.Project, files, lock, stack.Components).Run(ctx)
 	if err != nil {
 		return nil, err
@@ -74,9 +78,11 @@ func (r request) layOut(ctx context.Context, files *store.Store, lock *lockfile.
 	var sources []view.Source
 	for i, c := range stack.Components {
 		if listings[i] == nil {
-			r.Settings.Report.Warn("the lock names no file of %v, so the image lacks it; install %s there", c, nvidia.Named(c.Name).Wheel(c.CUDA))
+			r.Settings.Report.Warn("the lock names no file of %v, so the image lacks it; install %s there",
+				c, nvidia.Named(c.Name).Wheel(c.CUDA))
 		} else {
-			sources = append(sources, view.Source{Component: c, Kind: listings[i].Source.Kind, Files: listings[i].Files})
+			source := view.Source{Component: c, Kind: listings[i].Source.Kind, Files: listings[i].Files}
+			sources = append(sources, source)
 		}
 	}
 	return view.Lay(stack.Toolkit(), sources), nil
@@ -84,7 +90,8 @@ func (r request) layOut(ctx context.Context, files *store.Store, lock *lockfile.
 
 func checkImageOptions(o Options) error {
 	if o.Output == "" || o.Output == "-" {
-		return problem.BadInput("an image needs a place to be written to").Hint("add `-o DIR` for an image layout, or `-o FILE.tar` for an archive of one")
+		return problem.BadInput("an image needs a place to be written to").
+			Hint("add `-o DIR` for an image layout, or `-o FILE.tar` for an archive of one")
 	}
 	if !sh.IsPlain(o.Tag) || strings.ContainsAny(o.Tag, "=,") {
 		return problem.BadInput("--tag: %q cannot name an image", o.Tag).Hint("use letters, digits and ._-")
@@ -108,12 +115,14 @@ func openBase(base string, platform artifact.Platform) (*oci.Image, error) {
 	image, err := oci.Open(dir, tag, arch)
 	if err != nil {
 		return nil, problem.BadInput("--base: %s cannot be used: %w", base, err).
-			Hint("name an image layout on this disk as DIR[:TAG]; `skopeo copy docker://ubuntu:24.04 oci:base:24.04` makes one")
+			Hint("name an image layout on this disk as DIR[:TAG]; " +
+				"`skopeo copy docker://ubuntu:24.04 oci:base:24.04` makes one")
 	}
 	return image, nil
 }
 
-// layersOf gives each component a layer, which other images with that release then share, and a last one to the rest.
+// layersOf gives each component a layer of its own, which other images with that release can share.
+// Everything else goes into a last layer.
 func layersOf(layout *view.Layout) []oci.Layer {
 	var layers []oci.Layer
 	for _, share := range layout.Shares {
@@ -123,7 +132,8 @@ func layersOf(layout *view.Layout) []oci.Layer {
 	}
 	common := slices.Clone(layout.Common)
 	for _, name := range layout.Masks(nil) {
-		common = append(common, store.Entry{Path: "lib/" + name, Text: "The locked release has no such part, and the base image's must not join it.\n"})
+		const mask = "The locked release has no such part, and the base image's must not join it.\n"
+		common = append(common, store.Entry{Path: "lib/" + name, Text: mask})
 	}
 	// NVIDIA's container runtime runs ldconfig, and so lists the view for programs that clear their environment.
 	conf := store.Entry{Path: "etc/ld.so.conf.d/00-gpuenv.conf", Text: imageView + "/lib\n"}

@@ -43,7 +43,9 @@ func isFolder(path string) bool {
 }
 
 func (r request) refuseForeignArchive(path string) error {
-	if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || isStream(path) || err == nil && info.Size() == 0 {
+	info, err := os.Stat(path)
+	isEmpty := err == nil && info.Size() == 0
+	if errors.Is(err, fs.ErrNotExist) || isStream(path) || isEmpty {
 		return nil
 	}
 	file, err := os.Open(path)

@@ -38,7 +38,8 @@ func kernel(ctx context.Context, r request) ([]byte, error) {
 	python := "python3"
 	if env := r.Python(); env != nil && env.Kind != pyenv.System {
 		python = filepath.Join(env.Prefix, "bin", "python")
-		spec.Env[map[pyenv.Kind]string{pyenv.Virtualenv: "VIRTUAL_ENV", pyenv.Conda: "CONDA_PREFIX"}[env.Kind]] = env.Prefix
+		variable := map[pyenv.Kind]string{pyenv.Virtualenv: "VIRTUAL_ENV", pyenv.Conda: "CONDA_PREFIX"}[env.Kind]
+		spec.Env[variable] = env.Prefix
 	}
 	for name, value := range spec.Env {
 		spec.Env[name] = strings.ReplaceAll(value, "$", "$$") // Jupyter expands variables here
@@ -55,7 +56,8 @@ func kernel(ctx context.Context, r request) ([]byte, error) {
 	return toJSON(spec, "  "), nil
 }
 
-// settingsAsEnv repeats the GPUENV_ variables, less any credentials, as a hub starts kernels with almost none.
+// settingsAsEnv repeats the GPUENV_ variables without their credentials.
+// JupyterHub starts a kernel with almost none of the user's variables.
 func (r request) settingsAsEnv() map[string]string {
 	var mirrors []string
 	for _, mirror := range r.Settings.MirrorAddresses() {
@@ -80,7 +82,8 @@ func kernelDir(r request) (string, error) {
 	if data == "" {
 		home, err := os.UserHomeDir()
 		if err != nil {
-			return "", problem.BadInput("there is no place for the kernel: %w", err).Hint("set JUPYTER_DATA_DIR, or use -o")
+			return "", problem.BadInput("there is no place for the kernel: %w", err).
+				Hint("set JUPYTER_DATA_DIR, or use -o")
 		}
 		data = filepath.Join(cmp.Or(os.Getenv("XDG_DATA_HOME"), filepath.Join(home, ".local", "share")), "jupyter")
 	}

@@ -54,7 +54,8 @@ func (f Format) save(ctx context.Context, r request, path string, text []byte) e
 		return f.explain(path, err)
 	}
 	if len(setAside) > 0 {
-		r.Settings.Report.Warn("%s had lines of an older gpuenv that you may have changed; they are comments now, so take from them what you need: %s",
+		r.Settings.Report.Warn("%s had lines of an older gpuenv that you may have changed; "+
+			"they are comments now, so take from them what you need: %s",
 			path, strings.Join(setAside, ", "))
 	}
 	r.Settings.Report.Info("Wrote %s", path)
@@ -68,7 +69,8 @@ func (f Format) explain(path string, err error) error {
 	case errors.Is(err, merge.ErrForeign):
 		refusal := foreign(path)
 		if hasLines {
-			refusal.Hint("to add the export to it, use `gpuenv export %s >> FILE` once; -o then keeps your lines", f.Name)
+			refusal.Hint("to add the export to it, use `gpuenv export %s >> FILE` once; -o then keeps your lines",
+				f.Name)
 		}
 		return refusal
 	case isEdited:
@@ -76,26 +78,32 @@ func (f Format) explain(path string, err error) error {
 		if edited.Was != "" {
 			refusal.Detail("it began: %s", edited.Was)
 		}
-		return refusal.Hint("put that line back, and write your change as a line of its own below it; -o keeps such lines").
+		return refusal.
+			Hint("put that line back, and write your change as a line of its own below it; -o keeps such lines").
 			Hint("or export to another file, and compare the two")
 	case errors.Is(err, merge.ErrSeveral):
-		return problem.BadInput("%s is left as it is: %w", path, err).Hint("delete all but one of them, or give each a file of its own")
+		return problem.BadInput("%s is left as it is: %w", path, err).
+			Hint("delete all but one of them, or give each a file of its own")
 	case errors.Is(err, errEditedJSON):
-		return problem.BadInput("%s is left as it is: %w", path, err).Hint("export to another file and carry your changes over, or remove this one")
+		return problem.BadInput("%s is left as it is: %w", path, err).
+			Hint("export to another file and carry your changes over, or remove this one")
 	case errors.Is(err, userfile.ErrChanged):
 		return problem.Failed("%s is left as it is: %w", path, err).Hint("run the command again")
 	case errors.Is(err, context.Canceled):
 		return err
 	}
-	return problem.Failed("%s could not be written: %w", path, err).Hint("check the free space, and the permissions of its folder")
+	return problem.Failed("%s could not be written: %w", path, err).
+		Hint("check the free space, and the permissions of its folder")
 }
 
 func foreign(path string) *problem.Error {
-	return problem.BadInput("%s exists, and gpuenv did not write it", path).Hint("name another file, or remove this one")
+	return problem.BadInput("%s exists, and gpuenv did not write it", path).
+		Hint("name another file, or remove this one")
 }
 
-// target follows the links of an output. A clone may hold any link, so one leads out of the project only
-// where the user named it and its target exists. folder is what the user named, if gpuenv chose the path in it.
+// target follows the links of an output. A cloned project may hold any link, so a link may lead out of
+// the project only if the user named the link itself and its target exists.
+// If the user named a folder and gpuenv chose the file in it, folder is that folder. Otherwise it is "".
 func (r request) target(path, folder string) (string, error) {
 	target, err := userfile.Target(path)
 	if err != nil {

@@ -28,9 +28,12 @@ const (
 //go:embed data/with-compat.sh
 var withCompatScript string
 
-// addPerHostPackages puts their layers before the image's last. A lock must give one image on every machine,
-// so this host has no say: the compiler is there if the manifest forces it, and the driver if it is locked.
-func (r request) addPerHostPackages(ctx context.Context, files *store.Store, lock *lockfile.Lock, stack *lockfile.Stack, image *oci.Image) error {
+// addPerHostPackages puts the layers of the per-host packages before the image's last layer.
+// A lock must give the same image on every machine, so what this host needs does not matter.
+// The compiler is added if the manifest forces it, and the driver if it is locked.
+func (r request) addPerHostPackages(
+	ctx context.Context, files *store.Store, lock *lockfile.Lock, stack *lockfile.Stack, image *oci.Image,
+) error {
 	add := func(title, dir string, entries []store.Entry) {
 		for i := range entries {
 			entries[i].Path = path.Join(dir[1:], entries[i].Path)
@@ -47,7 +50,8 @@ func (r request) addPerHostPackages(ctx context.Context, files *store.Store, loc
 			return err
 		}
 		add(locked.String(), imageCompat, append(view.Entries, compatLauncher(stack, view)...))
-		r.Settings.Report.Info("On a host with a driver before %d, start programs through %s/run", stack.MinDriver.Major(), imageCompat)
+		r.Settings.Report.Info("On a host with a driver before %d, start programs through %s/run",
+			stack.MinDriver.Major(), imageCompat)
 	}
 	switch locked := stack.GCC; {
 	case locked == nil:
@@ -84,32 +88,35 @@ func withGCC(base []string, view gcc.View) []string {
 
 // compatLauncher is a script that chooses the driver when a container starts, and the masks that go with the driver.
 func compatLauncher(stack *lockfile.Stack, view compat.View) []store.Entry {
-	branches := strings.ReplaceAll(strings.Trim(fmt.Sprint(liftedBranches(stack)), "[]"), " ", "|")
+	branches := strings.ReplaceAll(strings.Trim(fmt.Sprint(compatBranches(stack)), "[]"), " ", "|")
 	script := strings.NewReplacer("@BRANCHES@", branches, "@FOLDER@", imageCompat+"/lib").Replace(withCompatScript)
 	entries := []store.Entry{{Path: "run", Text: script, Executable: true}}
 	for _, name := range view.Masks() {
-		entries = append(entries, store.Entry{Path: "lib/" + name, Text: "This driver has no such part, and the host's must not join it.\n"})
+		const mask = "This driver has no such part, and the host's must not join it.\n"
+		entries = append(entries, store.Entry{Path: "lib/" + name, Text: mask})
 	}
 	return entries
 }
 
-// liftedBranches lists the driver branches that run the stack only through its compatibility driver.
-func liftedBranches(stack *lockfile.Stack) []int {
+// compatBranches lists the driver branches that run the stack only through its compatibility driver.
+func compatBranches(stack *lockfile.Stack) []int {
 	if stack.Compat == nil {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Clone(stack.Compat.Branches), func(branch int) bool { return branch >= stack.MinDriver.Major() })
+	return slices.DeleteFunc(slices.Clone(stack.Compat.Branches), func(branch int) bool {
+		return branch >= stack.MinDriver.Major()
+	})
 }
 
-// liftedRequirement gives the alternatives of NVIDIA_REQUIRE_CUDA under which a container may start on those branches.
-func liftedRequirement(stack *lockfile.Stack) (alternatives string) {
-	for _, branch := range liftedBranches(stack) {
+// compatRequirement gives the alternatives of NVIDIA_REQUIRE_CUDA under which a container may start on those branches.
+func compatRequirement(stack *lockfile.Stack) (alternatives string) {
+	for _, branch := range compatBranches(stack) {
 		alternatives += fmt.Sprintf(" driver>=%d,driver<%d", branch, branch+1)
 	}
 	return alternatives
 }
 
-// addPerHostPackages lists each of their files, with the hosts that use it.
+// addPerHostPackages lists each file of the per-host packages, with the hosts that use it.
 func (b *bom) addPerHostPackages(lock *lockfile.Lock, stack *lockfile.Stack) {
 	for _, s := range stack.PerHostPackages() {
 		for _, c := range s.Downloads {
@@ -124,8 +131,11 @@ func (b *bom) addPerHostPackages(lock *lockfile.Lock, stack *lockfile.Stack) {
 func describePerHostFile(lock *lockfile.Lock, s lockfile.PerHostPackage, c lockfile.Component) bomComponent {
 	a := c.Artifacts()[0]
 	described := bomComponent{
-		Type: "application", Ref: refOf(c), Name: c.Name, Version: c.Version.String(), Hashes: []bomHash{{"SHA-256", a.Digest}},
-		Properties: []bomProperty{{"gpuenv:provider", string(c.Provider)}, {"gpuenv:part-of", s.String()}, {"gpuenv:hosts", s.Hosts}},
+		Type: "application", Ref: refOf(c), Name: c.Name, Version: c.Version.String(),
+		Hashes: []bomHash{{"SHA-256", a.Digest}},
+		Properties: []bomProperty{
+			{"gpuenv:provider", string(c.Provider)}, {"gpuenv:part-of", s.String()}, {"gpuenv:hosts", s.Hosts},
+		},
 	}
 	if s.Name != manifest.GCC {
 		described.Type = "library"

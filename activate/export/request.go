@@ -30,7 +30,8 @@ func (r request) stackOf(lock *lockfile.Lock) (*lockfile.Stack, error) {
 		stack, ok = lock.Stack(r.Env.Name, r.Env.Target.Platforms[0])
 	}
 	if !ok {
-		return nil, problem.BadInput("%s has nothing for %s", lockfile.Name, platform).Hint("add it to `platforms` under [target] in %s", manifest.Name)
+		return nil, problem.BadInput("%s has nothing for %s", lockfile.Name, platform).
+			Hint("add it to `platforms` under [target] in %s", manifest.Name)
 	}
 	return stack, nil
 }

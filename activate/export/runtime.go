@@ -17,15 +17,21 @@ const gkeDriverDir = "/usr/local/nvidia/lib64"
 
 // runtimeNeeds is what a stack needs of NVIDIA's container runtime.
 type runtimeNeeds struct {
-	capabilities []string
-	cuda         version.Version // the CUDA level of the oldest driver that runs the stack; zero if any does
-	lifted       string          // the alternatives for the drivers that the lock's compatibility driver lifts to it
+	capabilities  []string
+	cuda          version.Version // the CUDA level of the oldest driver that runs the stack; zero if any does
+	compatDrivers string          // more alternatives, for the older drivers that the compatibility driver serves
 }
 
 func runtimeNeedsOf(stack *lockfile.Stack) runtimeNeeds {
-	needs := runtimeNeeds{[]string{"compute", "utility"}, nvidia.ToolkitOfDriver(stack.MinDriver), liftedRequirement(stack)}
+	needs := runtimeNeeds{
+		capabilities:  []string{"compute", "utility"},
+		cuda:          nvidia.ToolkitOfDriver(stack.MinDriver),
+		compatDrivers: compatRequirement(stack),
+	}
 	decodes := slices.ContainsFunc(stack.Components, func(c lockfile.Component) bool { return c.Name == "nvjpeg" }) ||
-		slices.ContainsFunc(stack.Frameworks, func(f lockfile.Framework) bool { return strings.HasPrefix(f.Name, "nvidia-dali") })
+		slices.ContainsFunc(stack.Frameworks, func(f lockfile.Framework) bool {
+			return strings.HasPrefix(f.Name, "nvidia-dali")
+		})
 	if decodes { // both open the driver's libnvcuvid
 		needs.capabilities = append(needs.capabilities, "video")
 	}
@@ -56,11 +62,11 @@ func splitList(list string, separator rune) []string {
 
 // requirement puts the stack's CUDA level in place of the base's, in a value of NVIDIA_REQUIRE_CUDA.
 //
-// Spaces part the alternatives of that value, and commas part the conditions of each. NVIDIA's images have
+// In that value, spaces separate alternatives, and commas separate the conditions of each. NVIDIA's images have
 // "cuda>=13.0 brand=tesla,driver>=535,driver<536 ...": their own level, then the older drivers that their
-// forward-compatibility driver lifts to it. Those stay, unless that level is too low for the stack.
+// forward-compatibility driver serves. Those alternatives stay, unless the base's level is too low for the stack.
 func (n runtimeNeeds) requirement(base string) string {
-	alternatives := []string{"cuda>=" + n.cuda.String() + n.lifted}
+	alternatives := []string{"cuda>=" + n.cuda.String() + n.compatDrivers}
 	for _, alternative := range strings.Fields(base) {
 		text, isLevel := strings.CutPrefix(alternative, "cuda>=")
 		level, err := version.Parse(text)
@@ -73,15 +79,18 @@ func (n runtimeNeeds) requirement(base string) string {
 	return strings.Join(alternatives, " ")
 }
 
-// dockerfileValues gives the needs as assignments for ENV. The base is known only to the builder, which joins its values to these.
+// dockerfileValues gives the needs as assignments for ENV.
+// Only the builder knows the base image, so the assignments extend the base's values when the image is built.
 func (n runtimeNeeds) dockerfileValues() []string {
 	values := []string{
 		`NVIDIA_VISIBLE_DEVICES="all"`,
-		fmt.Sprintf(`NVIDIA_DRIVER_CAPABILITIES="%s${NVIDIA_DRIVER_CAPABILITIES:+,$NVIDIA_DRIVER_CAPABILITIES}"`, strings.Join(n.capabilities, ",")),
+		fmt.Sprintf(`NVIDIA_DRIVER_CAPABILITIES="%s${NVIDIA_DRIVER_CAPABILITIES:+,$NVIDIA_DRIVER_CAPABILITIES}"`,
+			strings.Join(n.capabilities, ",")),
 		fmt.Sprintf(`LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}%s"`, gkeDriverDir),
 	}
 	if n.cuda.IsZero() {
 		return values
 	}
-	return append(values, fmt.Sprintf(`NVIDIA_REQUIRE_CUDA="cuda>=%s%s${NVIDIA_REQUIRE_CUDA:+ $NVIDIA_REQUIRE_CUDA}"`, n.cuda, n.lifted))
+	const requirement = `NVIDIA_REQUIRE_CUDA="cuda>=%s%s${NVIDIA_REQUIRE_CUDA:+ $NVIDIA_REQUIRE_CUDA}"`
+	return append(values, fmt.Sprintf(requirement, n.cuda, n.compatDrivers))
 }

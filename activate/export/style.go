@@ -95,7 +95,8 @@ func isUnsealedKernel(file []byte) bool {
 	if decoder.Decode(&spec) != nil || decoder.More() {
 		return false
 	}
-	const command = `^.+\nrun\n--project\n(.+)\n(?:--env\n(.+)\n)?--\n(.+)\n-m\nipykernel_launcher\n-f\n\{connection_file\}$`
+	const command = `^.+\nrun\n--project\n(.+)\n(?:--env\n(.+)\n)?` +
+		`--\n(.+)\n-m\nipykernel_launcher\n-f\n\{connection_file\}$`
 	found := regexp.MustCompile(command).FindStringSubmatch(strings.Join(spec.Argv, "\n"))
 	if found == nil {
 		return false

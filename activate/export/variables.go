@@ -18,7 +18,7 @@ import (
 	"gpuenv/resolver/problem"
 )
 
-// changes syncs, and returns the activation less what only gpuenv's own shells read.
+// changes syncs, and returns the activation's variables, except the one that only gpuenv's own shells read.
 func (r request) changes(ctx context.Context) ([]environ.Change, error) {
 	result, err := activate.Prepare(ctx, r.Project, activate.Options{Purpose: activate.ToPrint, Locked: r.Locked})
 	if err != nil {
@@ -27,14 +27,16 @@ func (r request) changes(ctx context.Context) ([]environ.Change, error) {
 	for _, warning := range result.Warnings {
 		r.Settings.Report.Warn("%s", warning)
 	}
-	return slices.DeleteFunc(slices.Clone(result.Changes), func(c environ.Change) bool { return c.Name == "GPUENV_PROMPT" }), nil
+	isPrompt := func(c environ.Change) bool { return c.Name == "GPUENV_PROMPT" }
+	return slices.DeleteFunc(slices.Clone(result.Changes), isPrompt), nil
 }
 
 func staleNote(format string) string {
-	return fmt.Sprintf("Made by `%s %s` for one lock on one machine. Export it again when the lock changes.\n", signature, format)
+	return fmt.Sprintf("Made by `%s %s` for one lock on one machine. Export it again when the lock changes.\n",
+		signature, format)
 }
 
-// dotenv holds whole values, as systemd and VS Code's debuggers extend no variable.
+// dotenv writes each variable's whole value, as systemd and VS Code's debuggers cannot extend a variable.
 func dotenv(ctx context.Context, r request) ([]byte, error) {
 	changes, err := r.changes(ctx)
 	if err != nil {
@@ -48,7 +50,9 @@ func dotenv(ctx context.Context, r request) ([]byte, error) {
 		case !isSet:
 			continue
 		case strings.ContainsFunc(value, unicode.IsControl), strings.Contains(value, "${"):
-			return nil, problem.BadInput("%s holds a control character or ${, which a .env file cannot carry", change.Name).Hint("take that entry out of the variable, and export again")
+			return nil, problem.BadInput("%s holds a control character or ${, which a .env file cannot carry",
+				change.Name).
+				Hint("take that entry out of the variable, and export again")
 		case strings.ContainsAny(value, `'\`):
 			value = `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`").Replace(value) + `"`
 		case !sh.IsPlain(value):
@@ -82,7 +86,8 @@ func modulefile(ctx context.Context, r request) ([]byte, error) {
 		case environ.Prepend:
 			text = fmt.Appendf(text, "prepend_path(%s, %s)\n", name, value)
 		case environ.Option:
-			text = fmt.Appendf(text, "pushenv(%s, (os.getenv(%[1]s) and os.getenv(%[1]s) .. \" \" or \"\") .. %s)\n", name, value)
+			text = fmt.Appendf(text, "pushenv(%s, (os.getenv(%[1]s) and os.getenv(%[1]s) .. \" \" or \"\") .. %s)\n",
+				name, value)
 		case environ.Set:
 			text = fmt.Appendf(text, "pushenv(%s, %s)\n", name, value)
 		case environ.Unset:
@@ -104,7 +109,8 @@ func luaString(text string) string {
 	return string(append(quoted, '"'))
 }
 
-// envrc asks gpuenv at each load, so it follows the lock. In the project's own folder it names no path, and can be committed.
+// envrc asks gpuenv at each load, so it follows the lock.
+// In the project's own folder it names no path, and can be committed.
 func envrc(ctx context.Context, r request) ([]byte, error) {
 	if _, _, err := r.stack(ctx); err != nil {
 		return nil, err
@@ -119,13 +125,15 @@ func envrc(ctx context.Context, r request) ([]byte, error) {
 	command := append([]string{gpuenv, "env", "--shell", "bash"}, r.envArgs()...)
 	watched := []string{"watch_file", manifest.Name, lockfile.Name}
 	watched = append(watched, r.Env.Python.From...)
-	if r.Output != "" && r.Output != "-" && !sameFile(r.Output, r.Root) && !sameFile(filepath.Dir(r.Output), r.Root) {
+	isFile := r.Output != "" && r.Output != "-"
+	if isFile && !sameFile(r.Output, r.Root) && !sameFile(filepath.Dir(r.Output), r.Root) {
 		command = append(command, "-C", r.Root)
 		for i, name := range watched[1:] {
 			watched[i+1] = filepath.Join(r.Root, name)
 		}
 	}
-	return fmt.Appendf(nil, "# Made by `%s direnv`.\n%s\nactivation=$(%s) && eval \"$activation\"\n", signature, shellWords(watched), shellWords(command)), nil
+	return fmt.Appendf(nil, "# Made by `%s direnv`.\n%s\nactivation=$(%s) && eval \"$activation\"\n",
+		signature, shellWords(watched), shellWords(command)), nil
 }
 
 func sameFile(a, b string) bool {

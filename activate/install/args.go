@@ -15,10 +15,11 @@ func sourceArgs(args []string) []string {
 }
 
 func sharedArgs(args []string) []string {
-	return append(sourceArgs(args), pick(args, "--cache-dir --link-mode", "--no-cache --no-cache-dir --no-compile --dry-run")...)
+	others := pick(args, "--cache-dir --link-mode", "--no-cache --no-cache-dir --no-compile --dry-run")
+	return append(sourceArgs(args), others...)
 }
 
-// pick keeps some options, with their values. Both lists are words.
+// pick keeps some options, with their values. valued and switches list option names between spaces.
 func pick(args []string, valued, switches string) []string {
 	var picked []string
 	for i, arg := range args {

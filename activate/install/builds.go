@@ -16,28 +16,28 @@ import (
 	"gpuenv/resolver/pypi"
 )
 
-// checkOverrides refuses a build that [frameworks] has set against the project's own files.
-// Where it is the files that disagree with each other, the installer is left to judge.
-func (j *job) checkOverrides() error {
+// withoutDisputed leaves out each build that a dependency file rules out. The installer then judges between files.
+// If an entry of [frameworks] chose such a build, no installer can settle it, and that is an error.
+func withoutDisputed(builds []constraints.Build, entries []manifest.Framework) ([]constraints.Build, error) {
 	var kept []constraints.Build
-	for _, b := range j.held.Builds {
+	for _, b := range builds {
 		against := slices.IndexFunc(b.Mentions, func(p frameworks.Package) bool {
 			return !p.Specifier.Public().Contains(b.Version.Public())
 		})
-		override := slices.IndexFunc(j.project.Env.Frameworks, func(f manifest.Framework) bool {
+		override := slices.IndexFunc(entries, func(f manifest.Framework) bool {
 			return f.Package == b.Name && f.Spec != frameworks.Auto
 		})
 		if against < 0 {
 			kept = append(kept, b)
 		} else if override >= 0 {
-			mention, at := b.Mentions[against], j.project.Env.Frameworks[override].At
-			return problem.Refused("no installer can give the project both releases of %s", b.Name).
-				Detail("%s asks for %s", at, b.Locked).Detail("%s asks for %s%s", mention.At, b.Name, mention.Specifier).
+			mention, at := b.Mentions[against], entries[override].At
+			return nil, problem.Refused("no installer can give the project both releases of %s", b.Name).
+				Detail("%s asks for %s", at, b.Locked).
+				Detail("%s asks for %s%s", mention.At, b.Name, mention.Specifier).
 				Hint("change %s to that release, or remove the entry at %s", mention.At.File, at)
 		}
 	}
-	j.held.Builds = kept
-	return nil
+	return kept, nil
 }
 
 // installed is what the Python environment holds at one moment.
@@ -80,11 +80,12 @@ func (in installed) hasBuild(f lockfile.Framework) bool {
 // missingBuilds lists the locked builds that are not installed, and that pip or uv can be asked for by name.
 func (j *job) missingBuilds() []constraints.Build {
 	now := j.installed()
-	return slices.DeleteFunc(slices.Clone(j.held.Builds), func(b constraints.Build) bool {
+	return slices.DeleteFunc(slices.Clone(j.constraintSet.Builds), func(b constraints.Build) bool {
 		// The project may know the build by another name, such as tensorflow-gpu, or have it from conda.
 		isLeftToProject := slices.ContainsFunc(j.all.Packages, func(p frameworks.Package) bool {
 			isOtherName := p.Name != b.Name && len(b.Mentions) == 0 && p.Foreign != frameworks.Conda
-			return frameworks.Framework(p.Name) == b.Name && !p.Constraint && (isOtherName || j.comesFromConda(p))
+			isThisFramework := frameworks.Framework(p.Name) == b.Name && !p.Constraint
+			return isThisFramework && (isOtherName || j.comesFromConda(p))
 		})
 		return isLeftToProject || now.hasBuild(b.Locked)
 	})
@@ -104,13 +105,16 @@ func (j *job) checkSharing() error {
 		}
 		for _, theirs := range stack.Frameworks {
 			isReplaced := func(b constraints.Build) bool { return b.Name == theirs.Name && !now.hasBuild(b.Locked) }
-			if now.hasBuild(theirs) && slices.ContainsFunc(j.held.Builds, isReplaced) {
+			if now.hasBuild(theirs) && slices.ContainsFunc(j.constraintSet.Builds, isReplaced) {
 				named := own.Name
 				if named == manifest.DefaultEnv {
 					named = env.Name
 				}
-				return problem.Refused("%s has %s for the environment %q, and %q needs another build", j.short(j.python.Prefix), theirs, env.Name, own.Name).
-					Hint("give one of them its own virtualenv: write venv = \".venv-%s\" under [env.%[1]s.python] in %s", named, manifest.Name)
+				return problem.Refused("%s has %s for the environment %q, and %q needs another build",
+					j.short(j.python.Prefix), theirs, env.Name, own.Name).
+					Hint("give one of them its own virtualenv: "+
+						"write venv = \".venv-%s\" under [env.%[1]s.python] in %s",
+						named, manifest.Name)
 			}
 		}
 	}
@@ -126,7 +130,7 @@ func (j *job) installBuilds(builds []constraints.Build) error {
 	})
 	for _, b := range builds {
 		step := j.stepFor(b)
-		// pip and uv take any variant of a release for that release.
+		// pip and uv would keep another variant of this release, so it is replaced by force first.
 		if now := j.installed(); now.hasRelease(b.Name, b.Locked.Version) && len(b.Extras) == 0 {
 			if err := j.pipInstall(step.replacing()); err != nil {
 				return err
@@ -139,7 +143,8 @@ func (j *job) installBuilds(builds []constraints.Build) error {
 	return nil
 }
 
-// stepFor asks for one build: from the source that the project names, else from the user's own, else from its makers' index.
+// stepFor gives the step that installs one build. It uses the index that the project names, if there is one.
+// Otherwise it uses the user's own index if that has the build, and else the index of the build's makers.
 func (j *job) stepFor(b constraints.Build) pipStep {
 	step := pipStep{purpose: b.Locked.String(), lines: slices.Clone(j.all.IndexOptions), isPartial: true}
 	extras := b.Extras
@@ -162,7 +167,8 @@ func (j *job) stepFor(b constraints.Build) pipStep {
 	return step
 }
 
-// ownSourcesHave reports whether the user's own index has a variant, as a company's mirror may. Only a local version tells that.
+// ownSourcesHave reports whether the user's own index has a variant, as a company's mirror may.
+// The index can be asked only about a variant that has a local version, such as +cu124.
 func (j *job) ownSourcesHave(b constraints.Build) bool {
 	if !installers.HasOwnSources() && len(sourceArgs(j.Args)) == 0 {
 		return false
@@ -171,13 +177,14 @@ func (j *job) ownSourcesHave(b constraints.Build) bool {
 }
 
 // matchCompanions replaces a torchvision that was built for another CUDA than the torch beside it.
-// It gets there when a package asks for it after the build came from an index that the project does not name.
+// That happens when a package asks for torchvision after torch came from an index that the project does not name.
 func (j *job) matchCompanions() error {
 	now := j.installed()
-	for _, b := range j.held.Builds {
+	for _, b := range j.constraintSet.Builds {
 		wanted := b.Version.Local()
-		isFromKnownIndex := now.hasBuild(b.Locked) && now.versions[b.Name].Local() == wanted && (b.Index != "" || wanted == "")
-		if !isFromKnownIndex {
+		isInstalled := now.hasBuild(b.Locked) && now.versions[b.Name].Local() == wanted
+		hasKnownIndex := b.Index != "" || wanted == ""
+		if !isInstalled || !hasKnownIndex {
 			continue
 		}
 		for _, name := range frameworks.Companions(b.Name) {
@@ -196,23 +203,26 @@ func (j *job) matchCompanions() error {
 	return nil
 }
 
-// warnOfDefaultVariants names a new xformers that came from the default index, beside a variant that did not.
-// It declares only the framework's release, so no installer objects.
+// warnOfDefaultVariants warns of a package such as xformers that has just come from the default index, while its
+// framework came from another. Such a package declares only the framework's release, so no installer objects.
 func (j *job) warnOfDefaultVariants(before installed) {
 	now := j.installed()
-	for _, b := range j.held.Builds {
+	for _, b := range j.constraintSet.Builds {
 		for _, name := range slices.Sorted(maps.Keys(now.versions)) {
 			v := now.versions[name]
 			isNew := !before.hasRelease(name, v.String())
-			if b.Index != "" && isNew && v.Local() == "" && frameworks.IsCompiledFor(name, b.Name) && !j.pinsLocal(name) {
-				j.say.Warn("%s %s is likely built for the default %s, and the lock has %s; if its kernels do not load, install its makers' build for %s",
+			mayDiffer := b.Index != "" && isNew && v.Local() == ""
+			if mayDiffer && frameworks.IsCompiledFor(name, b.Name) && !j.pinsLocal(name) {
+				j.reporter.Warn("%s %s is likely built for the default %s, and the lock has %s; "+
+					"if its kernels do not load, install its makers' build for %s",
 					name, v, b.Name, b.Locked, b.Locked.Variant)
 			}
 		}
 	}
 }
 
-// isOtherVariant judges a companion by its local version. One that tells no variant, as that of a build from source, is the user's own.
+// isOtherVariant reports whether a companion's local version names another variant than the wanted one.
+// A local version that names no variant, as that of a build from source, is the user's own choice.
 func isOtherVariant(local, wanted, variant string) bool {
 	tellsVariant := local == "" || local == "cpu" || strings.HasPrefix(local, "cu")
 	return tellsVariant && local != wanted && local != variant
@@ -223,6 +233,8 @@ func (j *job) pinsLocal(name string) bool {
 	return slices.ContainsFunc(j.all.Packages, func(p frameworks.Package) bool {
 		v, isExact := p.Specifier.Exact()
 		isForeign := p.Foreign == frameworks.Source || j.comesFromConda(p)
-		return p.Name == name && (isExact && v.Local() != "" || isForeign || isWheel(p.Index))
+		hasLocalVersion := isExact && v.Local() != ""
+		namesVariant := hasLocalVersion || isForeign || isWheel(p.Index)
+		return p.Name == name && namesVariant
 	})
 }

@@ -48,8 +48,10 @@ func (j *job) pipSectionSteps(s source) ([]pipStep, error) {
 	_, lines, err := j.readConda(s)
 	step := pipStep{purpose: "the pip section of " + s.file, dir: s.folder.abs}
 	for _, line := range lines {
-		// An included file is found from the file that names it, which here is a temporary one.
-		if option, file, _ := strings.Cut(line, " "); slices.Contains([]string{"-r", "--requirement", "-c", "--constraint"}, option) {
+		// pip resolves an included path against the including file, which here is a temporary one.
+		// So includes go on the command line.
+		option, file, _ := strings.Cut(line, " ")
+		if slices.Contains([]string{"-r", "--requirement", "-c", "--constraint"}, option) {
 			step.args = append(step.args, option, strings.TrimPrefix(strings.TrimSpace(file), "file:"))
 		} else {
 			step.lines = append(step.lines, line)
@@ -63,7 +65,8 @@ func (j *job) pipSectionSteps(s source) ([]pipStep, error) {
 
 // condaInstall makes or updates the conda environment at prefix. It prunes nothing.
 func (j *job) condaInstall(s source, prefix string) error {
-	program := cmp.Or(j.onPath("micromamba"), j.onPath("mamba"), j.onPath("conda"), j.getenv("MAMBA_EXE"), j.getenv("CONDA_EXE"))
+	program := cmp.Or(
+		j.onPath("micromamba"), j.onPath("mamba"), j.onPath("conda"), j.getenv("MAMBA_EXE"), j.getenv("CONDA_EXE"))
 	if program == "" {
 		return problem.Refused("%s is for conda, and PATH has no micromamba, mamba or conda", s.file).
 			Hint("install micromamba, and run `gpuenv install` again").
@@ -106,7 +109,7 @@ func (j *job) writeCondaFile(s source) (string, error) {
 		specs = []string{"pip"}
 	}
 	for _, p := range j.all.Packages {
-		for _, b := range j.held.Builds {
+		for _, b := range j.constraintSet.Builds {
 			if p.Foreign == frameworks.Conda && frameworks.Framework(p.Name) == b.Name && b.Locked.Chosen {
 				specs = append(specs, frameworks.CondaName(b.Name)+"="+b.Version.Base().String())
 			}
@@ -154,12 +157,15 @@ func (j *job) pixiInstall(s source, prefix string) error {
 	case j.Offline:
 		return errNoOfflineMode("pixi")
 	case prefix != j.abs(own):
-		return problem.Refused("%s is for pixi, which installs only in its own folder and not in %s", s.file, j.short(prefix)).
+		return problem.Refused("%s is for pixi, which installs only in its own folder and not in %s",
+			s.file, j.short(prefix)).
 			Hint("write venv = %q under [python] in %s", own, manifest.Name)
 	}
 	argv := []string{program, "install", "--environment", name}
 	if j.Locked && s.folder.has("pixi.lock") {
 		argv = append(argv, "--locked")
 	}
-	return j.run(command{purpose: s.file, tool: "pixi", argv: append(argv, j.Args...), dir: s.folder.abs, variables: j.condaVariables()})
+	return j.run(command{
+		purpose: s.file, tool: "pixi", argv: append(argv, j.Args...), dir: s.folder.abs, variables: j.condaVariables(),
+	})
 }

@@ -30,10 +30,10 @@ func (j *job) provideEnvironment() (err error) {
 		err = j.checkPlace(prefix)
 	}
 	if err == nil {
-		err = j.chooseUV()
+		j.uv, err = j.chooseUV()
 	}
 	if err == nil {
-		err = j.fill(prefix)
+		err = j.createOrUpdate(prefix)
 	}
 	if err != nil {
 		return j.explain(err)
@@ -43,15 +43,16 @@ func (j *job) provideEnvironment() (err error) {
 	} else if err != nil {
 		return err
 	}
-	// The user's own settings have put it outside the project, and it is this project's alone.
+	// Only the user's own settings can put a new environment outside the project. No other project uses it,
+	// so gpuenv may edit it.
 	if j.isNew && !wheels.Inside(paths.Real(j.project.Root), j.python) {
 		return j.project.Permit(project.Permissions{Edit: true}, prefix)
 	}
 	return nil
 }
 
-// fill runs the installers that make an environment themselves, or else makes a virtualenv.
-func (j *job) fill(prefix string) error {
+// createOrUpdate runs conda or pixi, which make an environment themselves. Otherwise it makes a virtualenv if needed.
+func (j *job) createOrUpdate(prefix string) error {
 	if s, ok := j.sourceOfKind(pixiProject); ok {
 		return j.pixiInstall(s, prefix)
 	}
@@ -80,12 +81,15 @@ func (j *job) existingEnvironment() (*pyenv.Env, error) {
 	isCondaBase := python.Kind == pyenv.Conda && isBase && !python.OfProject
 	switch isAllowed := j.project.Allowed(python.Prefix); {
 	case python.Kind == pyenv.System && python.OfProject:
-		return nil, problem.Refused("%s is a whole Python installation, and gpuenv installs only into a virtualenv or a conda environment", j.short(python.Prefix)).
-			Hint("name a folder of the project in venv under [python] in %s, and gpuenv makes a virtualenv there", manifest.Name)
+		return nil, problem.Refused("%s is a whole Python installation, "+
+			"and gpuenv installs only into a virtualenv or a conda environment", j.short(python.Prefix)).
+			Hint("name a folder of the project in venv under [python] in %s, and gpuenv makes a virtualenv there",
+				manifest.Name)
 	case python.Kind == pyenv.System, isCondaBase && !isAllowed:
 		return nil, nil
 	case !isAllowed && !wheels.Inside(paths.Real(j.project.Root), python):
-		return nil, problem.Refused("the %s %s lies outside the project, so gpuenv does not install into it unasked", python.Kind, paths.Real(python.Prefix)).
+		return nil, problem.Refused("the %s %s lies outside the project, so gpuenv does not install into it unasked",
+			python.Kind, paths.Real(python.Prefix)).
 			Hint("to install there, run `gpuenv allow --edit` first").
 			Hint("or give the project its own: write venv = %q under [python] in %s", j.unusedName(), manifest.Name)
 	case python.Kind == pyenv.Virtualenv && !paths.Exists(python.Python):
@@ -102,7 +106,8 @@ func (j *job) unusedName() string {
 	return ".venv"
 }
 
-// checkPlace refuses to make an environment over other files, or where only the clone's manifest says.
+// checkPlace refuses to make an environment over other files.
+// It also refuses a place outside the project that only the project's own files name, as those may be a stranger's.
 func (j *job) checkPlace(prefix string) error {
 	_, err := os.Lstat(prefix)
 	isEmptyFolder := err == nil && paths.Exists(prefix+"/.") && len(paths.NamesIn(prefix)) == 0
@@ -116,23 +121,23 @@ func (j *job) checkPlace(prefix string) error {
 	}
 	isFromClone := j.project.Env.Python.Venv != "" || paths.Inside(j.project.Root, prefix)
 	if isFromClone && !paths.Inside(paths.Real(j.project.Root), paths.Real(existing)) {
-		return problem.Refused("the virtualenv %s would lie outside the project, so gpuenv does not make it unasked", prefix).
+		return problem.Refused("the virtualenv %s would lie outside the project, so gpuenv does not make it unasked",
+			prefix).
 			Hint("make it with `python3 -m venv`, then run `gpuenv allow --edit` and `gpuenv install`")
 	}
 	return nil
 }
 
-// chooseUV takes uv where the project is written for it, and else where it is at hand and set up as pip is.
-func (j *job) chooseUV() (err error) {
-	isNeeded := slices.ContainsFunc(j.sources, func(s source) bool {
-		return s.kind == uvProject || s.kind == pylock || s.kind == pythonProject && s.folder.needsUV()
-	})
-	if isNeeded {
-		j.uv, err = j.tool("uv")
-	} else if !installers.OnlyPipIsSetUp() {
-		j.uv = j.onPath("uv")
+// chooseUV gives the uv to install with, or "" for pip. A project that is written for uv always gets it.
+// Any other gets the uv on PATH, unless only pip is set up with the user's own index.
+func (j *job) chooseUV() (string, error) {
+	switch {
+	case slices.ContainsFunc(j.sources, source.needsUV):
+		return j.tool("uv")
+	case installers.OnlyPipIsSetUp():
+		return "", nil
 	}
-	return err
+	return j.onPath("uv"), nil
 }
 
 // short gives a path as the user would type it.

@@ -27,29 +27,33 @@ type extension struct {
 	mention *frameworks.Package // nil for a folder
 }
 
-func (j *job) findExtensions() {
-	for _, f := range j.locals {
-		if j.buildsAgainstTorch(f) {
-			j.extensions = append(j.extensions, extension{name: f.name(), folder: f.abs})
+// findExtensions lists the extensions among the project's own folders and the packages that it requires.
+func findExtensions(locals []folder, packages []frameworks.Package) []extension {
+	var found []extension
+	for _, f := range locals {
+		if f.buildsAgainstTorch() {
+			found = append(found, extension{name: f.name(), folder: f.abs})
 		}
 	}
-	for _, p := range required(j.all.Packages) {
+	for _, p := range required(packages) {
 		known, _ := frameworks.Compiles(p.Name)
-		isDeclared := slices.ContainsFunc(j.locals, func(f folder) bool {
+		isDeclared := slices.ContainsFunc(locals, func(f folder) bool {
 			uv := f.pyproject.Tool.UV
 			return uv != nil && slices.ContainsFunc(uv.NotIsolated, func(name string) bool {
 				return pypi.Normalize(name) == p.Name
 			})
 		})
-		isListed := slices.ContainsFunc(j.extensions, func(e extension) bool { return e.name == p.Name })
-		if (known.ImportsTorch || isDeclared) && !isWheel(p.Index) && !isListed {
-			j.extensions = append(j.extensions, extension{name: p.Name, mention: &p})
+		isListed := slices.ContainsFunc(found, func(e extension) bool { return e.name == p.Name })
+		needsTorch := known.ImportsTorch || isDeclared
+		if needsTorch && !isWheel(p.Index) && !isListed {
+			found = append(found, extension{name: p.Name, mention: &p})
 		}
 	}
+	return found
 }
 
 // buildsAgainstTorch reads a folder's build files, and runs none of them.
-func (j *job) buildsAgainstTorch(f folder) bool {
+func (f folder) buildsAgainstTorch() bool {
 	if slices.ContainsFunc(f.buildRequirements(), isTorch) {
 		return true
 	}
@@ -81,7 +85,8 @@ func (j *job) compiles() bool {
 
 func (j *job) extendsTorch() bool { return len(j.extensions) > 0 || j.isUnisolated }
 
-// prepareToCompile installs the frameworks and the build tools, and then syncs, so that the view has their wheels in place.
+// prepareToCompile installs the frameworks and the build tools, and then syncs.
+// In that order, the view uses the frameworks' wheels in place, and downloads none of their libraries again.
 func (j *job) prepareToCompile() error {
 	before := j.installed()
 	if err := j.installLockedDependencies(); err != nil {
@@ -103,7 +108,9 @@ func (j *job) prepareToCompile() error {
 			return err
 		}
 	}
-	j.unbuilt = slices.DeleteFunc(slices.Clone(j.extensions), func(e extension) bool { return j.installedName(e) != "" })
+	j.unbuilt = slices.DeleteFunc(slices.Clone(j.extensions), func(e extension) bool {
+		return j.installedName(e) != ""
+	})
 	synced, err := j.sync(activate.ToRun)
 	if err == nil {
 		j.activation = synced.Changes
@@ -111,7 +118,8 @@ func (j *job) prepareToCompile() error {
 	return err
 }
 
-// installBuildTools installs what an isolated build would have been given, and what extensions use without declaring it.
+// installBuildTools installs what an isolated build would have been given,
+// and what extensions use without declaring it.
 func (j *job) installBuildTools() error {
 	now := j.installed()
 	needed, usual := j.buildRequirements(), []string{"ninja", "numpy", "packaging"}
@@ -126,11 +134,12 @@ func (j *job) installBuildTools() error {
 		if requirements = slices.DeleteFunc(requirements, now.has); len(requirements) == 0 {
 			return nil
 		}
-		return j.pipInstall(pipStep{purpose: "the build tools", lines: slices.Concat(j.all.IndexOptions, requirements), isPartial: true})
+		lines := slices.Concat(j.all.IndexOptions, requirements)
+		return j.pipInstall(pipStep{purpose: "the build tools", lines: lines, isPartial: true})
 	}
 	err := install(slices.Concat(needed, usual))
 	if _, isRefused := errors.AsType[*runFailure](err); isRefused {
-		j.say.Info("Going on with only the build tools that the project declares")
+		j.reporter.Info("Going on with only the build tools that the project declares")
 		return install(needed)
 	}
 	return err
@@ -140,7 +149,7 @@ func (j *job) installBuildTools() error {
 func (j *job) buildRequirements() []string {
 	all := []string{torch}
 	for _, f := range j.locals {
-		if isIsolated := j.unisolatedNames() != nil && !j.buildsAgainstTorch(f); isIsolated {
+		if isIsolated := j.unisolatedNames() != nil && !f.buildsAgainstTorch(); isIsolated {
 			continue
 		}
 		for _, requirement := range slices.DeleteFunc(f.buildRequirements(), isTorch) {
@@ -152,7 +161,7 @@ func (j *job) buildRequirements() []string {
 	return all
 }
 
-// unisolatedNames lists the packages for which uv is to turn isolation off. It is nil where that must go for all.
+// unisolatedNames lists the packages for which uv is to turn isolation off. It is nil if isolation must be off for all.
 func (j *job) unisolatedNames() []string {
 	var names []string
 	for _, e := range j.extensions {
@@ -178,12 +187,14 @@ func (j *job) buildArgs() []string {
 		args = each("--no-build-isolation-package", names)
 	}
 	if j.uv == "" {
-		args = append(args, "--use-pep517") // or an old pip runs `setup.py develop`, which starts an isolated build after all
+		// Without this, an old pip runs `setup.py develop`, which starts an isolated build after all.
+		args = append(args, "--use-pep517")
 	}
 	return append(args, j.cacheArgs()...)
 }
 
-// cacheArgs keep an extension from being taken out of the installer's cache, which does not know what PyTorch it was built against.
+// cacheArgs keep the installer from taking an extension out of its cache.
+// The cache does not know which PyTorch an extension was built against.
 func (j *job) cacheArgs() []string {
 	var args []string
 	mustSkipCache := j.isUnisolated
@@ -227,7 +238,7 @@ func (j *job) removeOutdatedExtensions() error {
 	if j.uv == "" {
 		argv = append(argv, "--yes")
 	}
-	j.say.Info("Building %s again for the new PyTorch", strings.Join(names, ", "))
+	j.reporter.Info("Building %s again for the new PyTorch", strings.Join(names, ", "))
 	return j.run(command{tool: j.pipName(), argv: append(argv, names...)})
 }
 

@@ -41,7 +41,7 @@ type pyproject struct {
 	}
 }
 
-// readFolder leaves a damaged pyproject.toml for its installer to complain of.
+// readFolder reads a folder's pyproject.toml. It ignores errors, since the installer will report them.
 func (j *job) readFolder(name string) folder {
 	f := folder{path: path.Clean(name), abs: j.abs(name)}
 	for _, file := range []string{"pyproject.toml", "setup.py", "setup.cfg"} {

@@ -45,8 +45,9 @@ type inputs struct {
 	extensions []extension
 }
 
-// survey reads the project's files. Markers are judged for the Python given, unless that is "".
-func (j *job) survey(python string) (err error) {
+// readInputs sets j.inputs and j.held from the project's files.
+// Markers are evaluated for the given Python version, or for the project's usual one if that is "".
+func (j *job) readInputs(python string) (err error) {
 	in := inputs{files: os.DirFS(j.project.Root), chosen: j.project.Env.Python}
 	if in.chosen.Discover && len(in.chosen.From) == 0 {
 		found, _, err := pydeps.Discover(in.files)
@@ -67,29 +68,42 @@ func (j *job) survey(python string) (err error) {
 	if in.all, err = pydeps.Read(in.files, in.chosen, j.stack.Platform); err != nil {
 		return err
 	}
-	if j.held, err = constraints.Of(j.project, j.stack, in.all.Packages); err != nil {
+	if j.constraintSet, err = constraints.Of(j.project, j.stack, in.all.Packages); err != nil {
+		return err
+	}
+	if j.constraintSet.Builds, err = withoutDisputed(j.constraintSet.Builds, j.project.Env.Frameworks); err != nil {
 		return err
 	}
 	j.inputs = in
-	if err := j.checkOverrides(); err != nil {
-		return err
-	}
 	for _, file := range in.chosen.From {
 		s := source{file: path.Clean(file), folder: j.readFolder(path.Dir(file))}
 		s.kind = j.kindOf(s)
-		j.addSource(s)
+		if !s.repeats(j.sources) {
+			j.sources = append(j.sources, s)
+		}
 	}
-	j.findLocals()
-	j.findExtensions()
+	j.locals = j.findLocals()
+	// A root package that extends PyTorch is installed even if only a requirements file is named,
+	// since such a project does not run without it.
+	if root := j.readFolder("."); !hasFolder(j.locals, root) && root.isPackage() && root.buildsAgainstTorch() {
+		j.locals = append(j.locals, root)
+		j.sources = append(j.sources, source{pythonProject, root.file("setup.py"), root})
+	}
+	j.extensions = findExtensions(j.locals, j.all.Packages)
 	return nil
 }
 
-// addSource passes over a second file of one project, as a pyproject.toml beside its lockfile is.
-func (j *job) addSource(s source) {
+// repeats reports whether s is a second file of an earlier project, as a pyproject.toml beside its lockfile is.
+func (s source) repeats(earlier []source) bool {
 	isSame := func(other source) bool { return other.kind == s.kind && other.folder.path == s.folder.path }
-	if !s.isProject() || !slices.ContainsFunc(j.sources, isSame) {
-		j.sources = append(j.sources, s)
+	return s.isProject() && slices.ContainsFunc(earlier, isSame)
+}
+
+func (s source) needsUV() bool {
+	if s.kind == pythonProject {
+		return s.folder.needsUV()
 	}
+	return s.kind == uvProject || s.kind == pylock
 }
 
 func (s source) isProject() bool {
@@ -122,9 +136,13 @@ func (j *job) kindOf(s source) kind {
 	return listed
 }
 
-// kindOfPyproject lets uv and Poetry make a first lockfile only where the project leaves no build open, as neither takes constraints there.
+// kindOfPyproject chooses the installer of a pyproject.toml. uv and Poetry take no constraints when they lock.
+// So they may make a first lockfile only if gpuenv has not had to choose any build itself.
 func (j *job) kindOfPyproject(f folder) kind {
-	mayLock := !j.Locked && !slices.ContainsFunc(j.held.Builds, func(b constraints.Build) bool { return b.Locked.Chosen })
+	mayLock := !j.Locked && !slices.ContainsFunc(j.constraintSet.Builds, func(b constraints.Build) bool {
+		return b.Locked.Chosen
+	})
+	isUVs := f.pyproject.Tool.UV != nil && isOn(f.pyproject.Tool.UV.Managed) && f.pyproject.Project.Name != ""
 	switch tool := f.pyproject.Tool; {
 	case f.has("uv.lock"):
 		return uvProject
@@ -136,41 +154,41 @@ func (j *job) kindOfPyproject(f folder) kind {
 		return pixiProject
 	case tool.Poetry != nil && mayLock:
 		return poetryProject
-	case tool.UV != nil && mayLock && f.pyproject.Project.Name != "" && isOn(tool.UV.Managed) && !j.buildsAgainstTorch(f):
+	case isUVs && mayLock && !f.buildsAgainstTorch():
 		return uvProject
 	}
 	return pythonProject
 }
 
-// findLocals lists the packages that lie in the project. One at its root that extends PyTorch is installed
-// even where only a requirements file is named, since such a project does not run without it.
-func (j *job) findLocals() {
+// findLocals lists the packages that lie in the project and that its sources install, each once.
+func (j *job) findLocals() []folder {
+	var locals []folder
+	add := func(f folder) {
+		if !hasFolder(locals, f) {
+			locals = append(locals, f)
+		}
+	}
 	required := j.all.Folders
 	for _, s := range j.sources {
 		if s.isProject() && s.folder.isPackage() {
-			j.addLocal(s.folder)
+			add(s.folder)
 		}
 		if s.kind == uvProject || s.kind == poetryProject { // a lockfile's reader does not follow folders
-			named := manifest.Python{From: []string{s.folder.file("pyproject.toml")}, Extras: j.chosen.Extras, Groups: j.chosen.Groups}
+			named := manifest.Python{
+				From: []string{s.folder.file("pyproject.toml")}, Extras: j.chosen.Extras, Groups: j.chosen.Groups,
+			}
 			read, _ := pydeps.ReadNamed(j.files, named, j.stack.Platform) // the installer reports a damaged one
 			required = slices.Concat(required, read.Folders)
 		}
 	}
 	for _, f := range required {
-		j.addLocal(j.readFolder(f.Path))
+		add(j.readFolder(f.Path))
 	}
-	root := j.readFolder(".")
-	isLeftOut := !slices.ContainsFunc(j.locals, func(f folder) bool { return f.path == root.path })
-	if isLeftOut && root.isPackage() && j.buildsAgainstTorch(root) {
-		j.addLocal(root)
-		j.sources = append(j.sources, source{pythonProject, root.file("setup.py"), root})
-	}
+	return locals
 }
 
-func (j *job) addLocal(f folder) {
-	if !slices.ContainsFunc(j.locals, func(other folder) bool { return other.path == f.path }) {
-		j.locals = append(j.locals, f)
-	}
+func hasFolder(folders []folder, f folder) bool {
+	return slices.ContainsFunc(folders, func(other folder) bool { return other.path == f.path })
 }
 
 // isNamed reports whether the manifest names a source, so that its extras and groups apply to it.

@@ -56,12 +56,15 @@ func Run(ctx context.Context, settings project.Settings, options Options) (*Resu
 	if err != nil {
 		return nil, err
 	}
-	j := &job{ctx: ctx, Options: options, project: p, say: settings.Report, caller: callerVariables(), wheels: map[wheelQuestion]bool{}}
+	j := &job{
+		ctx: ctx, Options: options, project: p, reporter: settings.Report,
+		caller: callerVariables(), wheels: map[wheelQuestion]bool{},
+	}
 	j.read = recorder.New(j.getenv)
 	if err := j.lock(); err != nil {
 		return nil, err
 	}
-	release, err := j.takeTurn()
+	release, err := j.lockProject()
 	if err != nil {
 		return nil, err
 	}
@@ -78,23 +81,29 @@ func Run(ctx context.Context, settings project.Settings, options Options) (*Resu
 	}
 	j.attach(synced)
 	if !wasInstalled && len(options.Args) == 0 {
-		j.remember()
+		j.writeStamp()
 	}
 	return &Result{synced, j.project}, ctx.Err()
 }
 
-// attach leaves alone a project that has no Python of its own, and one that asks for what rules attaching out.
+// attach attaches the project's Python, so that it loads the stack without `gpuenv run`.
+// It skips a project that has no Python of its own, and one whose settings rule attaching out.
 func (j *job) attach(synced *activate.Result) {
 	env, python := j.project.Env, synced.Python
-	hasPython := python != nil && python.Kind != pyenv.System && (j.python != nil || python.OfProject)
-	if !hasPython || env.Isolate || env.Python.KeepWheels || len(synced.Stack.Components) == 0 {
+	if python == nil || python.Kind == pyenv.System {
+		return
+	}
+	isProjects := j.python != nil || python.OfProject
+	isRuledOut := env.Isolate || env.Python.KeepWheels
+	if !isProjects || isRuledOut || len(synced.Stack.Components) == 0 {
 		return
 	}
 	if !activate.AttachIfPossible(j.ctx, j.project) {
 		return
 	}
+	// `gpuenv restore` removes these files, and the next install must then attach again.
 	for _, trace := range startup.Traces(paths.Real(python.Prefix)) {
-		j.read.WatchPresence(filepath.Join(python.Prefix, trace)) // after `gpuenv restore`, there is something to do again
+		j.read.WatchPresence(filepath.Join(python.Prefix, trace))
 	}
 	// The new files outdate the sync's stamp. Without another, the first run would repeat its messages.
 	silent := *j.project
@@ -106,14 +115,14 @@ func (j *job) attach(synced *activate.Result) {
 type job struct {
 	ctx context.Context
 	Options
-	project *project.Project
-	say     *report.Reporter
-	caller  environ.Env        // without any activation
-	read    *recorder.Recorder // what the stamp rests on
+	project  *project.Project
+	reporter *report.Reporter
+	caller   environ.Env        // the caller's variables, with any activation undone
+	read     *recorder.Recorder // what was read, for the stamp
 
-	lockFile *lockfile.Lock
-	stack    *lockfile.Stack
-	held     constraints.Set
+	lockFile      *lockfile.Lock
+	stack         *lockfile.Stack
+	constraintSet constraints.Set // the locked builds and pins that the installers must keep to
 
 	inputs
 
@@ -123,7 +132,7 @@ type job struct {
 	uv      string // the program, or "" where pip does the work
 
 	wheels        map[wheelQuestion]bool // what the index has answered
-	isIndexSilent bool
+	indexTimedOut bool                   // a question has timed out, so no more are asked
 
 	activation   []environ.Change // nil until the locked toolkit is needed
 	unbuilt      []extension      // those that are not installed yet
@@ -142,7 +151,8 @@ func (j *job) lock() (err error) {
 	}
 	var ok bool
 	if j.stack, ok = j.lockFile.Stack(j.project.Env.Name, host.Platform()); !ok {
-		return problem.Refused("%s has no stack for %s in the environment %q", lockfile.Name, host.Platform(), j.project.Env.Name).
+		return problem.Refused("%s has no stack for %s in the environment %q",
+			lockfile.Name, host.Platform(), j.project.Env.Name).
 			Hint("add %q to [target] platforms in %s, then run `gpuenv install`", host.Platform(), manifest.Name)
 	}
 	j.watchInputs()
@@ -162,8 +172,8 @@ func (j *job) reopen() error {
 	return err
 }
 
-// takeTurn waits for any other installation in the project, since pip takes no lock.
-func (j *job) takeTurn() (release func(), err error) {
+// lockProject waits for any other installation in the project, since pip takes no lock.
+func (j *job) lockProject() (release func(), err error) {
 	s := download.OpenStore(j.project.Settings)
 	unlock, err := s.LockVirtualenv(j.ctx, "the packages of "+paths.Real(j.project.Root))
 	if err != nil {
@@ -181,15 +191,16 @@ func (j *job) sync(purpose activate.Purpose) (*activate.Result, error) {
 }
 
 func (j *job) install() (err error) {
-	if err := j.survey(""); err != nil {
+	if err := j.readInputs(""); err != nil {
 		return err
 	}
-	if len(j.sources)+len(j.held.Builds) == 0 {
-		j.say.Info("No Python package to install, as %s has no file in from under [python], and no framework", manifest.Name)
+	if len(j.sources)+len(j.constraintSet.Builds) == 0 {
+		j.reporter.Info("No Python package to install, as %s has no file in from under [python], and no framework",
+			manifest.Name)
 		return nil
 	}
 	if len(j.sources) == 0 && len(j.Args) == 0 {
-		j.say.Info("note: no file lists the project's packages, so only the frameworks are installed; " +
+		j.reporter.Info("note: no file lists the project's packages, so only the frameworks are installed; " +
 			"`gpuenv install -- NAME...` adds others")
 	}
 	if j.scratch, err = os.MkdirTemp("", "gpuenv-install-"); err != nil {
@@ -201,12 +212,12 @@ func (j *job) install() (err error) {
 		return err
 	}
 	// Markers are judged again, for the Python that will run.
-	if err := j.survey(j.python.Version.String()); err != nil {
+	if err := j.readInputs(j.python.Version.String()); err != nil {
 		return err
 	}
 	before := j.installed()
 	err = j.installPackages()
-	for j.learnFrom(err) {
+	for j.applyWorkaround(err) {
 		err = j.installPackages()
 	}
 	if err == nil {
@@ -231,7 +242,7 @@ func (j *job) installPackages() error {
 	if err := j.lock(); err != nil {
 		return err
 	}
-	if err := j.survey(j.python.Version.String()); err != nil {
+	if err := j.readInputs(j.python.Version.String()); err != nil {
 		return err
 	}
 	if err := j.installBuilds(j.missingBuilds()); err != nil {

@@ -24,7 +24,8 @@ func (j *job) uvSync(s source) error {
 	return j.run(c)
 }
 
-// uvSyncCommand leaves what is installed and not locked, and leaves out the default groups, which the lock has not counted.
+// uvSyncCommand keeps packages that are installed and not locked.
+// It leaves out uv's default groups, as gpuenv's lock was not solved for them.
 func (j *job) uvSyncCommand(s source) command {
 	argv := []string{j.uv, "sync", "--inexact"}
 	if !hasOption(j.Args, "--python", "-p") {
@@ -38,11 +39,12 @@ func (j *job) uvSyncCommand(s source) command {
 	}
 	argv = append(argv, each("--group", j.chosen.Groups)...)
 	project := s.folder.pyproject
-	isOnlyWorkspace := project.Tool.UV != nil && project.Tool.UV.Workspace != nil && len(project.Project.Dependencies) == 0
+	hasWorkspace := project.Tool.UV != nil && project.Tool.UV.Workspace != nil
+	isOnlyWorkspace := hasWorkspace && len(project.Project.Dependencies) == 0
 	if isOnlyWorkspace && !hasOption(j.Args, "--package", "--all-packages") {
 		argv = append(argv, "--all-packages")
 	}
-	for _, b := range j.held.Builds {
+	for _, b := range j.constraintSet.Builds {
 		if b.Index != "" { // the lockfile has another variant than the manifest
 			argv = append(argv, "--no-install-package", b.Name)
 		}
@@ -65,7 +67,8 @@ func (j *job) checkUVKeepsEnvironment(s source) error {
 	}
 	if answer, _ := j.ask(c); strings.Contains(answer, "Would replace") {
 		return problem.Refused("uv would delete %s and make it anew", j.short(j.python.Prefix)).
-			Hint("move that folder away, and run `gpuenv install` again; `uv sync --dry-run -v` says what is wrong with it")
+			Hint("move that folder away, and run `gpuenv install` again; " +
+				"`uv sync --dry-run -v` says what is wrong with it")
 	}
 	return nil
 }
@@ -75,13 +78,17 @@ func (j *job) poetryInstall(s source) error {
 	if err != nil {
 		return err
 	}
-	// Poetry cannot turn isolation off. It leaves alone what is installed at the locked version, so pip or uv builds that first.
+	// Poetry cannot turn isolation off. But it keeps what is installed at the locked version,
+	// so pip or uv builds the extensions first.
 	for _, e := range j.extensions {
 		if e.mention == nil || j.installedName(e) != "" {
 			continue
 		}
 		if line, ok := requirementLine(*e.mention); ok {
-			step := pipStep{purpose: e.name, lines: append(indexLines(*e.mention), line), args: []string{"--no-deps"}, isBuilding: true}
+			step := pipStep{
+				purpose: e.name, lines: append(indexLines(*e.mention), line),
+				args: []string{"--no-deps"}, isBuilding: true,
+			}
 			if err := j.pipInstall(step); err != nil {
 				return err
 			}
@@ -117,8 +124,11 @@ func (j *job) poetryCommand(s source) (command, error) {
 	} else {
 		argv = append(argv, "--only", strings.Join(append([]string{"main"}, j.chosen.Groups...), ","))
 	}
-	// Poetry takes the active environment, unless that is conda's base or `poetry env use` has left a note in its own folder.
-	variables := map[string]string{"CONDA_DEFAULT_ENV": "", "POETRY_VIRTUALENVS_PATH": filepath.Join(j.scratch, "virtualenvs")}
+	// Poetry takes the active environment, unless that is conda's base or `poetry env use` has chosen another.
+	// These variables hide both.
+	variables := map[string]string{
+		"CONDA_DEFAULT_ENV": "", "POETRY_VIRTUALENVS_PATH": filepath.Join(j.scratch, "virtualenvs"),
+	}
 	return command{purpose: s.file, tool: "Poetry", argv: argv, dir: s.folder.abs, variables: variables}, nil
 }
 
@@ -127,13 +137,15 @@ func errNoOfflineMode(tool string) error {
 		Hint("run `gpuenv install` without --offline; GPUENV_OFFLINE=1 keeps only gpuenv itself off it")
 }
 
-// installLockedDependencies installs all of a lockfile that needs no compiler, so that the lockfile's hashes are checked.
+// installLockedDependencies installs the packages of a lockfile that need no compiler.
+// It uses the lockfile's own installer, so that the lockfile's hashes are checked.
 func (j *job) installLockedDependencies() error {
 	var built []string
 	for _, p := range required(j.all.Packages) {
 		known, isKnown := frameworks.Compiles(p.Name)
 		isExtension := slices.ContainsFunc(j.extensions, func(e extension) bool { return e.name == p.Name })
-		if isKnown && !known.OnFirstUse || isExtension || p.Foreign == frameworks.Source {
+		compilesOnInstall := isKnown && !known.OnFirstUse
+		if compilesOnInstall || isExtension || p.Foreign == frameworks.Source {
 			built = append(built, p.Name)
 		}
 	}
@@ -158,7 +170,7 @@ func (j *job) installLockedDependencies() error {
 			err = j.run(c)
 		}
 		// A package that no table knows may want the compiler too, and gets it in the main run.
-		if failure, ok := errors.AsType[*runFailure](err); err != nil && (!ok || !failure.isOfBuild()) {
+		if failure, ok := errors.AsType[*runFailure](err); err != nil && (!ok || !failure.isBuildFailure()) {
 			return err
 		}
 	}

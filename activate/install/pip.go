@@ -43,7 +43,7 @@ func (j *job) installWithPip() error {
 		var err error
 		switch s.kind {
 		case requirements:
-			if read, _ := j.packagesOf(s); read.WorkingFolder != "" { // survey has reported any error
+			if read, _ := j.packagesOf(s); read.WorkingFolder != "" { // readInputs has reported any error
 				more = []pipStep{{purpose: s.file, args: []string{"-r", j.abs(s.file)}, dir: j.abs(read.WorkingFolder)}}
 				break
 			}
@@ -108,7 +108,9 @@ func (j *job) pylockSteps(s source) []pipStep {
 
 // ownPackageStep installs a folder whose dependencies are there already.
 func ownPackageStep(f folder) pipStep {
-	return pipStep{purpose: "the project itself", args: []string{"--no-deps", "-e", f.requirement(nil)}, isBuilding: true}
+	return pipStep{
+		purpose: "the project itself", args: []string{"--no-deps", "-e", f.requirement(nil)}, isBuilding: true,
+	}
 }
 
 // projectSteps installs a pyproject.toml or a setup.py. A package is installed editable, as uv and Poetry do.
@@ -117,11 +119,13 @@ func (j *job) projectSteps(s source) ([]pipStep, error) {
 	if !j.isNamed(s) {
 		return []pipStep{{purpose: "the project itself", args: []string{"-e", f.requirement(nil)}}}, nil
 	}
-	// pip reads no groups, and no pyproject.toml that it is not to build. Neither installer reads Poetry's sources.
+	// pip reads no groups, and reads a pyproject.toml only to build it.
 	pipCanRead := f.isPackage() && len(j.chosen.Groups) == 0
-	// Nor does either read a setup.cfg that stands alone, and uv would try to build a pyproject.toml of mere settings.
+	// Neither pip nor uv reads a setup.cfg that stands alone. uv would try to build a pyproject.toml of mere settings.
 	isNoProject := !f.isPackage() && f.name() == "" && len(j.chosen.Groups) == 0
-	if f.pyproject.Tool.Poetry != nil || isNoProject || j.uv == "" && !pipCanRead {
+	isPoetrys := f.pyproject.Tool.Poetry != nil // neither reads Poetry's sources
+	canRead := pipCanRead || j.uv != ""
+	if isPoetrys || isNoProject || !canRead {
 		steps, err := j.listedSteps(s)
 		if f.isPackage() {
 			steps = append(steps, ownPackageStep(f))
@@ -138,7 +142,8 @@ func (j *job) projectSteps(s source) ([]pipStep, error) {
 	return []pipStep{step}, nil
 }
 
-// listedSteps installs what gpuenv has read from a source. Packages that are tied to an index get a step for that index.
+// listedSteps installs what gpuenv has read from a source.
+// Packages that are tied to an index get a step for that index.
 func (j *job) listedSteps(s source) ([]pipStep, error) {
 	read, err := j.packagesOf(s)
 	if err != nil {
@@ -159,14 +164,15 @@ func (j *job) listedSteps(s source) ([]pipStep, error) {
 			continue
 		}
 		if key := strings.Join(options, "\n"); !slices.Contains(indexes, key) {
-			indexes, steps = append(indexes, key), append(steps, pipStep{purpose: p.Name, lines: options, isPartial: true})
+			indexes = append(indexes, key)
+			steps = append(steps, pipStep{purpose: p.Name, lines: options, isPartial: true})
 		}
 		step := &steps[slices.Index(indexes, strings.Join(options, "\n"))]
 		step.lines = append(step.lines, line)
 	}
 	for _, f := range read.Folders {
 		if local := j.readFolder(f.Path); local.path != s.folder.path || s.kind == listed {
-			// An image may take a copy of the project, but that would hide every later edit of the clone.
+			// A Dockerfile may install a copy of the project. Here it is editable, or later edits would have no effect.
 			isProject := func(other source) bool { return other.isProject() && other.folder.path == local.path }
 			if local.path == "." || slices.ContainsFunc(j.sources, isProject) {
 				rest.args = append(rest.args, "-e")
@@ -180,7 +186,7 @@ func (j *job) listedSteps(s source) ([]pipStep, error) {
 	return steps, nil
 }
 
-// companionsFromPip takes from pip the torchvision that a script takes from conda, since its framework comes from pip too.
+// companionsFromPip turns conda's packages such as torchvision into pip's, since their framework comes from pip too.
 // The constraints say which release.
 func companionsFromPip(packages []frameworks.Package) []frameworks.Package {
 	packages = slices.Clone(packages)
@@ -194,24 +200,28 @@ func companionsFromPip(packages []frameworks.Package) []frameworks.Package {
 
 // isSupplied reports whether the virtualenv or the lock stands in for a conda package.
 func isSupplied(name string) bool {
-	isCUDA := strings.HasPrefix(name, "cuda") || strings.HasPrefix(name, "nvidia-") || name == "cudnn" || name == "pytorch-cuda"
-	return isCUDA || name == "python" || name == "pip" || frameworks.Framework(name) != ""
+	hasCUDAPrefix := strings.HasPrefix(name, "cuda") || strings.HasPrefix(name, "nvidia-")
+	isKnown := slices.Contains([]string{"cudnn", "pytorch-cuda", "python", "pip"}, name)
+	return hasCUDAPrefix || isKnown || frameworks.Framework(name) != ""
 }
 
 func (j *job) warnOfUninstallable(s source, read pydeps.Project) {
 	var names []string
 	for _, p := range read.Packages {
 		hasNoAddress := p.Foreign == frameworks.Source && p.URL == "" && len(read.Folders) == 0
-		if !p.Constraint && (hasNoAddress || p.Foreign == frameworks.Conda && !isSupplied(p.Name)) {
+		needsConda := p.Foreign == frameworks.Conda && !isSupplied(p.Name)
+		if !p.Constraint && (hasNoAddress || needsConda) {
 			names = append(names, p.Name)
 		}
 	}
 	if len(names) > 0 {
-		j.say.Warn("%s takes %s from conda or from source; install that yourself, as gpuenv does not run the file", s.file, strings.Join(names, ", "))
+		j.reporter.Warn("%s takes %s from conda or from source; install that yourself, as gpuenv does not run the file",
+			s.file, strings.Join(names, ", "))
 	}
 }
 
-// requirementLine is false for a package from source with no address. The index may have a stranger's package of that name.
+// requirementLine writes a package as pip takes it. ok is false for a package from source with no address,
+// as the index may have a stranger's package of that name.
 func requirementLine(p frameworks.Package) (line string, ok bool) {
 	switch {
 	case p.URL != "" && strings.Contains(p.URL, "egg="):
@@ -245,7 +255,8 @@ func indexLines(p frameworks.Package) []string {
 	add := func(option, location string) {
 		isURL := strings.Contains(location, "://")
 		switch {
-		case isWheel(location), strings.HasPrefix(location, "https://pypi.org/"): // the user's mirror stands in for PyPI
+		case isWheel(location):
+		case strings.HasPrefix(location, "https://pypi.org/"): // the user's mirror stands in for PyPI
 		case isURL && !strings.HasSuffix(location, ".html"):
 			lines = append(lines, option+" "+location)
 		case isURL, filepath.IsAbs(location), strings.HasPrefix(location, "."):
@@ -315,27 +326,27 @@ func (j *job) indexArgs(step pipStep) []string {
 
 // constraintLines holds a step to the lock and, if it is partial, to the versions of the project's own files.
 func (j *job) constraintLines(isPartial bool) []string {
-	held, now := constraints.Set{Pins: j.held.Needed()}, j.installed()
-	for _, b := range j.held.Builds {
+	constraintSet, now := constraints.Set{Pins: j.constraintSet.Needed()}, j.installed()
+	for _, b := range j.constraintSet.Builds {
 		// A locked build that is there stays, though conda or its builder may have spelt its version otherwise.
 		if now.has(b.Name) && now.hasBuild(b.Locked) {
 			b.Version = now.versions[b.Name]
-			held.Pins = slices.DeleteFunc(slices.Clone(held.Pins), func(pin pypi.Requirement) bool {
+			constraintSet.Pins = slices.DeleteFunc(slices.Clone(constraintSet.Pins), func(pin pypi.Requirement) bool {
 				isOwnBuild := b.Locked.Adopted && now.has(pin.Name) && !pin.Specifier.Contains(now.versions[pin.Name])
 				return isOwnBuild && slices.Contains(frameworks.Companions(b.Name), pin.Name)
 			})
 		}
-		held.Builds = append(held.Builds, b)
+		constraintSet.Builds = append(constraintSet.Builds, b)
 	}
 	if j.hasLoosePins {
-		held.Pins = nil
+		constraintSet.Pins = nil
 	}
-	lines := held.Lines()
+	lines := constraintSet.Lines()
 	if !isPartial {
 		return lines
 	}
 	for _, p := range j.all.Packages {
-		isHeld := slices.ContainsFunc(held.Builds, func(b constraints.Build) bool { return b.Name == p.Name })
+		isHeld := slices.ContainsFunc(constraintSet.Builds, func(b constraints.Build) bool { return b.Name == p.Name })
 		if bounds := pipSpecifier(p.Specifier); bounds != "" && p.Foreign == "" && !isHeld {
 			lines = append(lines, p.Name+bounds)
 		}

@@ -36,13 +36,13 @@ type command struct {
 // run shows an installer's output as it comes. Under --quiet it shows it only after a failure.
 func (j *job) run(c command) error {
 	if c.purpose != "" {
-		j.say.Info("Installing %s with %s", c.purpose, c.tool)
+		j.reporter.Info("Installing %s with %s", c.purpose, c.tool)
 	}
 	cmd := j.prepare(context.WithoutCancel(j.ctx), c) // child.Run passes the signal on, and waits
 	cmd.Stdin = os.Stdin
 	out := io.Discard
-	if j.say != nil && j.say.Level > report.Quiet {
-		out = j.say.Out
+	if j.reporter != nil && j.reporter.Level > report.Quiet {
+		out = j.reporter.Out
 	}
 	result, err := child.Run(j.ctx, cmd, out)
 	switch {
@@ -50,8 +50,8 @@ func (j *job) run(c command) error {
 		return problem.Failed("%s could not be started: %w", c.tool, err).Hint("check that %s runs", c.argv[0])
 	case err != nil || result.Status == 0:
 		return err
-	case j.say != nil && out == io.Discard:
-		_, _ = io.WriteString(report.Writer(j.say.Out), strings.ReplaceAll(result.Log, "\r", ""))
+	case j.reporter != nil && out == io.Discard:
+		_, _ = io.WriteString(report.Writer(j.reporter.Out), strings.ReplaceAll(result.Log, "\r", ""))
 	}
 	return &runFailure{c.tool, result}
 }
@@ -75,10 +75,11 @@ func (j *job) prepare(ctx context.Context, c command) *exec.Cmd {
 	for _, arg := range c.argv {
 		words = append(words, sh.Word(artifact.MaskSecrets(arg)))
 	}
-	j.say.Debug("Running %s", strings.Join(words, " "))
+	j.reporter.Debug("Running %s", strings.Join(words, " "))
 	cmd := exec.CommandContext(ctx, c.argv[0], c.argv[1:]...)
 	env := maps.Clone(j.caller)
-	env["GPUENV_NO_ATTACH"] = "1" // an attached Python would warn at each start that the packages are not yet those of the lock
+	// An attached Python would warn at each start that the packages are not yet those of the lock.
+	env["GPUENV_NO_ATTACH"] = "1"
 	if j.activation != nil {
 		env = env.With(j.activation)
 	}
@@ -91,13 +92,15 @@ func (j *job) prepare(ctx context.Context, c command) *exec.Cmd {
 	}
 	maps.DeleteFunc(env, func(name, value string) bool {
 		_, isOurs := c.variables[name]
-		return value == "" && (isOurs || name == "VIRTUAL_ENV" || name == "PYTHONHOME")
+		mayBeUnset := isOurs || name == "VIRTUAL_ENV" || name == "PYTHONHOME"
+		return value == "" && mayBeUnset
 	})
 	cmd.Dir, cmd.Env = cmp.Or(c.dir, j.project.Root), env.Pairs()
 	return cmd
 }
 
-// activeVariables activate a Python environment. Builds find ninja and their own Python that way, and Poetry its target.
+// activeVariables activate a Python environment.
+// Through them, builds find ninja and their own Python, and Poetry finds where to install.
 func activeVariables(python *pyenv.Env, path string) map[string]string {
 	bin := filepath.Join(python.Prefix, "bin")
 	if !slices.Contains(filepath.SplitList(path), bin) {

@@ -31,7 +31,9 @@ func isInstalled(settings project.Settings, root string, options Options) bool {
 		return false
 	}
 	caller := callerVariables()
-	s, ok := state.Recall[stamped](state.Home(settings.Home), stampKey(settings, root), func(name string) string { return caller[name] })
+	s, ok := state.Recall[stamped](state.Home(settings.Home), stampKey(settings, root), func(name string) string {
+		return caller[name]
+	})
 	return ok && s.Discovery.Holds(os.DirFS(root))
 }
 
@@ -40,13 +42,16 @@ func stampKey(settings project.Settings, root string) state.Key {
 	return state.Key{Project: "install " + root, Facts: []string{settings.Env}}
 }
 
-// watchInputs takes the first look at the files that people edit, so that an edit during a long build outdates the stamp.
+// watchInputs records the files that people edit before anything is installed.
+// An edit during a long build then outdates the stamp.
 func (j *job) watchInputs() {
-	j.read.WatchContent(slices.DeleteFunc(j.project.Inputs(), func(name string) bool { return filepath.Ext(name) == ".lock" })...)
+	isLockfile := func(name string) bool { return filepath.Ext(name) == ".lock" }
+	j.read.WatchContent(slices.DeleteFunc(j.project.Inputs(), isLockfile)...)
 }
 
-// remember leaves a stamp that holds until an input changes, or a package that is installed now is removed or replaced.
-func (j *job) remember() {
+// writeStamp records the installation. The stamp holds until an input changes,
+// or until a package that is installed now is removed or replaced.
+func (j *job) writeStamp() {
 	p := j.project
 	j.read.WatchContent(p.Inputs()...)
 	if python := pyenv.FindRecorded(j.read, p.Root, p.Env.Python.Venv); python != nil && j.python != nil {
@@ -55,7 +60,8 @@ func (j *job) remember() {
 			j.read.WatchPresence(d.Info)
 		}
 	}
-	if err := state.Remember(state.Home(p.Settings.Home), stampKey(p.Settings, p.Root), j.read, stamped{p.Discovery()}); err != nil {
-		j.say.Debug("The next install will run the installer again: %v", err)
+	key := stampKey(p.Settings, p.Root)
+	if err := state.Remember(state.Home(p.Settings.Home), key, j.read, stamped{p.Discovery()}); err != nil {
+		j.reporter.Debug("The next install will run the installer again: %v", err)
 	}
 }

@@ -48,17 +48,21 @@ func (j *job) tool(name string) (string, error) {
 	if isReady() {
 		return program, nil
 	}
-	j.say.Info("The project is for %s, which is not on PATH, so gpuenv keeps one in %s", name, prefix)
+	j.reporter.Info("The project is for %s, which is not on PATH, so gpuenv keeps one in %s", name, prefix)
 	if err = j.installTool(name, prefix); err == nil {
 		err = os.WriteFile(complete, nil, 0o666)
 	}
 	if err != nil {
 		os.RemoveAll(prefix)
 		failure := problem.Failed("the project needs %s, and it could not be fetched: %w", name, err)
-		return "", cmp.Or(j.ctx.Err(), error(failure.Hint("install it, as with `pipx install %s`, and run `gpuenv install` again", name)))
+		failure.Hint("install it, as with `pipx install %s`, and run `gpuenv install` again", name)
+		return "", j.unlessCancelled(failure)
 	}
 	return program, nil
 }
+
+// unlessCancelled returns the cancellation in place of a failure, which the cancellation has then caused.
+func (j *job) unlessCancelled(failure error) error { return cmp.Or(j.ctx.Err(), failure) }
 
 // installTool runs outside the project, so that only the user's own settings say where the tool comes from.
 func (j *job) installTool(name, prefix string) error {
@@ -77,7 +81,8 @@ func (j *job) installTool(name, prefix string) error {
 	if j.uv != "" {
 		argv = []string{j.uv, "pip", "install", "--python", python}
 	}
-	return j.run(command{tool: j.pipName(), argv: append(argv, "--quiet", "--only-binary", ":all:", name), dir: j.scratch})
+	argv = append(argv, "--quiet", "--only-binary", ":all:", name)
+	return j.run(command{tool: j.pipName(), argv: argv, dir: j.scratch})
 }
 
 // pipCommand starts a command of pip or of `uv pip` that acts on the job's Python environment and no other.
@@ -85,12 +90,14 @@ func (j *job) pipCommand(verb string) ([]string, error) {
 	if j.uv != "" {
 		return []string{j.uv, "pip", verb, "--python", j.python.Python}, nil
 	}
-	hasPip := slices.ContainsFunc(j.python.Sites, func(site string) bool { return paths.Exists(filepath.Join(site, "pip")) })
+	hasPip := slices.ContainsFunc(j.python.Sites, func(site string) bool {
+		return paths.Exists(filepath.Join(site, "pip"))
+	})
 	if !hasPip {
 		if answer, err := j.ensurePip(j.python.Python); err != nil {
 			failure := problem.Failed("%s has no pip, and none could be added: %w", j.short(j.python.Prefix), err).
 				Detail("%s", lastLine(answer))
-			return nil, cmp.Or(j.ctx.Err(), error(failure.Hint("install uv, or on Debian and Ubuntu the package python3-venv")))
+			return nil, j.unlessCancelled(failure.Hint("install uv, or on Debian and Ubuntu the package python3-venv"))
 		}
 	}
 	return []string{j.python.Python, "-m", "pip", verb}, nil

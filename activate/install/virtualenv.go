@@ -30,7 +30,7 @@ func (j *job) makeVirtualenv(prefix string) error {
 	if err != nil {
 		return err
 	}
-	j.say.Info("Making %s with Python %s", j.short(prefix), python.minor)
+	j.reporter.Info("Making %s with Python %s", j.short(prefix), python.minor)
 	// Without a pip of its own, `gpuenv run pip install` would reach the machine's. A uv project is not used that way.
 	withPip := !j.has(uvProject)
 	if python.program == "" {
@@ -49,7 +49,7 @@ func (j *job) makeVirtualenv(prefix string) error {
 	return nil
 }
 
-// runVenv makes a virtualenv where there is no folder or an empty one, and leaves it so on failure.
+// runVenv makes a virtualenv at prefix, which is absent or an empty folder. A failure leaves it as it was.
 func (j *job) runVenv(python, prefix string, withPip bool) error {
 	existed := paths.Exists(prefix)
 	answer, err := j.ask(command{argv: []string{python, "-I", "-m", "venv", "--without-pip", prefix}})
@@ -68,11 +68,13 @@ func (j *job) runVenv(python, prefix string, withPip bool) error {
 	if !existed {
 		os.Remove(prefix)
 	}
-	return cmp.Or(j.ctx.Err(), error(problem.Failed("%s could not make a virtualenv with pip in %s: %w", python, j.short(prefix), err).
-		Detail("%s", lastLine(answer)).Hint("install uv, or on Debian and Ubuntu the package python3-venv")))
+	failure := problem.Failed("%s could not make a virtualenv with pip in %s: %w", python, j.short(prefix), err).
+		Detail("%s", lastLine(answer)).Hint("install uv, or on Debian and Ubuntu the package python3-venv")
+	return j.unlessCancelled(failure)
 }
 
-// ensurePip installs the wheel of pip that comes with Python. ensurepip itself takes several seconds, as it compiles every module.
+// ensurePip installs the wheel of pip that comes with Python.
+// It does not run ensurepip, which takes several seconds because it compiles every module.
 func (j *job) ensurePip(python string) (answer string, err error) {
 	const findWheel = `import ensurepip, glob, os, sysconfig
 folders = [sysconfig.get_config_var("WHEEL_PKG_DIR"), os.path.join(ensurepip.__path__[0], "_bundled")]
@@ -81,7 +83,9 @@ print([wheel for folder in folders if folder for wheel in glob.glob(glob.escape(
 		return answer, err
 	}
 	wheel := lastLine(answer)
-	argv := []string{python, "-I", wheel + "/pip", "--isolated", "install", "--no-compile", "--disable-pip-version-check"}
+	argv := []string{
+		python, "-I", wheel + "/pip", "--isolated", "install", "--no-compile", "--disable-pip-version-check",
+	}
 	if j.uv != "" {
 		argv = []string{j.uv, "pip", "install", "--python", python}
 	}
@@ -101,7 +105,7 @@ func (j *job) choosePython() (interpreter, error) {
 		asker = found[0].program
 	}
 	var reasons []string
-	for _, b := range j.held.Builds {
+	for _, b := range j.constraintSet.Builds {
 		suits := func(python interpreter) bool { return j.hasWheel(asker, b.Name, b.Version.Public(), python.minor) }
 		// A build that has a wheel for no Python is built from source, or its index is out of reach.
 		if first := slices.IndexFunc(choices, suits); first > 0 && !isFromOwnSource(b) {
@@ -110,7 +114,7 @@ func (j *job) choosePython() (interpreter, error) {
 		}
 	}
 	if len(choices) > 0 && (choices[0].program != "" || j.uv != "") {
-		j.sayWhy(choices[0], reasons)
+		j.reportChoice(choices[0], reasons)
 		return choices[0], j.ctx.Err()
 	}
 	failure := problem.Refused("this machine has no Python that suits the project")
@@ -119,25 +123,29 @@ func (j *job) choosePython() (interpreter, error) {
 	}
 	failure.Details = append(failure.Details, reasons...)
 	if len(choices) == 0 {
-		return interpreter{}, failure.Hint("make a virtualenv yourself, and name it in venv under [python] in %s", manifest.Name)
+		return interpreter{}, failure.Hint("make a virtualenv yourself, and name it in venv under [python] in %s",
+			manifest.Name)
 	}
-	return interpreter{}, cmp.Or(j.ctx.Err(), error(failure.Hint("install Python %s, or install uv, which then fetches it", choices[0].minor)))
+	failure.Hint("install Python %s, or install uv, which then fetches it", choices[0].minor)
+	return interpreter{}, j.unlessCancelled(failure)
 }
 
 func isFromOwnSource(b constraints.Build) bool {
 	return len(b.Mentions) > 0 && isWheel(b.Mentions[0].Index)
 }
 
-func (j *job) sayWhy(chosen interpreter, reasons []string) {
+func (j *job) reportChoice(chosen interpreter, reasons []string) {
 	for _, reason := range reasons {
-		j.say.Info("note: %s", reason)
+		j.reporter.Info("note: %s", reason)
 	}
 	if !allowsMinor(j.all.PinnedPython, chosen.minor) {
-		j.say.Warn(".python-version asks for Python %s, which is not here or does not suit the lock; taking %s", j.all.PinnedPython, chosen.minor)
+		j.reporter.Warn(".python-version asks for Python %s, which is not here or does not suit the lock; taking %s",
+			j.all.PinnedPython, chosen.minor)
 	}
 }
 
-// pythonChoices orders the allowed releases: that of .python-version if it can be had, that of uv's answer, those of this machine, then the others.
+// pythonChoices lists the allowed releases, best first. The release of .python-version comes first if it can be had.
+// Next come the one that uv resolved for, those on this machine, and then the others.
 func (j *job) pythonChoices(found []interpreter) []interpreter {
 	var choices []interpreter
 	add := func(python interpreter) {
@@ -162,7 +170,7 @@ func (j *job) pythonChoices(found []interpreter) []interpreter {
 		}
 	}
 	if answer := j.stack.Answer; answer != nil && answer.Python != "" {
-		// uv leaves the usual Python only where some pin has no wheel for it, and that is worth a download.
+		// uv resolves for an unusual Python only if some pin has no wheel for the usual one. That is worth a download.
 		resolvedFor := version.Leading(answer.Python)
 		isUsual := len(j.all.Pythons) == 0 || version.Leading(j.all.Pythons[0]).HasPrefix(resolvedFor)
 		prefer(func(minor version.Version) bool { return minor.HasPrefix(resolvedFor) }, j.uv != "" && !isUsual)
@@ -186,7 +194,8 @@ func (j *job) interpreters() []interpreter {
 		program := j.onPath("python" + minor.String())
 		// A shim of pyenv's fails unless its release is selected, and is slow besides.
 		if shims := filepath.Dir(program); filepath.Base(shims) == "shims" {
-			installed, _ := filepath.Glob(filepath.Join(shims, "..", "versions", minor.String()+".*", "bin", "python"+minor.String()))
+			pattern := filepath.Join(shims, "..", "versions", minor.String()+".*", "bin", "python"+minor.String())
+			installed, _ := filepath.Glob(pattern)
 			if len(installed) > 0 {
 				program = installed[len(installed)-1]
 			}
@@ -226,7 +235,7 @@ type wheelQuestion struct {
 // After one question that goes unanswered it asks no more, and says no.
 func (j *job) hasWheel(python, name string, v pypi.Version, minor version.Version) bool {
 	question := wheelQuestion{name + "==" + v.String(), minor}
-	if has, ok := j.wheels[question]; ok || j.isIndexSilent {
+	if has, ok := j.wheels[question]; ok || j.indexTimedOut {
 		return has
 	}
 	c := command{dir: j.scratch, timeout: questionTimeout}
@@ -240,14 +249,15 @@ func (j *job) hasWheel(python, name string, v pypi.Version, minor version.Versio
 	} else {
 		c.argv = []string{python, "-I", "-m", "pip", "index", "versions", name, "--pre", "--retries", "0"}
 	}
-	c.argv = slices.Concat(c.argv, []string{"--only-binary", ":all:", "--python-version", minor.String()}, j.absolute(sourceArgs(j.Args)))
+	c.argv = append(c.argv, "--only-binary", ":all:", "--python-version", minor.String())
+	c.argv = append(c.argv, j.absolute(sourceArgs(j.Args))...)
 	answer, err := j.ask(c)
-	j.isIndexSilent = err == context.DeadlineExceeded
+	j.indexTimedOut = err == context.DeadlineExceeded
 	j.wheels[question] = err == nil && (j.uv != "" || listsVersion(answer, v))
 	return j.wheels[question]
 }
 
-// absolute makes the folders among some arguments hold in any working folder.
+// absolute makes the paths among some arguments absolute, so that they hold in any working folder.
 func (j *job) absolute(args []string) []string {
 	for i, arg := range args {
 		if !filepath.IsAbs(arg) && paths.Exists(j.abs(arg)) {

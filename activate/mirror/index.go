@@ -42,7 +42,7 @@ type entry struct {
 // object is a level of a manifest, which mixes text and objects.
 type object = map[string]any
 
-// place is where in which manifest an archive is listed.
+// place is the manifest that lists an archive, and the keys under which it does.
 type place struct {
 	manifest  catalog.ManifestID
 	keys      []string // the component, the platform, and outside the toolkit the CUDA variant
@@ -101,7 +101,8 @@ func placesOf(c lockfile.Component, platform artifact.Platform, known *catalog.C
 	}
 	var places []place
 	for _, release := range toolkits {
-		places = append(places, place{catalog.ManifestID{Product: "cuda", Label: release.String()}, []string{key, string(platform)}, c})
+		id := catalog.ManifestID{Product: "cuda", Label: release.String()}
+		places = append(places, place{id, []string{key, string(platform)}, c})
 	}
 	if len(places) > 0 {
 		return places
@@ -110,7 +111,8 @@ func placesOf(c lockfile.Component, platform artifact.Platform, known *catalog.C
 	if !slices.Contains(catalog.Products(c.Name), product) && facts.Product != "" {
 		product = facts.Product
 	}
-	return []place{{catalog.ManifestID{Product: product, Label: c.Version.String()}, []string{key, string(platform), "cuda" + c.CUDA.String()}, c}}
+	id := catalog.ManifestID{Product: product, Label: c.Version.String()}
+	return []place{{id, []string{key, string(platform), "cuda" + c.CUDA.String()}, c}}
 }
 
 func (x *index) read(id catalog.ManifestID) (object, error) {
@@ -123,7 +125,8 @@ func (x *index) read(id catalog.ManifestID) (object, error) {
 	}
 	var manifest object
 	if json.Unmarshal(data, &manifest) != nil || manifest[generatorKey] != generator {
-		return nil, problem.BadInput("%s was not written by `gpuenv mirror`, and would be changed", file).Hint("name another folder")
+		return nil, problem.BadInput("%s was not written by `gpuenv mirror`, and would be changed", file).
+			Hint("name another folder")
 	}
 	return manifest, nil
 }
@@ -154,7 +157,12 @@ func (x *index) repacked(c lockfile.Component) (entry, bool) {
 		}
 		var e entry
 		data, _ := json.Marshal(found)
-		if json.Unmarshal(data, &e) != nil || e.Source != c.Archive.Digest && e.Digest != c.Archive.Digest || c.Static && !e.Static {
+		if json.Unmarshal(data, &e) != nil {
+			continue
+		}
+		isSameArchive := e.Source == c.Archive.Digest || e.Digest == c.Archive.Digest
+		lacksStatic := c.Static && !e.Static
+		if !isSameArchive || lacksStatic {
 			continue
 		}
 		if e.path = path.Join(path.Dir(p.manifest.Path()), e.Relative); artifact.CheckPath(e.path) == nil {

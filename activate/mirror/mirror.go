@@ -48,13 +48,14 @@ type writer struct {
 func Write(ctx context.Context, p *project.Project, lock *lockfile.Lock, options Options) (Result, error) {
 	result, err := write(ctx, p, lock, options)
 	if _, known := errors.AsType[*problem.Error](err); err != nil && !known && ctx.Err() == nil {
-		err = problem.Failed("cannot write the mirror: %w", err).Hint("check the free space and the permissions of %s, then run the command again", options.Folder)
+		err = problem.Failed("cannot write the mirror: %w", err).
+			Hint("check the free space and the permissions of %s, then run the command again", options.Folder)
 	}
 	return result, err
 }
 
 func write(ctx context.Context, p *project.Project, lock *lockfile.Lock, options Options) (Result, error) {
-	folder, err := claim(options.Folder)
+	folder, err := lockFolder(options.Folder)
 	if err != nil {
 		return Result{}, err
 	}
@@ -63,14 +64,14 @@ func write(ctx context.Context, p *project.Project, lock *lockfile.Lock, options
 	if w.index, err = openIndex(ctx, p.Settings, lock, options); err != nil {
 		return Result{}, err
 	}
-	required, spare := withoutSpareCompilers(lock)
+	required, optional := withoutOptionalCompilers(lock)
 	missing := slices.DeleteFunc(archivesOf(required), w.findCopy)
 	if len(missing) > 0 {
 		err = w.fetch(ctx, p.Settings, p.Addresses(lock), missing)
 	}
 	added := len(missing)
 	if err == nil {
-		added, err = added+w.addSpare(ctx, p, lock, spare), ctx.Err()
+		added, err = added+w.addOptional(ctx, p, lock, optional), ctx.Err()
 	}
 	// What did arrive is listed even after a failure, so that the next run keeps it.
 	err = cmp.Or(err, w.index.save(w.copies), w.listWheels())
@@ -87,8 +88,8 @@ func write(ctx context.Context, p *project.Project, lock *lockfile.Lock, options
 	return result, err
 }
 
-// claim keeps a second gpuenv out of the folder, where its file system can.
-func claim(path string) (*os.File, error) {
+// lockFolder keeps a second gpuenv out of the folder, where its file system can.
+func lockFolder(path string) (*os.File, error) {
 	if err := os.MkdirAll(path, 0o777); errors.Is(err, syscall.ENOTDIR) {
 		return nil, problem.BadInput("%s is not a folder", path).Hint("name a folder, new or existing")
 	} else if err != nil {
@@ -97,7 +98,8 @@ func claim(path string) (*os.File, error) {
 	folder, err := os.Open(path)
 	if err == nil && syscall.Flock(int(folder.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == syscall.EWOULDBLOCK {
 		folder.Close()
-		return nil, problem.Failed("another `gpuenv mirror` is writing to %s", path).Hint("run the command again when it has finished")
+		return nil, problem.Failed("another `gpuenv mirror` is writing to %s", path).
+			Hint("run the command again when it has finished")
 	}
 	return folder, err
 }
@@ -107,12 +109,14 @@ func archivesOf(lock *lockfile.Lock) []lockfile.Component {
 	var all []lockfile.Component
 	for _, stack := range lock.Stacks {
 		for _, c := range stack.Downloads() {
-			isTwin := func(other lockfile.Component) bool { return preferred(other).Archive == preferred(c).Archive }
-			if twin := slices.IndexFunc(all, isTwin); twin >= 0 {
-				all[twin].Static = all[twin].Static || c.Static
+			isSameFile := func(other lockfile.Component) bool {
+				return preferred(other).Archive == preferred(c).Archive
+			}
+			if duplicate := slices.IndexFunc(all, isSameFile); duplicate >= 0 {
+				all[duplicate].Static = all[duplicate].Static || c.Static
 				// One copy must serve both, and a stack that compiles may accept no wheel.
 				isRejected := func(a artifact.Artifact) bool { return !slices.Contains(c.Packages, a) }
-				all[twin].Packages = slices.DeleteFunc(slices.Clone(all[twin].Packages), isRejected)
+				all[duplicate].Packages = slices.DeleteFunc(slices.Clone(all[duplicate].Packages), isRejected)
 			} else {
 				all = append(all, c)
 			}
@@ -121,12 +125,14 @@ func archivesOf(lock *lockfile.Lock) []lockfile.Component {
 	return all
 }
 
-// preferred is the artifact that a mirror takes if it can. An archive also serves `static`, an index, and older releases of gpuenv.
+// preferred is the artifact that a mirror takes if it can. That is the archive, if there is one,
+// since an archive also serves `static`, an index, and older releases of gpuenv.
 func preferred(c lockfile.Component) artifact.Artifact {
 	return asPreferred([]lockfile.Component{c})[0].Artifacts()[0]
 }
 
-// repacks is true only for NVIDIA's archives: the manifest fixes an [[archive]]'s digest, and a package is found by its own.
+// repacks reports whether an artifact is recompressed. Only NVIDIA's archives can be, since that changes the digest.
+// The manifest fixes the digest of an [[archive]], and a wheel or a conda package is found by its digest.
 func (w *writer) repacks(a artifact.Artifact) bool {
 	return w.Recompress && a.Kind == artifact.KindArchive && a.URL == ""
 }
@@ -137,7 +143,9 @@ func (w *writer) path(relative string) string {
 
 // findCopy reports whether the folder has one of the component's artifacts already, and whole.
 func (w *writer) findCopy(c lockfile.Component) bool {
-	return w.has(c, preferred(c)) || slices.ContainsFunc(c.Packages, func(a artifact.Artifact) bool { return w.has(c, a) })
+	return w.has(c, preferred(c)) || slices.ContainsFunc(c.Packages, func(a artifact.Artifact) bool {
+		return w.has(c, a)
+	})
 }
 
 func (w *writer) has(c lockfile.Component, a artifact.Artifact) bool {
@@ -150,7 +158,7 @@ func (w *writer) has(c lockfile.Component, a artifact.Artifact) bool {
 		return false
 	}
 	defer file.Close()
-	var sum summer
+	var sum digester
 	if !ok || sum.copy(io.Discard, file) != nil || sum.digest != copied.Digest {
 		return false
 	}
@@ -159,7 +167,9 @@ func (w *writer) has(c lockfile.Component, a artifact.Artifact) bool {
 	return true
 }
 
-func (w *writer) fetch(ctx context.Context, settings project.Settings, from project.Addresses, missing []lockfile.Component) error {
+func (w *writer) fetch(
+	ctx context.Context, settings project.Settings, from project.Addresses, missing []lockfile.Component,
+) error {
 	batch, err := transfer.NewBatch(settings, from, missing)
 	if err != nil {
 		return err
@@ -208,7 +218,9 @@ func (w *writer) checkSpace(missing []lockfile.Component) error {
 		return nil
 	}
 	if free := artifact.Size(stat.Bavail) * artifact.Size(stat.Bsize); free < least {
-		return problem.Failed("there is not enough disk space in %s: %v is free, and at least %v is needed", w.Folder, free, least).Hint("name a folder on a larger disk")
+		return problem.Failed("there is not enough disk space in %s: %v is free, and at least %v is needed",
+			w.Folder, free, least).
+			Hint("name a folder on a larger disk")
 	}
 	return nil
 }
@@ -231,7 +243,7 @@ func (w *writer) add(ctx context.Context, c lockfile.Component, attempt *transfe
 			return err
 		}
 		defer file.Close()
-		var sum summer
+		var sum digester
 		if w.repacks(attempt.Artifact) {
 			err = sum.of(file, func(out io.Writer) error { return repack(out, stream, c, filepath.Dir(target)) })
 		} else {
@@ -250,25 +262,25 @@ func (w *writer) add(ctx context.Context, c lockfile.Component, attempt *transfe
 	return copied, os.Rename(draft, target)
 }
 
-// summer takes the digest and the size of what is written.
-type summer struct {
+// digester takes the digest and the size of what is written.
+type digester struct {
 	digest artifact.Digest
 	size   artifact.Size
 }
 
-func (s *summer) Write(data []byte) (int, error) {
+func (s *digester) Write(data []byte) (int, error) {
 	s.size += artifact.Size(len(data))
 	return len(data), nil
 }
 
-func (s *summer) of(out io.Writer, write func(io.Writer) error) error {
+func (s *digester) of(out io.Writer, write func(io.Writer) error) error {
 	hash := sha256.New()
 	err := write(io.MultiWriter(out, hash, s))
 	s.digest = artifact.Digest(hash.Sum(nil))
 	return err
 }
 
-func (s *summer) copy(out io.Writer, in io.Reader) error {
+func (s *digester) copy(out io.Writer, in io.Reader) error {
 	return s.of(out, func(out io.Writer) error {
 		_, err := io.Copy(out, in)
 		return err

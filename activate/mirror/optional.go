@@ -8,9 +8,9 @@ import (
 	"gpuenv/resolver/lockfile"
 )
 
-// withoutSpareCompilers is the lock less the compilers that no manifest entry forces, and those as downloads.
-// Most hosts never fetch one, so a mirror that cannot have it is still of use.
-func withoutSpareCompilers(lock *lockfile.Lock) (rest *lockfile.Lock, spare []lockfile.Component) {
+// withoutOptionalCompilers splits the compilers that the manifest does not force from the rest of a lock.
+// Most hosts never fetch one, so a mirror that cannot get it is still of use.
+func withoutOptionalCompilers(lock *lockfile.Lock) (rest *lockfile.Lock, optional []lockfile.Component) {
 	rest, compilers := &lockfile.Lock{Stacks: slices.Clone(lock.Stacks)}, &lockfile.Lock{}
 	for i, stack := range rest.Stacks {
 		if stack.GCC != nil && !stack.GCC.Forced {
@@ -20,10 +20,12 @@ func withoutSpareCompilers(lock *lockfile.Lock) (rest *lockfile.Lock, spare []lo
 	return rest, archivesOf(compilers)
 }
 
-// addSpare copies what it can of them, and counts the new files.
-func (w *writer) addSpare(ctx context.Context, p *project.Project, lock *lockfile.Lock, spare []lockfile.Component) int {
+// addOptional copies the optional compilers if it can, and counts the new files.
+func (w *writer) addOptional(
+	ctx context.Context, p *project.Project, lock *lockfile.Lock, optional []lockfile.Component,
+) int {
 	const lacks = "the mirror lacks the locked GCC, which only a host with no compiler for nvcc needs"
-	missing, from := slices.DeleteFunc(spare, w.findCopy), p.Addresses(lock)
+	missing, from := slices.DeleteFunc(optional, w.findCopy), p.Addresses(lock)
 	before := len(w.copies)
 	if len(missing) == 0 {
 		return 0

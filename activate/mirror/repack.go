@@ -43,11 +43,15 @@ type content struct {
 // repack gives the same bytes for the same archive: it keeps no owner and no time.
 func repack(out io.Writer, stream io.Reader, c lockfile.Component, scratch string) error {
 	// The archive's sha256 makes zstd's own checksum redundant.
-	compressed, err := zstd.NewWriter(out, zstd.WithEncoderLevel(zstd.SpeedBetterCompression), zstd.WithWindowSize(8<<20), zstd.WithEncoderCRC(false), zstd.WithEncoderConcurrency(1))
+	compressed, err := zstd.NewWriter(out,
+		zstd.WithEncoderLevel(zstd.SpeedBetterCompression), zstd.WithWindowSize(8<<20),
+		zstd.WithEncoderCRC(false), zstd.WithEncoderConcurrency(1))
 	if err != nil {
 		return err
 	}
-	r := repacker{files: tar.NewWriter(compressed), static: c.Static, first: map[content]string{}, dropped: map[string]bool{}}
+	r := repacker{
+		files: tar.NewWriter(compressed), static: c.Static, first: map[content]string{}, dropped: map[string]bool{},
+	}
 	if r.spool, err = os.CreateTemp(scratch, "spool-"); err != nil {
 		return err
 	}
@@ -68,7 +72,9 @@ func repack(out io.Writer, stream io.Reader, c lockfile.Component, scratch strin
 }
 
 func (r *repacker) add(h *tar.Header, data io.Reader) error {
-	plain := &tar.Header{Typeflag: h.Typeflag, Name: h.Name, Linkname: h.Linkname, Mode: h.Mode & 0o777, ModTime: time.Unix(0, 0)}
+	plain := &tar.Header{
+		Typeflag: h.Typeflag, Name: h.Name, Linkname: h.Linkname, Mode: h.Mode & 0o777, ModTime: time.Unix(0, 0),
+	}
 	switch {
 	case h.Typeflag == tar.TypeSymlink || h.Typeflag == tar.TypeLink:
 		r.links = append(r.links, plain)
@@ -79,14 +85,14 @@ func (r *repacker) add(h *tar.Header, data io.Reader) error {
 		r.dropped[path.Clean(h.Name)] = true
 		return nil
 	}
-	var sum summer
+	var sum digester
 	if err := sum.copy(io.NewOffsetWriter(r.spool, 0), data); err != nil {
 		return err
 	}
 	// A static library stays a file of its own, as a sync leaves it out by its name and size.
 	if key := (content{sum.digest, plain.Mode}); path.Ext(h.Name) != ".a" {
-		if twin, ok := r.first[key]; ok {
-			plain.Typeflag, plain.Linkname = tar.TypeLink, twin
+		if duplicate, ok := r.first[key]; ok {
+			plain.Typeflag, plain.Linkname = tar.TypeLink, duplicate
 			return r.files.WriteHeader(plain)
 		}
 		r.first[key] = h.Name
@@ -99,6 +105,7 @@ func (r *repacker) add(h *tar.Header, data io.Reader) error {
 	return err
 }
 
+// linksThatStay drops the links that lead to a dropped file, directly or through other links.
 func linksThatStay(links []*tar.Header, dropped map[string]bool) []*tar.Header {
 	for {
 		var kept []*tar.Header

@@ -15,14 +15,17 @@ import (
 	"gpuenv/resolver/artifact"
 )
 
-// listWheels adds the copied wheels to a page in their folder. With it, any static server can offer that folder as an index of wheels.
+// listWheels adds the copied wheels to a page in their folder.
+// With that page, any static server can offer the folder as an index of wheels.
 func (w *writer) listWheels() error {
 	var links []string
 	var page string
 	for original, copied := range w.copies {
-		if wheel := (artifact.Artifact{Kind: artifact.KindWheel, Archive: original}); copied.path == wheel.MirrorPath() {
+		wheel := artifact.Artifact{Kind: artifact.KindWheel, Archive: original}
+		if copied.path == wheel.MirrorPath() {
 			page = filepath.Join(filepath.Dir(w.path(copied.path)), "index.html")
-			links = append(links, fmt.Sprintf("<a href=\"%s#sha256=%s\">%s</a><br>\n", url.PathEscape(wheel.File()), wheel.Digest, html.EscapeString(wheel.File())))
+			links = append(links, fmt.Sprintf("<a href=\"%s#sha256=%s\">%s</a><br>\n",
+				url.PathEscape(wheel.File()), wheel.Digest, html.EscapeString(wheel.File())))
 		}
 	}
 	if len(links) == 0 {
@@ -38,5 +41,6 @@ func (w *writer) listWheels() error {
 		}
 	}
 	slices.Sort(links)
-	return atomicfile.Write(page, []byte("<!DOCTYPE html>\n<title>Wheels</title>\n"+strings.Join(slices.Compact(links), "")))
+	const head = "<!DOCTYPE html>\n<title>Wheels</title>\n"
+	return atomicfile.Write(page, []byte(head+strings.Join(slices.Compact(links), "")))
 }

@@ -78,7 +78,7 @@ func (s Syntax) statements(text string) []line {
 	return slices.DeleteFunc(split(text), func(l line) bool { return !s.isStatement(l) })
 }
 
-// isHeader also takes a header that `>>` has joined to a last line without a line end.
+// isHeader reports whether a line starts an export. `>>` may have joined it to a last line that had no line end.
 func (s Syntax) isHeader(l line) bool {
 	return strings.Contains(l.text, s.Comment+" Made by `gpuenv export "+s.Format+"`")
 }
@@ -104,7 +104,7 @@ type Result struct {
 	SetAside []string // the starts of statements that may be the user's, and were made comments
 }
 
-// Merge replaces the export in a file with one that is not sealed yet.
+// Merge replaces the export in a file with a new one, and seals that.
 func (s Syntax) Merge(file, export string) (Result, error) {
 	var result Result
 	lines, found := split(file), false
@@ -199,7 +199,8 @@ func (s Syntax) rewrite(part []line, own []owned, export string) string {
 	}
 	unmatched := own
 	for _, statement := range fresh {
-		if i := slices.IndexFunc(unmatched, func(o owned) bool { return part[o.index].key() == statement.key() }); i >= 0 {
+		hasSameKey := func(o owned) bool { return part[o.index].key() == statement.key() }
+		if i := slices.IndexFunc(unmatched, hasSameKey); i >= 0 {
 			place, unmatched = unmatched[i].index, unmatched[i+1:]
 		}
 		newAt[place] += statement.raw

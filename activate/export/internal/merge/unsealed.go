@@ -22,7 +22,8 @@ type shape struct {
 
 func (s Syntax) shapes() []shape {
 	all := table.Read(shapeTable, func(row table.Row) shape {
-		return shape{row.Text("format"), row.Text("required"), row.Yes("list"), regexp.MustCompile("^(?:" + row.Text("pattern") + ")$")}
+		pattern := regexp.MustCompile("^(?:" + row.Text("pattern") + ")$")
+		return shape{row.Text("format"), row.Text("required"), row.Yes("list"), pattern}
 	})
 	return slices.DeleteFunc(all, func(sh shape) bool { return sh.format != s.Format })
 }
@@ -49,8 +50,12 @@ func (s Syntax) ownByShape(part []line, export string) ([]owned, error) {
 		}
 		lastOf[kind], keys[l.key()] = i, true
 		free := words(strings.Join(shapes[kind].pattern.FindStringSubmatch(l.text)[1:], " "))
-		isDoubtful := slices.ContainsFunc(free, func(word string) bool { return !isOwnFolder(word) && !slices.Contains(freshWords, word) })
-		hasSuccessor := slices.ContainsFunc(s.statements(export), func(fresh line) bool { return fresh.key() == l.key() })
+		isDoubtful := slices.ContainsFunc(free, func(word string) bool {
+			return !isOwnFolder(word) && !slices.Contains(freshWords, word)
+		})
+		hasSuccessor := slices.ContainsFunc(s.statements(export), func(fresh line) bool {
+			return fresh.key() == l.key()
+		})
 		isSurelyOwn := len(free) == 0 || isOwnFolder(l.text) || strings.Contains(l.text, "/.gpuenv/")
 		own = append(own, owned{i, isDoubtful || !hasSuccessor && !isSurelyOwn})
 	}
@@ -62,7 +67,7 @@ func (s Syntax) ownByShape(part []line, export string) ([]owned, error) {
 	return own, nil
 }
 
-// words parts the entries of lists, and the options of flags.
+// words splits a text into the entries of its lists and the options of its flags.
 func words(text string) []string {
 	return strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(" \n:=,\"'", r) })
 }

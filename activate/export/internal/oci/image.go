@@ -53,7 +53,7 @@ func Open(dir, tag, arch string) (*Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Content addresses cannot form a circle, so this ends.
+	// An index may list another index. A blob cannot contain its own digest, so the chain ends.
 	for ; m.Config == nil; tag = "" {
 		chosen, err := choose(m.Manifests, tag, arch)
 		if err != nil {
@@ -82,12 +82,15 @@ func choose(all []descriptor, tag, arch string) (descriptor, error) {
 	var fitting []descriptor
 	for _, d := range all {
 		tags = append(tags, d.Annotations[tagKey])
-		if (tag == "" || d.Annotations[tagKey] == tag) && (d.Platform == nil || d.Platform.OS == "linux" && d.Platform.Architecture == arch) {
+		hasTag := tag == "" || d.Annotations[tagKey] == tag
+		fitsPlatform := d.Platform == nil || d.Platform.OS == "linux" && d.Platform.Architecture == arch
+		if hasTag && fitsPlatform {
 			fitting = append(fitting, d)
 		}
 	}
 	if len(fitting) != 1 {
-		return descriptor{}, fmt.Errorf("%d of its images fit linux/%s and the tag %q; its tags are %q", len(fitting), arch, tag, tags)
+		return descriptor{}, fmt.Errorf("%d of its images fit linux/%s and the tag %q; its tags are %q",
+			len(fitting), arch, tag, tags)
 	}
 	return fitting[0], nil
 }
@@ -103,7 +106,8 @@ func (l layout) readJSON(d descriptor, value any) error {
 	return json.Unmarshal(data.Bytes(), value)
 }
 
-// Write adds the image to the layout in dir, and returns its digest. The claim is for dir, or for the folder that holds it.
+// Write adds the image to the layout in dir, and returns its digest.
+// The claim is for dir, or for the folder that holds it.
 func (image *Image) Write(ctx context.Context, claim *userfile.Claim, dir, tag string) (string, error) {
 	to := writer{layout(dir), claim}
 	if err := to.start(); err != nil {
@@ -117,7 +121,8 @@ func (image *Image) Write(ctx context.Context, claim *userfile.Claim, dir, tag s
 	if err != nil {
 		return "", err
 	}
-	written, err := to.addJSON(manifestType, manifest{SchemaVersion: 2, MediaType: manifestType, Config: &configBlob, Layers: layers})
+	m := manifest{SchemaVersion: 2, MediaType: manifestType, Config: &configBlob, Layers: layers}
+	written, err := to.addJSON(manifestType, m)
 	if err != nil {
 		return "", err
 	}
@@ -132,9 +137,12 @@ func (image *Image) writeLayers(ctx context.Context, to writer) ([]descriptor, [
 	copied, added := slices.Clone(image.baseLayers), make([]descriptor, len(image.Layers))
 	diffIDs := make([]digest, len(image.Layers))
 	for i, layer := range image.baseLayers {
-		copied[i].MediaType = strings.Replace(layer.MediaType, "application/vnd.docker.image.rootfs.diff.tar.gzip", layerType, 1)
+		const dockerLayerType = "application/vnd.docker.image.rootfs.diff.tar.gzip"
+		copied[i].MediaType = strings.Replace(layer.MediaType, dockerLayerType, layerType, 1)
 		group.Go(func() error {
-			_, err := to.addBlob(layerType, func(w io.Writer) error { return image.base.copyBlob(cancellable{ctx, w}, layer) })
+			_, err := to.addBlob(layerType, func(w io.Writer) error {
+				return image.base.copyBlob(cancellable{ctx, w}, layer)
+			})
 			return err
 		})
 	}

@@ -29,7 +29,8 @@ func (l Layer) write(to io.Writer) (digest, error) {
 	sum := sha256.New()
 	archive := tar.NewWriter(io.MultiWriter(compressor, sum))
 	folders, written := map[string]bool{}, map[content]string{}
-	for _, entry := range slices.SortedFunc(slices.Values(l.Entries), func(a, b store.Entry) int { return strings.Compare(a.Path, b.Path) }) {
+	byPath := func(a, b store.Entry) int { return strings.Compare(a.Path, b.Path) }
+	for _, entry := range slices.SortedFunc(slices.Values(l.Entries), byPath) {
 		for i, letter := range entry.Path {
 			if folder := entry.Path[:i]; letter == '/' && !folders[folder] {
 				folders[folder] = true

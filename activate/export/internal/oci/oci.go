@@ -162,7 +162,8 @@ func (l writer) tag(name string, image descriptor) error {
 	image.Annotations = map[string]string{tagKey: name}
 	data, err := os.ReadFile(filepath.Join(string(l.layout), "index.json"))
 	if errors.Is(err, fs.ErrNotExist) {
-		return l.writeJSON("index.json", manifest{SchemaVersion: 2, MediaType: indexType, Manifests: []descriptor{image}}, "\n")
+		index := manifest{SchemaVersion: 2, MediaType: indexType, Manifests: []descriptor{image}}
+		return l.writeJSON("index.json", index, "\n")
 	}
 	var index map[string]json.RawMessage
 	var listed struct{ Manifests []json.RawMessage }
