@@ -5,7 +5,6 @@ import (
 	"io/fs"
 	"path"
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
 
@@ -47,30 +46,41 @@ func logTable(name string) string {
 	return string(text)
 }
 
-// readRuleTables converts the rows of every table of rules, in the order of the tables' names.
-func readRuleTables[T any](convert func(table.Row) T) (all []T) {
+// ruleTables are the texts of the tables of rules, in the order of their names.
+func ruleTables() (texts []string) {
 	files, _ := fs.Glob(logTables, "data/logs-*.tsv")
 	for _, file := range files {
-		all = append(all, table.Read(logTable(path.Base(file)), convert)...)
+		texts = append(texts, logTable(path.Base(file)))
 	}
-	return all
+	return texts
 }
 
-// rules are in the order in which they are tried: noise, causes, symptoms.
-// Within a role, the rows come before the statuses, since a sentence tells more than the status in it.
+// rules are in the order in which they are tried. The first table leads, since it keeps the others from taking
+// an aside for a cause. Then come the causes, and last the symptoms. Within each of those, the rows come before
+// the statuses, since a sentence tells more than the status in it.
 var rules = sync.OnceValue(func() []rule {
-	all := readRuleTables(func(row table.Row) rule {
-		r := meaningIn(row)
-		r.cues, r.pattern = cuesOf(row), logPattern(row.Text("pattern"))
-		return r
-	})
-	all = append(all, statusRules()...)
-	var ordered []rule
-	for _, role := range []lineRole{noise, cause, symptom} {
-		ordered = append(ordered, slices.DeleteFunc(slices.Clone(all), func(r rule) bool { return r.role != role })...)
+	tables := ruleTables()
+	ordered := table.Read(tables[0], ruleIn)
+	var others []rule
+	for _, text := range tables[1:] {
+		others = append(others, table.Read(text, ruleIn)...)
+	}
+	others = append(others, statusRules()...)
+	for _, role := range []lineRole{cause, symptom} {
+		for _, r := range others {
+			if r.role == role {
+				ordered = append(ordered, r)
+			}
+		}
 	}
 	return ordered
 })
+
+func ruleIn(row table.Row) rule {
+	r := meaningIn(row)
+	r.cues, r.pattern = cuesOf(row), logPattern(row.Text("pattern"))
+	return r
+}
 
 // meaningIn reads the columns that the tables of rules share with the table of the statuses' meanings.
 func meaningIn(row table.Row) rule {

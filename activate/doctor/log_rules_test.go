@@ -32,6 +32,9 @@ func TestRulesAreWellFormed(t *testing.T) {
 		if r.byNumber != nil {
 			continue
 		}
+		if !slices.Contains([]lineRole{cause, symptom, noise}, r.role) {
+			t.Errorf("%s: unknown role %q", r.cues, r.role)
+		}
 		for _, kind := range append(slices.Clone(r.kinds), string(r.alone)) {
 			if !slices.Contains(kinds, Kind(kind)) || r.severity.rank() < 0 {
 				t.Errorf("%s: unknown kind %q or severity %q", r.cues, kind, r.severity)
@@ -51,7 +54,11 @@ func TestRulesAreWellFormed(t *testing.T) {
 }
 
 func TestEveryExampleReachesItsRow(t *testing.T) {
-	readRuleTables(func(row table.Row) bool {
+	var rows []table.Row
+	for _, text := range ruleTables() {
+		rows = append(rows, table.Read(text, func(row table.Row) table.Row { return row })...)
+	}
+	for _, row := range rows {
 		pattern := logPattern(row.Text("pattern"))().String()
 		check := func(how, log string) {
 			clues := factsOf(t, log).clues
@@ -68,8 +75,7 @@ func TestEveryExampleReachesItsRow(t *testing.T) {
 				check(name, wrap(example))
 			}
 		}
-		return true
-	})
+	}
 }
 
 // sampleOf writes a text that a pattern would match, but for its anchors.

@@ -84,7 +84,8 @@ func TestLogsInAnyShape(t *testing.T) {
 		logs[fmt.Sprint("at a long line's cut ", shift)] = strings.Repeat("x", maxLine-shift-1) + " " + line
 		logs[fmt.Sprint("at its overlap ", shift)] = strings.Repeat("x", maxLine-lineOverlap-shift-1) + " " + line +
 			strings.Repeat(" x", maxLine)
-		logs[fmt.Sprint("cut by a terminal ", shift)] = strings.Repeat("x", 79-shift) + " " + line[:shift] + "\n" + line[shift:]
+		logs[fmt.Sprint("cut by a terminal ", shift)] = strings.Repeat("x", 79-shift) + " " + line[:shift] +
+			"\n" + line[shift:]
 	}
 	for name, log := range logs {
 		clues := factsOf(t, log).clues
