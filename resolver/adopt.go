@@ -20,7 +20,7 @@ type Copy struct {
 	InConda   bool         // it lies in a conda environment's own lib
 }
 
-// fills reports whether the copy is what would load for a slot of that name and major.
+// fills reports whether the loader would take this copy for the slot of that name, in that CUDA major.
 func (c Copy) fills(component, slot string, cuda nvidia.Major) bool {
 	if c.Component != component {
 		return false
@@ -33,7 +33,8 @@ func (c Copy) is(v version.Version, cuda nvidia.Major) bool {
 	return c.Version.Twin(v) && cmp.Or(c.CUDA, cuda) == cuda
 }
 
-// copyFor finds what would load for a slot. Of two copies it is that of the slot's own major.
+// copyFor finds the installed copy that would load for a slot. If there are two, it takes that of the slot's CUDA
+// major.
 func copyFor(copies []Copy, component, slot string, cuda nvidia.Major) (Copy, bool) {
 	all := filter(copies, func(c Copy) bool { return c.fills(component, slot, cuda) })
 	if len(all) == 0 {
@@ -47,8 +48,9 @@ func copyOf(copies []Copy, c lockfile.Component) (Copy, bool) {
 	return copyFor(copies, c.Name, slotOf(nvidia.Named(c.Name), c.CUDA, c.Version), c.CUDA)
 }
 
-// releaseInPlace finds what meets a need that an adopted build only declares: the installed release, or the one that the lock adopted.
-// Its soname may be another than that of the build's own CUDA minor, as NVTX's is from 12.9 on.
+// releaseInPlace serves a library that an adopted build declares and does not load by soname. It returns the installed
+// release, else the one that the last lock adopted. That release may have another soname than the build's CUDA minor
+// has, as NVTX has from 12.9 on.
 func releaseInPlace(r Request, d demand) version.Version {
 	meets := func(component string, cuda nvidia.Major, v version.Version) bool {
 		return component == d.Component && cmp.Or(cuda, d.CUDA) == d.CUDA && d.Range.Contains(v)
@@ -95,25 +97,27 @@ func recordedBuild(f lockfile.Framework) frameworks.Build {
 	return b
 }
 
-// suitsEnvironment is false where the plan is for another build of a framework than the installed
-// one. The installer is about to replace that build's libraries too, so they tell nothing.
+// suitsEnvironment is false if the plan takes another build of a framework than the installed one. The installer will
+// then replace that build's libraries too, so the installed ones should not be adopted.
 func (p *plan) suitsEnvironment() bool {
-	return !slices.ContainsFunc(p.made, func(o *option) bool {
+	return !slices.ContainsFunc(p.selected, func(o *option) bool {
 		return o.build != nil && o.choice.use.Installed != nil && o.build.Basis != frameworks.FromFiles
 	})
 }
 
-// findCopy gives the slot the installed release that it may adopt, else the one that the last lock adopted.
+// findCopy sets the slot's copy: the installed release if it may be adopted, else the one that the last lock adopted.
 func (p *plan) findCopy(s *slot) {
 	s.copy, s.isInstalled = nil, false
-	pinnedByAbsent := s.any(func(d demand) bool { return !d.Pin.IsZero() && d.who != "" && d.basis == frameworks.FromTable })
-	if c, ok := copyFor(p.Copies, s.component.Name, s.name, s.cuda); ok && (p.partial || p.suitsEnvironment() && !pinnedByAbsent) {
+	pinnedByAbsent := s.any(func(d demand) bool { return !d.Pin.IsZero() && d.isFromAbsentFramework() })
+	mayAdopt := p.partial || p.suitsEnvironment() && !pinnedByAbsent
+	if c, ok := copyFor(p.Copies, s.component.Name, s.name, s.cuda); ok && mayAdopt {
 		s.copy, s.isInstalled = &c, true
 	} else if i := slices.IndexFunc(p.kept(), func(old lockfile.Component) bool { return old.Adopted && s.held(old) }); i >= 0 {
 		old := p.kept()[i]
 		s.copy = &Copy{Component: old.Name, Version: old.Version, CUDA: old.CUDA}
 	}
-	if s.copy != nil && s.copy.CUDA != 0 && s.copy.CUDA < s.cuda && s.wasOverwrittenBy(*s.copy) {
+	isOfOlderMajor := s.copy != nil && s.copy.CUDA != 0 && s.copy.CUDA < s.cuda
+	if isOfOlderMajor && s.wasOverwrittenBy(*s.copy) {
 		s.cuda = s.copy.CUDA
 	}
 }
@@ -123,17 +127,20 @@ func (s *slot) held(old lockfile.Component) bool {
 	return old.Name == s.component.Name && slotOf(s.component, old.CUDA, old.Version) == s.name
 }
 
-// wasOverwrittenBy reports whether the wheels of two CUDA majors were installed into one folder, as those of
-// cuDNN and NCCL are, and the older major's is the one on disk. If it meets every demand, it is what works there.
+// wasOverwrittenBy reports whether a copy for an older CUDA major can fill the slot. The wheels of cuDNN and NCCL for
+// two majors unpack into one folder, so the one that was installed last is on disk. If that one meets every demand, the
+// environment works with it.
 func (s *slot) wasOverwrittenBy(c Copy) bool {
 	return s.any(func(d demand) bool { return d.CUDA == c.CUDA }) && !s.any(func(d demand) bool {
 		hasOwnWheel := d.basis != frameworks.FromTable && (d.Floating || !d.Pin.IsZero())
 		isUnmet := !d.Range.Contains(c.Version) || c.Version.Less(d.Pin)
-		return isUnmet || d.CUDA > c.CUDA && d.user == nil && !hasOwnWheel
+		needsNewerMajor := d.CUDA > c.CUDA && d.user == nil && !hasOwnWheel
+		return isUnmet || needsNewerMajor
 	})
 }
 
-// declaredRules keep a slot within the ranges that other installed packages declare and get today.
+// declaredRules keep a slot within the ranges that other installed packages declare. A range counts only if the
+// installed release meets it.
 func (p *plan) declaredRules(s *slot) []rule {
 	if !s.isInstalled || p.partial {
 		return nil
@@ -141,14 +148,15 @@ func (p *plan) declaredRules(s *slot) []rule {
 	var rules []rule
 	for _, declared := range declaredFor(p.Declared, *s.copy) {
 		need := frameworks.Need{Range: declared.Range, Why: "it is installed, and its metadata declares that range"}
-		rules = append(rules, rangeRule(s, demand{Need: need, who: declared.By}))
+		rules = append(rules, rangeRule(s, demand{Need: need, requester: declared.By}))
 	}
 	return rules
 }
 
 func declaredFor(all []frameworks.Declared, c Copy) []frameworks.Declared {
 	return filter(all, func(d frameworks.Declared) bool {
-		return d.Component == c.Component && (d.CUDA == 0 || c.CUDA == 0 || d.CUDA == c.CUDA) && d.Range.Contains(c.Version)
+		mayBeSameMajor := d.CUDA == 0 || c.CUDA == 0 || d.CUDA == c.CUDA
+		return d.Component == c.Component && mayBeSameMajor && d.Range.Contains(c.Version)
 	})
 }
 
@@ -160,16 +168,17 @@ func (s *slot) installedIn(from []candidate) int {
 	return slices.IndexFunc(from, func(c candidate) bool { return s.copy.is(c.version, c.cuda) })
 }
 
-// yields reports whether a locked release gives way to another that is installed. Otherwise the lock wins, and the copy is redirected.
-func (p *plan) yields(s *slot, old lockfile.Component) bool {
+// yieldsToInstalled reports whether the lock should take the installed release in the place of the locked one. If not,
+// the lock stays, and a sync redirects the installed copy.
+func (p *plan) yieldsToInstalled(s *slot, old lockfile.Component) bool {
 	if !s.isInstalled || s.copy.is(old.Version, old.CUDA) {
 		return false
 	}
 	isNamed := s.any(func(d demand) bool { return d.by == manifest.Name })
-	hasNewBuild := slices.ContainsFunc(p.made, func(o *option) bool {
+	hasNewBuild := slices.ContainsFunc(p.selected, func(o *option) bool {
 		return o.build != nil && o.build.Basis == frameworks.FromFiles && !lists(p.Previous, *o.build)
 	})
-	return hasNewBuild && !isNamed || whyYield(p.Request, p.Previous, old) != ""
+	return hasNewBuild && !isNamed || whyFollowInstalled(p.Request, p.Previous, old) != ""
 }
 
 // isProvisional reports whether the slot's release is only a guess at what an installer will bring.
@@ -187,21 +196,25 @@ func (p *plan) isProvisional(s *slot) bool {
 
 // isLeftToFrameworks reports whether nobody pins the slot, and only frameworks that are not installed yet need it.
 func (s *slot) isLeftToFrameworks() bool {
-	_, pinned := s.topPin()
-	return !pinned && !s.any(func(d demand) bool { return d.user == nil && (d.who == "" || d.basis != frameworks.FromTable) }) &&
-		!s.any(func(d demand) bool { return d.user != nil && !d.user.isForAbsentFrameworks() })
+	return !s.isPinned() && !s.any(func(d demand) bool {
+		if d.user != nil {
+			return !d.user.isForAbsentFrameworks()
+		}
+		return !d.isFromAbsentFramework()
+	})
 }
 
+// isForAbsentFrameworks reports whether a framework that is not installed needs the slot, itself or through a library.
 func (s *slot) isForAbsentFrameworks() bool {
 	return s.any(func(d demand) bool {
 		if d.user != nil {
 			return d.user.isForAbsentFrameworks()
 		}
-		return d.who != "" && d.basis == frameworks.FromTable
+		return d.isFromAbsentFramework()
 	})
 }
 
-// floats reports whether an installer will bring the newest release of the slot that it may.
+// floats reports whether a wheel asks for the slot's library by a range, so that an installer takes the newest in it.
 func (s *slot) floats() bool {
 	return s.any(func(d demand) bool {
 		if d.order.NotOlder { // NVIDIA's wheels ask for nvJitLink at any version
@@ -213,7 +226,7 @@ func (s *slot) floats() bool {
 
 // adoptsAll reports whether the environment has a copy for each of the option's demands.
 func (s *solver) adoptsAll(o *option) bool {
-	return (o.build == nil || o.follows) && !slices.ContainsFunc(o.demands, func(d demand) bool {
+	return (o.build == nil || o.followsMajor) && !slices.ContainsFunc(o.demands, func(d demand) bool {
 		c, ok := copyFor(s.Copies, d.Component, d.slot, d.CUDA)
 		return !ok || cmp.Or(c.CUDA, d.CUDA) != d.CUDA || !d.Range.Contains(c.Version)
 	})
@@ -240,49 +253,58 @@ func (p *plan) moveCompilersTogether() {
 	}
 }
 
-// doesWithout reports whether a demand is for an optional library that an installed build runs without today.
+// skipsOptional reports whether a demand is for an optional library that an installed build runs without today.
 // Adopting an environment downloads nothing, so that library is locked only if it was before.
-func (p *plan) doesWithout(o *option, d demand) bool {
+func (p *plan) skipsOptional(o *option, d demand) bool {
 	hasCopy := func(d demand) bool {
 		_, ok := copyFor(p.Copies, d.Component, d.slot, d.CUDA)
 		return ok
 	}
 	wasLocked := p.Previous != nil && holds(p.Previous, d.Component, func(c lockfile.Component) bool { return c.CUDA == d.CUDA && !c.Provisional })
-	if !d.Optional || d.basis == frameworks.FromTable || hasCopy(d) || wasLocked {
+	isOptionalForAdopted := d.Optional && d.basis != frameworks.FromTable
+	if !isOptionalForAdopted || hasCopy(d) || wasLocked {
 		return false
 	}
 	lacks := func(other demand) bool { return !other.Optional && !other.Compile && !hasCopy(other) }
 	return d.basis == frameworks.FromLock || slices.ContainsFunc(o.demands, hasCopy) && !slices.ContainsFunc(o.demands, lacks)
 }
 
-// isOnlyTheInstallers reports whether an installer will bring the slot's library, in a range that no archive is in, and nobody else asks for it.
-func (s *slot) isOnlyTheInstallers() bool {
+// isLeftToInstaller reports whether the slot can stay out of the lock. That is so if a framework's installer brings the
+// library in a range of which the catalog has nothing, and nobody else needs it.
+func (s *slot) isLeftToInstaller() bool {
 	isBeyondArchives := func(d demand) bool {
 		return d.Floating && !slices.ContainsFunc(s.offered, func(c candidate) bool { return d.Range.Contains(c.version) })
 	}
 	return s.any(isBeyondArchives) && !s.any(func(d demand) bool {
-		return d.by != "" && !d.order.NotOlder && !s.any(func(same demand) bool { return same.by == d.by && same.Floating })
+		bringsWheel := s.any(func(same demand) bool { return same.by == d.by && same.Floating })
+		return d.by != "" && !d.order.NotOlder && !bringsWheel
 	})
 }
 
-// leftBeside lists the slot's other installed releases that a working environment lives with: that of another
-// CUDA major, for that major's frameworks, and conda's beside a wheel. To name the library is to ask for one release only.
+// leftBeside lists other installed releases of the slot's soname that may stay as they are. One kind is another CUDA
+// major's, which that major's framework uses. The other is conda's copy beside a wheel. None stays if [libraries] names
+// the library.
 func (p *plan) leftBeside(s *slot) []version.Version {
 	if s.copy == nil || !s.copy.is(s.chosen.version, s.cuda) || s.any(func(d demand) bool { return d.by == manifest.Name }) {
 		return nil
 	}
 	for _, old := range p.kept() {
-		if s.held(old) && s.copy.is(old.Version, old.CUDA) && (!s.isInstalled || ListsNoNeeds(p.Previous)) {
-			return old.Left // nothing here can tell better, or the lock has had that copy redirected
+		if !s.held(old) || !s.copy.is(old.Version, old.CUDA) {
+			continue
+		}
+		// With nothing installed, only the last lock can tell. A lock of release 0.1.0 has redirected any other copy.
+		if !s.isInstalled || ListsNoNeeds(p.Previous) {
+			return old.Left
 		}
 	}
-	hasCondaBuild := slices.ContainsFunc(p.made, func(o *option) bool { return o.build != nil && o.build.IsFromConda() })
+	hasCondaBuild := slices.ContainsFunc(p.selected, func(o *option) bool { return o.build != nil && o.build.IsFromConda() })
 	var left []version.Version
 	for _, c := range p.Copies {
 		ofItsMajor := filter(s.demands, func(d demand) bool { return d.CUDA == c.CUDA })
 		isAnotherMajors := c.CUDA != s.cuda && len(ofItsMajor) > 0 && !slices.ContainsFunc(ofItsMajor, func(d demand) bool { return !d.Range.Contains(c.Version) })
 		isCondas := c.InConda && !s.copy.InConda && !hasCondaBuild
-		if c.fills(s.component.Name, s.name, s.cuda) && !c.Version.Twin(s.chosen.version) && (isAnotherMajors || isCondas) {
+		isOtherRelease := c.fills(s.component.Name, s.name, s.cuda) && !c.Version.Twin(s.chosen.version)
+		if isOtherRelease && (isAnotherMajors || isCondas) {
 			left = append(left, c.Version)
 		}
 	}

@@ -14,17 +14,18 @@ func (p *plan) sharedSonames() []*slot {
 	return filter(p.slots, func(s *slot) bool { return s.any(func(d demand) bool { return d.CUDA != s.cuda }) })
 }
 
-// twins lists the slots of libraries, such as cuDNN, that are locked in two majors of their own.
-func (p *plan) twins() []*slot {
+// doubledSlots lists the slots of libraries, such as cuDNN, that are locked in two majors of their own.
+func (p *plan) doubledSlots() []*slot {
 	return filter(p.slots, func(s *slot) bool {
 		all := p.slotsOf(s.component.Name)
 		return !s.component.InToolkit() && len(all) > 1 && slices.ContainsFunc(all, func(other *slot) bool {
-			return other.any(func(d demand) bool { return d.who != "" })
+			return other.any(func(d demand) bool { return d.requester != "" })
 		})
 	})
 }
 
-// adviceOnMajors explains what is locked twice or shared, and names the smallest change of a framework that would end it.
+// adviceOnMajors explains what is locked twice or shared, and names the smallest
+// change of a framework that would end it.
 func (s *solver) adviceOnMajors(p *plan) []string {
 	var advice []string
 	for _, slot := range p.slots {
@@ -42,26 +43,27 @@ func (s *solver) adviceOnMajors(p *plan) []string {
 		}
 		other := filter(shared[0].demands, func(d demand) bool { return d.CUDA != shared[0].cuda })[0]
 		advice = append(advice, fmt.Sprintf("CUDA %s and %s share %s, so %s gets the CUDA %s build%s",
-			other.CUDA, shared[0].cuda, strings.Join(sonames, ", "), other.name(), shared[0].cuda, s.wayOut(p, (*plan).sharedSonames)))
+			other.CUDA, shared[0].cuda, strings.Join(sonames, ", "), other.name(), shared[0].cuda, s.changeThatAvoids(p, (*plan).sharedSonames)))
 	}
-	if twins := p.twins(); len(twins) > 0 {
+	if doubledSlots := p.doubledSlots(); len(doubledSlots) > 0 {
 		var each []string
-		for _, slot := range twins {
+		for _, slot := range doubledSlots {
 			each = append(each, fmt.Sprintf("%s %d for %s", slot.component.Title, slot.chosen.version.Major(), slot.users()))
 		}
-		advice = append(advice, "two majors are locked side by side: "+strings.Join(each, ", and ")+s.wayOut(p, (*plan).twins))
+		advice = append(advice, "two majors are locked side by side: "+strings.Join(each, ", and ")+s.changeThatAvoids(p, (*plan).doubledSlots))
 	}
 	return advice
 }
 
-// wayOut looks for the one change of a build, as small as can be, with which the trouble is gone.
-func (s *solver) wayOut(p *plan, trouble func(*plan) []*slot) string {
+// changeThatAvoids words the smallest change of one framework's build after which trouble finds no slot. It is "" if
+// there is none.
+func (s *solver) changeThatAvoids(p *plan, trouble func(*plan) []*slot) string {
 	// The other frameworks stay as they were chosen, or it would be more than one change.
 	settled := s.Request
 	// The advice goes into the lock, so it may not depend on what is installed, or was locked.
 	settled.Copies, settled.Declared, settled.Previous = nil, nil, nil
 	var suspects []*option
-	for _, o := range p.made {
+	for _, o := range p.selected {
 		if o.build == nil {
 			continue
 		}
@@ -96,12 +98,13 @@ func (r Request) withBuild(name string, build frameworks.Build) Request {
 	return r
 }
 
-// solveWith solves a request with another build of a framework. It gives nil unless that build is sure to suit the target.
+// solveWith solves a request with another build of a framework. It returns nil unless that build is known to run on the
+// target.
 func (s *solver) solveWith(r Request, name string, build frameworks.Build) *plan {
 	// Most builds fail on the target alone, which is quick to see.
-	alone := frameworkChoice(&frameworks.Use{Builds: []frameworks.Build{build}}, s.Request, s.shelf)
+	alone := frameworkChoice(&frameworks.Use{Builds: []frameworks.Build{build}}, s.Request, s.available)
 	if !slices.ContainsFunc(alone.options, s.isKnownToRun) {
 		return nil
 	}
-	return newSolver(r.withBuild(name, build), s.shelf).search()
+	return newSolver(r.withBuild(name, build), s.available).search()
 }

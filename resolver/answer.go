@@ -7,17 +7,22 @@ import (
 	"gpuenv/resolver/frameworks"
 )
 
-// withoutDoubtfulPicks drops an installer's pick that probably misses the target, where the tables have a build that fits.
-// To rank it last would not do: the framework that it runs on is chosen first, and would leave it no rival.
-func (s *solver) withoutDoubtfulPicks(choices []*choice) []*choice {
+// withoutUnsuitedPicks drops a release that uv picked if it probably cannot run on the target, and the tables have one
+// that can. A low rank would not be enough: the framework below it is chosen first, and that choice could leave only
+// the pick.
+func (s *solver) withoutUnsuitedPicks(choices []*choice) []*choice {
 	for _, c := range choices {
-		fits := func(o *option) bool { return len(s.misfits(o)) == 0 }
-		isDoubtfulPick := func(o *option) bool {
+		fits := func(o *option) bool { return len(s.targetMismatches(o)) == 0 }
+		isUnsuitedPick := func(o *option) bool {
 			isPick := o.build != nil && o.build.Agreement != frameworks.OtherRelease && o.build.Basis == frameworks.FromTable
-			return isPick && len(s.doubts(o)) > 0 && !(s.hasSameTarget() && s.keptBuild(*o.build))
+			if !isPick || len(s.unverifiedMismatches(o)) == 0 {
+				return false
+			}
+			wasAccepted := s.hasSameTarget() && s.keptBuild(*o.build)
+			return !wasAccepted
 		}
-		if slices.ContainsFunc(c.options, isDoubtfulPick) && slices.ContainsFunc(c.options, fits) {
-			c.options = slices.DeleteFunc(c.options, isDoubtfulPick)
+		if slices.ContainsFunc(c.options, isUnsuitedPick) && slices.ContainsFunc(c.options, fits) {
+			c.options = slices.DeleteFunc(c.options, isUnsuitedPick)
 		}
 	}
 	return choices

@@ -17,7 +17,7 @@ import (
 // Stale lists how a locked stack falls short of a request. It does not solve, and needs no catalog.
 func Stale(r Request, stack *lockfile.Stack) []string {
 	var reasons []string
-	r.Found.Uses = filter(r.Found.Uses, func(use frameworks.Use) bool { return !predates(stack, use) })
+	r.Found.Uses = filter(r.Found.Uses, func(use frameworks.Use) bool { return !predatesFramework(stack, use) })
 	demands := r.demandsAsIn(stack)
 	for _, demand := range demands {
 		if !slices.Contains(stack.Demands, demand) {
@@ -37,16 +37,19 @@ func Stale(r Request, stack *lockfile.Stack) []string {
 	}
 	// The demands are the same, so what follows finds only a lock that was edited or badly merged.
 	return slices.Concat(unmetLibraries(r, stack), unmetPins(r, stack), unmetFrameworks(r, stack), unmetDependencies(stack),
-		unasked(r, stack), contradictions(stack), foreignPackages(stack), unmetGCC(r, stack), unaskedCompat(r, stack))
+		unrequestedArchives(r, stack), contradictions(stack), foreignPackages(stack), unmetGCC(r, stack), unrequestedCompat(r, stack))
 }
 
-// predates reports whether a stack lacks a framework and may be from release 0.1.0, which did not know that one.
-// Newer tables make no lock stale, so Concerns tells of it.
-func predates(stack *lockfile.Stack, use frameworks.Use) bool {
-	isLater := stack.GCC != nil || len(stack.Frameworks) > 0 && !ListsNoNeeds(stack) ||
-		slices.ContainsFunc(stack.Components, func(c lockfile.Component) bool { return len(c.Packages) > 0 || c.Adopted })
+// predatesFramework reports whether a stack may come from release 0.1.0 and lacks a framework which that release did
+// not know. Such a stack is not stale. Concerns warns of it instead.
+func predatesFramework(stack *lockfile.Stack, use frameworks.Use) bool {
+	listsNeeds := len(stack.Frameworks) > 0 && !ListsNoNeeds(stack)
+	hasLaterFields := func(c lockfile.Component) bool { return len(c.Packages) > 0 || c.Adopted }
+	if stack.GCC != nil || listsNeeds || slices.ContainsFunc(stack.Components, hasLaterFields) {
+		return false // a later release wrote it
+	}
 	isInDependencyFile := use.At.File != manifest.Name
-	return !isLater && isInDependencyFile && len(askedOf(stack, use.Package)) == 0 && use.IsLaterAddition()
+	return isInDependencyFile && len(askedOf(stack, use.Package)) == 0 && use.IsLaterAddition()
 }
 
 // ListsNoNeeds reports whether a stack has frameworks and says nothing of what they need, as those of release 0.1.0 do.
@@ -62,7 +65,8 @@ func AllowsBuilds(r Request, stack *lockfile.Stack) bool {
 	})
 }
 
-// demandsAsIn lists the request's demands. Where the tables have changed the words of one, and the project has not, it keeps the stack's.
+// demandsAsIn lists the request's demands for comparison with a stack's. If only newer tables have changed how a demand
+// is written, it keeps the stack's text.
 func (r Request) demandsAsIn(stack *lockfile.Stack) []string {
 	demands := r.demands()
 	reword := func(now, then string) {
@@ -79,9 +83,9 @@ func (r Request) demandsAsIn(stack *lockfile.Stack) []string {
 		}
 	}
 	for _, pin := range filter(r.Found.Pins, func(pin frameworks.Pin) bool { return pin.Tabled }) {
-		untold := pin
-		untold.Version = version.Version{}
-		reword(pinDemandText(pin), pinDemandText(untold))
+		unversioned := pin
+		unversioned.Version = version.Version{}
+		reword(pinDemandText(pin), pinDemandText(unversioned))
 	}
 	return demands
 }
@@ -140,7 +144,8 @@ func unmetPins(r Request, stack *lockfile.Stack) []string {
 	var reasons []string
 	for _, pin := range r.Found.Pins {
 		// Without an exact version, a library that has few archives is left to pip.
-		if !pin.Direct || pin.Tabled || pin.Version.IsZero() && nvidia.Named(pin.Component).WheelFirst {
+		isLeftToPip := pin.Version.IsZero() && nvidia.Named(pin.Component).WheelFirst
+		if !pin.Direct || pin.Tabled || isLeftToPip {
 			continue
 		}
 		if !holds(stack, pin.Component, func(c lockfile.Component) bool {
@@ -171,7 +176,7 @@ func unmetFrameworks(r Request, stack *lockfile.Stack) []string {
 			}
 			fallthrough
 		default:
-			for _, need := range lastingNeeds(listed) {
+			for _, need := range coreNeeds(listed) {
 				reasons = append(reasons, shortfall(stack, locked.String(), need)...)
 			}
 		}
@@ -179,27 +184,28 @@ func unmetFrameworks(r Request, stack *lockfile.Stack) []string {
 	return reasons
 }
 
-// lastingNeeds is what a lock that lists no needs is held to: the main libraries of a build, each in its major.
-// The tables may have learnt the rest since the lock was made, and then Concerns tells of it.
-func lastingNeeds(b frameworks.Build) []frameworks.Need {
+// coreNeeds lists a build's main libraries, each in its major. A lock that records no needs is checked against only
+// these, since the tables may have learnt of the others later. Concerns warns of those.
+func coreNeeds(b frameworks.Build) []frameworks.Need {
 	var all []frameworks.Need
 	required, _ := b.Opens()
 	for _, need := range b.Needs {
 		component := nvidia.Named(need.Component)
-		if !slices.Contains(required, need.Component) || !isBuiltOn(component) || component.IsLinker() || need.Compile || need.Optional {
+		isRequired := slices.Contains(required, need.Component) && !need.Compile && !need.Optional
+		if !isRequired || !isCoreLibrary(component) || component.IsLinker() {
 			continue
 		}
-		lasting := frameworks.Need{Component: need.Component, CUDA: need.CUDA}
+		core := frameworks.Need{Component: need.Component, CUDA: need.CUDA}
 		if !component.InToolkit() && !need.Unverified {
-			lasting.Range = version.Within(cmp.Or(need.Pin, need.Range.Floor()).Prefix(1))
+			core.Range = version.Within(cmp.Or(need.Pin, need.Range.Floor()).Prefix(1))
 		}
-		all = append(all, lasting)
+		all = append(all, core)
 	}
 	return all
 }
 
-// unasked finds a download that only the lock names.
-func unasked(r Request, stack *lockfile.Stack) []string {
+// unrequestedArchives finds a download whose address is in the lock and not in the manifest.
+func unrequestedArchives(r Request, stack *lockfile.Stack) []string {
 	var reasons []string
 	for _, c := range stack.Components {
 		isNamed := slices.ContainsFunc(r.archives(), func(a manifest.Archive) bool {
@@ -212,7 +218,8 @@ func unasked(r Request, stack *lockfile.Stack) []string {
 	return reasons
 }
 
-// contradictions finds a component that another lock has brought: one for a newer driver than the stack's, or with another release's archive.
+// contradictions finds a component that a bad merge took from another lock. It needs a newer driver than the stack
+// says, or it has the archive of another release.
 func contradictions(stack *lockfile.Stack) []string {
 	var reasons []string
 	for _, c := range filter(stack.Components, func(c lockfile.Component) bool { return !c.IsCustom() }) {
@@ -234,8 +241,10 @@ func unmetDependencies(stack *lockfile.Stack) []string {
 			continue
 		}
 		for _, d := range nvidia.Named(c.Name).Dependencies(c.CUDA) {
-			// A partner, or a library with few archives, can be left to the wheels.
-			optional := d.How == nvidia.Compile && c.JITOnly || d.How == nvidia.InConda || d.NotOlder || nvidia.Named(d.Name).WheelFirst
+			// nvJitLink, and a library with few archives, can be left to the wheels.
+			mayComeAsWheel := d.NotOlder || nvidia.Named(d.Name).WheelFirst
+			isUnused := d.How == nvidia.Compile && c.JITOnly || d.How == nvidia.InConda
+			optional := mayComeAsWheel || isUnused
 			if !optional && !holds(stack, d.Name, func(other lockfile.Component) bool { return other.CUDA >= c.CUDA }) {
 				reasons = append(reasons, fmt.Sprintf("%s needs %s, which the lock lacks", c, d.Name))
 			}
@@ -251,7 +260,9 @@ func Unmet(stack *lockfile.Stack, b frameworks.Build) []string {
 		component := nvidia.Named(need.Component)
 		need.CUDA = cmp.Or(need.CUDA, nvidia.Major(b.CUDA.Major()))
 		// Where the lock has no such library, the wheel's own copy serves.
-		mayBeLeft := need.Optional || component.WheelFirst || component.IsLinker() || need.Floating && !isBuiltOn(component)
+		comesAsWheel := component.WheelFirst || component.IsLinker()
+		isInstallersChoice := need.Floating && !isCoreLibrary(component)
+		mayBeLeft := need.Optional || comesAsWheel || isInstallersChoice
 		if need.Compile || mayBeLeft && len(serving(stack, need)) == 0 {
 			continue
 		}
@@ -266,22 +277,23 @@ func Unmet(stack *lockfile.Stack, b frameworks.Build) []string {
 	return reasons
 }
 
-// isBuiltOn reports whether a component is one of the libraries that frameworks cannot do without: the toolkit's, and cuDNN.
-func isBuiltOn(c nvidia.Component) bool {
+// isCoreLibrary reports whether a component is cuDNN or one of the toolkit's libraries, which frameworks cannot do
+// without.
+func isCoreLibrary(c nvidia.Component) bool {
 	return c.HasLibraries() && (c.InToolkit() || c.Name == "cudnn")
 }
 
 // shortfall says how the stack fails a need, if it does.
-func shortfall(stack *lockfile.Stack, who string, need frameworks.Need) []string {
+func shortfall(stack *lockfile.Stack, requester string, need frameworks.Need) []string {
 	serving := serving(stack, need)
 	inRange := filter(serving, func(c lockfile.Component) bool { return need.Range.Contains(c.Version) })
 	switch {
 	case len(serving) == 0:
-		return []string{fmt.Sprintf("%s needs %s, which the lock lacks", who, describeNeed(need))}
+		return []string{fmt.Sprintf("%s needs %s, which the lock lacks", requester, describeNeed(need))}
 	case len(inRange) == 0:
-		return []string{fmt.Sprintf("%s needs %s, and the lock has %s", who, describeNeed(need), serving[0].Version)}
+		return []string{fmt.Sprintf("%s needs %s, and the lock has %s", requester, describeNeed(need), serving[0].Version)}
 	case !slices.ContainsFunc(inRange, func(c lockfile.Component) bool { return meetsPin(stack, c, need.Pin) || pinnedByProject(stack, c) }):
-		return []string{fmt.Sprintf("%s ships with %s %s, and the lock has the older %s", who, need.Component, need.Pin, serving[0].Version)}
+		return []string{fmt.Sprintf("%s ships with %s %s, and the lock has the older %s", requester, need.Component, need.Pin, serving[0].Version)}
 	}
 	return nil
 }
@@ -298,7 +310,7 @@ func meetsPin(stack *lockfile.Stack, c lockfile.Component, pin version.Version) 
 		isWhole := nvcc.Name == "nvcc" && !nvcc.JITOnly && nvcc.CUDA == c.CUDA
 		return isWhole && (c.Name == nvcc.Name || slices.Contains(c.NeededBy, nvcc.Name))
 	})
-	return !c.Version.Less(pin) || c.Version.Twin(pin) || isCompilerPart
+	return isAtLeast(c.Version, pin) || isCompilerPart
 }
 
 // serves reports whether a component has the soname that a need asks for.
@@ -308,19 +320,22 @@ func serves(c lockfile.Component, need frameworks.Need) bool {
 		wanted = c.Version
 	}
 	// An older major's build serves only where it was found to be the one that is installed.
-	return need.CUDA == 0 || (c.CUDA >= need.CUDA || c.Adopted) && slotOf(component, c.CUDA, c.Version) == slotOf(component, need.CUDA, wanted)
+	isNewEnough := c.CUDA >= need.CUDA || c.Adopted
+	return need.CUDA == 0 || isNewEnough && slotOf(component, c.CUDA, c.Version) == slotOf(component, need.CUDA, wanted)
 }
 
-// pinnedByProject reports whether the project's own files pin this version or an older one, which outranks a framework's pin.
+// pinnedByProject reports whether the project's own files pin this version or an
+// older one, which outranks a framework's pin.
 func pinnedByProject(stack *lockfile.Stack, c lockfile.Component) bool {
 	name, _, _ := strings.Cut(describePin(frameworks.Pin{Component: c.Name, CUDA: c.CUDA}), " ")
 	return slices.ContainsFunc(stack.Demands, func(demand string) bool {
 		words := strings.Fields(demand)
-		if len(words) != 3 || !slices.Contains([]string{"pin", "wheel"}, words[0]) || words[1] != name && words[1] != c.Name {
+		isPin := len(words) == 3 && (words[0] == "pin" || words[0] == "wheel")
+		if !isPin || words[1] != name && words[1] != c.Name {
 			return false
 		}
 		pin, err := version.Parse(words[2])
-		return err == nil && pin.Len() >= 3 && (!c.Version.Less(pin) || c.Version.Twin(pin))
+		return err == nil && pin.Len() >= 3 && isAtLeast(c.Version, pin)
 	})
 }
 
@@ -334,3 +349,6 @@ func describeNeed(need frameworks.Need) string {
 	}
 	return text
 }
+
+// isAtLeast reports whether v is the pinned release or a later one.
+func isAtLeast(v, pin version.Version) bool { return !v.Less(pin) || v.Twin(pin) }

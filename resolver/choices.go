@@ -11,15 +11,15 @@ import (
 	"gpuenv/resolver/version"
 )
 
-// demand is one party's claim on a slot.
+// demand is what one entry, framework or library asks of a slot.
 type demand struct {
 	frameworks.Need // with CUDA always set
 	component       nvidia.Component
 	slot            string
 
-	by  string // as in the lock's needed_by
-	who string // as in a sentence: "torch 2.2.1+cu118"; "" for the project's own files
-	at  problem.Position
+	by        string // as in the lock's needed_by
+	requester string // as in a sentence: "torch 2.2.1+cu118"; "" for the project's own files
+	at        problem.Position
 
 	builtWith  version.Version // the CUDA release of the build that pins
 	minor      version.Version // before CUDA 11, the one minor that serves
@@ -50,26 +50,26 @@ type choice struct {
 
 // An option meets a choice with one CUDA major and, for a framework, one build.
 type option struct {
-	choice  *choice
-	build   *frameworks.Build
-	cuda    nvidia.Major    // 0 for a build that uses no CUDA library
-	minor   version.Version // set only before CUDA 11, where each minor has options of its own
-	demands []demand
-	follows bool // its major must be one that [libraries] cuda or a framework brings
-	matched bool // the catalog has a release in each of its ranges
+	choice       *choice
+	build        *frameworks.Build
+	cuda         nvidia.Major    // 0 for a build that uses no CUDA library
+	minor        version.Version // set only before CUDA 11, where each minor has options of its own
+	demands      []demand
+	followsMajor bool // its major must be one that [libraries] cuda or a framework brings
+	matched      bool // the catalog has a release in each of its ranges
 
 	compiler version.Version // for an entry `cuda` whose releases have no nvcc: the nearest minor that has one
 }
 
 func (c *choice) isToolkit() bool { return c.library != nil && namesRelease(*c.library) }
 
-// leads reports whether the option brings a CUDA major that others may follow.
-func (o *option) leads() bool {
-	return o.choice.isToolkit() || o.build != nil && !o.follows && o.cuda != 0
+// setsMajor reports whether the option decides a CUDA major, which entries without one of their own then follow.
+func (o *option) setsMajor() bool {
+	return o.choice.isToolkit() || o.isBuildOfOwnMajor() && o.cuda != 0
 }
 
 // choicesOf lists a request's choices in an order that does not depend on the order of its input.
-func choicesOf(r Request, s *shelf) []*choice {
+func choicesOf(r Request, s *platformCatalog) []*choice {
 	var all []*choice
 	for _, use := range r.Found.Uses {
 		all = append(all, frameworkChoice(&use, r, s))
@@ -92,18 +92,18 @@ func choicesOf(r Request, s *shelf) []*choice {
 		}
 	}
 	slices.SortStableFunc(all, func(a, b *choice) int {
-		return cmp.Or(cmp.Compare(a.turn(), b.turn()), cmp.Compare(a.String(), b.String()))
+		return cmp.Or(cmp.Compare(a.priority(), b.priority()), cmp.Compare(a.String(), b.String()))
 	})
 	return all
 }
 
-// turn orders choices so that each is made after those whose CUDA major it should match.
-func (c *choice) turn() int {
+// priority orders the choices. One that follows a CUDA major is made after those that set it.
+func (c *choice) priority() int {
 	matched := prefer(c.options, func(o *option) bool { return o.matched })
 	switch {
-	case len(matched) == 0 || !matched[0].follows && !slices.ContainsFunc(matched, func(o *option) bool { return !o.sharesCUDA(matched[0]) }):
+	case len(matched) == 0 || !matched[0].followsMajor && !slices.ContainsFunc(matched, func(o *option) bool { return !o.sharesCUDA(matched[0]) }):
 		return 0
-	case c.use != nil && matched[0].leads():
+	case c.use != nil && matched[0].setsMajor():
 		return 1
 	case c.isToolkit():
 		return 2
@@ -134,28 +134,28 @@ func describePin(pin frameworks.Pin) string {
 	return name + " " + pin.Version.String()
 }
 
-func frameworkChoice(use *frameworks.Use, r Request, s *shelf) *choice {
+func frameworkChoice(use *frameworks.Use, r Request, s *platformCatalog) *choice {
 	c := &choice{use: use, at: use.At}
 	for i := range use.Builds {
 		build := &use.Builds[i]
 		own := nvidia.Major(build.CUDA.Major())
-		follows := own == 0 && slices.ContainsFunc(build.Needs, func(n frameworks.Need) bool { return n.CUDA == 0 })
+		followsMajor := own == 0 && slices.ContainsFunc(build.Needs, func(n frameworks.Need) bool { return n.CUDA == 0 })
 		majors := []nvidia.Major{own}
-		if follows {
+		if followsMajor {
 			majors = s.majors()
 		}
 		for _, cuda := range majors {
 			var demands []demand
 			for _, need := range build.Needs {
 				need.CUDA = cmp.Or(need.CUDA, cuda)
-				d := demand{Need: need, by: build.Package, who: build.String(), at: use.At, builtWith: build.CUDA, basis: build.Basis, softPin: build.Unverified}
+				d := demand{Need: need, by: build.Package, requester: build.String(), at: use.At, builtWith: build.CUDA, basis: build.Basis, softPin: build.Unverified}
 				if need.Extension != "" {
-					d.by, d.who = need.Extension, need.Extension
+					d.by, d.requester = need.Extension, need.Extension
 				}
 				d.inPlace = releaseInPlace(r, d)
 				demands = append(demands, s.withJIT(d))
 			}
-			c.addOptions(option{build: build, cuda: cuda, follows: follows, matched: true}, demands, s)
+			c.addOptions(option{build: build, cuda: cuda, followsMajor: followsMajor, matched: true}, demands, s)
 		}
 	}
 	return c
@@ -167,15 +167,15 @@ func pinDemand(pin frameworks.Pin, cuda nvidia.Major) demand {
 	return demand{Need: need, by: pin.At.File, at: pin.At, projectPin: true}
 }
 
-func pinChoice(pin *frameworks.Pin, s *shelf) *choice {
+func pinChoice(pin *frameworks.Pin, s *platformCatalog) *choice {
 	c := &choice{pin: pin, at: pin.At}
 	for _, cuda := range majorsOr(pin.CUDA, s) {
-		c.addOptions(option{cuda: cuda, follows: pin.CUDA == 0, matched: true}, []demand{pinDemand(*pin, cuda)}, s)
+		c.addOptions(option{cuda: cuda, followsMajor: pin.CUDA == 0, matched: true}, []demand{pinDemand(*pin, cuda)}, s)
 	}
 	return c
 }
 
-func majorsOr(given nvidia.Major, s *shelf) []nvidia.Major {
+func majorsOr(given nvidia.Major, s *platformCatalog) []nvidia.Major {
 	if given != 0 {
 		return []nvidia.Major{given}
 	}
@@ -190,15 +190,16 @@ func (c *choice) libraryDemand(name string, cuda nvidia.Major, wanted version.Ra
 	return []demand{{Need: need, by: manifest.Name, at: c.at, static: c.library.Static}}
 }
 
-func (c *choice) addLibraryOptions(s *shelf, toolkitDeclared bool) {
+func (c *choice) addLibraryOptions(s *platformCatalog, toolkitDeclared bool) {
 	// A toolkit library's version tells its major, so on its own it may bring a new one. So may a list.
-	follows := c.library.CUDA == 0 && len(c.library.Ranges) == 1 && (toolkitDeclared || !nvidia.Named(c.library.Name).InToolkit())
+	mayBringMajor := !toolkitDeclared && nvidia.Named(c.library.Name).InToolkit() || len(c.library.Ranges) != 1
+	followsMajor := c.library.CUDA == 0 && !mayBringMajor
 	for _, cuda := range majorsOr(c.library.CUDA, s) {
-		c.addOptions(option{cuda: cuda, follows: follows, matched: true}, c.libraryDemand(c.library.Name, cuda, c.wanted), s)
+		c.addOptions(option{cuda: cuda, followsMajor: followsMajor, matched: true}, c.libraryDemand(c.library.Name, cuda, c.wanted), s)
 	}
 }
 
-func (c *choice) addToolkitOptions(s *shelf) {
+func (c *choice) addToolkitOptions(s *platformCatalog) {
 	majors := s.majors()
 	if lastEarly := nvidia.Major(10); !slices.Contains(majors, lastEarly) {
 		majors = append(majors, lastEarly) // so that `cuda = "<11"` is told why it cannot be had
@@ -222,8 +223,9 @@ func (c *choice) addToolkitOptions(s *shelf) {
 	}
 }
 
-// addOptions adds one option for each way to place the demands in slots; "cudnn = *" fits two.
-func (c *choice) addOptions(o option, demands []demand, s *shelf) {
+// addOptions adds an option for each way to place the demands in slots. For example, cudnn = "*" gets one for
+// libcudnn.so.8 and one for libcudnn.so.9.
+func (c *choice) addOptions(o option, demands []demand, s *platformCatalog) {
 	if o.cuda.IsPerMinor() && o.minor.IsZero() {
 		for _, o.minor = range c.minorsFor(o, s) {
 			c.addOptions(o, demands, s)
@@ -238,7 +240,7 @@ func (c *choice) addOptions(o option, demands []demand, s *shelf) {
 	d := demands[0]
 	d.component, d.minor = nvidia.Named(d.Component), o.minor
 	slots, matched := slotsOf(d, o.demands, demands, s)
-	o.matched = o.matched && (matched || o.build != nil && !o.follows)
+	o.matched = o.matched && (matched || o.isBuildOfOwnMajor())
 	placed := slices.Clip(o.demands)
 	for _, d.slot = range slots {
 		o.demands = append(placed, d)
@@ -247,7 +249,7 @@ func (c *choice) addOptions(o option, demands []demand, s *shelf) {
 }
 
 // slotsOf lists where a demand can go. A build may have several needs of one component, and they go together.
-func slotsOf(d demand, placed, pending []demand, s *shelf) (slots []string, matched bool) {
+func slotsOf(d demand, placed, pending []demand, s *platformCatalog) (slots []string, matched bool) {
 	if i := slices.IndexFunc(placed, func(other demand) bool { return other.Component == d.Component }); i >= 0 {
 		return []string{placed[i].slot}, true
 	}
@@ -269,3 +271,14 @@ func slotsOf(d demand, placed, pending []demand, s *shelf) (slots []string, matc
 	slots, _ = s.slotsForDemand(d, hard)
 	return slots, false
 }
+
+// isBuildOfOwnMajor reports whether the option is a framework's build that takes its CUDA major from no other entry.
+func (o *option) isBuildOfOwnMajor() bool { return o.build != nil && !o.followsMajor }
+
+// isFromAbsentFramework reports whether the demand is that of a framework's build which is not installed.
+func (d demand) isFromAbsentFramework() bool {
+	return d.requester != "" && d.basis == frameworks.FromTable
+}
+
+// wantsWholeNVCC reports whether the demand is for nvcc as a compiler, and not only for its ptxas or its headers.
+func (d demand) wantsWholeNVCC() bool { return d.Component == "nvcc" && !d.JITOnly && !d.Compile }

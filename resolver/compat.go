@@ -13,10 +13,10 @@ import (
 	"gpuenv/resolver/version"
 )
 
-// solveWithCompat solves as if the target had a forward-compatibility driver. Where the result runs on
-// the target's own driver after all, it solves for that one, which also decides the minor release.
+// solveWithCompat solves for a target that allows a forward-compatibility driver. If the stack that this allows also
+// runs on the target's own driver, it solves for that driver instead, which can change the CUDA minor.
 func (s *solver) solveWithCompat() (lockfile.Stack, error) {
-	if stack, ok := s.lifted(); ok {
+	if stack, ok := s.solveOverCompat(); ok {
 		return stack, nil
 	}
 	stack, err := s.solve()
@@ -33,7 +33,7 @@ func (s *solver) solveWithCompat() (lockfile.Stack, error) {
 	case isDriversFault:
 		failure.reasons = append(failure.reasons, s.compatLine(obstacle))
 	case len(drivers) > 0:
-		return s.over(drivers[0]).solve()
+		return s.withCompatDriver(drivers[0]).solve()
 	}
 	return stack, err
 }
@@ -42,12 +42,12 @@ func (s *solver) compatLine(obstacle string) line {
 	return line{s.Env.Target.CompatAt, "allows a compatibility driver, but " + obstacle}
 }
 
-// over is the solver for a target that has that driver.
-func (s *solver) over(driver lockfile.Compat) *solver {
-	return newSolver(s.withDriver(driver.Version), s.shelf)
+// withCompatDriver returns a solver whose target has that compatibility driver in the place of its own.
+func (s *solver) withCompatDriver(driver lockfile.Compat) *solver {
+	return newSolver(s.withDriver(driver.Version), s.available)
 }
 
-// withDriver leaves a request that names no driver as it is, since that allows any.
+// withDriver replaces the target's driver. A request that names none allows any, and stays as it is.
 func (r Request) withDriver(driver version.Version) Request {
 	if !r.Env.Target.Driver.IsZero() {
 		r.Env.Target.Driver = driver
@@ -55,16 +55,16 @@ func (r Request) withDriver(driver version.Version) Request {
 	return r
 }
 
-// lifted finds a stack that the target's oldest driver runs only through a compatibility driver.
-func (s *solver) lifted() (lockfile.Stack, bool) {
+// solveOverCompat finds a stack that the target's oldest driver can run only through a compatibility driver.
+func (s *solver) solveOverCompat() (lockfile.Stack, bool) {
 	drivers, _ := s.compatDrivers()
 	for _, driver := range drivers {
-		lifted := s.over(driver)
-		found := lifted.search()
+		other := s.withCompatDriver(driver)
+		found := other.search()
 		if found == nil {
 			continue
 		}
-		stack := lifted.finish(found)
+		stack := other.finish(found)
 		oldest := s.Env.Target.Driver.Major()
 		if oldest == 0 {
 			oldest = slices.Min(driver.Branches)
@@ -83,7 +83,7 @@ func (s *solver) compatDrivers() (drivers []lockfile.Compat, obstacle string) {
 	if s.keepsCompat() {
 		drivers = append(drivers, *s.Previous.Compat)
 	}
-	for _, b := range slices.Backward(s.shelf.catalog.CompatDrivers()) {
+	for _, b := range slices.Backward(s.available.catalog.CompatDrivers()) {
 		if driver, ok := perhost.Matrix(b.Version); ok && b.Platform == s.Platform && b.Unusable == "" {
 			driver.Artifact = artifact.Artifact{Kind: artifact.KindArchive, Archive: b.Archive}
 			drivers = append(drivers, driver)
@@ -117,17 +117,17 @@ func (s *solver) keepsCompat() bool {
 	}
 	locked := s.Previous.Compat.Artifact
 	if locked.Kind == artifact.KindConda {
-		return hasOwnFile(s.Previous.Compat) && !isMisquoted(locked, s.Platform)
+		return hasOwnFile(s.Previous.Compat) && !differsFromTable(locked, s.Platform)
 	}
-	return slices.ContainsFunc(s.shelf.catalog.CompatDrivers(), func(b catalog.Build) bool { return b.Archive == locked.Archive })
+	return slices.ContainsFunc(s.available.catalog.CompatDrivers(), func(b catalog.Build) bool { return b.Archive == locked.Archive })
 }
 
-// overCompat is the request as the target's best compatibility driver sees it, if it may have one.
+// overCompat replaces the target's driver with its best compatibility driver, if it may have one.
 func (r Request) overCompat() Request {
 	if !r.Env.Target.Compat {
 		return r
 	}
-	s := &solver{Request: r, shelf: &shelf{catalog: &catalog.Catalog{}}}
+	s := &solver{Request: r, available: &platformCatalog{catalog: &catalog.Catalog{}}}
 	if drivers, _ := s.compatDrivers(); len(drivers) > 0 {
 		return r.withDriver(drivers[0].Version)
 	}
@@ -139,15 +139,15 @@ func (s *solver) compatFix() []fix {
 	if s.Env.Target.Compat {
 		return nil
 	}
-	stack, ok := s.lifted()
+	stack, ok := s.solveOverCompat()
 	if !ok || s.lockGCC(&stack) != nil {
 		return nil
 	}
 	return []fix{allowCompat{stack.Compat.Version, s.Env.Target}}
 }
 
-// unaskedCompat finds a driver that only the lock names.
-func unaskedCompat(r Request, stack *lockfile.Stack) []string {
+// unrequestedCompat finds a driver that only the lock names.
+func unrequestedCompat(r Request, stack *lockfile.Stack) []string {
 	if stack.Compat == nil || r.Env.Target.Compat {
 		return nil
 	}

@@ -13,7 +13,7 @@ import (
 	"gpuenv/resolver/version"
 )
 
-// deadEndKind orders conflicts by how far the attempt got. The furthest explains most.
+// deadEndKind orders dead ends by how far the attempt got. The one that got furthest explains a conflict best.
 type deadEndKind int
 
 const (
@@ -39,7 +39,7 @@ func (c *deadEnd) cites(at problem.Position) bool {
 	return slices.ContainsFunc(c.lines, func(r line) bool { return r.at == at })
 }
 
-// write fills in a slot's conflict: everybody who needs it, and each rule that turns a release away.
+// write words the dead end of a slot: who needs the library, and each rule that rejects a release of it.
 func (c *deadEnd) write() {
 	s, p := c.slot, c.plan
 	if s == nil {
@@ -49,21 +49,21 @@ func (c *deadEnd) write() {
 	own := filter(s.offered, func(o candidate) bool { return o.cuda == s.cuda })
 	for _, r := range s.rules {
 		if !r.soft && (len(own) == 0 || slices.ContainsFunc(own, func(o candidate) bool { return !r.admits(o) })) {
-			c.lines = append(c.lines, r.says())
+			c.lines = append(c.lines, r.explain())
 		}
 	}
 	for _, d := range s.demands {
 		if d.user != nil && len(c.lines) == 0 {
-			c.lines = append(c.lines, line{text: fmt.Sprintf("%s needs it, for %s", d.who, d.user.users())})
+			c.lines = append(c.lines, line{text: fmt.Sprintf("%s needs it, for %s", d.requester, d.user.users())})
 		}
 	}
-	c.lines = append(c.lines, p.describeShelf(s)...)
+	c.lines = append(c.lines, p.describeAvailable(s)...)
 }
 
-func (p *plan) describeShelf(s *slot) []line {
+func (p *plan) describeAvailable(s *slot) []line {
 	var lines []line
 	add := func(format string, args ...any) { lines = append(lines, line{text: fmt.Sprintf(format, args...)}) }
-	all := p.shelf.releases(s.component, s.cuda)
+	all := p.available.releases(s.component, s.cuda)
 	own, packages, noun := filter(all, isNVIDIAs), filter(all, candidate.isConda), "archives"
 	hasWheels := slices.ContainsFunc(own, func(c candidate) bool { return !c.hasArchive() })
 	if p.needsArchive(s) {
@@ -81,19 +81,21 @@ func (p *plan) describeShelf(s *slot) []line {
 	default:
 		add("the %s for CUDA %s on %s are of %s %s", noun, s.cuda, p.Platform, s.component.Title, between(own[0].version, own[last].version))
 	}
-	if len(packages) > 0 && (p.predatesArchives(s) || len(own) == 0 || s.wantsOlderThan(own[0].version)) {
+	couldUseConda := len(own) == 0 || p.predatesArchives(s) || s.wantsOlderThan(own[0].version)
+	if len(packages) > 0 && couldUseConda {
 		add("conda-forge has %s %s", s.component.Title, describePackages(packages, s.component))
 	}
-	for _, b := range p.shelf.unusable(s.component.Name) {
+	for _, b := range p.available.unusable(s.component.Name) {
 		isWheelEnough := !p.needsArchive(s) && slices.ContainsFunc(own, func(c candidate) bool { return c.version.Twin(b.Version) })
 		if !isWheelEnough && s.isInRange(candidate{version: b.Version}) {
 			add("%s %s cannot be locked: %s", s.component.Title, b.Version, b.Unusable)
 		}
 	}
-	if s.component.WheelFirst && !hasWheels && !s.cuda.IsPerMinor() && p.Platform != artifact.Jetson {
+	mayHaveWheels := !s.cuda.IsPerMinor() && p.Platform != artifact.Jetson
+	if s.component.WheelFirst && !hasWheels && mayHaveWheels {
 		add(`a wheel that you install can serve instead, by exact version: %s = { version = "X.Y.Z", wheel = true }`, s.component.Name)
 	}
-	if why := p.shelf.whyNoEarly(); why != "" && p.predatesArchives(s) {
+	if why := p.available.whyNoEarly(); why != "" && p.predatesArchives(s) {
 		add("%s", why)
 	}
 	if p.Platform == artifact.Jetson && s.cuda >= 13 {
@@ -129,8 +131,9 @@ func between(first, last version.Version) string {
 // predatesArchives reports whether the slot is held to a CUDA release from before the archives.
 func (p *plan) predatesArchives(s *slot) bool {
 	isOnlyEarly := len(filter(s.offered, isNVIDIAs)) == 0 && s.any(func(d demand) bool { return isEarly(d.builtWith) })
-	return s.cuda.IsPerMinor() || isOnlyEarly || slices.ContainsFunc(p.made, func(o *option) bool {
-		return o.choice.isToolkit() && o.cuda == s.cuda && !o.matched && isEarly(o.choice.wanted.Floor())
+	return s.cuda.IsPerMinor() || isOnlyEarly || slices.ContainsFunc(p.selected, func(o *option) bool {
+		isSlotsToolkit := o.choice.isToolkit() && o.cuda == s.cuda
+		return isSlotsToolkit && !o.matched && isEarly(o.choice.wanted.Floor())
 	})
 }
 
@@ -141,7 +144,7 @@ func (c *deadEnd) mayBeInIndex() bool {
 		return false
 	}
 	// NVIDIA adds new releases, not old ones.
-	floor, known := version.New(0), c.plan.shelf.releases(s.component, s.cuda)
+	floor, known := version.New(0), c.plan.available.releases(s.component, s.cuda)
 	if len(known) > 0 {
 		floor = known[0].version
 	} else if s.component.ToolkitVersion {
@@ -165,7 +168,8 @@ func (c *deadEnd) mayBeInIndex() bool {
 	})
 }
 
-// explain shrinks the choices to a set that still conflicts but has none to spare, and tells that conflict.
+// explain builds the conflict of a request that has no solution. It first drops every choice without which the conflict
+// remains, so that only the entries at fault are named.
 func (s *solver) explain() error {
 	if s.trials > maxTrials {
 		return problem.Refused("there are too many combinations of open versions to try").Hint("give the frameworks in %s narrower ranges", manifest.Name)
@@ -192,7 +196,7 @@ func (s *solver) explain() error {
 	}
 	if level := nvidia.ToolkitOfDriver(s.Env.Target.Driver); worst.kind == unfitForTarget && nvidia.Major(level.Major()).IsPerMinor() {
 		lines = append(lines, line{text: fmt.Sprintf("driver %s runs CUDA %s at most", s.Env.Target.Driver, level)})
-		if why := s.shelf.whyNoEarly(); why != "" {
+		if why := s.available.whyNoEarly(); why != "" {
 			lines = append(lines, line{text: why})
 		}
 	}
@@ -218,30 +222,29 @@ func (s *solver) partConflict(m frameworks.Mismatch) *Conflict {
 	return failure
 }
 
-// firstDeadEnd makes each choice in the best way that works, until one cannot be made.
+// firstDeadEnd takes the best option that works for each choice in turn, until a choice has none. It returns the most
+// telling failure of that choice, the options that led there, and whether a newer release could help.
 func (s *solver) firstDeadEnd() (worst *deadEnd, attempt []*option, lacking bool) {
-	var made []*option
+	var selected []*option
 	for _, c := range s.choices {
-		options := s.ranked(made, c)
-		if i := slices.IndexFunc(options, func(o *option) bool { return s.allows(made, o) }); i >= 0 {
-			made = append(made, options[i])
+		options := s.ranked(selected, c)
+		if i := slices.IndexFunc(options, func(o *option) bool { return s.allows(selected, o) }); i >= 0 {
+			selected = append(selected, options[i])
 			continue
 		}
 		for _, o := range options {
-			tried := append(slices.Clip(made), o)
+			tried := append(slices.Clip(selected), o)
 			_, failure := s.try(tried)
 			if failure == nil {
 				continue
 			}
-			if !o.matched && failure.kind != otherMajor && (failure.kind == noRelease || len(options) > 1) {
+			mayBlameRange := failure.kind == noRelease || failure.kind != otherMajor && len(options) > 1
+			if !o.matched && mayBlameRange {
 				failure.kind = nothingInRange
 			}
-			// Of the majors that a machine is too old for, the oldest says the most, unless that is too old for the GPUs.
-			nearer := worst != nil && failure.kind == unfitForTarget && worst.kind == unfitForTarget && !o.leads() && o.cuda < attempt[len(made)].cuda
-			nearer = nearer && (!o.cuda.IsPerMinor() || s.drivesGPUs(o))
-			bothOutOfRange := worst != nil && failure.kind == nothingInRange && worst.kind == nothingInRange
-			nearer = nearer || bothOutOfRange && s.minorsAway(o) < s.minorsAway(attempt[len(made)])
-			if lacking = lacking || failure.mayBeInIndex(); worst == nil || failure.kind > worst.kind || nearer {
+			lacking = lacking || failure.mayBeInIndex()
+			isFurther := worst == nil || failure.kind > worst.kind
+			if isFurther || failure.kind == worst.kind && s.explainsMore(failure.kind, o, attempt[len(selected)]) {
 				worst, attempt = failure, tried
 			}
 		}
@@ -260,10 +263,23 @@ func (s *solver) minorsAway(o *option) int {
 	if o.choice.library == nil {
 		return least
 	}
-	for _, c := range s.shelf.releases(nvidia.Named(o.choice.library.Name), o.cuda) {
+	for _, c := range s.available.releases(nvidia.Named(o.choice.library.Name), o.cuda) {
 		if gap := c.version.Minor() - wanted.Minor(); c.version.Major() == wanted.Major() {
 			least = min(least, max(gap, -gap))
 		}
 	}
 	return least
+}
+
+// explainsMore reports whether an option's dead end tells the user more than another's of the same kind.
+func (s *solver) explainsMore(kind deadEndKind, o, other *option) bool {
+	switch kind {
+	case unfitForTarget:
+		// Of the majors that a machine is too old for, the oldest says the most, unless it is too old for the GPUs.
+		isOlder := !o.setsMajor() && o.cuda < other.cuda
+		return isOlder && (!o.cuda.IsPerMinor() || s.drivesGPUs(o))
+	case nothingInRange:
+		return s.minorsAway(o) < s.minorsAway(other)
+	}
+	return false
 }

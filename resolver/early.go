@@ -18,7 +18,8 @@ import (
 // firstArchives is the first CUDA release that NVIDIA split into archives.
 const firstArchives = "11.4.2"
 
-// isEarly reports whether a CUDA release is of a minor before the first archives. A major alone is not, if it has later minors.
+// isEarly reports whether a CUDA release is of a minor before the first archives.
+// A major alone is not, if it has later minors.
 func isEarly(release version.Version) bool {
 	isBefore := release.Len() > 1 && release.Less(version.MustParse(firstArchives).Prefix(2))
 	return isBefore || nvidia.Major(release.Major()).IsPerMinor()
@@ -37,7 +38,7 @@ func (c candidate) isOfMinor(minor version.Version) bool {
 }
 
 // isOnlyInConda reports whether a toolkit release comes from conda-forge.
-func (s *shelf) isOnlyInConda(release version.Version) bool {
+func (s *platformCatalog) isOnlyInConda(release version.Version) bool {
 	return slices.ContainsFunc(s.releases(nvidia.Named("cudart"), nvidia.Major(release.Major())), func(c candidate) bool {
 		return c.isConda() && slices.Contains(c.toolkits, release)
 	})
@@ -48,8 +49,8 @@ func (p *plan) isTooEarly(release version.Version) bool {
 	return isEarly(release) && release.Less(p.builtWith(nvidia.Major(release.Major())).Prefix(2))
 }
 
-// whyNoEarly says why the shelf has none of the early releases, or gives "" if it has them.
-func (s *shelf) whyNoEarly() string {
+// whyNoEarly says why the catalog has none of the early releases, or gives "" if it has them.
+func (s *platformCatalog) whyNoEarly() string {
 	const cause = "NVIDIA has no per-library archives before CUDA " + firstArchives
 	switch {
 	case slices.ContainsFunc(s.releases(nvidia.Named("cudart"), 10), candidate.isConda):
@@ -61,7 +62,7 @@ func (s *shelf) whyNoEarly() string {
 }
 
 // minorsFor lists the minors of CUDA 9 or 10 that an option could be for, newest first.
-func (c *choice) minorsFor(o option, s *shelf) []version.Version {
+func (c *choice) minorsFor(o option, s *platformCatalog) []version.Version {
 	if o.build != nil && o.build.CUDA.Len() > 1 {
 		return []version.Version{o.build.CUDA.Prefix(2)}
 	}
@@ -103,9 +104,12 @@ func (s *slot) minor() version.Version {
 
 // withJIT gives NVVM to a framework that compiles at run time, where its CUDA has no nvcc.
 // The driver then does the work of ptxas.
-func (s *shelf) withJIT(d demand) demand {
-	has := func(name string) bool { return len(s.releases(nvidia.Named(name), d.CUDA)) > 0 }
-	if d.Component == "nvcc" && d.JITOnly && d.Pin.IsZero() && !has("nvcc") && slices.ContainsFunc(s.releases(nvidia.Named("nvvm"), d.CUDA), candidate.isConda) {
+func (s *platformCatalog) withJIT(d demand) demand {
+	wantsAnyJIT := d.Component == "nvcc" && d.JITOnly && d.Pin.IsZero()
+	if !wantsAnyJIT || len(s.releases(nvidia.Named("nvcc"), d.CUDA)) > 0 {
+		return d
+	}
+	if slices.ContainsFunc(s.releases(nvidia.Named("nvvm"), d.CUDA), candidate.isConda) {
 		// A conda environment has its own NVVM, where gpuenv does not see it as a release.
 		d.Component, d.Optional = "nvvm", d.Range.IsAny()
 	}
@@ -114,12 +118,13 @@ func (s *shelf) withJIT(d demand) demand {
 
 // standsInForNVCC reports whether a component is the NVVM that withJIT gives.
 func standsInForNVCC(c lockfile.Component, need frameworks.Need) bool {
-	return need.Component == "nvcc" && need.JITOnly && c.Name == "nvvm" && c.Provider == lockfile.FromConda
+	isCondasNVVM := c.Name == "nvvm" && c.Provider == lockfile.FromConda
+	return need.Component == "nvcc" && need.JITOnly && isCondasNVVM
 }
 
-// slotsForDemand is slotsFor, among the sonames that the demand's owner can open.
-// Up to CUDA 11.8 some sonames change within a major, and a build knows only those of its own minor.
-func (s *shelf) slotsForDemand(d demand, r version.Range) (slots []string, matched bool) {
+// slotsForDemand is slotsFor, limited to the sonames that the requester can open. Up to CUDA 11.8 some sonames change
+// within a major, and a build knows only those of its own minor.
+func (s *platformCatalog) slotsForDemand(d demand, r version.Range) (slots []string, matched bool) {
 	from := filter(s.releases(d.component, d.CUDA), func(c candidate) bool { return r.Contains(c.version) && c.isOfMinor(d.minor) })
 	if d.component.InToolkit() && !d.builtWith.IsZero() {
 		if d.builtWith.Len() > 1 && !d.Unversioned && !d.Compile {
@@ -149,17 +154,18 @@ func slotsOfAll(releases []candidate) (slots []string) {
 // slotsForDependency lists where a library's need of another can go, the best first. That is the soname
 // of the toolkit that is asked for, or that of a conda package which must be downloaded anyway.
 func (p *plan) slotsForDependency(d demand) []string {
-	slots, _ := p.shelf.slotsForDemand(d, version.Range{})
+	slots, _ := p.available.slotsForDemand(d, version.Range{})
 	if len(slots) == 1 {
 		return slots
 	}
-	from := filter(p.shelf.releases(d.component, d.CUDA), func(c candidate) bool { return slices.Contains(slots, c.slot) })
+	from := filter(p.available.releases(d.component, d.CUDA), func(c candidate) bool { return slices.Contains(slots, c.slot) })
 	for _, r := range p.toolkitRules(&slot{component: d.component, cuda: d.CUDA}) {
 		from = prefer(from, r.admits)
 	}
 	for _, other := range p.slots {
-		able := filter(p.shelf.releases(other.component, other.cuda), func(c candidate) bool { return c.slot == other.name })
-		if len(able) == 1 && able[0].isConda() && !p.compiles(d.CUDA) && !p.isTooEarly(able[0].builtWith()) {
+		able := filter(p.available.releases(other.component, other.cuda), func(c candidate) bool { return c.slot == other.name })
+		isOnlyInConda := len(able) == 1 && able[0].isConda()
+		if isOnlyInConda && !p.compiles(d.CUDA) && !p.isTooEarly(able[0].builtWith()) {
 			from = prefer(from, func(c candidate) bool { return slices.Equal(c.packages, able[0].packages) })
 		}
 	}
@@ -168,44 +174,48 @@ func (p *plan) slotsForDependency(d demand) []string {
 
 // onlyCondaFits reports whether nothing but conda-forge's packages are in the ranges of a slot that nobody pins.
 func (p *plan) onlyCondaFits(s *slot) bool {
-	_, pinned := s.topPin()
-	fitting := filter(p.shelf.releases(s.component, s.cuda), s.isInRange)
-	return !pinned && s.copy == nil && len(fitting) > 0 && !slices.ContainsFunc(fitting, isNVIDIAs)
+	if s.isPinned() || s.copy != nil {
+		return false
+	}
+	fitting := filter(p.available.releases(s.component, s.cuda), s.isInRange)
+	return len(fitting) > 0 && !slices.ContainsFunc(fitting, isNVIDIAs)
 }
 
 func (s *slot) isInRange(c candidate) bool {
 	return !s.any(func(d demand) bool { return !d.Range.Contains(c.version) })
 }
 
-// withoutNeedlessConda drops the conda packages that are for another minor than the slot's, and those of a release that
-// somebody pins, as its wheel or its framework brings NVIDIA's own files.
+// withoutNeedlessConda drops two kinds of conda package: those for another CUDA minor than the slot's, and those of a
+// pinned release, whose wheel or framework brings NVIDIA's own files.
 func (s *slot) withoutNeedlessConda(offered []candidate, pins []demand) []candidate {
-	isNamed := s.any(func(d demand) bool { return d.by == manifest.Name && !d.projectPin })
+	isNamed := s.isNamedLibrary()
 	return filter(offered, func(c candidate) bool {
 		isPinned := slices.ContainsFunc(pins, func(d demand) bool { return !d.Pin.IsZero() && d.Pin.Twin(c.version) })
 		isOfOtherMinor := c.cuda == s.cuda && !s.any(func(d demand) bool { return d.CUDA == c.cuda && c.isOfMinor(d.minor) })
-		return !c.isConda() || !isOfOtherMinor && (isNamed || !isPinned)
+		comesAsWheel := isPinned && !isNamed
+		return !c.isConda() || !isOfOtherMinor && !comesAsWheel
 	})
 }
 
-// earlyRules hold a slot to its demands' minor before CUDA 11, and to a release with headers where it is compiled against.
+// earlyRules hold a slot to its demands' minor before CUDA 11, and to a release
+// with headers where it is compiled against.
 func (p *plan) earlyRules(s *slot) []rule {
 	var rules []rule
 	for _, d := range filter(s.demands, func(d demand) bool { return !d.minor.IsZero() }) {
 		rules = append(rules, rule{
 			admits: func(c candidate) bool { return c.cuda != d.CUDA || c.isOfMinor(d.minor) },
-			says: func() line {
-				if d.who == "" {
+			explain: func() line {
+				if d.requester == "" {
 					return line{d.at, fmt.Sprintf("asks for %s, for CUDA %s", s.component.Name, d.minor)}
 				}
-				return line{d.at, fmt.Sprintf("%s needs %s of CUDA %s: before CUDA 11, no other minor serves", d.who, s.component.Name, d.minor)}
+				return line{d.at, fmt.Sprintf("%s needs %s of CUDA %s: before CUDA 11, no other minor serves", d.requester, s.component.Name, d.minor)}
 			},
 		})
 	}
 	if p.needsHeaders(s) && slices.ContainsFunc(s.offered, candidate.isConda) && slices.ContainsFunc(filter(s.offered, isNVIDIAs), s.isInRange) {
 		rules = append(rules, rule{
-			admits: isNVIDIAs,
-			says:   func() line { return line{text: "the project compiles, and conda-forge's toolkit has no headers"} },
+			admits:  isNVIDIAs,
+			explain: func() line { return line{text: "the project compiles, and conda-forge's toolkit has no headers"} },
 		})
 	}
 	return rules
@@ -213,11 +223,12 @@ func (p *plan) earlyRules(s *slot) []rule {
 
 func (p *plan) needsHeaders(s *slot) bool {
 	compiles := slices.ContainsFunc(p.slots, func(nvcc *slot) bool { return nvcc.isCompiler() && nvcc.cuda == s.cuda })
-	return compiles && s.component.InToolkit() && s.any(func(d demand) bool { return d.Compile || d.by == manifest.Name })
+	isCompiledAgainst := s.any(func(d demand) bool { return d.Compile || d.by == manifest.Name })
+	return compiles && s.component.InToolkit() && isCompiledAgainst
 }
 
 // nearestCompiler gives the minor of the oldest nvcc of a major, if the wanted releases are early ones that have none.
-func (s *shelf) nearestCompiler(cuda nvidia.Major, wanted version.Range) version.Version {
+func (s *platformCatalog) nearestCompiler(cuda nvidia.Major, wanted version.Range) version.Version {
 	all := s.releases(nvidia.Named("nvcc"), cuda)
 	if len(all) == 0 || slices.ContainsFunc(all, func(c candidate) bool { return c.inToolkit(wanted) }) {
 		return version.Version{}
@@ -238,21 +249,23 @@ func wantsEarlyBefore(wanted version.Range, later version.Version) bool {
 	return false
 }
 
-// compiles reports whether the project asks for a whole nvcc of a major. While choices are open, it is whether it still may.
+// compiles reports whether the project asks for a whole nvcc of a major.
+// While choices are open, it is whether it still may.
 func (p *plan) compiles(cuda nvidia.Major) bool {
 	isCompiler := func(o *option) bool { return o.cuda == cuda && o.isCompiler() }
-	return slices.ContainsFunc(p.made, isCompiler) ||
+	return slices.ContainsFunc(p.selected, isCompiler) ||
 		p.partial && slices.ContainsFunc(p.choices, func(c *choice) bool { return slices.ContainsFunc(c.options, isCompiler) })
 }
 
 func (o *option) isCompiler() bool {
-	return slices.ContainsFunc(o.demands, func(d demand) bool { return d.Component == "nvcc" && !d.JITOnly && !d.Compile })
+	return slices.ContainsFunc(o.demands, demand.wantsWholeNVCC)
 }
 
-// movesToCompiler reports whether a candidate stands in for one of the toolkit that an option asks for, which has no nvcc.
-// Any nvcc of the nearest minor does. So do that minor's libraries where the project compiles, since only they have headers.
+// movesToCompiler reports whether a candidate may replace one of a toolkit release that has no nvcc. An nvcc of the
+// nearest minor may. If the project compiles, so may that minor's libraries, as only they have headers.
 func (p *plan) movesToCompiler(toolkit *option, s *slot, c candidate) bool {
-	return !toolkit.compiler.IsZero() && c.isOfMinor(toolkit.compiler) && (s.component.Name == "nvcc" || p.compiles(toolkit.cuda))
+	isOfCompilersMinor := !toolkit.compiler.IsZero() && c.isOfMinor(toolkit.compiler)
+	return isOfCompilersMinor && (s.component.Name == "nvcc" || p.compiles(toolkit.cuda))
 }
 
 // toolkitWanted is the releases that the toolkit's libraries should come from, for an entry `cuda`.
@@ -270,18 +283,18 @@ func hasMovedToCompiler(stack *lockfile.Stack, release version.Version, wanted v
 	})
 }
 
-// checkCompiler refuses an nvcc for CUDA 9 or 10. An entry that names no version is for the CUDA that the project uses,
-// unless the lock has a compiler already.
+// checkCompiler refuses an nvcc for CUDA 9 or 10. An entry for nvcc with no version means the CUDA that the project
+// uses, unless the lock has a compiler already.
 func (p *plan) checkCompiler() *deadEnd {
-	leaders := filter(p.made, (*option).leads)
-	usesOnlyOld := !p.partial && len(leaders) > 0 && !slices.ContainsFunc(leaders, func(o *option) bool { return !o.cuda.IsPerMinor() })
+	setters := filter(p.selected, (*option).setsMajor)
+	usesOnlyOld := !p.partial && len(setters) > 0 && !slices.ContainsFunc(setters, func(o *option) bool { return !o.cuda.IsPerMinor() })
 	wasLocked := slices.ContainsFunc(p.kept(), func(c lockfile.Component) bool { return c.Name == "nvcc" && !c.JITOnly })
-	for _, o := range filter(p.made, (*option).isCompiler) {
+	for _, o := range filter(p.selected, (*option).isCompiler) {
 		old := o
 		if usesOnlyOld && o.choice.wanted.IsAny() && !wasLocked {
-			old = leaders[0]
+			old = setters[0]
 		}
-		if old.cuda.IsPerMinor() && len(p.shelf.releases(nvidia.Named("nvcc"), old.cuda)) == 0 {
+		if old.cuda.IsPerMinor() && len(p.available.releases(nvidia.Named("nvcc"), old.cuda)) == 0 {
 			return &deadEnd{kind: noRelease, verdict: "there is no nvcc for CUDA " + old.cudaName() + " to lock", lines: []line{
 				{text: "before CUDA 11, nvcc and the headers come only with NVIDIA's installer, and the libraries need an nvcc of their own minor"},
 				{text: "take " + o.choice.library.Name + " out of " + manifest.Name + " and compile with a CUDA " + old.cudaName() + " that is installed on the machine, or move to CUDA 11"},
@@ -291,14 +304,14 @@ func (p *plan) checkCompiler() *deadEnd {
 	return nil
 }
 
-// preferSource narrows a slot outside the toolkit to NVIDIA's own files. Where the toolkit is conda-forge's, that gains nothing,
-// and the slot rather takes a build that is not for a later CUDA.
-func (p *plan) preferSource(s *slot, from []candidate, anchor version.Version) []candidate {
+// preferSource prefers NVIDIA's own files for a library outside the toolkit. If the toolkit itself comes from
+// conda-forge, it prefers a build that is not for a later CUDA instead.
+func (p *plan) preferSource(s *slot, from []candidate, baseRelease version.Version) []candidate {
 	switch {
 	case s.component.InToolkit():
 		return from
-	case !anchor.IsZero() && p.shelf.isOnlyInConda(anchor):
-		return prefer(from, func(c candidate) bool { return !anchor.Less(c.builtWith()) })
+	case !baseRelease.IsZero() && p.available.isOnlyInConda(baseRelease):
+		return prefer(from, func(c candidate) bool { return !baseRelease.Less(c.builtWith()) })
 	}
 	return prefer(from, isNVIDIAs)
 }
@@ -307,11 +320,11 @@ func (p *plan) preferSource(s *slot, from []candidate, anchor version.Version) [
 func (p *plan) earlyWarnings() []string {
 	var all []string
 	for _, nvcc := range filter(p.slots, (*slot).isCompiler) {
-		for _, o := range filter(p.made, func(o *option) bool { return o.cuda == nvcc.cuda }) {
+		for _, o := range filter(p.selected, func(o *option) bool { return o.cuda == nvcc.cuda }) {
 			switch minor := nvcc.chosen.builtWith(); {
 			case !o.compiler.IsZero():
 				all = append(all, fmt.Sprintf("%s has no nvcc and no headers to download, so those of CUDA %s are locked, with its libraries", o.choice, minor))
-			case o.build != nil && !p.shelf.nearestCompiler(o.cuda, version.Within(o.release().Prefix(2))).IsZero():
+			case o.build != nil && !p.available.nearestCompiler(o.cuda, version.Within(o.release().Prefix(2))).IsZero():
 				all = append(all, fmt.Sprintf("%s is built for CUDA %s, which has no nvcc to download, so that of CUDA %s is locked", o.build, o.release().Prefix(2), minor))
 			}
 		}

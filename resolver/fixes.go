@@ -25,7 +25,7 @@ func (s *solver) fixes(attempt []*option, failure *deadEnd) []fix {
 		all = append(all, s.gpuFix(gpu)...)
 	}
 	if len(all) == 0 && !target.Driver.IsZero() {
-		for _, f := range newSolver(s.withDriver(version.Version{}), s.shelf).projectFixes(attempt) {
+		for _, f := range newSolver(s.withDriver(version.Version{}), s.available).projectFixes(attempt) {
 			all = append(all, withNewerDriver{f, target})
 		}
 	}
@@ -60,12 +60,12 @@ func (s *solver) jointFix() []fix {
 			open.Found.Uses[i].Builds = slices.Concat(use.Builds, frameworks.Alternatives(use.Builds[0]))
 		}
 	}
-	p := newSolver(open, s.shelf).search()
+	p := newSolver(open, s.available).search()
 	if p == nil {
 		return nil
 	}
 	var changes changeBuilds
-	for _, o := range p.made {
+	for _, o := range p.selected {
 		isOwn := func(use frameworks.Use) bool { return offers(use, *o.build) }
 		if o.build == nil || slices.ContainsFunc(s.Found.Uses, isOwn) {
 			continue
@@ -82,10 +82,10 @@ func offers(use frameworks.Use, build frameworks.Build) bool {
 	return slices.ContainsFunc(use.Builds, func(b frameworks.Build) bool { return b.String() == build.String() })
 }
 
-func (s *solver) isSolvable(r Request) bool { return newSolver(r, s.shelf).search() != nil }
+func (s *solver) isSolvable(r Request) bool { return newSolver(r, s.available).search() != nil }
 
 func (s *solver) solves(r Request) (lockfile.Stack, bool) {
-	if p := newSolver(r, s.shelf).search(); p != nil {
+	if p := newSolver(r, s.available).search(); p != nil {
 		return p.stack(), true
 	}
 	return lockfile.Stack{}, false

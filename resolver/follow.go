@@ -32,12 +32,12 @@ func Differences(r Request, stack *lockfile.Stack) []Difference {
 			all = append(all, Difference{fmt.Sprintf("%s is installed, and the lock has %s", installed, locked), &locked})
 			continue
 		}
-		for _, text := range slices.Concat(Unmet(stack, installed), unneeded(r, stack, installed), awaited(r, stack, locked, installed)) {
+		for _, text := range slices.Concat(Unmet(stack, installed), unneeded(r, stack, installed), newlyInstalled(r, stack, locked, installed)) {
 			all = append(all, Difference{Text: text})
 		}
 	}
 	for _, c := range stack.Components {
-		if why := whyYield(r, stack, c); why != "" {
+		if why := whyFollowInstalled(r, stack, c); why != "" {
 			all = append(all, Difference{Text: why})
 		} else if !ListsNoNeeds(stack) && hasCopyBeside(r.Copies, c) {
 			all = append(all, Difference{Text: fmt.Sprintf("another release is installed beside %s", c)})
@@ -58,7 +58,7 @@ func hasCopyBeside(copies []Copy, c lockfile.Component) bool {
 
 // Misfit says why a build cannot be locked for the request's target, or "" if it can.
 func Misfit(r Request, b frameworks.Build) string {
-	for _, m := range (&solver{Request: r.overCompat()}).misfits(&option{build: &b, cuda: nvidia.Major(b.CUDA.Major())}) {
+	for _, m := range (&solver{Request: r.overCompat()}).targetMismatches(&option{build: &b, cuda: nvidia.Major(b.CUDA.Major())}) {
 		if m.verified {
 			return m.verdict + ": " + m.reason
 		}
@@ -66,35 +66,41 @@ func Misfit(r Request, b frameworks.Build) string {
 	return ""
 }
 
-// awaited lists the libraries that the lock left to a build's installer, and that are there now.
-func awaited(r Request, stack *lockfile.Stack, locked lockfile.Framework, b frameworks.Build) []string {
+// newlyInstalled lists the libraries that the lock left to a build's installer, and that are installed now.
+func newlyInstalled(r Request, stack *lockfile.Stack, locked lockfile.Framework, b frameworks.Build) []string {
 	var all []string
 	for _, need := range b.Needs {
 		isInstalled := slices.ContainsFunc(r.Copies, func(c Copy) bool { return c.Component == need.Component && cmp.Or(c.CUDA, need.CUDA) == need.CUDA })
-		if !locked.Adopted && len(locked.Needs) > 0 && need.Floating && isInstalled && len(serving(stack, need)) == 0 {
+		wasSolvedFromTable := !locked.Adopted && len(locked.Needs) > 0
+		wasLeftOpen := wasSolvedFromTable && need.Floating && len(serving(stack, need)) == 0
+		if wasLeftOpen && isInstalled {
 			all = append(all, fmt.Sprintf("%s is installed, and the lock left it open", need.Component))
 		}
 	}
 	return all
 }
 
-// unneeded lists the wheels and guesses that the lock holds for an installed build, which neither has them nor must have them.
+// unneeded lists what the lock holds only for one build, now that the installed build turns out neither to have it nor
+// to need it.
 func unneeded(r Request, stack *lockfile.Stack, b frameworks.Build) []string {
 	var all []string
 	for _, c := range stack.Components {
 		_, isInstalled := copyOf(r.Copies, c)
 		isNeeded := slices.ContainsFunc(b.Needs, func(n frameworks.Need) bool {
-			return n.Component == c.Name && !n.Compile && !(n.Optional && c.Provisional)
+			wasOnlyGuessed := n.Optional && c.Provisional
+			return n.Component == c.Name && !n.Compile && !wasOnlyGuessed
 		})
-		if (c.Provider == lockfile.FromWheel || c.Provisional) && slices.Equal(c.NeededBy, []string{b.Package}) && !isInstalled && !isNeeded {
+		isWheelOrGuess := c.Provider == lockfile.FromWheel || c.Provisional
+		isOnlyForBuild := isWheelOrGuess && slices.Equal(c.NeededBy, []string{b.Package})
+		if isOnlyForBuild && !isInstalled && !isNeeded {
 			all = append(all, fmt.Sprintf("%s does not need %s", b, c))
 		}
 	}
 	return all
 }
 
-// whyYield says why a locked component should become the release that is installed, or "" if the lock wins.
-func whyYield(r Request, stack *lockfile.Stack, c lockfile.Component) string {
+// whyFollowInstalled says why a locked component should become the release that is installed, or "" if the lock wins.
+func whyFollowInstalled(r Request, stack *lockfile.Stack, c lockfile.Component) string {
 	installed, ok := copyOf(r.Copies, c)
 	if !ok || c.IsCustom() || installed.is(c.Version, c.CUDA) {
 		return ""
@@ -103,7 +109,8 @@ func whyYield(r Request, stack *lockfile.Stack, c lockfile.Component) string {
 		return hazard
 	}
 	// People install a newer NCCL than their framework pins to mend a hang, and a redirect would undo that.
-	isUsersUpgrade := nvidia.Named(c.Name).WheelFirst && c.Provider == lockfile.FromWheel && c.Version.Less(installed.Version) && !slices.Contains(c.NeededBy, manifest.Name)
+	isFrameworksWheel := c.Provider == lockfile.FromWheel && !slices.Contains(c.NeededBy, manifest.Name)
+	isUsersUpgrade := isFrameworksWheel && nvidia.Named(c.Name).WheelFirst && c.Version.Less(installed.Version)
 	if c.Provisional || !c.IsDownloadable() || isUsersUpgrade {
 		return fmt.Sprintf("%s %s is installed, and the lock has %s", c.Name, installed.Version, c.Version)
 	}
@@ -193,7 +200,7 @@ func Concerns(r Request, stack *lockfile.Stack) []string {
 		}
 	}
 	for _, use := range r.Found.Uses {
-		if predates(stack, use) {
+		if predatesFramework(stack, use) {
 			all = append(all, fmt.Sprintf("%s asks for %s, whose libraries the lock lacks; run `gpuenv lock`", use.At, use.Package))
 		} else if b := lockedBuild(use, stack); b.Basis == frameworks.FromTable {
 			// A library that the lock lacks is no concern where the build's installer brings it.

@@ -45,7 +45,8 @@ func CanSupply(a artifact.Artifact, c lockfile.Component, platform artifact.Plat
 	case artifact.KindWheel:
 		return slices.ContainsFunc(catalog.WheelBuilds(a.Path), func(b catalog.Build) bool {
 			isForMajor := b.CUDA == 0 || b.CUDA == c.CUDA
-			return isForMajor && b.Name == c.Name && b.Version.Twin(c.Version) && b.Platform == platform
+			isSameRelease := b.Name == c.Name && b.Version.Twin(c.Version)
+			return isSameRelease && isForMajor && b.Platform == platform
 		})
 	case artifact.KindConda:
 		name, _ := artifact.ParseCondaName(a.File())
@@ -72,8 +73,8 @@ func foreignToGCC(g *lockfile.GCC, platform artifact.Platform) []artifact.Artifa
 	})
 }
 
-// isMisquoted reports whether the tables give another digest or size for a locked file.
-func isMisquoted(locked artifact.Artifact, platform artifact.Platform) bool {
+// differsFromTable reports whether the tables give another digest or size for a locked file.
+func differsFromTable(locked artifact.Artifact, platform artifact.Platform) bool {
 	var known []artifact.Artifact
 	for _, g := range perhost.Compilers(platform) {
 		known = append(known, g.Packages...)
@@ -84,9 +85,9 @@ func isMisquoted(locked artifact.Artifact, platform artifact.Platform) bool {
 	return slices.ContainsFunc(known, func(a artifact.Artifact) bool { return a.Path == locked.Path && a != locked })
 }
 
-// isSoundGCC reports whether a locked compiler may be kept as it stands.
-func isSoundGCC(g *lockfile.GCC, platform artifact.Platform) bool {
-	isEdited := func(a artifact.Artifact) bool { return isMisquoted(a, platform) }
+// isIntactGCC reports whether a locked compiler may be kept as it stands.
+func isIntactGCC(g *lockfile.GCC, platform artifact.Platform) bool {
+	isEdited := func(a artifact.Artifact) bool { return differsFromTable(a, platform) }
 	return len(foreignToGCC(g, platform)) == 0 && !slices.ContainsFunc(g.Packages, isEdited)
 }
 

@@ -39,8 +39,8 @@ func (r Request) wantedGCC() version.Range {
 func (s *solver) pickGCC(wanted version.Range, stack *lockfile.Stack) *lockfile.GCC {
 	isForced := s.GCC != nil
 	fits := func(g lockfile.GCC) bool { return wanted.Contains(g.Version) && accepts(stack, g.Version) }
-	if s.Previous != nil && !s.Upgrade.covers(manifest.GCC) {
-		if old := s.Previous.GCC; old != nil && old.Forced == isForced && fits(*old) && isSoundGCC(old, s.Platform) {
+	if s.Previous != nil && s.Previous.GCC != nil && !s.Upgrade.covers(manifest.GCC) {
+		if old := s.Previous.GCC; old.Forced == isForced && fits(*old) && isIntactGCC(old, s.Platform) {
 			return old
 		}
 	}
@@ -92,13 +92,14 @@ func gccLimit(nvcc lockfile.Component) string {
 	return fmt.Sprintf("%s supports none after GCC %d", nvcc, perhost.LimitsOf(nvcc.Version).GCC)
 }
 
-// nvccFix offers the nearest later CUDA release whose nvcc accepts the GCC. A framework's nvcc must stay that of its build.
+// nvccFix offers the nearest later CUDA release whose nvcc accepts the GCC.
+// A framework's nvcc must stay that of its build.
 func (s *solver) nvccFix(now lockfile.Component) []fix {
 	if len(s.Found.Uses) > 0 {
 		return nil
 	}
 	for cuda := now.CUDA; cuda <= nvidia.NewestMajor(); cuda++ {
-		for _, release := range s.shelf.releases(nvidia.Named("nvcc"), cuda) {
+		for _, release := range s.available.releases(nvidia.Named("nvcc"), cuda) {
 			minor := release.version.Prefix(2)
 			if perhost.LimitsOf(release.version).GCC < s.wantedGCC().Floor().Major() {
 				continue

@@ -112,7 +112,7 @@ type claim struct {
 type scenario struct {
 	builds    []frameworks.Build
 	claims    []claim
-	leaders   []nvidia.Major
+	setters   []nvidia.Major
 	followers []nvidia.Major
 	toolkit   nvidia.Major
 	bound     version.Range
@@ -124,7 +124,7 @@ func (w world) scenarios() []scenario {
 		var next []scenario
 		for _, s := range all {
 			for i := range count {
-				s := scenario{slices.Clip(s.builds), slices.Clip(s.claims), slices.Clip(s.leaders), slices.Clip(s.followers), s.toolkit, s.bound}
+				s := scenario{slices.Clip(s.builds), slices.Clip(s.claims), slices.Clip(s.setters), slices.Clip(s.followers), s.toolkit, s.bound}
 				apply(&s, i)
 				next = append(next, s)
 			}
@@ -134,7 +134,7 @@ func (w world) scenarios() []scenario {
 	for _, use := range w.request.Found.Uses {
 		branch(len(use.Builds), func(s *scenario, i int) {
 			b := use.Builds[i]
-			s.builds, s.leaders = append(s.builds, b), append(s.leaders, nvidia.Major(b.CUDA.Major()))
+			s.builds, s.setters = append(s.builds, b), append(s.setters, nvidia.Major(b.CUDA.Major()))
 			for _, need := range b.Needs {
 				own := version.New(max(need.Pin.Major(), need.Range.Floor().Major()))
 				s.claims = append(s.claims, claim{need, nvidia.Named(need.Component).Soname(need.CUDA, own), ""})
@@ -151,7 +151,7 @@ func (w world) scenarios() []scenario {
 		branch(ways, func(s *scenario, i int) {
 			need := frameworks.Need{Component: library.Name, CUDA: nvidia.Major(11 + i%3), Range: library.Ranges[0]}
 			if library.Name == "cuda" {
-				s.toolkit, s.bound, s.leaders = need.CUDA, need.Range, append(s.leaders, need.CUDA)
+				s.toolkit, s.bound, s.setters = need.CUDA, need.Range, append(s.setters, need.CUDA)
 				need.Component, need.Range = "cudart", version.Range{}
 			} else if declared || library.Name == "cudnn" {
 				s.followers = append(s.followers, need.CUDA)
@@ -165,11 +165,11 @@ func (w world) scenarios() []scenario {
 func (w world) suitsTarget(s scenario) bool {
 	target := w.request.Env.Target
 	for _, cuda := range s.followers {
-		if len(s.leaders) > 0 && !slices.Contains(s.leaders, cuda) {
+		if len(s.setters) > 0 && !slices.Contains(s.setters, cuda) {
 			return false
 		}
 	}
-	majors := slices.Clone(s.leaders)
+	majors := slices.Clone(s.setters)
 	for _, c := range s.claims {
 		majors = append(majors, c.CUDA)
 	}

@@ -6,6 +6,9 @@
 // library (search.go). Those fix the slots and their rules (slots.go, rules.go),
 // and each slot then gets its best release (pick.go), which is first of all the
 // one that is locked or installed already (adopt.go, follow.go).
+//
+// Each entry of the project is a choice, and each way to meet it is an option.
+// An option makes demands on slots. A set of options, one for each choice, is a plan.
 package resolver
 
 import (
@@ -36,7 +39,8 @@ type Request struct {
 	Declared []frameworks.Declared
 	GPUs     []nvidia.SM
 
-	// MayAskIndex makes it a conflict that the catalog has only faulty archives of a library. Otherwise the wheel that mends it is locked.
+	// MayAskIndex makes it a conflict that the catalog has only faulty archives of a library.
+	// Otherwise the wheel that mends it is locked.
 	MayAskIndex bool
 }
 
@@ -69,7 +73,8 @@ func (u Upgrade) Covers(name string) bool { return u.covers(name) }
 
 func (u Upgrade) covers(name string) bool {
 	namesToolkit := slices.Contains(u.Names, manifest.Toolkit) || slices.Contains(u.Names, manifest.WholeToolkit)
-	return u.All || slices.Contains(u.Names, name) || namesToolkit && nvidia.Named(name).InToolkit()
+	isNamed := slices.Contains(u.Names, name) || namesToolkit && nvidia.Named(name).InToolkit()
+	return u.All || isNamed
 }
 
 // Solve finds the stack, or returns a *Conflict that says why there is none and what would work.
@@ -77,7 +82,7 @@ func Solve(request Request, c *catalog.Catalog) (lockfile.Stack, error) {
 	if err := checkNames(request.Env, c); err != nil {
 		return lockfile.Stack{}, err
 	}
-	s := newSolver(request, &shelf{catalog: c, platform: request.Platform})
+	s := newSolver(request, &platformCatalog{catalog: c, platform: request.Platform})
 	if mismatches := request.Found.Mismatches(); len(mismatches) > 0 {
 		return lockfile.Stack{}, s.partConflict(mismatches[0])
 	}
@@ -100,22 +105,24 @@ func (s *solver) solve() (lockfile.Stack, error) {
 	return s.finish(cmp.Or(s.withOwnCompiler(found), found)), nil
 }
 
-// withOwnCompiler mends a plan whose nvcc is of another major than the frameworks, as theirs cannot be had.
-// Such an nvcc builds no extension, so a framework that is still free gives way to a build that has one.
-// The result is nil if there is nothing to mend, or no way to.
+// withOwnCompiler repairs a plan whose nvcc is of another CUDA major than its frameworks, because their major has none.
+// Such an nvcc cannot build extensions, so an open framework moves to a build whose major has one. It returns nil if
+// there is nothing to repair, or no way to.
 func (s *solver) withOwnCompiler(found *plan) *plan {
-	built := filter(found.made, func(o *option) bool { return o.build != nil && o.leads() })
+	built := filter(found.selected, func(o *option) bool { return o.build != nil && o.setsMajor() })
 	isSettled := func(o *option) bool { return o.build.Basis == frameworks.FromFiles || s.keptBuild(*o.build) }
 	i := slices.IndexFunc(s.Env.Libraries, func(l manifest.Library) bool {
-		return l.Name == "nvcc" && l.CUDA == 0 && len(l.Ranges) == 1 && l.Ranges[0].IsAny()
+		takesAnyVersion := len(l.Ranges) == 1 && l.Ranges[0].IsAny()
+		return l.Name == "nvcc" && l.CUDA == 0 && takesAnyVersion
 	})
-	if i < 0 || len(built) == 0 || found.compilesForBuild() || slices.ContainsFunc(built, isSettled) {
+	hasUselessNVCC := i >= 0 && len(built) > 0 && !found.compilesForBuild()
+	if !hasUselessNVCC || slices.ContainsFunc(built, isSettled) {
 		return nil
 	}
 	r := s.Request
 	r.Env.Libraries = slices.Clone(r.Env.Libraries)
 	r.Env.Libraries[i].CUDA = built[0].cuda
-	if mended := newSolver(r, s.shelf).search(); mended != nil && mended.compilesForBuild() {
+	if mended := newSolver(r, s.available).search(); mended != nil && mended.compilesForBuild() {
 		mended.Request = s.Request // the stack records the project's own demands
 		return mended
 	}
@@ -124,7 +131,7 @@ func (s *solver) withOwnCompiler(found *plan) *plan {
 
 // compilesForBuild reports whether the plan has a whole nvcc of some framework's major.
 func (p *plan) compilesForBuild() bool {
-	return slices.ContainsFunc(p.made, func(o *option) bool { return o.build != nil && p.compiles(o.cuda) })
+	return slices.ContainsFunc(p.selected, func(o *option) bool { return o.build != nil && p.compiles(o.cuda) })
 }
 
 func (s *solver) finish(found *plan) lockfile.Stack {

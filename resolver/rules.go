@@ -14,7 +14,7 @@ import (
 // rule is one condition on the release in a slot.
 type rule struct {
 	admits  func(candidate) bool
-	says    func() line // made only for a message, as most rules never fail
+	explain func() line // selected only for a message, as most rules never fail
 	floor   version.Version
 	soft    bool // it rests on an unverified fact, so it steers and warns but never refuses
 	isFault bool
@@ -34,21 +34,21 @@ func (p *plan) rulesFor(s *slot) []rule {
 			rules = append(rules, rangeRule(s, d))
 		}
 		// A compiler's wheel is not the compiler: asked for whole, it follows the runtime instead.
-		if !d.Pin.IsZero() && !d.isPick && (!whole || s.component.Name == "cudart") {
+		if !d.Pin.IsZero() && !d.isPick && !p.followsRuntime(s) {
 			rules = append(rules, pinRule(s, d))
 		}
 	}
 	if p.needsArchive(s) {
 		rules = append(rules, rule{
 			admits: candidate.hasArchive,
-			says: func() line {
+			explain: func() line {
 				return line{text: "static libraries, and compilers before CUDA 13, come only from NVIDIA's archives"}
 			},
 		})
 	} else if whole {
 		rules = append(rules, rule{
 			admits: func(c candidate) bool { return !c.mustBeInstalled },
-			says: func() line {
+			explain: func() line {
 				return line{text: "a compiler comes from the store, so gpuenv must know a file to download"}
 			},
 		})
@@ -59,13 +59,13 @@ func (p *plan) rulesFor(s *slot) []rule {
 // bindingRules hold a library to the release of its own Python package, as TensorRT's loads no other.
 func (p *plan) bindingRules(s *slot) []rule {
 	var rules []rule
-	for _, o := range p.made {
+	for _, o := range p.selected {
 		if o.build == nil {
 			continue
 		}
 		if library, ok := boundLibrary(*o.build); ok && library.Name == s.component.Name {
 			need := frameworks.Need{Range: version.Within(version.Leading(o.build.Version).Prefix(3)), Why: "it is the Python package of that release"}
-			rules = append(rules, rangeRule(s, demand{Need: need, who: o.build.String(), at: o.choice.at}))
+			rules = append(rules, rangeRule(s, demand{Need: need, requester: o.build.String(), at: o.choice.at}))
 		}
 	}
 	return rules
@@ -97,11 +97,11 @@ func (p *plan) wholeToolchain(s *slot) bool {
 func rangeRule(s *slot, d demand) rule {
 	return rule{
 		admits: func(c candidate) bool { return d.Range.Contains(c.version) },
-		says: func() line {
-			if d.who == "" {
+		explain: func() line {
+			if d.requester == "" {
 				return line{d.at, fmt.Sprintf("asks for %s %s", s.component.Name, d.Range)}
 			}
-			text := fmt.Sprintf("%s needs %s %s", d.who, s.component.Name, d.Range)
+			text := fmt.Sprintf("%s needs %s %s", d.requester, s.component.Name, d.Range)
 			if d.Why != "" {
 				text += ": " + d.Why
 			}
@@ -113,12 +113,12 @@ func rangeRule(s *slot, d demand) rule {
 
 func pinRule(s *slot, d demand) rule {
 	return rule{
-		admits: func(c candidate) bool { return !c.version.Less(d.Pin) || c.version.Twin(d.Pin) },
-		says: func() line {
-			if d.who == "" {
+		admits: func(c candidate) bool { return isAtLeast(c.version, d.Pin) },
+		explain: func() line {
+			if d.requester == "" {
 				return line{d.at, fmt.Sprintf("pins %s %s, and nothing older is safe", s.component.Name, d.Pin)}
 			}
-			return line{d.at, fmt.Sprintf("%s ships with %s %s, and nothing older is safe", d.who, s.component.Name, d.Pin)}
+			return line{d.at, fmt.Sprintf("%s ships with %s %s, and nothing older is safe", d.requester, s.component.Name, d.Pin)}
 		},
 		floor: d.Pin, soft: d.softPin,
 	}
@@ -130,14 +130,16 @@ func (p *plan) toolkitRules(s *slot) []rule {
 		return nil
 	}
 	var rules []rule
-	for _, o := range p.made {
+	for _, o := range p.selected {
 		if !o.choice.isToolkit() || o.cuda != s.cuda {
 			continue
 		}
-		r := rule{says: o.line, admits: func(c candidate) bool {
+		r := rule{explain: o.line, admits: func(c candidate) bool {
 			// A framework's pins are not always of one release; only the runtime says which toolkit it is.
-			pinned := s.component.Name != "cudart" && s.any(func(d demand) bool { return !d.Pin.IsZero() && c.version.Twin(d.Pin) })
-			return c.cuda != o.cuda || pinned || p.partial && s.component.Name != "cudart" || c.inToolkit(o.choice.wanted) || p.movesToCompiler(o, s, c)
+			isPinned := s.any(func(d demand) bool { return !d.Pin.IsZero() && c.version.Twin(d.Pin) })
+			// While choices are open, a framework may still bring such a pin.
+			isExempt := c.cuda != o.cuda || s.component.Name != "cudart" && (isPinned || p.partial)
+			return isExempt || c.inToolkit(o.choice.wanted) || p.movesToCompiler(o, s, c)
 		}}
 		if s.component.ToolkitVersion {
 			r.floor = o.choice.wanted.Floor()
@@ -149,7 +151,7 @@ func (p *plan) toolkitRules(s *slot) []rule {
 
 func (p *plan) gpuRules(s *slot) []rule {
 	// Where an unverified build already does not fit the target, its libraries cannot refuse in its place.
-	doubtful := slices.ContainsFunc(p.made, func(o *option) bool {
+	isUnverified := slices.ContainsFunc(p.selected, func(o *option) bool {
 		return o.build != nil && o.build.Unverified && o.cuda == s.cuda
 	})
 	var rules []rule
@@ -161,15 +163,15 @@ func (p *plan) gpuRules(s *slot) []rule {
 		}
 		if first := gpu.SM.FirstToolkitThatRuns(); s.component.InToolkit() && first.Major() == int(s.cuda) {
 			rules = append(rules, rule{
-				admits: func(c candidate) bool { return c.inToolkit(version.AtLeast(first)) },
-				says:   because("the first libraries with code for it are of CUDA " + first.String()), soft: doubtful,
+				admits:  func(c candidate) bool { return c.inToolkit(version.AtLeast(first)) },
+				explain: because("the first libraries with code for it are of CUDA " + first.String()), soft: isUnverified,
 			})
 		}
 		for _, limit := range s.component.AllLimits() {
 			if !limit.AllowsGPU(gpu.SM) {
 				rules = append(rules, rule{
-					admits: func(c candidate) bool { return !limit.Covers(c.version) },
-					says:   because(limit.Reason), soft: !limit.Verified || doubtful,
+					admits:  func(c candidate) bool { return !limit.Covers(c.version) },
+					explain: because(limit.Reason), soft: !limit.Verified || isUnverified,
 				})
 			}
 		}
@@ -188,16 +190,17 @@ func (p *plan) faultRules(s *slot) []rule {
 			}
 			seen = append(seen, fault)
 			rules = append(rules, rule{
-				admits: func(c candidate) bool { return !slices.Contains(p.faultsOf(s, c), fault) },
-				says:   func() line { return line{text: describeFault(fault)} },
-				floor:  fault.Mended, soft: !fault.Refuses && !p.awaitsIndex(s), isFault: true,
+				admits:  func(c candidate) bool { return !slices.Contains(p.faultsOf(s, c), fault) },
+				explain: func() line { return line{text: describeFault(fault)} },
+				floor:   fault.Mended, soft: !fault.Refuses && !p.shouldAskIndex(s), isFault: true,
 			})
 		}
 	}
 	return rules
 }
 
-// faultsOf lists the faults of a release on the target. For a slot that is or will be installed, and so may be redirected, no target means every GPU.
+// faultsOf lists the faults of a release on the target.
+// For a slot that is or will be installed, and so may be redirected, no target means every GPU.
 func (p *plan) faultsOf(s *slot, c candidate) []frameworks.Fault {
 	around := frameworks.Around{GPUs: p.targetGPUs()}
 	if len(around.GPUs) == 0 && (s.isInstalled || s.isUnpinnedWheel()) {
@@ -210,7 +213,7 @@ func describeFault(fault frameworks.Fault) string {
 	return "known fault: " + fault.Summary + " (" + fault.Source + ")"
 }
 
-// mendedBy gives the wheel that mends the newest of the archives, if all of them give wrong results on the target.
+// mendedBy gives the wheel that mends the fault of the newest release, if all the releases have a fault on the target.
 func (p *plan) mendedBy(s *slot, offered []candidate) (mended version.Version) {
 	for _, c := range offered {
 		faults := filter(p.faultsOf(s, c), func(f frameworks.Fault) bool { return !f.Mended.IsZero() })
@@ -222,8 +225,10 @@ func (p *plan) mendedBy(s *slot, offered []candidate) (mended version.Version) {
 	return mended
 }
 
+// mendingWheel gives a wheel to offer beside archives that all have a fault, if the slot's release is still open.
 func (p *plan) mendingWheel(s *slot, archives []candidate) version.Version {
-	if _, pinned := s.topPin(); pinned || s.copy != nil || p.MayAskIndex && !s.isUnpinnedWheel() {
+	awaitsArchive := p.MayAskIndex && !s.isUnpinnedWheel()
+	if s.isPinned() || s.copy != nil || awaitsArchive {
 		return version.Version{}
 	}
 	archives = filter(archives, func(c candidate) bool {
@@ -232,29 +237,32 @@ func (p *plan) mendingWheel(s *slot, archives []candidate) version.Version {
 	return p.mendedBy(s, archives)
 }
 
-// awaitsIndex reports whether only faulty archives could fill the slot, while the index may have a sound one.
-func (p *plan) awaitsIndex(s *slot) bool {
-	_, pinned := s.topPin()
-	wasLocked := slices.ContainsFunc(p.kept(), s.held)
-	return p.MayAskIndex && !p.partial && !pinned && s.copy == nil && !wasLocked && !p.mendedBy(s, s.offered).IsZero()
+// shouldAskIndex reports whether only faulty archives could fill the slot, while the index may have a sound one.
+func (p *plan) shouldAskIndex(s *slot) bool {
+	if !p.MayAskIndex || p.partial {
+		return false
+	}
+	isDecided := s.isPinned() || s.copy != nil || slices.ContainsFunc(p.kept(), s.held)
+	return !isDecided && !p.mendedBy(s, s.offered).IsZero()
 }
 
 func (s *slot) release(c candidate) frameworks.Release {
 	return frameworks.Release{Component: s.component.Name, Version: c.version, Toolkit: c.builtWith()}
 }
 
-// couplingRule keeps the user of a slot to the releases for which the slot has a partner, as cuSPARSE needs an nvJitLink no older than itself.
+// couplingRule keeps the user of a slot to the releases for which the slot has a partner, as
+// cuSPARSE needs an nvJitLink no older than itself.
 func couplingRule(s *slot, d demand) (r rule, coupled bool) {
 	return rule{
 		admits: func(user candidate) bool {
 			return user.mustBeInstalled && !user.unpinned || slices.ContainsFunc(s.admitted, func(c candidate) bool { return d.inOrder(user, c) })
 		},
-		says: func() line {
+		explain: func() line {
 			relation := "of its own CUDA minor"
 			if d.order.NotOlder {
 				relation = "at least as new as itself"
 			}
-			return line{text: fmt.Sprintf("%s needs %s %s, and the newest that fits the rest is %s", d.who, s.component.Title, relation, s.admitted[len(s.admitted)-1].version)}
+			return line{text: fmt.Sprintf("%s needs %s %s, and the newest that fits the rest is %s", d.requester, s.component.Title, relation, s.admitted[len(s.admitted)-1].version)}
 		},
 	}, d.order.NotOlder || d.order.SameMinor
 }
@@ -274,6 +282,5 @@ func (d demand) inOrder(user, needed candidate) bool {
 
 // isUnpinnedWheel reports whether an installer will bring the slot's library, at a release of its own choice.
 func (s *slot) isUnpinnedWheel() bool {
-	_, pinned := s.topPin()
-	return !pinned && s.floats()
+	return !s.isPinned() && s.floats()
 }

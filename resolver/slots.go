@@ -14,10 +14,10 @@ import (
 // plan is what follows from a set of options: the slots, and the releases that each may take.
 type plan struct {
 	*solver
-	made    []*option
-	partial bool // choices are still open
-	slots   []*slot
-	omitted []*slot // left to the wheels, as no archive can fill them
+	selected []*option
+	partial  bool // choices are still open
+	slots    []*slot
+	omitted  []*slot // left to the wheels, as no archive can fill them
 }
 
 // slot is one soname, which one release must provide for everybody.
@@ -43,7 +43,8 @@ func (s *slot) isCompiler() bool {
 	return s.component.Name == "nvcc" && s.any(func(d demand) bool { return !d.JITOnly })
 }
 
-// isDownloaded is false for a slot that its highest pin's wheel will fill, and for an empty one.
+// isDownloaded reports whether the slot has a release that gpuenv can download. It is false if an installer must bring
+// the pinned wheel.
 func (s *slot) isDownloaded() bool {
 	pin, _ := s.topPin()
 	return len(s.admitted) > 0 && !slices.ContainsFunc(s.admitted, func(c candidate) bool { return c.mustBeInstalled && c.version == pin.Pin })
@@ -70,11 +71,11 @@ func (p *plan) fillSlots() *deadEnd {
 		case len(s.admitted) > 0:
 		case !s.any(func(d demand) bool { return !d.Optional && d.by != "" }):
 			p.slots = filter(p.slots, func(other *slot) bool { return other != s })
-		case s.component.WheelFirst && !s.any(func(d demand) bool { return !d.Pin.IsZero() || d.by == manifest.Name && !d.projectPin }):
+		case s.component.WheelFirst && !s.isPinned() && !s.isNamedLibrary():
 			p.omit(s)
 		case !s.any(func(d demand) bool { return d.by != "" && (d.user == nil || d.user.isDownloaded()) }):
 			p.omit(s) // only wheels need it, and pip installs what they need
-		case !p.MayAskIndex && s.isOnlyTheInstallers():
+		case !p.MayAskIndex && s.isLeftToInstaller():
 			p.omit(s)
 		default:
 			return p.slotDeadEnd(s)
@@ -88,15 +89,15 @@ func (p *plan) omit(s *slot) {
 	p.omitted = append(p.omitted, s)
 }
 
-// gatherSlots groups the demands by soname, and closes over what the components need.
-// A slot that moves to a newer major needs that major's libraries, so the closure is redone until it settles.
+// gatherSlots groups the demands by soname, and adds what the components themselves need. A slot that moves to a newer
+// CUDA major then needs that major's libraries, so this repeats until nothing changes.
 func (p *plan) gatherSlots() {
 	var roots []demand
 	compilers := map[nvidia.Major]bool{}
-	for _, o := range p.made {
+	for _, o := range p.selected {
 		for _, d := range o.demands {
-			compilers[d.CUDA] = compilers[d.CUDA] || d.Component == "nvcc" && !d.JITOnly && !d.Compile
-			if !p.doesWithout(o, d) {
+			compilers[d.CUDA] = compilers[d.CUDA] || d.wantsWholeNVCC()
+			if !p.skipsOptional(o, d) {
 				roots = append(roots, d)
 			}
 		}
@@ -124,8 +125,10 @@ func (p *plan) gatherSlots() {
 // exists reports whether an archive or a wheel could meet a demand.
 func (p *plan) exists(d demand) bool {
 	_, isInstalled := copyFor(p.Copies, d.Component, d.slot, d.CUDA)
-	return !d.Pin.IsZero() || isInstalled || len(p.shelf.releases(d.component, d.CUDA)) > 0 ||
-		slices.ContainsFunc(p.Found.Pins, func(pin frameworks.Pin) bool { return pin.Component == d.Component && !pin.Version.IsZero() })
+	isPinned := !d.Pin.IsZero() || slices.ContainsFunc(p.Found.Pins, func(pin frameworks.Pin) bool {
+		return pin.Component == d.Component && !pin.Version.IsZero()
+	})
+	return isPinned || isInstalled || len(p.available.releases(d.component, d.CUDA)) > 0
 }
 
 func (p *plan) group(demands []demand) []*slot {
@@ -155,12 +158,15 @@ func (p *plan) dependencies() []demand {
 	var all []demand
 	for _, s := range p.slots {
 		for _, dependency := range s.component.Dependencies(s.cuda) {
-			if dependency.How == nvidia.Compile && !s.isCompiler() || dependency.How == nvidia.InConda && !p.onlyCondaFits(s) {
+			if dependency.How == nvidia.Compile && !s.isCompiler() {
+				continue
+			}
+			if dependency.How == nvidia.InConda && !p.onlyCondaFits(s) {
 				continue
 			}
 			d := demand{
 				Need:      frameworks.Need{Component: dependency.Name, CUDA: s.cuda, Unversioned: dependency.How == nvidia.Unversioned},
-				component: nvidia.Named(dependency.Name), by: s.component.Name, who: s.component.Title, order: dependency, user: s, minor: s.minor(),
+				component: nvidia.Named(dependency.Name), by: s.component.Name, requester: s.component.Title, order: dependency, user: s, minor: s.minor(),
 			}
 			d.slot = prefer(p.slotsForDependency(d), func(name string) bool {
 				return slices.ContainsFunc(p.slots, func(other *slot) bool { return other.name == name })
@@ -171,7 +177,7 @@ func (p *plan) dependencies() []demand {
 	return all
 }
 
-// attachProjectPins adds the pins of the project's lock files to a slot that somebody needs, and drops the built-in pins that they outrank.
+// attachProjectPins adds the pins of the project's lockfiles to a slot. They replace the pins that the tables give.
 func (p *plan) attachProjectPins(s *slot) {
 	for _, pin := range p.Found.Pins {
 		cuda := cmp.Or(pin.CUDA, s.cuda)
@@ -180,7 +186,8 @@ func (p *plan) attachProjectPins(s *slot) {
 		}
 		pinnedByBuild := s.any(func(d demand) bool { return !d.projectPin && !d.Pin.IsZero() && d.CUDA == cuda })
 		for i, d := range s.demands {
-			if !d.projectPin && !pin.Version.IsZero() && d.CUDA == cuda && !d.Pin.Twin(pin.Version) {
+			pinsAnother := !pin.Version.IsZero() && !d.Pin.Twin(pin.Version)
+			if pinsAnother && !d.projectPin && d.CUDA == cuda {
 				s.demands[i].Pin = version.Version{}
 			}
 		}
@@ -195,22 +202,22 @@ func (p *plan) pinsSlot(pin frameworks.Pin, cuda nvidia.Major, s *slot) bool {
 	if !pin.Version.IsZero() {
 		return slotOf(s.component, cuda, pin.Version) == s.name
 	}
-	slots, _ := p.shelf.slotsFor(s.component, cuda, pin.Range)
+	slots, _ := p.available.slotsFor(s.component, cuda, pin.Range)
 	return slices.Contains(slots, s.name)
 }
 
-// offers lists the releases that could fill a slot: the archives and, where no archive has them,
-// each pin, the installed release, the wheel that was locked, and a wheel that mends the fault of every archive.
+// offers lists the releases that could fill a slot. These are the catalog's, and some wheels that the catalog may lack:
+// each pinned one, the installed one, the one that was locked, and one that mends a fault of every archive.
 func (p *plan) offers(s *slot) []candidate {
 	majors, pins := []nvidia.Major{s.cuda}, s.demands
 	if p.partial {
 		// An open choice may yet move the slot to a newer major, or bring a wheel.
-		majors = append(majors, filter(p.shelf.majors(), func(cuda nvidia.Major) bool { return cuda > s.cuda })...)
+		majors = append(majors, filter(p.available.majors(), func(cuda nvidia.Major) bool { return cuda > s.cuda })...)
 		pins = slices.Concat(pins, p.pins[s.name])
 	}
 	var offered []candidate
 	for _, cuda := range majors {
-		offered = append(offered, filter(p.shelf.releases(s.component, cuda), func(c candidate) bool { return c.slot == s.name })...)
+		offered = append(offered, filter(p.available.releases(s.component, cuda), func(c candidate) bool { return c.slot == s.name })...)
 	}
 	offered = s.withoutNeedlessConda(offered, pins)
 	mended := p.mendingWheel(s, offered)
@@ -235,7 +242,8 @@ func (p *plan) offers(s *slot) []candidate {
 		addWheel(c.Version, cuda, p.toolkitNear(s.component, cuda, c.Version), false)
 	}
 	for _, old := range p.kept() {
-		if s.held(old) && !old.IsDownloadable() && s.isUnpinnedWheel() && !s.isInstalled {
+		awaitsInstaller := s.isUnpinnedWheel() && !s.isInstalled
+		if s.held(old) && !old.IsDownloadable() && awaitsInstaller {
 			addWheel(old.Version, old.CUDA, p.toolkitNear(s.component, old.CUDA, old.Version), false)
 		}
 	}
@@ -248,7 +256,7 @@ func (p *plan) offers(s *slot) []candidate {
 // minor, else that of the installed runtime, else that of the newest older archive.
 func (p *plan) toolkitNear(component nvidia.Component, cuda nvidia.Major, v version.Version) version.Version {
 	var older candidate
-	for _, c := range p.shelf.releases(component, cuda) {
+	for _, c := range p.available.releases(component, cuda) {
 		if c.version.HasPrefix(v.Prefix(2)) || c.version.Less(v) {
 			older = c
 		}
@@ -258,4 +266,9 @@ func (p *plan) toolkitNear(component nvidia.Component, cuda nvidia.Major, v vers
 		return p.Copies[i].Version
 	}
 	return older.builtWith()
+}
+
+// isNamedLibrary reports whether an entry of [libraries] asks for the slot, other than one with wheel = true.
+func (s *slot) isNamedLibrary() bool {
+	return s.any(func(d demand) bool { return d.by == manifest.Name && !d.projectPin })
 }

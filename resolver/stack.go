@@ -47,7 +47,7 @@ func (r Request) archives() []manifest.Archive {
 
 func (p *plan) frameworks() []lockfile.Framework {
 	var all []lockfile.Framework
-	for _, o := range p.made {
+	for _, o := range p.selected {
 		b := o.build
 		if b == nil {
 			continue
@@ -56,7 +56,8 @@ func (p *plan) frameworks() []lockfile.Framework {
 		if f.Chosen {
 			f.Install = b.Install()
 		}
-		if f.Chosen && b.Basis == frameworks.FromLock && p.Previous != nil { // the lock does not tell which extras or packager it came with
+		// The lock does not tell which extras or packager it came with.
+		if f.Chosen && b.Basis == frameworks.FromLock && p.Previous != nil {
 			if old, ok := frameworkOf(p.Previous, f.Name); ok && old.Chosen {
 				f.Install = old.Install
 			}
@@ -73,7 +74,8 @@ func (p *plan) frameworks() []lockfile.Framework {
 	return all
 }
 
-// needsOf lists what a build is sure to need of the locked components, so that the lock can be checked without the tables.
+// needsOf lists what a build is sure to need of the locked components, so that the
+// lock can be checked without the tables.
 func (p *plan) needsOf(o *option) []lockfile.Need {
 	var all []lockfile.Need
 	for _, d := range o.demands {
@@ -129,8 +131,8 @@ func (p *plan) slotsOf(name string) []*slot {
 	return filter(p.slots, func(s *slot) bool { return s.component.Name == name })
 }
 
-// unversionedOwner says which of a component's several slots gets the plain .so name, or nil if it does not matter.
-// A framework that can open no other name comes before a library that cannot.
+// unversionedOwner says which of a component's slots gets the name without a version, such as libcudnn.so. It is nil if
+// that does not matter. A framework that can open no other name comes before a library that cannot.
 func (p *plan) unversionedOwner(name string) *slot {
 	slots := p.slotsOf(name)
 	asking := filter(slots, func(s *slot) bool { return s.any(func(d demand) bool { return d.Unversioned }) })
@@ -144,7 +146,7 @@ func (p *plan) unversionedOwner(name string) *slot {
 // releases lists the CUDA version of everything in the plan.
 func (p *plan) releases() []version.Version {
 	var all []version.Version
-	for _, o := range p.made {
+	for _, o := range p.selected {
 		if o.cuda != 0 {
 			all = append(all, o.release())
 		}
@@ -172,15 +174,15 @@ func (p *plan) drivers() (floor, full version.Version) {
 // runsOn reports whether no verified fact keeps the stack off a GPU.
 func (p *plan) runsOn(sm nvidia.SM) bool {
 	unfitOption := func(o *option) bool {
-		isVerified := func(m misfit) bool { return m.verified }
-		lacksCode := o.build != nil && slices.ContainsFunc(buildMisfits(*o.build, manifest.GPU{SM: sm}), isVerified)
-		return lacksCode || o.toolkitMisfit(sm) != ""
+		isVerified := func(m mismatch) bool { return m.verified }
+		lacksCode := o.build != nil && slices.ContainsFunc(buildMismatches(*o.build, manifest.GPU{SM: sm}), isVerified)
+		return lacksCode || o.toolkitMismatch(sm) != ""
 	}
 	unfitSlot := func(s *slot) bool {
 		return !s.chosen.inToolkit(version.AtLeast(sm.FirstToolkitThatRuns())) ||
 			slices.ContainsFunc(s.component.Limits(s.chosen.version), func(l nvidia.Limit) bool { return l.Verified && !l.AllowsGPU(sm) })
 	}
-	return !slices.ContainsFunc(p.made, unfitOption) && !slices.ContainsFunc(p.slots, unfitSlot)
+	return !slices.ContainsFunc(p.selected, unfitOption) && !slices.ContainsFunc(p.slots, unfitSlot)
 }
 
 // demands writes down all that the stack depends on, without positions, so that an unrelated edit changes nothing.

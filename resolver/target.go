@@ -11,8 +11,8 @@ import (
 	"gpuenv/resolver/version"
 )
 
-// misfit is a reason why an option does not run on the target.
-type misfit struct {
+// mismatch is a reason why an option does not run on the target.
+type mismatch struct {
 	verdict  string
 	reason   string
 	target   line // the entry of [target] that it fails
@@ -37,20 +37,20 @@ func (o *option) release() version.Version {
 	return version.New(int(o.cuda))
 }
 
-func (s *solver) misfits(o *option) []misfit {
-	var all []misfit
+func (s *solver) targetMismatches(o *option) []mismatch {
+	var all []mismatch
 	target, sureOfCUDA := s.Env.Target, o.build == nil || !o.build.Unverified
 	for _, gpu := range target.GPUs {
-		if reason := o.toolkitMisfit(gpu.SM); reason != "" {
+		if reason := o.toolkitMismatch(gpu.SM); reason != "" {
 			all = append(all, cannotRun(o.subject(), gpu, reason, sureOfCUDA))
 		}
 		if o.build != nil {
-			all = append(all, buildMisfits(*o.build, gpu)...)
+			all = append(all, buildMismatches(*o.build, gpu)...)
 		}
 	}
 	// Drivers are refused by branch only: "535" says nothing of the patch level.
 	if floor := nvidia.DriverFloor(o.release()); o.cuda != 0 && !target.Driver.IsZero() && target.Driver.Major() < floor.Major() {
-		all = append(all, misfit{
+		all = append(all, mismatch{
 			verdict: fmt.Sprintf("%s cannot run on driver %s", o.subject(), target.Driver),
 			reason:  fmt.Sprintf("CUDA %s needs driver %s or newer", o.release().Prefix(2), floor),
 			target:  line{target.DriverAt, "targets driver " + target.Driver.String()}, verified: sureOfCUDA,
@@ -59,13 +59,13 @@ func (s *solver) misfits(o *option) []misfit {
 	return all
 }
 
-func cannotRun(subject string, gpu manifest.GPU, reason string, verified bool) misfit {
-	return misfit{subject + " cannot run on " + frameworks.DescribeGPU(gpu), reason, gpuLine(gpu), verified}
+func cannotRun(subject string, gpu manifest.GPU, reason string, verified bool) mismatch {
+	return mismatch{subject + " cannot run on " + frameworks.DescribeGPU(gpu), reason, gpuLine(gpu), verified}
 }
 
-// buildMisfits says why a build's own code does not run on a GPU, or probably does not.
-func buildMisfits(b frameworks.Build, gpu manifest.GPU) []misfit {
-	var all []misfit
+// buildMismatches says why a build's own code does not run on a GPU, or probably does not.
+func buildMismatches(b frameworks.Build, gpu manifest.GPU) []mismatch {
+	var all []mismatch
 	if library, ok := boundLibrary(b); ok {
 		for _, limit := range library.Limits(version.Leading(b.Version)) {
 			if !limit.AllowsGPU(gpu.SM) {
@@ -79,7 +79,7 @@ func buildMisfits(b frameworks.Build, gpu manifest.GPU) []misfit {
 	case frameworks.PredatesGPU:
 		verdict := b.String() + " may not run on " + frameworks.DescribeGPU(gpu)
 		reason := describeAge(b, gpu.SM) + "; gpuenv does not know whether it has PTX"
-		all = append(all, misfit{verdict, reason, gpuLine(gpu), false})
+		all = append(all, mismatch{verdict, reason, gpuLine(gpu), false})
 	}
 	return all
 }
@@ -89,7 +89,7 @@ func buildMisfits(b frameworks.Build, gpu manifest.GPU) []misfit {
 func (s *solver) isKnownToRun(o *option) bool {
 	isUnknown := func(gpu manifest.GPU) bool { return o.build.SupportOf(gpu.SM) == frameworks.UnknownCode }
 	hasFault := len(o.build.FaultsOn(s.targetGPUs())) > 0
-	return len(s.misfits(o)) == 0 && !hasFault && !slices.ContainsFunc(s.Env.Target.GPUs, isUnknown)
+	return len(s.targetMismatches(o)) == 0 && !hasFault && !slices.ContainsFunc(s.Env.Target.GPUs, isUnknown)
 }
 
 func (r Request) targetGPUs() []nvidia.SM {
@@ -100,18 +100,18 @@ func (r Request) targetGPUs() []nvidia.SM {
 	return all
 }
 
-// doubts lists the misfits that rest on unverified facts, which warn and never refuse.
-func (s *solver) doubts(o *option) []misfit {
-	return filter(s.misfits(o), func(m misfit) bool { return !m.verified })
+// unverifiedMismatches lists the mismatches that rest on unverified facts. They warn and never refuse.
+func (s *solver) unverifiedMismatches(o *option) []mismatch {
+	return filter(s.targetMismatches(o), func(m mismatch) bool { return !m.verified })
 }
 
 // drivesGPUs reports whether the option's CUDA can drive every GPU of the target.
 func (s *solver) drivesGPUs(o *option) bool {
-	return !slices.ContainsFunc(s.Env.Target.GPUs, func(gpu manifest.GPU) bool { return o.toolkitMisfit(gpu.SM) != "" })
+	return !slices.ContainsFunc(s.Env.Target.GPUs, func(gpu manifest.GPU) bool { return o.toolkitMismatch(gpu.SM) != "" })
 }
 
-// toolkitMisfit says why the option's CUDA major cannot drive a GPU, or "".
-func (o *option) toolkitMisfit(sm nvidia.SM) string {
+// toolkitMismatch says why the option's CUDA major cannot drive a GPU, or "".
+func (o *option) toolkitMismatch(sm nvidia.SM) string {
 	_, last := sm.Toolkits()
 	switch first := sm.FirstToolkitThatRuns(); {
 	case o.cuda == 0:
@@ -146,8 +146,8 @@ func describeCode(b frameworks.Build, gpu nvidia.SM) string {
 func gpuLine(gpu manifest.GPU) line { return line{gpu.At, "targets " + frameworks.DescribeGPU(gpu)} }
 
 func (p *plan) checkTarget() *deadEnd {
-	for _, o := range p.made {
-		for _, m := range p.misfits(o) {
+	for _, o := range p.selected {
+		for _, m := range p.targetMismatches(o) {
 			if m.verified {
 				return &deadEnd{kind: unfitForTarget, verdict: m.verdict, lines: []line{o.line(), m.target, {text: m.reason}}}
 			}
@@ -157,8 +157,8 @@ func (p *plan) checkTarget() *deadEnd {
 }
 
 func (p *plan) checkCompanions() *deadEnd {
-	for i, a := range p.made {
-		for _, b := range p.made[:i] {
+	for i, a := range p.selected {
+		for _, b := range p.selected[:i] {
 			if a.build != nil && b.build != nil && !frameworks.Compatible(*a.build, *b.build) {
 				return &deadEnd{kind: unfitForTarget, verdict: fmt.Sprintf("%s and %s are not built for each other", b.build, a.build), lines: []line{b.line(), a.line()}}
 			}
@@ -167,21 +167,21 @@ func (p *plan) checkCompanions() *deadEnd {
 	return nil
 }
 
-// checkMajors keeps a follower from bringing in a CUDA major of its own.
+// checkMajors fails if an option that should follow the project's CUDA major would bring another.
 func (p *plan) checkMajors() *deadEnd {
-	leaders := filter(p.made, (*option).leads)
-	if len(leaders) == 0 {
+	setters := filter(p.selected, (*option).setsMajor)
+	if len(setters) == 0 {
 		return nil
 	}
 	for _, c := range p.choices {
-		if !slices.ContainsFunc(p.made, func(o *option) bool { return o.choice == c }) {
-			leaders = append(leaders, filter(c.options, (*option).leads)...)
+		if !slices.ContainsFunc(p.selected, func(o *option) bool { return o.choice == c }) {
+			setters = append(setters, filter(c.options, (*option).setsMajor)...)
 		}
 	}
-	for _, o := range p.made {
-		if o.follows && !slices.ContainsFunc(leaders, func(leader *option) bool { return leader.sharesCUDA(o) }) {
-			verdict := fmt.Sprintf("%s needs CUDA %s, and the project uses CUDA %s", o.choice, o.cudaName(), leaders[0].cudaName())
-			return &deadEnd{kind: otherMajor, verdict: verdict, lines: []line{o.line(), leaders[0].line()}}
+	for _, o := range p.selected {
+		if o.followsMajor && !slices.ContainsFunc(setters, func(setter *option) bool { return setter.sharesCUDA(o) }) {
+			verdict := fmt.Sprintf("%s needs CUDA %s, and the project uses CUDA %s", o.choice, o.cudaName(), setters[0].cudaName())
+			return &deadEnd{kind: otherMajor, verdict: verdict, lines: []line{o.line(), setters[0].line()}}
 		}
 	}
 	return nil

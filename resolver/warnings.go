@@ -15,7 +15,7 @@ import (
 // Warnings go into the lock, so none of them names a line.
 func (p *plan) warnings(stack lockfile.Stack) []string {
 	all := slices.Concat(p.Found.Warnings, p.driverWarnings(stack), p.majorWarnings(stack), p.faultWarnings(), p.earlyWarnings())
-	for _, o := range p.made {
+	for _, o := range p.selected {
 		all = append(all, p.optionWarnings(o)...)
 	}
 	for _, s := range p.slots {
@@ -51,14 +51,14 @@ func (p *plan) driverWarnings(stack lockfile.Stack) []string {
 
 // majorWarnings tells of a compiler or a toolkit of a major that no framework uses.
 func (p *plan) majorWarnings(stack lockfile.Stack) []string {
-	built := filter(p.made, func(o *option) bool { return o.build != nil && o.leads() })
+	built := filter(p.selected, func(o *option) bool { return o.build != nil && o.setsMajor() })
 	isUnused := func(cuda nvidia.Major) bool {
-		return len(built) > 0 && !slices.ContainsFunc(p.made, func(o *option) bool { return o.build != nil && o.cuda == cuda })
+		return len(built) > 0 && !slices.ContainsFunc(p.selected, func(o *option) bool { return o.build != nil && o.cuda == cuda })
 	}
 	if nvcc, ok := stack.Compiler(); ok && isUnused(nvcc.CUDA) {
 		return []string{fmt.Sprintf("%s cannot build extensions for %s, which is built for CUDA %s", nvcc, built[0].build, built[0].cuda)}
 	}
-	for _, o := range p.made {
+	for _, o := range p.selected {
 		if o.choice.isToolkit() && len(o.choice.library.Ranges) == 1 && isUnused(o.cuda) {
 			return []string{fmt.Sprintf("%s does not apply to %s, which is built for CUDA %s; both majors are locked", o.choice, built[0].build, built[0].cuda)}
 		}
@@ -71,7 +71,7 @@ func (p *plan) faultWarnings() []string {
 	for _, s := range p.slots {
 		around.Stack = append(around.Stack, s.release(s.chosen))
 	}
-	for _, o := range p.made {
+	for _, o := range p.selected {
 		if o.build != nil {
 			around.Builds = append(around.Builds, *o.build)
 		}
@@ -90,7 +90,7 @@ func (p *plan) optionWarnings(o *option) []string {
 		return nil
 	}
 	all := slices.Clone(o.build.Warnings)
-	for _, m := range p.doubts(o) {
+	for _, m := range p.unverifiedMismatches(o) {
 		all = append(all, fmt.Sprintf("unverified: %s: %s", m.verdict, m.reason))
 	}
 	for _, fault := range o.build.FaultsOn(p.targetGPUs()) {
@@ -128,7 +128,7 @@ func (p *plan) supportWarnings(b frameworks.Build, gpu manifest.GPU) []string {
 // tooNewCompiler finds a locked compiler whose PTX a framework gives to a driver that cannot compile it.
 // A framework that links PTX itself, as numba-cuda does, takes that work over from the others.
 func (p *plan) tooNewCompiler() (*slot, demand, bool) {
-	if slices.ContainsFunc(p.made, func(o *option) bool { return o.build != nil && o.build.LinksPTX() }) {
+	if slices.ContainsFunc(p.selected, func(o *option) bool { return o.build != nil && o.build.LinksPTX() }) {
 		return nil, demand{}, false
 	}
 	for _, s := range p.slots {
@@ -148,13 +148,13 @@ func (s *solver) compilerAdvice(p *plan) []string {
 	}
 	cuda, driver := compiler.chosen.builtWith(), s.Env.Target.Driver
 	const format = "%s compiles with the NVVM of CUDA %s, whose PTX driver %s rejects (error 222); update to driver %s"
-	text := fmt.Sprintf(format, user.who, cuda, driver, nvidia.FullDriverOn(s.Platform, cuda))
+	text := fmt.Sprintf(format, user.requester, cuda, driver, nvidia.FullDriverOn(s.Platform, cuda))
 	older, level := s.Request, nvidia.ToolkitOfDriver(driver)
 	older.Copies, older.Declared, older.Previous = nil, nil, nil // the lock's warnings may not depend on the machine
 	older.Env.Libraries = append(
 		filter(older.Env.Libraries, func(l manifest.Library) bool { return l.Name != manifest.Toolkit }),
 		manifest.Library{Name: manifest.Toolkit, Ranges: []version.Range{version.Within(level)}})
-	if other := newSolver(older, s.shelf).search(); other != nil {
+	if other := newSolver(older, s.available).search(); other != nil {
 		other.pick()
 		if _, _, remains := other.tooNewCompiler(); !remains {
 			text += ", or run " + commands{env: s.Env.Name}.setLibrary(manifest.Toolkit, level)
@@ -168,7 +168,7 @@ func (p *plan) slotWarnings(s *slot) []string {
 	chosen := s.component.Title + " " + s.chosen.version.String()
 	for _, r := range s.rules {
 		if r.soft && !r.isFault && !r.admits(s.chosen) {
-			all = append(all, fmt.Sprintf("%s may not suit: %s", chosen, r.says().text))
+			all = append(all, fmt.Sprintf("%s may not suit: %s", chosen, r.explain().text))
 		}
 	}
 	if s.chosen.unpinned && s.copy == nil {
@@ -178,7 +178,7 @@ func (p *plan) slotWarnings(s *slot) []string {
 	if owner := p.unversionedOwner(s.component.Name); owner != nil && owner != s {
 		for _, d := range s.demands {
 			if d.Unversioned && d.user == nil {
-				all = append(all, fmt.Sprintf("%s opens %s by its unversioned name, which leads to %s; give it an environment of its own", d.who, s.component.Title, owner.chosen.version))
+				all = append(all, fmt.Sprintf("%s opens %s by its unversioned name, which leads to %s; give it an environment of its own", d.requester, s.component.Title, owner.chosen.version))
 			}
 		}
 	}
@@ -204,8 +204,8 @@ func joinNames(names []string) string {
 }
 
 func (d demand) name() string {
-	if d.who == "" {
+	if d.requester == "" {
 		return d.by
 	}
-	return d.who
+	return d.requester
 }

@@ -16,9 +16,9 @@ func namesRelease(l manifest.Library) bool {
 	return l.Name == manifest.Toolkit || l.Name == manifest.WholeToolkit && isBounded
 }
 
-// restOfToolkit is what the entry `toolkit` asks for beside nvcc. Some sonames change within a major, and
-// nvcc's minor is not known yet, so it asks for each, and dropOtherReleases takes the needless ones out.
-func (c *choice) restOfToolkit(cuda nvidia.Major, s *shelf) []demand {
+// restOfToolkit is what the entry `toolkit` asks for beside nvcc. Some sonames change within a major, and nvcc's minor
+// is not known yet. So it asks for every soname, and dropOtherReleases later removes the needless ones.
+func (c *choice) restOfToolkit(cuda nvidia.Major, s *platformCatalog) []demand {
 	if c.library == nil || c.library.Name != manifest.WholeToolkit {
 		return nil
 	}
@@ -37,7 +37,8 @@ func (c *choice) restOfToolkit(cuda nvidia.Major, s *shelf) []demand {
 	return demands
 }
 
-// onlyFillsToolkit reports whether nothing but the entry `toolkit` asks for the slot, itself or through another such slot.
+// onlyFillsToolkit reports whether nothing but the entry `toolkit` asks for the
+// slot, itself or through another such slot.
 func (s *slot) onlyFillsToolkit() bool {
 	return !s.any(func(d demand) bool { return !d.fillsToolkit && (d.user == nil || !d.user.onlyFillsToolkit()) })
 }
@@ -51,7 +52,7 @@ func (p *plan) dropOtherReleases() {
 			if s.cuda != nvcc.cuda || s.any(func(d demand) bool { return !d.fillsToolkit }) || s.chosen.inToolkit(version.Within(minor)) {
 				return true
 			}
-			isOnlySoname := len(slotsOfAll(filter(p.shelf.releases(s.component, s.cuda), isNVIDIAs))) == 1
+			isOnlySoname := len(slotsOfAll(filter(p.available.releases(s.component, s.cuda), isNVIDIAs))) == 1
 			return isOnlySoname && !minor.Less(s.admitted[0].builtWith())
 		})
 	}

@@ -9,7 +9,8 @@ import (
 	"gpuenv/resolver/nvidia"
 )
 
-// Bounds lists everything in a request that limits the version of a locked component, each with its place. It does not solve.
+// Bounds lists everything in a request that limits the version of a locked component, each with its place.
+// It does not solve.
 func Bounds(r Request, stack *lockfile.Stack, c lockfile.Component) []string {
 	component := nvidia.Named(c.Name)
 	s := &slot{component: component, cuda: c.CUDA}
@@ -20,7 +21,7 @@ func Bounds(r Request, stack *lockfile.Stack, c lockfile.Component) []string {
 			if library.Name == c.Name && wanted.Contains(c.Version) {
 				s.demands = append(s.demands, entry.libraryDemand(c.Name, c.CUDA, wanted)...)
 			} else if namesRelease(library) && (len(library.Ranges) == 1 || wanted.Contains(c.Toolkit)) {
-				p.made = append(p.made, &option{choice: entry, cuda: runtimeIn(stack, entry)})
+				p.selected = append(p.selected, &option{choice: entry, cuda: runtimeIn(stack, entry)})
 			}
 		}
 	}
@@ -28,7 +29,7 @@ func Bounds(r Request, stack *lockfile.Stack, c lockfile.Component) []string {
 		build := lockedBuild(use, stack)
 		for _, need := range build.Needs {
 			if need.Component == c.Name && slices.Contains(c.NeededBy, use.Package) && serves(c, need) {
-				s.demands = append(s.demands, demand{Need: need, who: build.String(), at: use.At})
+				s.demands = append(s.demands, demand{Need: need, requester: build.String(), at: use.At})
 			}
 		}
 	}
@@ -39,7 +40,7 @@ func Bounds(r Request, stack *lockfile.Stack, c lockfile.Component) []string {
 	}
 	bounds := earlyBounds(r, stack, c)
 	for _, rule := range p.rulesFor(s) {
-		bounds = append(bounds, rule.says().String())
+		bounds = append(bounds, rule.explain().String())
 	}
 	for _, user := range stack.Components {
 		for _, d := range nvidia.Named(user.Name).Dependencies(user.CUDA) {

@@ -19,9 +19,9 @@ import (
 // maxNarrowings is far more than a target takes, as each one skips all the releases that the tables rule out.
 const maxNarrowings = 8
 
-// solveAgreeing solves until uv agrees with the stacks. Where the target or the manifest rules a pick out, the
-// solver takes another release from the tables. Only uv can tell whether the other requirements allow that one,
-// so it is asked again with the pick ruled out.
+// solveAgreeing solves until uv agrees with the stacks. If the target or the manifest rules out uv's pick, the solver
+// takes another release from the tables. Only uv knows whether the other requirements allow that release, so it is
+// asked again with a bound.
 func (a *asker) solveAgreeing(ctx context.Context, requests []resolver.Request, solve func() ([]lockfile.Stack, error)) ([]lockfile.Stack, error) {
 	var stuck []string
 	for round := 0; ; round++ {
@@ -59,8 +59,8 @@ func (a *asker) solveAgreeing(ctx context.Context, requests []resolver.Request, 
 	}
 }
 
-// departures gives, for each framework that a stack has at another release than uv's, the range that is left for it.
-// What is installed or was locked before needs no leave.
+// departures gives a bound for each framework that a stack has at another release than uv picked. A release that is
+// installed or was locked before needs no check.
 func departures(r resolver.Request, stack lockfile.Stack) (bounds []pypi.Requirement) {
 	for _, use := range r.Found.Uses {
 		isThis := func(f lockfile.Framework) bool { return f.Name == use.Package }
@@ -73,7 +73,8 @@ func departures(r resolver.Request, stack lockfile.Stack) (bounds []pypi.Require
 			return isThis(f) && f.Version == locked.Version
 		})
 		solved, err := pypi.ParseVersion(locked.Version)
-		if err != nil || locked.Adopted || wasLocked || use.Pick.Is(locked.Version) {
+		isSettled := locked.Adopted || wasLocked
+		if err != nil || isSettled || use.Pick.Is(locked.Version) {
 			continue
 		}
 		// The solver takes the newest release that fits.
@@ -103,7 +104,7 @@ func (a *asker) narrow(ctx context.Context, r *resolver.Request, bounds []pypi.R
 	return a.take(ctx, r, answer, *r.Answer, replaced(a.heldReleases(*r, stack.in), answer.Picks))
 }
 
-// holdToPicks leaves some frameworks no release but uv's, and says what needs each.
+// holdToPicks limits some frameworks to the release that uv picked, and returns those picks as text.
 func holdToPicks(r *resolver.Request, bounds []pypi.Requirement) (reasons []string) {
 	r.Found.Uses = slices.Clone(r.Found.Uses)
 	for i, use := range r.Found.Uses {
@@ -121,7 +122,8 @@ func holdToPicks(r *resolver.Request, bounds []pypi.Requirement) (reasons []stri
 	return reasons
 }
 
-// majorNotes tells of packages that gpuenv knows no variants of, and that need NVIDIA's wheels of a newer CUDA than the target has.
+// majorNotes tells of packages that gpuenv knows no variants of, and that need
+// NVIDIA's wheels of a newer CUDA than the target has.
 func majorNotes(r resolver.Request, stack lockfile.Stack) []string {
 	if stack.Answer == nil || r.Env.Target.Driver.IsZero() && len(r.Env.Target.GPUs) == 0 {
 		return nil
@@ -132,7 +134,8 @@ func majorNotes(r resolver.Request, stack lockfile.Stack) []string {
 	for _, pick := range stack.Answer.Packages {
 		component, _, isWheel := nvidia.OfWheel(pick.Name)
 		i := slices.IndexFunc(r.Found.PickedWheels, func(p frameworks.Pin) bool { return p.Component == component.Name && p.CUDA > stack.Toolkit() })
-		if j := slices.IndexFunc(pick.Via, isOther); isWheel && i >= 0 && j >= 0 && stack.Toolkit() != 0 {
+		isNewerWheel := isWheel && i >= 0 && stack.Toolkit() != 0
+		if j := slices.IndexFunc(pick.Via, isOther); isNewerWheel && j >= 0 {
 			needers := pypi.Needers(stack.Answer.Packages, pick.Via[j])
 			if slices.ContainsFunc(needers, frameworks.Knows) { // the locked variant of that one has needs of its own
 				continue

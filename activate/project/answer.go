@@ -24,8 +24,8 @@ import (
 	"gpuenv/store"
 )
 
-// recordedAnswer gives a stack's answer as it holds for the requirements of today, or nil. Where those have
-// changed, its picks still count until uv is asked again.
+// recordedAnswer returns uv's answer from the last lock, or nil. If the requirements have changed, its picks still
+// count until uv is asked again.
 func recordedAnswer(python pydeps.Project, r resolver.Request, in installation) *lockfile.Answer {
 	if r.Previous == nil || r.Previous.Answer == nil {
 		return nil
@@ -60,7 +60,7 @@ type asker struct {
 	failure error // once uv could not be run, or reach its index, it is not tried again
 }
 
-// inquiry is what is known of one stack that uv may be asked about.
+// inquiry is the question, and any answer, for one stack that uv may be asked about.
 type inquiry struct {
 	question uv.Question
 	in       installation
@@ -84,10 +84,12 @@ func (p *Project) askUV(ctx context.Context, requests []resolver.Request, upgrad
 	for i, r := range requests {
 		key := keyOf(r)
 		q, isOpen := uv.QuestionOf(p.dependencies[key], r.Env.Frameworks, r.Platform)
-		if !p.Settings.AskUV || !isOpen || !upgradesBuild && p.isFresh(r) {
+		mayAsk := p.Settings.AskUV && isOpen
+		if !mayAsk || !upgradesBuild && p.isFresh(r) {
 			continue
 		}
-		// Even with no answer the lock notes the question, so that a new requirement makes it stale, and is asked about.
+		// Even with no answer the lock notes the question, so that a new requirement
+		// makes it stale, and is asked about.
 		requests[i].Answer = cmp.Or(r.Answer, &lockfile.Answer{Question: q.Digest()})
 		if p.Settings.Offline || !upgradesBuild && p.adopted[key].meets(q) {
 			continue
@@ -127,7 +129,7 @@ func (a *asker) ask(ctx context.Context, r *resolver.Request) error {
 	return a.take(ctx, r, answer, record, record.Replaces)
 }
 
-// giveUp says why uv is done without. Only an interrupt is an error.
+// giveUp warns that the lock goes by the tables, as uv gave no answer. It returns an error only for an interrupt.
 func (a *asker) giveUp(ctx context.Context, cause error) error {
 	if ctx.Err() == nil && (a.failure == nil || errors.Is(cause, uv.ErrNoSolution)) {
 		a.Settings.Report.Warn("going by gpuenv's own tables, which may not be what pip installs (%v); `gpuenv lock --upgrade` asks uv again", cause)
@@ -138,7 +140,8 @@ func (a *asker) giveUp(ctx context.Context, cause error) error {
 	return ctx.Err()
 }
 
-// firstAnswer keeps the held releases if there is any way to. As mere preferences, uv lets them go for a newer companion.
+// firstAnswer asks uv, and asks again with the held releases pinned if the first answer replaced any. As preferences
+// alone, uv would drop them for a newer companion.
 func (a *asker) firstAnswer(ctx context.Context, q uv.Question, held []pypi.Pick) (uv.Answer, error) {
 	if err := a.start(ctx); err != nil {
 		return uv.Answer{}, err
@@ -187,7 +190,8 @@ func (p *Project) uvReport() *report.Reporter {
 	return p.Settings.Report
 }
 
-// FindUV gives the path of uv: one on PATH outside the project's repository, else a pinned one in s, which stays until s is closed.
+// FindUV gives the path of uv: one on PATH outside the project's repository, else a
+// pinned one in s, which stays until s is closed.
 func (p *Project) FindUV(ctx context.Context, s *store.Store) (string, error) {
 	search := uv.Search{Untrusted: p.clone(), Store: s, Mirrors: p.Settings.MirrorAddresses(), Offline: p.Settings.Offline, Report: p.uvReport()}
 	if named := p.namedPyPI(); named.IsTrusted() && !named.IsZero() {
@@ -198,7 +202,7 @@ func (p *Project) FindUV(ctx context.Context, s *store.Store) (string, error) {
 	return uv.Find(ctx, search)
 }
 
-// clone is the folder whose files may be a stranger's.
+// clone is the root of the project's repository. No program below it is trusted.
 func (p *Project) clone() string {
 	root, _ := repositoryOf(p.Root)
 	return cmp.Or(root, p.Root)
@@ -208,7 +212,9 @@ func (p *Project) clone() string {
 func (a *asker) heldReleases(r resolver.Request, in installation) (held []pypi.Pick) {
 	hold := func(name, release string) {
 		_, isHeld := pypi.FindPick(held, name)
-		if v, err := pypi.ParseVersion(release); err == nil && !isHeld && pypi.IsName(name) && !a.upgrades(r, name) {
+		v, err := pypi.ParseVersion(release)
+		isValid := err == nil && pypi.IsName(name)
+		if isValid && !isHeld && !a.upgrades(r, name) {
 			held = append(held, pypi.Pick{Name: name, Version: v})
 		}
 	}
@@ -242,7 +248,8 @@ func replaced(held, picks []pypi.Pick) []pypi.Pick {
 func (a *asker) fullQuestion(r resolver.Request, stack *inquiry, held []pypi.Pick) uv.Question {
 	q := stack.question
 	q.Requirements, q.Preferred = slices.Clone(q.Requirements), slices.Clone(held)
-	tabled, _ := frameworks.Find(a.dependencies[keyOf(r)].Packages, r.Env.Frameworks, r.Platform) // the request has reported any error
+	// The request has reported any error.
+	tabled, _ := frameworks.Find(a.dependencies[keyOf(r)].Packages, r.Env.Frameworks, r.Platform)
 	for _, use := range tabled.Uses {
 		isNamed := slices.ContainsFunc(q.Requirements, func(r pypi.Requirement) bool { return frameworks.Framework(r.Name) == use.Package })
 		if !isNamed && frameworks.IsPublished(use.Package) {
@@ -277,7 +284,8 @@ func withFirst(pythons []string, minor version.Version) (_ []string, ok bool) {
 	return slices.Concat(pythons[i:i+1], pythons[:i], pythons[i+1:]), true
 }
 
-// take makes the request again with an answer. record is what the lock gets, and replaces is what this solve may not keep.
+// take rebuilds a request with an answer of uv's. record is what the lock will hold, and replaces lists the releases
+// that this solve may not keep.
 func (a *asker) take(ctx context.Context, r *resolver.Request, answer uv.Answer, record lockfile.Answer, replaces []pypi.Pick) error {
 	stack := a.stacks[keyOf(*r)]
 	record.Python, record.Packages = answer.Python(), answer.Picks

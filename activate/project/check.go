@@ -82,7 +82,8 @@ func (p *Project) requests(lock *lockfile.Lock, adopt bool) ([]resolver.Request,
 	for _, env := range p.Manifest.Envs {
 		for _, platform := range env.Target.Platforms {
 			var in installation
-			if adopt && runtime.GOOS == "linux" && platform == host.Platform() && p.mayAdopt(env) {
+			isThisMachine := runtime.GOOS == "linux" && platform == host.Platform()
+			if adopt && isThisMachine && p.mayAdopt(env) {
 				in = p.installationOf(env, true)
 				p.adopted[stackKey{env.Name, platform}] = in
 			}
@@ -128,8 +129,9 @@ func (p *Project) staleness(lock *lockfile.Lock, requests []resolver.Request) []
 	return reasons
 }
 
-// isFreshAsNamed keeps a stack of release 0.1.0 fresh. That knew fewer kinds of file, and no package that brings a framework.
-// It also read a pyproject.toml and not the lockfile beside it, which therefore counts only where it has another build.
+// isFreshAsNamed reports whether a stack is fresh by the rules of release 0.1.0. That release read fewer kinds of file,
+// and knew no package that brings a framework. It also ignored the lockfile beside a pyproject.toml, so that file
+// counts only if it has another build.
 func (p *Project) isFreshAsNamed(r resolver.Request, stack *lockfile.Stack) bool {
 	listsNoFiles := len(stack.Frameworks) == 0 && len(stack.Read) == 0 && !r.Env.Python.Discover
 	if !resolver.ListsNoNeeds(stack) && !listsNoFiles {

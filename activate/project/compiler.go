@@ -143,7 +143,7 @@ func (p *Project) tryLock(ctx context.Context, needs []compiles.Need) (*lockfile
 	return stack, nil
 }
 
-// givesWay reports, and says, that a framework which the project leaves open has moved to a build that has an nvcc.
+// givesWay reports whether adding nvcc moved only frameworks that the project leaves open, and prints a note if so.
 func (p *Project) givesWay(before, after *lockfile.Stack) bool {
 	if len(majorsOf(after)) > 1 || len(before.Frameworks) != len(after.Frameworks) {
 		return false
@@ -164,7 +164,7 @@ func (p *Project) givesWay(before, after *lockfile.Stack) bool {
 	return len(old) > 0
 }
 
-// checkUnmoved says what of a stack has given way to more entries.
+// checkUnmoved fails if the added entries have changed the stack's frameworks, majors, installed releases or pins.
 func checkUnmoved(before, after *lockfile.Stack) error {
 	for _, f := range before.Frameworks {
 		if !slices.ContainsFunc(after.Frameworks, func(other lockfile.Framework) bool { return other.String() == f.String() }) {

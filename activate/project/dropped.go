@@ -9,7 +9,8 @@ import (
 	"gpuenv/resolver/tomlsafe"
 )
 
-// HasDropped reports whether the manifest at path is sure not to have an environment. One that cannot be read may have any.
+// HasDropped reports whether the manifest at path is sure not to have an environment.
+// One that cannot be read may have any.
 func HasDropped(path, env string) bool {
 	text, err := tomlsafe.ReadFile(os.DirFS(filepath.Dir(path)), filepath.Base(path))
 	if err != nil {

@@ -26,7 +26,8 @@ func Add(ctx context.Context, s Settings, entries []manifest.Entry, from []strin
 	}
 	base = p.Settings
 	return p.exclusively(ctx, func() error {
-		defer func() { p.Settings = base }() // the environment may be new, so another attempt starts from the default one
+		// The environment may be new, so another attempt starts from the default one.
+		defer func() { p.Settings = base }()
 		if p.awaitsEntries = p.Manifest == nil; p.awaitsEntries {
 			if err := p.draft(ctx); err != nil {
 				return err

@@ -15,7 +15,7 @@ import (
 	"gpuenv/resolver/problem"
 )
 
-// following is a lock that was solved again for what is installed.
+// following is a lock that was solved again to match the Python environment, and is not written yet.
 type following struct {
 	lockChange
 	differences []resolver.Difference
@@ -29,7 +29,7 @@ type comparison struct {
 	notes       []string
 }
 
-// compare solves nothing and says nothing.
+// compare finds how the Python environment differs from a fresh lock. It neither solves nor prints.
 func (p *Project) compare(lock *lockfile.Lock) (comparison, error) {
 	stack, ok := lock.Stack(p.Env.Name, host.Platform())
 	if !ok || len(stack.Frameworks)+len(stack.Components) == 0 {
@@ -73,7 +73,8 @@ func (p *Project) follow(ctx context.Context, installed comparison, locked bool)
 	return &following{change, differences}, nil
 }
 
-// Differs reports whether Current found that the Python environment is not what the lock holds, and left the lock as it was.
+// Differs reports whether Current found that the Python environment is not what the
+// lock holds, and left the lock as it was.
 func (p *Project) Differs() bool { return p.differs }
 
 func refuseOtherBuilds(request resolver.Request, differences []resolver.Difference) error {
@@ -85,7 +86,8 @@ func refuseOtherBuilds(request resolver.Request, differences []resolver.Differen
 	refusal := problem.Refused("%s", differences[i].Text)
 	for _, use := range request.Found.Uses {
 		for _, b := range use.Builds {
-			if commands := b.Install(); b.Package == locked.Name && b.Is(locked.Version, locked.Variant) && len(commands) > 0 && len(refusal.Hints) == 0 {
+			isLocked := b.Package == locked.Name && b.Is(locked.Version, locked.Variant)
+			if commands := b.Install(); isLocked && len(commands) > 0 && len(refusal.Hints) == 0 {
 				refusal.Hint("to install the locked build, run `gpuenv install`, or by hand `%s`", commands[0])
 			}
 		}

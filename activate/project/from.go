@@ -151,7 +151,8 @@ func (p *Project) binaryEntries(n binaryNeeds, comment string) []manifest.Entry 
 	return entries
 }
 
-// releasesWith is the range of a component's versions that have a soname. Most start with its number; libcufile.so.0 does not.
+// releasesWith is the range of a component's versions that have a soname.
+// Most start with its number; libcufile.so.0 does not.
 func releasesWith(c *catalog.Catalog, component nvidia.Component, soname string) version.Range {
 	number := nvidia.Soname(soname).Version()
 	if number.IsZero() {
@@ -167,7 +168,8 @@ func releasesWith(c *catalog.Catalog, component nvidia.Component, soname string)
 	return version.Within(number)
 }
 
-// merged joins a range to what the manifest asks of a library already: within one major both must hold, and another major is added to the list.
+// merged joins a range to what the manifest asks of a library already: within one major both
+// must hold, and another major is added to the list.
 func (p *Project) merged(name string, wanted version.Range, comment string) manifest.Entry {
 	e := manifest.Entry{Name: name, Comment: comment}
 	for _, library := range p.Env.Libraries {

@@ -15,7 +15,8 @@ import (
 	"gpuenv/resolver/version"
 )
 
-// checkGaps refuses stacks, one for each request, that might have been others had all of the indexes been read.
+// checkGaps fails if a page of an index could not be read, and might have changed a choice. There is a stack for each
+// request.
 func (r *releases) checkGaps(requests []resolver.Request, stacks []lockfile.Stack) error {
 	for i, stack := range stacks {
 		request := requests[i]
@@ -45,7 +46,8 @@ func (r *releases) checkGaps(requests []resolver.Request, stacks []lockfile.Stac
 // gapOf finds a page that was not read of a component whose wheel another index gave, or the cache.
 func (w *wheelIndexes) gapOf(c lockfile.Component) (index.Gap, bool) {
 	i := slices.IndexFunc(w.gaps, func(gap index.Gap) bool { return mayOffer(gap, c) })
-	if i < 0 || c.Adopted || len(c.Packages) == 0 || w.digests.isKnownOffline(c.Packages[0].Path) {
+	restsOnIndex := !c.Adopted && len(c.Packages) > 0 && !w.digests.isKnownOffline(c.Packages[0].Path)
+	if i < 0 || !restsOnIndex {
 		return index.Gap{}, false
 	}
 	return w.gaps[i], true
@@ -74,7 +76,8 @@ func wasLocked(request resolver.Request, c lockfile.Component) bool {
 	})
 }
 
-// mayOffer reports whether a gap could hide another choice for a component. The toolkit's releases bound every component.
+// mayOffer reports whether a gap could hide another choice for a component.
+// The toolkit's releases bound every component.
 func mayOffer(gap index.Gap, c lockfile.Component) bool {
 	return gap.Product == manifest.Toolkit || gap.Product == c.Name || gap.Product == nvidia.Named(c.Name).Product
 }

@@ -16,7 +16,8 @@ import (
 
 // grant is what the user has allowed a project. Its file has the terms, an empty line, and a line for each
 // Python environment that may be edited. That alone allows the hook and the sources, as in release 0.1.0.
-// A grant that lacks either starts with a line such as "only hook", so that 0.1.0 takes it for lapsed and not for whole.
+// A grant that lacks either starts with a line such as "only hook", so that 0.1.0
+// takes it for lapsed and not for whole.
 type grant struct {
 	terms         string // with the empty line
 	hook, sources bool

@@ -118,7 +118,8 @@ func (p *Project) unusualVenv() string {
 	return ""
 }
 
-// installedAndUnnamed lists the installed frameworks that the dependency files do not name. Their versions go in the lock alone.
+// installedAndUnnamed lists the installed frameworks that the dependency files do not name.
+// Their versions go in the lock alone.
 func (p *Project) installedAndUnnamed() ([]manifest.Entry, error) {
 	python := p.Python()
 	if python == nil || python.Kind == pyenv.System {

@@ -39,7 +39,8 @@ func (p *Project) pythonOf(env manifest.Env) *pyenv.Env {
 	return pyenv.Find(p.Root, env.Python.Venv, func(name string) string { return caller[name] })
 }
 
-// mayAdopt reports whether an environment's stack follows what is installed. A virtualenv that several share counts only for the selected one.
+// mayAdopt reports whether an environment's stack follows what is installed.
+// A virtualenv that several share counts only for the selected one.
 func (p *Project) mayAdopt(env manifest.Env) bool {
 	return env.Name == p.Env.Name || env.Python.Venv != "" && !slices.ContainsFunc(p.Manifest.Envs, func(other manifest.Env) bool {
 		return other.Name != env.Name && other.Python.Venv == env.Python.Venv
@@ -49,7 +50,8 @@ func (p *Project) mayAdopt(env manifest.Env) bool {
 // installationOf reads an environment's Python, unless that is only active and another environment names it as its own.
 func (p *Project) installationOf(env manifest.Env, deviceCode bool) installation {
 	python := p.pythonOf(env)
-	isAnothers := python != nil && !python.OfProject && p.adoptFrom == nil && slices.ContainsFunc(p.Manifest.Envs, func(other manifest.Env) bool {
+	isOnlyActive := python != nil && !python.OfProject && p.adoptFrom == nil
+	isAnothers := isOnlyActive && slices.ContainsFunc(p.Manifest.Envs, func(other manifest.Env) bool {
 		if other.Python.Venv == "" {
 			return false
 		}
@@ -105,11 +107,13 @@ func (in installation) besideGPUBuilds(env manifest.Env, stack *lockfile.Stack) 
 
 func lacksGPUs(use frameworks.Use) bool {
 	b := use.Builds[0]
-	return frameworks.IsCompiled(b.Package) && (len(b.SM) == 0 || b.UnverifiedGPU || use.IsRebuilt())
+	isUncertain := len(b.SM) == 0 || b.UnverifiedGPU || use.IsRebuilt()
+	return frameworks.IsCompiled(b.Package) && isUncertain
 }
 
 // unnamedFrameworks lists the entries for the installed GPU frameworks that the project does not allow as they are.
-// With exact, an entry names the installed build. Otherwise it names only a framework that no file does, and leaves the build open.
+// With exact, an entry names the installed build.
+// Otherwise it names only a framework that no file does, and leaves the build open.
 func (p *Project) unnamedFrameworks(in installation, exact bool) ([]manifest.Entry, error) {
 	request, err := p.request(p.Env, host.Platform(), nil, in)
 	if err != nil {

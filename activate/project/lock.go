@@ -174,7 +174,8 @@ func (p *Project) writeLock(ctx context.Context, lock *lockfile.Lock) (changed b
 	return true, p.write(ctx, lockfile.Name, text)
 }
 
-// hasLock reports whether the lock on disk is that text. Git may have turned its line ends into CRLF, which is no reason to write.
+// hasLock reports whether the lock on disk is that text.
+// Git may have turned its line ends into CRLF, which is no reason to write.
 func (p *Project) hasLock(text []byte) bool {
 	return bytes.Equal(text, bytes.ReplaceAll(p.onDisk[lockfile.Name], []byte("\r\n"), []byte("\n")))
 }

@@ -9,8 +9,10 @@ import (
 	"gpuenv/resolver/manifest"
 )
 
-// Once solves the project in Settings.Dir with more libraries, for one activation, and writes nothing. Its locked choices stay where they fit.
-// Where there is no project, the libraries are solved for this machine and for the frameworks of the Python environment in use.
+// Once solves the project in Settings.Dir with more libraries, for one activation, and writes nothing.
+// Its locked choices stay where they fit.
+// Where there is no project, the libraries are solved for this machine and for the
+// frameworks of the Python environment in use.
 func Once(ctx context.Context, s Settings, entries []manifest.Entry) (*Project, *lockfile.Lock, error) {
 	p, err := Open(s)
 	if errors.Is(err, ErrNone) {
@@ -35,7 +37,8 @@ func Once(ctx context.Context, s Settings, entries []manifest.Entry) (*Project, 
 	return p, change.after, nil
 }
 
-// asOptions has a failure speak of --with, where it would cite lines that no manifest has, or offer to write them.
+// asOptions makes a conflict speak of --with. Otherwise it would cite lines that the manifest does not have, and offer
+// `gpuenv add`.
 func (p *Project) asOptions(err error, entries []manifest.Entry) error {
 	conflict, ok := errors.AsType[*resolver.Conflict](err)
 	if !ok {

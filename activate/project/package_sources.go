@@ -63,7 +63,8 @@ func withNVIDIAs(indexes []artifact.Address, isNamed bool) []artifact.Address {
 	return append(slices.Clip(indexes), artifact.NewAddress(nvidiaPyPI))
 }
 
-// IsDefaultSource reports whether an address is one of NVIDIA's indexes, PyPI or conda-forge. Any other is named before its first download.
+// IsDefaultSource reports whether an address is one of NVIDIA's indexes, PyPI or conda-forge.
+// Any other is named before its first download.
 func IsDefaultSource(a artifact.Address) bool {
 	return slices.Contains([]string{nvidia.Index, nvidiaPyPI, publicPyPI, condaForge}, a.String())
 }

@@ -32,9 +32,10 @@ type Project struct {
 	inputs []string // dependency files that were read or looked for, relative to Root
 
 	dependencies map[stackKey]pydeps.Project // what those files came to under this text of the manifest
-	adoptFrom    *pyenv.Env                  // the environment that `add --from` named, in the place of the project's own
-	adopted      map[stackKey]installation   // what was installed for each of the last requests
-	differs      bool
+	// The environment that `add --from` named, in the place of the project's own.
+	adoptFrom *pyenv.Env
+	adopted   map[stackKey]installation // what was installed for each of the last requests
+	differs   bool
 
 	answers *uv.Memo // set once the project is to be solved several times
 

@@ -13,7 +13,8 @@ func (p *Project) pythonIndexes() []string {
 	var all []string
 	add := func(text string) {
 		isPage := !strings.HasSuffix(artifact.NewAddress(text).String(), ".whl")
-		if text != "" && !slices.Contains(all, text) && isPage && artifact.NewAddress(text).CheckURL() == nil {
+		isNew := text != "" && !slices.Contains(all, text)
+		if isNew && isPage && artifact.NewAddress(text).CheckURL() == nil {
 			all = append(all, text)
 		}
 	}

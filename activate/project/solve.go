@@ -25,7 +25,8 @@ type lockChange struct {
 	installs      bool     // the command goes on to install the builds, so it need not say how to
 }
 
-// solve makes the next lock. With keepIndex, an index that only GPUENV_INDEX named stays in use, so that no command but `lock` changes the source unasked.
+// solve makes the next lock. With keepIndex, an index that only GPUENV_INDEX named stays in use,
+// so that no command but `lock` changes the source unasked.
 func (p *Project) solve(ctx context.Context, upgrade resolver.Upgrade, keepIndex bool) (lockChange, error) {
 	return p.solveSome(ctx, upgrade, keepIndex, func(resolver.Request) bool { return true })
 }
@@ -189,10 +190,13 @@ func (r *releases) withWheelHint(err error, requests []resolver.Request) error {
 	return err
 }
 
-// solve leaves a stack without wheels as it is, where only the built-in wheels would change it. Release 0.1.0 made such stacks, and can still serve them.
+// solve leaves a stack without wheels as it is, where only the built-in wheels would change it.
+// Release 0.1.0 made such stacks, and can still serve them.
 func (r *releases) solve(request resolver.Request) (lockfile.Stack, error) {
 	old := request.Previous
-	if old != nil && len(wheelsOf([]lockfile.Stack{*old})) == 0 && r.isBuiltin && !r.wheels.wasAsked && !request.Upgrade.Any() {
+	hasNoWheels := old != nil && len(wheelsOf([]lockfile.Stack{*old})) == 0
+	knowsOnlyBuiltinWheels := r.isBuiltin && !r.wheels.wasAsked
+	if hasNoWheels && knowsOnlyBuiltinWheels && !request.Upgrade.Any() {
 		if stack, err := resolver.Solve(request, r.WithoutWheels()); err == nil && isSameStack(orPrevious(stack, old), *old) {
 			return *old, nil
 		}
@@ -204,7 +208,8 @@ func isSameStack(a, b lockfile.Stack) bool {
 	return bytes.Equal((&lockfile.Lock{Stacks: []lockfile.Stack{a}}).Encode(), (&lockfile.Lock{Stacks: []lockfile.Stack{b}}).Encode())
 }
 
-// orPrevious keeps a stack that does not say how it came about, as those of release 0.1.0 do not, where nothing else would change.
+// orPrevious returns the previous stack if the new one only adds fields that release 0.1.0 did not write. So an old
+// lock stays byte for byte.
 func orPrevious(stack lockfile.Stack, previous *lockfile.Stack) lockfile.Stack {
 	if previous == nil {
 		return stack
@@ -224,7 +229,8 @@ func orPrevious(stack lockfile.Stack, previous *lockfile.Stack) lockfile.Stack {
 	return stack
 }
 
-// unanswered adds to a conflict that the index might have ended it. If the network failed, that is the failure.
+// unanswered adds to a conflict that the index, which could not be read, might have ended it. Unless gpuenv is offline,
+// the exit status becomes that of a network failure.
 func (p *Project) unanswered(conflict error, known *releases) error {
 	failure, _ := errors.AsType[*resolver.Conflict](conflict)
 	failure.Detail("the index may have a release that fits, but could not be read: %v", known.missed())

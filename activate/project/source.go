@@ -88,7 +88,8 @@ type releases struct {
 	wheels    *wheelIndexes
 }
 
-// openReleases reads a named index, or takes the built-in catalog and leaves NVIDIA's index for when it is needed. It reads no index of wheels.
+// openReleases reads a named index, or takes the built-in catalog and leaves NVIDIA's index for when it is needed.
+// It reads no index of wheels.
 func (p *Project) openReleases(ctx context.Context, named artifact.Address, components []string, refresh bool) (*releases, error) {
 	settings := p.Settings
 	r := &releases{Catalog: &catalog.Catalog{}, isBuiltin: named.IsZero(), wheels: p.wheelIndexes(!named.IsZero())}
@@ -126,7 +127,8 @@ func (r *releases) readIndex(ctx context.Context, components []string) (err erro
 	return err
 }
 
-// addConda lets the solver choose conda-forge's packages. Beside another index than NVIDIA's, that takes a named channel.
+// addConda lets the solver choose conda-forge's packages.
+// Beside another index than NVIDIA's, that takes a named channel.
 func (r *releases) addConda(channel artifact.Address) {
 	if r.isBuiltin || !channel.IsZero() {
 		r.AddConda()
@@ -185,7 +187,8 @@ func Catalog(ctx context.Context, s Settings, refresh bool) (*catalog.Catalog, e
 	if err == nil && refresh && !r.wasAsked {
 		err = r.readIndex(ctx, nil)
 	}
-	if err == nil && (r.wheels.isNamed || refresh && len(s.Mirrors) == 0) {
+	refreshesWheels := refresh && len(s.Mirrors) == 0
+	if err == nil && (r.wheels.isNamed || refreshesWheels) {
 		err = r.wheels.read(ctx, r.Catalog, nil)
 	}
 	if err != nil {

@@ -48,7 +48,8 @@ func (c lockChange) report(r *report.Reporter, changed bool) {
 			}
 		}
 		for _, f := range stack.Frameworks {
-			if f.Chosen && !f.Adopted && len(f.Install) > 0 && !c.installs {
+			isGpuenvsChoice := f.Chosen && !f.Adopted
+			if isGpuenvsChoice && len(f.Install) > 0 && !c.installs {
 				open, install = append(open, f.Name), append(install, shownCommands(f.Install, isVerbose)...)
 			}
 		}
@@ -73,7 +74,8 @@ func shownCommands(commands []string, isVerbose bool) []string {
 	})
 }
 
-// reportOnce says in one line how a stack for one activation differs from the lock's, and gives the warnings that the lock has not.
+// reportOnce says in one line how a stack for one activation differs from the lock's,
+// and gives the warnings that the lock has not.
 func (c lockChange) reportOnce(s Settings) {
 	stack, ok := c.after.Stack(s.Env, host.Platform())
 	if !ok {
@@ -106,7 +108,8 @@ func mainComponents(all []lockfile.Component) (main []lockfile.Component, others
 			named++
 		}
 		isCompiler := c.Name == "nvcc" && !c.JITOnly
-		if isNamed || isCompiler || len(c.Overrides) > 0 || c.Name == "cudart" || c.Name == "cudnn" {
+		isWellKnown := isCompiler || c.Name == "cudart" || c.Name == "cudnn"
+		if isNamed || isWellKnown || len(c.Overrides) > 0 {
 			main = append(main, c)
 		}
 	}

@@ -55,9 +55,10 @@ func (p *Project) terms() string {
 
 // Permissions selects among what `gpuenv allow` gives.
 type Permissions struct {
-	Hook    bool // the prompt hook may activate the project, and its manifest may be another user's
-	Edit    bool // wheels may be redirected in a Python environment outside the project
-	Sources bool // the user's logins may go over plain http to the sources that the project names, and a lock may ask its Python indexes
+	Hook bool // the prompt hook may activate the project, and its manifest may be another user's
+	Edit bool // wheels may be redirected in a Python environment outside the project
+	// The user's logins may go over plain http to the sources that the project names, and a lock may ask its Python indexes.
+	Sources bool
 }
 
 // Allow gives every permission. If venv is "", none is given to edit.
@@ -65,7 +66,8 @@ func (p *Project) Allow(venv string) error {
 	return p.Permit(Permissions{Hook: true, Edit: true, Sources: true}, venv)
 }
 
-// Permit adds to what was allowed before under the same terms. Edit is for the Python environment venv, unless that is "".
+// Permit adds to what was allowed before under the same terms.
+// Edit is for the Python environment venv, unless that is "".
 func (p *Project) Permit(more Permissions, venv string) error {
 	g := p.grant()
 	g.hook, g.sources = g.hook || more.Hook, g.sources || more.Sources
@@ -111,7 +113,8 @@ func (p *Project) Allowed(venv string) bool {
 // trustIfAllowed trusts an address that the project's files name, if it is among the sources that the user has allowed.
 func (p *Project) trustIfAllowed(address artifact.Address) artifact.Address {
 	isThis := func(source string) bool { return location(source) == location(address.String()) }
-	if address.IsURL() && !address.IsTrusted() && p.grant().sources && slices.ContainsFunc(p.Sources(), isThis) {
+	needsPermission := address.IsURL() && !address.IsTrusted()
+	if needsPermission && p.grant().sources && slices.ContainsFunc(p.Sources(), isThis) {
 		return address.Trusted()
 	}
 	return address

@@ -15,7 +15,7 @@ import (
 	"gpuenv/resolver/version"
 )
 
-// rank says whose digest of a wheel counts where several differ. The lowest does.
+// rank orders the sources of a wheel's digest. Where they differ, the lowest rank wins.
 type rank int
 
 const (
@@ -26,7 +26,7 @@ const (
 	byLastLock
 )
 
-// claim is what somebody says of a wheel.
+// claim is the digest that one source gives for a wheel.
 type claim struct {
 	artifact.Archive
 	rank rank
@@ -79,7 +79,8 @@ func (p *Project) hashesOf(r resolver.Request) []pydeps.Hash {
 	return p.dependencies[stackKey{r.Env.Name, r.Platform}].Hashes
 }
 
-// takeDigests notes what the dependency files, uv and the last lock say of wheels. A wheel that the former pin, and that the built-in catalog lacks, joins that.
+// takeDigests records the wheels' digests from the dependency files, from uv and from the last lock. A wheel that the
+// first two name, and that the built-in catalog lacks, is added to the catalog.
 func (p *Project) takeDigests(known *releases, requests []resolver.Request, before *lockfile.Lock, asker *asker) {
 	var missing []artifact.Archive
 	for _, r := range requests {
@@ -105,7 +106,8 @@ func (p *Project) takeDigests(known *releases, requests []resolver.Request, befo
 	}
 }
 
-// lacksFileName reports whether a stack has a release of which no wheel is known, though a requirements file gives its digests. Only an index can name that file.
+// lacksFileName reports whether a stack has a release of which no wheel is known, though a
+// requirements file gives its digests. Only an index can name that file.
 func (p *Project) lacksFileName(r resolver.Request, stack lockfile.Stack) bool {
 	return slices.ContainsFunc(stack.Components, func(c lockfile.Component) bool {
 		isHashed := len(p.bareHashes(r, nvidia.Named(c.Name).Wheel(c.CUDA), c.Version)) > 0

@@ -107,7 +107,8 @@ func (w *wheelIndexes) list(ctx context.Context, projects []catalog.Project) (re
 	return readers, all
 }
 
-// describe gives a listed wheel the digest that counts. One that has none yet is hashed later, and only if it is locked.
+// describe gives a listed wheel the digest that counts.
+// One that has none yet is hashed later, and only if it is locked.
 func (w *wheelIndexes) describe(wheel simple.Wheel, from artifact.Address) (_ artifact.Archive, ok bool) {
 	file, rank := artifact.Archive{Path: wheel.File, Digest: wheel.Digest}, byOtherIndex
 	if w.isNamed {
@@ -144,7 +145,8 @@ func (w *wheelIndexes) toolkits(ctx context.Context, readers []*index.WheelReade
 func (w *wheelIndexes) remember(c *catalog.Catalog, lock *lockfile.Lock, upgrade resolver.Upgrade) {
 	isWholeListKnown := w.wasAsked && len(w.gaps) == 0
 	rememberIn(c, lock, func(locked lockfile.Component, a artifact.Artifact) bool {
-		return a.Kind == artifact.KindWheel && w.mayRead && !(isWholeListKnown && upgrade.Covers(locked.Name))
+		isUpgraded := isWholeListKnown && upgrade.Covers(locked.Name)
+		return a.Kind == artifact.KindWheel && w.mayRead && !isUpgraded
 	})
 }
 

@@ -20,8 +20,9 @@ type Build struct {
 	Platform artifact.Platform
 	Kind     artifact.Kind // "" for an archive of NVIDIA's index
 	Archive  artifact.Archive
-	Toolkits []version.Version // the CUDA releases that hold it, oldest first; outside the toolkit, the one that it is built for
-	Unusable string            // why it must not be locked, if so
+	// The CUDA releases that hold it, oldest first; outside the toolkit, the one that it is built for.
+	Toolkits []version.Version
+	Unusable string // why it must not be locked, if so
 }
 
 // IsPackage reports whether the build is a wheel or a conda package.

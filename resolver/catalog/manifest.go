@@ -33,7 +33,8 @@ func Products(names ...string) []string {
 	// cuBLAS also has a folder of its own, for patches between toolkits.
 	products := []string{"cublas"}
 	for _, c := range nvidia.Components() {
-		if !c.InToolkit() && c.Product != "" && (len(names) == 0 || slices.Contains(names, c.Name)) {
+		isWanted := len(names) == 0 || slices.Contains(names, c.Name)
+		if isWanted && !c.InToolkit() && c.Product != "" {
 			products = append(products, c.Product)
 		}
 	}
@@ -49,7 +50,8 @@ func Manifests(product string, files []string) []ManifestID {
 		label, hasSuffix := strings.CutSuffix(label, ".json")
 		number, _, _ := strings.Cut(label, "-")
 		v, err := version.Parse(number)
-		if !hasPrefix || !hasSuffix || err != nil || strings.Contains(file, "/") || artifact.CheckPath(file) != nil {
+		isManifest := hasPrefix && hasSuffix && err == nil
+		if !isManifest || strings.Contains(file, "/") || artifact.CheckPath(file) != nil {
 			continue
 		}
 		// cuDNN 8 has four-part labels beside the three-part ones, with only one CUDA variant each.

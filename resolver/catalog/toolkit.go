@@ -57,7 +57,8 @@ func (c *Catalog) HasWheelsOf(release version.Version) bool {
 	return slices.ContainsFunc(c.builds["cudart"], func(b Build) bool { return b.IsPackage() && slices.Contains(b.Toolkits, release.Prefix(3)) })
 }
 
-// JoinToolkits gives the CUDA releases that hold either of two builds, oldest first. A guessed minor gives way to a known release.
+// JoinToolkits gives the CUDA releases that hold either of two builds, oldest first.
+// A guessed minor gives way to a known release.
 func JoinToolkits(a, b []version.Version) []version.Version {
 	all := slices.Concat(a, b)
 	isGuess := func(v version.Version) bool { return v.Len() < 3 }

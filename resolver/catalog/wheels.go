@@ -37,13 +37,16 @@ func releaseOf(text string) version.Version {
 	const firstYear = 2000
 	number, _, _ := strings.Cut(text, ".post")
 	v, err := version.Parse(number)
-	if _, notPython := pypi.ParseVersion(text); err != nil || notPython != nil || v.Less(version.New(0, 1)) || v.Major() >= firstYear {
+	_, notPython := pypi.ParseVersion(text)
+	isPlaceholder := v.Less(version.New(0, 1)) || v.Major() >= firstYear
+	if err != nil || notPython != nil || isPlaceholder {
 		return version.Version{}
 	}
 	return v
 }
 
-// platformsOf gives none for a wheel that is not for Linux with glibc. NVIDIA's Arm wheels are for servers, and not for Jetson.
+// platformsOf gives none for a wheel that is not for Linux with glibc.
+// NVIDIA's Arm wheels are for servers, and not for Jetson.
 func platformsOf(tags []string) []artifact.Platform {
 	for _, tag := range tags {
 		switch {
@@ -60,7 +63,8 @@ func platformsOf(tags []string) []artifact.Platform {
 }
 
 // AddWheels puts in the wheels that can be locked, each in the place of any file of its name.
-// Which CUDA releases hold a wheel is told by toolkits, by this catalog and by the built-in one. Where none tells, its CUDA minor is guessed.
+// Which CUDA releases hold a wheel is told by toolkits, by this catalog and by the built-in one.
+// Where none tells, its CUDA minor is guessed.
 func (c *Catalog) AddWheels(files []artifact.Archive, toolkits []Toolkit) {
 	var wheels []Build
 	for _, file := range files {

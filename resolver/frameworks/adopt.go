@@ -10,7 +10,8 @@ import (
 	"gpuenv/resolver/version"
 )
 
-// Auto, as an entry of [frameworks], names a framework and leaves its build to the dependency files and the Python environment.
+// Auto, as an entry of [frameworks], names a framework and leaves its build to the
+// dependency files and the Python environment.
 const Auto = "auto"
 
 // Adopt is Find for a project that has builds already. Those that its files allow come first among each Use's builds.
@@ -38,9 +39,9 @@ func AdoptAnswer(packages []Package, overrides []manifest.Framework, platform ar
 	}
 	f.versions = installed.versions
 	for _, use := range installed.Uses {
-		f.atHand = append(f.atHand, use.Builds[0])
+		f.existing = append(f.existing, use.Builds[0])
 	}
-	f.atHand = slices.Concat(f.atHand, installed.cpuBuilds, recalled)
+	f.existing = slices.Concat(f.existing, installed.cpuBuilds, recalled)
 	f.finish()
 	f.required, f.picks, f.turnedOff = required, answer.Picks, f.disabled
 	f.addExtensionNeeds()
@@ -53,11 +54,12 @@ func (f Found) WithoutCPUBuildsOf(isDropped func(name string) bool) Found {
 	return f
 }
 
-// adopt puts the builds at hand that a demand allows before the table's, and in the place of the table's entry for the same build.
+// adopt puts first the installed and locked builds that the demand allows. Each replaces the table's entry for the same
+// build.
 func (f *finder) adopt(d *demand, use *Use) {
 	f.preferPick(d, use)
 	var adopted []Build
-	for _, b := range f.atHand {
+	for _, b := range f.existing {
 		if b.Package != d.name {
 			continue
 		}
@@ -86,13 +88,16 @@ func (f *finder) adopt(d *demand, use *Use) {
 // allows reports whether the project's files leave room for a build.
 func (f *finder) allows(d *demand, b Build) bool {
 	// To name a framework in the manifest is to ask for it on the GPU.
-	if b.IsCPU() && d.named && !d.auto || !d.allowsItself(b.Version, b.Variant) {
+	if b.IsCPU() && d.isSetByManifest() || !d.allowsItself(b.Version, b.Variant) {
 		return false
 	}
-	// A companion that is installed beside the build outranks the table's pairs. So does a lock that was solved for this very demand.
-	return b.Basis == FromLock && slices.Contains(b.solvedFor, d.asked()) || d.admits(mustVersion(b.Version)) || f.hasCompanions(d)
+	// A lock that was solved for this very demand outranks the table's pairs. So do the installed companions.
+	wasSolvedForDemand := b.Basis == FromLock && slices.Contains(b.solvedFor, d.asked())
+	return wasSolvedForDemand || d.admits(mustVersion(b.Version)) || f.hasCompanions(d)
 }
 
+// hasCompanions reports whether every package that bounds the demand is installed, in a release that the project
+// allows.
 func (f *finder) hasCompanions(d *demand) bool {
 	for _, companion := range d.boundedBy {
 		v, err := pypi.ParseVersion(f.versions[companion.name])
@@ -103,21 +108,26 @@ func (f *finder) hasCompanions(d *demand) bool {
 	return true
 }
 
-// allowsItself goes by what the files say of the package, and not by its companions.
+// allowsItself reports whether the project's own range and variant for the package allow a release. It ignores the
+// companions.
 func (d *demand) allowsItself(release, variant string) bool {
 	v, err := pypi.ParseVersion(release)
-	return err == nil && (d.stated.Contains(v) || d.stated.Contains(v.Base())) && d.told.agrees(tag(variant))
+	if err != nil {
+		return false
+	}
+	isInRange := d.ownSpecifier.Contains(v) || d.ownSpecifier.Contains(v.Base())
+	return isInRange && d.variant.agrees(tag(variant))
 }
 
 // IsRebuilt reports whether the framework is not its makers' wheel, so that the tables may be wrong about it.
-func (u Use) IsRebuilt() bool { return u.demand != nil && u.demand.foreign != "" }
+func (u Use) IsRebuilt() bool { return u.demand != nil && u.demand.origin != "" }
 
 // Stated is the range that the project's own files give.
 func (u Use) Stated() pypi.Specifier {
 	if u.demand == nil {
 		return pypi.Specifier{}
 	}
-	return u.demand.stated
+	return u.demand.ownSpecifier
 }
 
 // RuledOutBy names the other requirements that bound the framework, if they leave no room for a release.
@@ -137,14 +147,14 @@ func (u Use) Allows(release, variant string) bool {
 	return u.demand == nil || u.demand.allowsItself(release, variant)
 }
 
-// WasAsked reports whether a lock that was solved for asked, and holds that release, was solved for this Use.
-// Asked also tells what the table of pairs makes of the companions, and a change of that table makes no lock stale.
+// WasAsked reports whether a lock's recorded demand, asked, still means the same as this Use, given the release that
+// the lock holds. The two texts can differ because the table of pairs has changed, and that makes no lock stale.
 func (u Use) WasAsked(asked, release string) bool {
 	if u.demand == nil || asked == u.Asked {
 		return asked == u.Asked
 	}
 	alone := *u.demand
-	alone.specifier, alone.boundedBy = alone.stated, nil
+	alone.specifier, alone.boundedBy = alone.ownSpecifier, nil
 	v, err := pypi.ParseVersion(release)
 	suitsCompanions := err == nil && u.demand.admits(v)
 	_, companions, wasBound := cutBounds(asked)
@@ -158,11 +168,13 @@ func (u Use) WasAsked(asked, release string) bool {
 // IsCPU reports whether the build uses no NVIDIA GPU.
 func (b Build) IsCPU() bool { return tag(b.Variant) == cpu }
 
-// Is reports whether a release and a variant name this build. One of two names for a variant may be more exact, as cu125 is than cu12.
+// Is reports whether a release and a variant name this build.
+// One of two names for a variant may be more exact, as cu125 is than cu12.
 func (b Build) Is(release, variant string) bool {
 	own, errOwn := pypi.ParseVersion(b.Version)
 	other, errOther := pypi.ParseVersion(release)
-	sameRelease := b.Version == release || errOwn == nil && errOther == nil && own.Compare(other) == 0
+	areEqual := errOwn == nil && errOther == nil && own.Compare(other) == 0
+	sameRelease := b.Version == release || areEqual
 	return sameRelease && tag(b.Variant).agrees(tag(variant))
 }
 

@@ -34,7 +34,8 @@ func Requirements(packages []Package, entries []manifest.Framework) []Package {
 			continue
 		}
 		named := Package{Name: cmp.Or(Framework(name), name), At: entry.At, Direct: true}
-		if d, err := demandOfEntry(entry); err == nil { // "auto" leaves the files as they are, and Adopt reports a bad entry
+		// "auto" leaves the files as they are, and Adopt reports a bad entry.
+		if d, err := demandOfEntry(entry); err == nil {
 			named.Specifier, named.Extras = d.specifier, d.extras
 			for i, p := range all {
 				if cmp.Or(Framework(p.Name), p.Name) == named.Name {
@@ -61,8 +62,8 @@ func Relevant(picks []pypi.Pick) []pypi.Pick {
 
 // Bringer finds the requirement through which a package is installed. It is false if no other package brings it.
 func (a Answer) Bringer(name string, requirements []Package) (Package, bool) {
-	for _, needer := range pypi.Needers(a.Picks, name)[1:] {
-		if i := slices.IndexFunc(requirements, func(p Package) bool { return p.Name == needer && !p.Constraint }); i >= 0 {
+	for _, dependent := range pypi.Needers(a.Picks, name)[1:] {
+		if i := slices.IndexFunc(requirements, func(p Package) bool { return p.Name == dependent && !p.Constraint }); i >= 0 {
 			return requirements[i], true
 		}
 	}
@@ -114,7 +115,7 @@ func (f *finder) preferPick(d *demand, use *Use) {
 		use.Builds = rest
 	}
 	pick, ok := pypi.FindPick(f.answer.Picks, d.name)
-	if !ok || d.foreign != "" || !d.allowsItself(pick.Version.Public().String(), "") {
+	if !ok || d.origin != "" || !d.allowsItself(pick.Version.Public().String(), "") {
 		return
 	}
 	use.Pick = pick
@@ -129,12 +130,12 @@ func (f *finder) preferPick(d *demand, use *Use) {
 	use.Open = use.Open || len(use.Builds) > 1
 }
 
-// buildsOfPick lists the variants of a picked release that the demand allows, the installer's own first.
-// listed is what the table gave for the demand.
+// buildsOfPick lists the variants of a picked release that the demand allows, with the one that the installer picked
+// first. listed is what the table gave for the demand.
 func (f *finder) buildsOfPick(d *demand, pick pypi.Pick, listed []Build) []Build {
 	v, s := pick.Version.Public(), listed[0].setting
 	// The files' indexes were not always asked, and the variant that they serve holds all the same.
-	wanted := d.told
+	wanted := d.variant
 	if i := slices.IndexFunc(d.offered, func(t tag) bool { return t != cpu && listed[0].row.serves(t) }); wanted == "" && i >= 0 {
 		wanted = d.offered[i]
 	}
@@ -147,11 +148,11 @@ func (f *finder) buildsOfPick(d *demand, pick pypi.Pick, listed []Build) []Build
 		return f.guessPick(d, v, first, own != "", s)
 	}
 	var builds []Build
-	if _, isExact := d.stated.Exact(); isExact && own == "" {
+	if _, isExact := d.ownSpecifier.Exact(); isExact && own == "" {
 		return slices.Clone(listed)
 	}
 	rows := rowsOfVariant(d.name, v, wanted)
-	isFirst := func(r *row) bool { return first == "" && r.isDefault || first != "" && r.serves(first) }
+	isFirst := func(r *row) bool { return r.isChosenBy(first) }
 	for _, comesFirst := range []bool{true, false} {
 		for _, r := range rows {
 			if isFirst(r) == comesFirst {
@@ -162,15 +163,16 @@ func (f *finder) buildsOfPick(d *demand, pick pypi.Pick, listed []Build) []Build
 	return builds
 }
 
-// guessPick makes the build of a release that the table lacks. Unless the pick itself is of variant t, that
-// variant is taken to exist only if the nearest release has it.
+// guessPick makes the build of a picked release that the table lacks. Variant t is assumed to exist only if the pick is
+// of that variant, or the nearest known release has it.
 func (f *finder) guessPick(d *demand, v pypi.Version, t tag, isOwnVariant bool, s setting) []Build {
 	if t == anyCUDA {
 		t = ""
 	}
 	neighbour, release := nearest(d.name, v, tag("").cuda())
-	_, isExact := d.stated.Exact()
-	if t != "" && !isOwnVariant && !isExact && len(serving(rowsAt(d.name, release), t)) == 0 {
+	_, isExact := d.ownSpecifier.Exact()
+	mustBeKnown := t != "" && !isOwnVariant && !isExact
+	if mustBeKnown && len(serving(rowsAt(d.name, release), t)) == 0 {
 		return nil
 	}
 	// The picked wheels are those of the picked variant, and tell nothing of another.

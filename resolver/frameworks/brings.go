@@ -62,7 +62,8 @@ func Brings(name string, extras []string) []string {
 	return names
 }
 
-// IsCompiledFor reports whether a package's releases are known to pin one release of a framework each, as those of xformers do.
+// IsCompiledFor reports whether a package's releases are known to pin one release of
+// a framework each, as those of xformers do.
 func IsCompiledFor(name, framework string) bool {
 	return slices.ContainsFunc(dependencies()[name], func(row dependency) bool {
 		return slices.ContainsFunc(row.frameworks, func(r pypi.Requirement) bool {
@@ -97,7 +98,8 @@ func dependenciesOf(p Package) []dependency {
 	return rows
 }
 
-// These read the local versions of PyTorch's extensions, such as 2.8.3+cu128torch2.9.0cxx11abiFALSE and 2.1.2+pt21cu118.
+// These read the local versions of PyTorch's extensions, such as
+// 2.8.3+cu128torch2.9.0cxx11abiFALSE and 2.1.2+pt21cu118.
 var (
 	localTorch = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:torch|pt)([12])\.?(\d\d?)(?:\D|$)`) })
 	localCUDA  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`cu\d{2,3}`) })
@@ -120,11 +122,12 @@ func builtAgainst(p Package) (dependency, bool) {
 	return dependency{frameworks: mustRequirements([]string{fmt.Sprintf("torch==%s.%s.*", match[1], match[2])})}, true
 }
 
-// bringers lists the mentions whose frameworks only the table tells. A resolver's list has them already.
+// bringers lists the packages for which the table must tell which frameworks they bring. A lockfile lists those itself.
 func (f *finder) bringers() []Package {
 	var all []Package
 	for _, p := range f.packages {
-		if f.site == nil && !p.Constraint && !p.Locked && !p.asFirstRelease && len(dependenciesOf(p)) > 0 {
+		isUnresolved := f.site == nil && !p.Constraint && !p.Locked
+		if isUnresolved && !p.asFirstRelease && len(dependenciesOf(p)) > 0 {
 			all = append(all, p)
 		}
 	}
@@ -136,7 +139,7 @@ func (f *finder) bring(p Package) {
 	for _, framework := range dependenciesOf(p)[0].frameworks {
 		name := framework.Name
 		isRival := func(other *demand) bool {
-			return other.name != name && !other.constraint && kinds()[other.name].hasBuilds() && family(other.name) == family(name)
+			return other.name != name && !other.constraint && isBuildOfFamily(other.name, family(name))
 		}
 		if slices.Contains(f.disabled, name) || slices.ContainsFunc(f.sortedDemands(), isRival) {
 			continue
@@ -144,8 +147,8 @@ func (f *finder) bring(p Package) {
 		if named, ok := f.demands[name]; ok {
 			named.constraint = false
 			// jax beside a package that asks for jax[cuda12] is that build.
-			if named.told == "" {
-				named.told = tagOfExtras(name, framework.Extras)
+			if named.variant == "" {
+				named.variant = tagOfExtras(name, framework.Extras)
 			}
 			continue
 		}
@@ -159,8 +162,9 @@ func (f *finder) bring(p Package) {
 	}
 }
 
-// bindBrought narrows a framework to what the package's release requires, if the files name that release.
-// Otherwise an installer takes the newest release that the framework's own range allows, and so prefers what that one requires.
+// bindBrought narrows a framework to what a package that brings it requires. If the files pin the package, that is a
+// bound. If not, it is a preference: an installer takes the package's newest release that fits, and what that one
+// requires.
 func (f *finder) bindBrought(p Package) {
 	_, isExact := p.Specifier.Exact()
 	for _, row := range dependenciesOf(p) {
@@ -199,9 +203,11 @@ func (f *finder) bindBrought(p Package) {
 	}
 }
 
-// offerVariantOf takes the CUDA that an extension's wheel was built with for PyTorch's, where nothing else tells.
+// offerVariantOf takes PyTorch's variant from the CUDA that an extension's wheel was built with, if nothing else tells
+// it.
 func (d *demand) offerVariantOf(extension Package) {
-	if d.name != "torch" || d.told != "" || len(d.offered) > 0 || d.named && !d.auto {
+	hasVariant := d.variant != "" || len(d.offered) > 0
+	if d.name != "torch" || hasVariant || d.isSetByManifest() {
 		return
 	}
 	t := tagOfIndex(extension.Index, kinds()[d.name].index)

@@ -1,6 +1,10 @@
 // Package frameworks knows what released builds of ML frameworks need from
 // NVIDIA, and finds those builds among a project's Python packages. The facts
 // are rows in data/, each with its source.
+//
+// A variant is one of the builds of a release, named after its CUDA, as cu124 is.
+// A companion, such as torchvision, is released together with its framework.
+// A follower, such as vLLM, is a framework that runs on another, which is its host.
 package frameworks
 
 import (
@@ -97,7 +101,7 @@ type Build struct {
 	solvedFor []string // for FromLock: the demands on this framework that the lock lists
 }
 
-// setting is what a project adds to a row's facts. A build's alternatives keep it.
+// setting is what a project adds to the facts of a row when it becomes a build. The build's alternatives keep it.
 type setting struct {
 	platform    artifact.Platform
 	extras      []string
@@ -127,6 +131,7 @@ type Need struct {
 	PTXToDriver bool   // the build hands this compiler's PTX to the driver, which must be as new
 	Extension   string // the package that loads it, where that is an extension and not the build itself
 
-	// OnlyDeclared is set where the build's metadata asks for the library, and its code is not known to load it by any soname.
+	// OnlyDeclared is set where the build's metadata asks for the library, and its
+	// code is not known to load it by any soname.
 	OnlyDeclared bool
 }

@@ -10,10 +10,10 @@ import (
 
 // choose lists the builds that meet a demand, best first. There are none if it is for a CPU-only build.
 func (f *finder) choose(d *demand) (builds []Build, open bool) {
-	if d.told == cpu {
+	if d.variant == cpu {
 		return nil, false
 	}
-	s := setting{platform: f.platform, extras: d.extras, companions: d.companions, conda: d.foreign == Conda}
+	s := setting{platform: f.platform, extras: d.extras, companions: d.companions, conda: d.origin == Conda}
 	if f.platform == artifact.Jetson {
 		s.jetsonIndex = d.jetsonIndex
 	}
@@ -25,8 +25,8 @@ func (f *finder) choose(d *demand) (builds []Build, open bool) {
 		return builds, len(builds) > 1
 	}
 	tags := d.offered
-	if d.told != "" {
-		tags = []tag{d.told}
+	if d.variant != "" {
+		tags = []tag{d.variant}
 	}
 	for _, t := range tags {
 		if t == cpu {
@@ -36,7 +36,7 @@ func (f *finder) choose(d *demand) (builds []Build, open bool) {
 			return builds, true
 		}
 	}
-	if d.told == "" {
+	if d.variant == "" {
 		builds = d.candidates("", s)
 	}
 	if len(builds) == 0 {
@@ -45,7 +45,7 @@ func (f *finder) choose(d *demand) (builds []Build, open bool) {
 	return builds, true
 }
 
-// example is a version in an open demand that admits no listed release of its variant.
+// example returns a version for an open demand that admits no listed release of its variant.
 func (d *demand) example() pypi.Version {
 	if i := slices.IndexFunc(releasesOf(d.name), d.admits); i >= 0 {
 		return releasesOf(d.name)[i]
@@ -86,29 +86,29 @@ func (d *demand) candidates(t tag, s setting) []Build {
 	}
 	builds = slices.Concat(ranked[:]...)
 	// A build whose facts can refuse nothing must not be what is left when every other has.
-	if sure := slices.DeleteFunc(slices.Clone(builds), Build.isUnsure); len(sure) > 0 {
+	if sure := slices.DeleteFunc(slices.Clone(builds), Build.hasUnverifiedVersions); len(sure) > 0 {
 		return sure
 	}
 	return builds
 }
 
-func (b Build) isUnsure() bool {
+func (b Build) hasUnverifiedVersions() bool {
 	return slices.Contains(b.row.unverified, "cuda") || slices.Contains(b.row.unverified, "cudnn")
 }
 
 func rowsOfVariant(name string, v pypi.Version, t tag) []*row {
 	if t == "" || t == anyCUDA {
-		return withoutTwins(rowsAt(name, v))
+		return onePerVariant(rowsAt(name, v))
 	}
-	return withoutTwins(serving(rowsAt(name, v), t))
+	return onePerVariant(serving(rowsAt(name, v), t))
 }
 
-// buildAs is build for a row that may have no CUDA of its own, and then takes the told one.
+// buildAs is row.build, except that a row with no CUDA of its own takes that of variant t.
 func (r *row) buildAs(v pypi.Version, t tag, s setting) Build {
 	if r.cuda.IsZero() && !t.cuda().IsZero() && kinds()[r.name].follows == "" {
-		told := *r
-		told.variant, told.cuda, told.isDefault = t, t.cuda(), false
-		r = &told
+		copied := *r
+		copied.variant, copied.cuda, copied.isDefault = t, t.cuda(), false
+		r = &copied
 	}
 	b := r.build(v, s)
 	b.Unverified = b.Unverified && t.cuda().IsZero()
@@ -118,9 +118,10 @@ func (r *row) buildAs(v pypi.Version, t tag, s setting) Build {
 // chooseVariant gives the build of release v that the demand's indexes serve, or all of them where nothing tells.
 func (f *finder) chooseVariant(d *demand, v pypi.Version, s setting) []Build {
 	known := rowsAt(d.name, v)
-	t := d.told
+	t := d.variant
 	for _, offered := range d.offered {
-		if t == "" && (offered == cpu || len(known) == 0 || len(serving(known, offered)) > 0) {
+		mayHaveRelease := offered == cpu || len(known) == 0 || len(serving(known, offered)) > 0
+		if t == "" && mayHaveRelease {
 			t = offered
 		}
 	}
@@ -150,14 +151,16 @@ func (f *finder) chooseVariant(d *demand, v pypi.Version, s setting) []Build {
 	return builds
 }
 
-// plainRows gives the variant whose wheels the project pins, else the default one, else all.
+// plainRows chooses among the variants of a release when no file names one. It takes the variant whose wheels the
+// project pins, else the default one, else all.
 func (f *finder) plainRows(d *demand, rows []*row) []*row {
 	pins := f.pinsOf(d.name, true)
 	matches := func(r *row) int {
 		count := 0
 		for _, w := range r.wheels {
 			if slices.ContainsFunc(pins, func(p Pin) bool {
-				return p.Component == w.component && int(p.CUDA) == r.cuda.Major() && !w.pin.IsZero() && p.Version.Twin(w.pin)
+				isSameWheel := p.Component == w.component && int(p.CUDA) == r.cuda.Major()
+				return isSameWheel && !w.pin.IsZero() && p.Version.Twin(w.pin)
 			}) {
 				count++
 			}

@@ -19,7 +19,8 @@ type Compiling struct {
 	prebuilt []string
 }
 
-// IsPrebuilt reports whether a mention of the package gets kernels that are compiled already. all is what is installed with it.
+// IsPrebuilt reports whether a mention of the package gets kernels that are compiled
+// already. all is what is installed with it.
 func (c Compiling) IsPrebuilt(p Package, all []Package) bool {
 	isBinary := p.Foreign == Conda || strings.HasSuffix(p.Index, ".whl")
 	if p.Foreign == Source || isBinary && !c.OnFirstUse {

@@ -28,8 +28,9 @@ func newSite(installed []Installed, platform artifact.Platform) *site {
 	return s
 }
 
-// mayMatter looks only at a requirement's name. Most lines name no GPU package, and parsing them all is a fifth of a sync.
-func mayMatter(line string) bool {
+// mayNameGPUPackage looks only at the name in a requirement. It saves parsing the many lines that name no GPU package,
+// which took a fifth of a sync.
+func mayNameGPUPackage(line string) bool {
 	if end := strings.IndexAny(line, " \t[(<>=!~;@"); end > 0 {
 		line = line[:end]
 	}
@@ -38,13 +39,14 @@ func mayMatter(line string) bool {
 	return isKnown || name == toolkitPackage || strings.HasPrefix(name, "nvidia-")
 }
 
-// requirements lists the GPU packages that a distribution asks for here with some extras. Lines that do not parse are passed over.
+// requirements lists the GPU packages that a distribution asks for here with some extras.
+// Lines that do not parse are passed over.
 func (s *site) requirements(name string, extras []string) []pypi.Requirement {
 	const usualPython = "3.12"
 	all, known := s.parsed[name]
 	if !known {
 		for _, line := range s.installed[name].Requires {
-			if !mayMatter(strings.TrimSpace(line)) {
+			if !mayNameGPUPackage(strings.TrimSpace(line)) {
 				continue
 			}
 			if r, err := pypi.ParseRequirement(line); err == nil {
@@ -73,7 +75,8 @@ func (s *site) satisfies(r pypi.Requirement) bool {
 	return err == nil && r.Specifier.Contains(v)
 }
 
-// declaration is the NVIDIA wheels that a distribution asks for: itself, or through cuda-toolkit, its own parts or NVIDIA's packages.
+// declaration is the NVIDIA wheels that a distribution asks for: itself, or through
+// cuda-toolkit, its own parts or NVIDIA's packages.
 type declaration struct {
 	wheels  []wheel
 	majors  []nvidia.Major  // the CUDA majors that the wheels' names tell
@@ -81,7 +84,7 @@ type declaration struct {
 	unmet   bool            // something on the way is not installed as it was asked for
 }
 
-// route is how a requirement was reached from the distribution that is being read.
+// route is how the walk through the requirements reached a package.
 type route struct {
 	loose    bool // through a package whose own version the installer picked, so what that one pins is no pin
 	indirect bool // through one of NVIDIA's wheels
@@ -98,7 +101,7 @@ func (s *site) declared(name string, extras []string) declaration {
 		}
 		visited[key] = true
 		for _, r := range s.requirements(from, extras) {
-			isPart := kinds()[r.Name].role == roleAlias && subject(r.Name) == subject(name)
+			isPart := kinds()[r.Name].role == roleAlias && packageWithBuilds(r.Name) == packageWithBuilds(name)
 			if !isPart && r.Name != toolkitPackage && !strings.HasPrefix(r.Name, "nvidia-") {
 				continue
 			}
@@ -113,7 +116,8 @@ func (s *site) declared(name string, extras []string) declaration {
 					continue
 				}
 			}
-			walk(r.Name, r.Extras, route{loose: via.loose || !isPart && pinOf(r.Specifier).IsZero(), indirect: via.indirect || isWheel})
+			isInstallersPick := !isPart && pinOf(r.Specifier).IsZero()
+			walk(r.Name, r.Extras, route{loose: via.loose || isInstallersPick, indirect: via.indirect || isWheel})
 		}
 	}
 	walk(name, extras, route{})
@@ -183,14 +187,17 @@ func toolkitWheels(release version.Version, extras []string) []wheel {
 // pinOf gives the one release that a specifier admits, or zero. cuda-toolkit writes its pins as ==13.0.96.*.
 func pinOf(s pypi.Specifier) version.Version {
 	for _, c := range s.Clauses() {
-		if v, ok := dotted(c.Version); ok && c.Operator == "==" && (!c.Prefix || v.Len() >= 3) {
+		v, ok := dotted(c.Version)
+		namesOneRelease := !c.Prefix || v.Len() >= 3
+		if ok && c.Operator == "==" && namesOneRelease {
 			return v
 		}
 	}
 	return version.Version{}
 }
 
-// installedExtras lists the extras that bring NVIDIA wheels, all of which are there. No installer records which were asked for.
+// installedExtras lists the extras that bring NVIDIA wheels, all of which are there.
+// No installer records which were asked for.
 func (s *site) installedExtras(name string) []string {
 	always := s.declared(name, nil)
 	return slices.DeleteFunc(s.extras(name), func(extra string) bool {
@@ -207,14 +214,16 @@ type Declared struct {
 	Range     version.Range // a pin is a floor here, as a later release may lift it
 }
 
-// Declarations lists the ranges of the packages that are neither frameworks, whose builds carry theirs, nor NVIDIA's wheels.
+// Declarations lists the ranges of the packages that are neither frameworks, whose
+// builds carry theirs, nor NVIDIA's wheels.
 func Declarations(installed []Installed, platform artifact.Platform) []Declared {
 	s := newSite(installed, platform)
 	var all []Declared
 	for _, i := range installed {
 		name := pypi.Normalize(i.Name)
 		_, _, isWheel := nvidia.OfWheel(name)
-		if isWheel || name == toolkitPackage || kinds()[name].hasBuilds() || kinds()[name].role == roleAlias {
+		isFramework := kinds()[name].hasBuilds() || kinds()[name].role == roleAlias
+		if isWheel || name == toolkitPackage || isFramework {
 			continue
 		}
 		d := s.declared(name, nil)

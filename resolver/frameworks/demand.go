@@ -14,16 +14,16 @@ import (
 
 // demand is all that a project says of one package.
 type demand struct {
-	name        string
-	specifier   pypi.Specifier // without local versions
-	stated      pypi.Specifier // the same, before a companion narrowed it
-	extras      []string
-	told        tag   // the variant, where a file leaves no doubt
-	offered     []tag // the variants of other indexes that are searched, best first
-	offers      []string
-	jetsonIndex string // the index of Jetson's own builds, if it is searched
-	at          problem.Position
-	foreign     Origin
+	name         string
+	specifier    pypi.Specifier // without local versions
+	ownSpecifier pypi.Specifier // the same, before a companion narrowed it
+	extras       []string
+	variant      tag   // set only where a file leaves no doubt
+	offered      []tag // the variants of other indexes that are searched, best first
+	offers       []string
+	jetsonIndex  string // the index of Jetson's own builds, if it is searched
+	at           problem.Position
+	origin       Origin
 
 	direct, locked bool
 	named          bool // by the manifest
@@ -45,22 +45,22 @@ func demandOf(p Package) *demand {
 		p = withoutJetsonIndex(p)
 	}
 	d := &demand{
-		name: p.Name, specifier: p.Specifier.Public(), extras: p.Extras, offers: p.Offers, at: p.At, foreign: p.Foreign,
+		name: p.Name, specifier: p.Specifier.Public(), extras: p.Extras, offers: p.Offers, at: p.At, origin: p.Foreign,
 		direct: p.Direct, locked: p.Locked, constraint: p.Constraint,
 	}
 	if k.role == roleAlias {
 		d.name = k.of
 	}
 	exact, _ := p.Specifier.Exact()
-	word := kinds()[subject(p.Name)].index
-	d.told = cmp.Or(tagOf(exact.Local()), postTag(d.name, exact), k.variant, tagOfIndex(p.Index, word), tagOfExtras(d.name, p.Extras), tagOf(p.Variant))
+	word := kinds()[packageWithBuilds(p.Name)].index
+	d.variant = cmp.Or(tagOf(exact.Local()), postTag(d.name, exact), k.variant, tagOfIndex(p.Index, word), tagOfExtras(d.name, p.Extras), tagOf(p.Variant))
 	if number, ok := condaBuild(d.name, exact); ok {
-		if d.foreign = Conda; number < firstCondaCUDABuild {
-			d.told = cpu
+		if d.origin = Conda; number < firstCondaCUDABuild {
+			d.variant = cpu
 		}
 	}
 	if exact.Local() != "" && tagOf(exact.Local()) == "" {
-		d.foreign = Source
+		d.origin = Source
 	}
 	for _, url := range append([]string{p.Index}, p.Offers...) {
 		if d.jetsonIndex == "" && word != "" && isJetsonIndex(url) {
@@ -84,7 +84,8 @@ func withoutJetsonIndex(p Package) Package {
 	return p
 }
 
-// offer keeps the order of pip, which takes the local version that sorts last; "cu118" is after "cpu".
+// offer adds a variant that an index serves. They are kept in pip's order, which takes the local version that sorts
+// last, so "cu118" wins over "cpu".
 func (d *demand) offer(t tag) {
 	if t != "" && !slices.Contains(d.offered, t) {
 		d.offered = append(d.offered, t)
@@ -133,11 +134,13 @@ func tagOfExtras(name string, extras []string) tag {
 // merge adds a later mention. It is false, and changes nothing, if no build meets both.
 func (d *demand) merge(other *demand) bool {
 	both := d.specifier.And(other.specifier)
-	if _, ok := both.Example(); !ok || !d.told.agrees(other.told) {
+	if _, ok := both.Example(); !ok || !d.variant.agrees(other.variant) {
 		return false
 	}
 	_, wasExact := d.specifier.Exact()
-	if _, isExact := other.specifier.Exact(); isExact && !wasExact || d.specifier.IsAny() && !other.specifier.IsAny() {
+	_, isExact := other.specifier.Exact()
+	isFirstBound := d.specifier.IsAny() && !other.specifier.IsAny()
+	if isExact && !wasExact || isFirstBound {
 		d.at = other.at
 	}
 	d.specifier = both
@@ -150,24 +153,25 @@ func (d *demand) merge(other *demand) bool {
 
 // absorb takes all but the version from another mention.
 func (d *demand) absorb(other *demand) {
-	if d.told == "" || d.told == anyCUDA && other.told != "" {
-		d.told = other.told
+	if d.variant == "" || d.variant == anyCUDA && other.variant != "" {
+		d.variant = other.variant
 	}
 	for _, t := range other.offered {
 		d.offer(t)
 	}
 	d.extras = slices.Compact(slices.Sorted(slices.Values(slices.Concat(d.extras, other.extras))))
-	d.foreign, d.jetsonIndex = cmp.Or(d.foreign, other.foreign), cmp.Or(d.jetsonIndex, other.jetsonIndex)
+	d.origin, d.jetsonIndex = cmp.Or(d.origin, other.origin), cmp.Or(d.jetsonIndex, other.jetsonIndex)
 	d.direct = d.direct || other.direct
 	d.locked = d.locked || other.locked
 	d.constraint = d.constraint && other.constraint
 }
 
+// agrees reports whether two variants can be the same one. The empty tag agrees with any, and cu12 agrees with cu124.
 func (t tag) agrees(other tag) bool {
 	if t == "" || other == "" || t == other {
 		return true
 	}
-	return t != cpu && other != cpu && (t.cuda().HasPrefix(other.cuda()) || other.cuda().HasPrefix(t.cuda()))
+	return t != cpu && other != cpu && eitherIsPrefix(t.cuda(), other.cuda())
 }
 
 func (d *demand) admits(v pypi.Version) bool {
@@ -180,8 +184,8 @@ func (d *demand) asked() string {
 	if extra := kinds()[d.name].extra; extra != "" && (setting{extras: d.extras}).bringsWheels(extra) != (setting{}).bringsWheels(extra) {
 		text += " [" + strings.TrimPrefix(extra, "!") + "]"
 	}
-	if d.told != "" {
-		text += " from " + string(d.told)
+	if d.variant != "" {
+		text += " from " + string(d.variant)
 	} else if len(d.offered) > 0 {
 		text += " from " + joinTags(d.offered)
 	}
@@ -240,7 +244,7 @@ func demandOfEntry(entry manifest.Framework) (*demand, error) {
 	d.named = true
 	if hasVariant {
 		// People also write cu11.8.
-		if d.told = cmp.Or(tagOf(strings.ReplaceAll(strings.TrimSpace(variant), ".", "")), tagOf(variant)); d.told == "" {
+		if d.variant = cmp.Or(tagOf(strings.ReplaceAll(strings.TrimSpace(variant), ".", "")), tagOf(variant)); d.variant == "" {
 			return nil, badEntry(entry, "+"+variant+" is not a variant such as +cu124 or +cpu")
 		}
 	}
@@ -270,7 +274,7 @@ func checkName(entry manifest.Framework) error {
 	if members := membersOf(name); len(members) > 0 {
 		failure.Hint("name its package: %s", strings.Join(members, ", "))
 	} else if nearest, ok := problem.Nearest(name, append(Names(), "pytorch", "onnxruntime", "paddlepaddle")); ok {
-		failure.Hint("did you mean %s?", cmp.Or(subject(nearest), nearest))
+		failure.Hint("did you mean %s?", cmp.Or(packageWithBuilds(nearest), nearest))
 	}
 	return failure.Hint("`gpuenv search` lists the frameworks; for any other program, name what it loads under [libraries], or run `gpuenv add --from PATH`")
 }
@@ -285,3 +289,6 @@ func membersOf(familyName string) []string {
 		return !kinds()[name].hasBuilds() || family(name) != strings.TrimPrefix(familyName, "nvidia-")
 	})
 }
+
+// isSetByManifest reports whether [frameworks] says which builds are allowed, in the place of the dependency files.
+func (d *demand) isSetByManifest() bool { return d.named && !d.auto }

@@ -9,7 +9,7 @@ import (
 	"gpuenv/resolver/version"
 )
 
-// facts is what a build's own files say of it. What they leave untold is zero.
+// facts is what a build's own files say of it. A field is zero where they do not tell.
 type facts struct {
 	cuda, cudnn version.Version // what it was built with
 	wheels      []wheel
@@ -75,7 +75,7 @@ func (s *site) factsOf(parts ...Installed) facts {
 	return f
 }
 
-// askedBy gives what one distribution asks for as it is installed, and what it could ask for.
+// askedBy gives the wheels that a distribution asks for with the extras that are installed, and with all its extras.
 func (s *site) askedBy(part Installed) (asked, everything declaration) {
 	if part.Conda == nil {
 		return s.declared(part.Name, s.installedExtras(part.Name)), s.declared(part.Name, s.extras(part.Name))
@@ -142,29 +142,30 @@ func linkedComponents(links []nvidia.Soname) []string {
 	return slices.Compact(all)
 }
 
-// with returns a copy of the row in which the facts replace what was typed. The row keeps what they leave untold.
+// with returns a copy of the row in which measured facts replace the typed ones. Where the facts are zero, the row's
+// stay.
 func (r *row) with(f facts) *row {
-	told := *r
-	told.links, told.unverified = f.links, slices.Clone(r.unverified)
+	copied := *r
+	copied.links, copied.unverified = f.links, slices.Clone(r.unverified)
 	verify := func(field string) {
-		told.unverified = slices.DeleteFunc(told.unverified, func(other string) bool { return other == field })
+		copied.unverified = slices.DeleteFunc(copied.unverified, func(other string) bool { return other == field })
 	}
 	if !f.cuda.IsZero() {
-		told.cuda = moreExact(f.cuda, r.cuda)
+		copied.cuda = moreExact(f.cuda, r.cuda)
 		verify("cuda")
 	}
 	if !f.cudnn.IsZero() {
-		told.cudnn = moreExact(f.cudnn, r.cudnn)
+		copied.cudnn = moreExact(f.cudnn, r.cudnn)
 		verify("cudnn")
 	}
 	if f.declares {
-		told.wheels, told.bundled, told.declares = f.wheels, false, true
+		copied.wheels, copied.bundled, copied.declares = f.wheels, false, true
 	}
 	if len(f.sm) > 0 {
-		told.sm, told.ptx, told.minSM = f.sm, f.ptx, 0
+		copied.sm, copied.ptx, copied.minSM = f.sm, f.ptx, 0
 		verify("gpu")
 	}
-	return &told
+	return &copied
 }
 
 // moreExact is the measured version, unless the typed one only adds parts to it.

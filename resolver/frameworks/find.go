@@ -16,16 +16,16 @@ import (
 // finder holds the state of one Find.
 type finder struct {
 	Found
-	platform artifact.Platform
-	packages []Package
-	needers  map[string][]string // package -> what needs it
-	demands  map[string]*demand
-	disabled []string // packages, and the families of those with builds
-	pins     []ownPin
+	platform   artifact.Platform
+	packages   []Package
+	dependents map[string][]string // package -> what needs it
+	demands    map[string]*demand
+	disabled   []string // packages, and the families of those with builds
+	pins       []ownPin
 
-	site   *site   // for Identify: the environment that the packages are installed in
-	atHand []Build // for Adopt: the builds that are installed, then those of the lock
-	answer Answer  // for AdoptAnswer
+	site     *site   // for Identify: the environment that the packages are installed in
+	existing []Build // for Adopt: the builds that are installed, then those of the lock
+	answer   Answer  // for AdoptAnswer
 }
 
 // Find gives the builds that a project's packages and the manifest's [frameworks] come to on one platform.
@@ -34,10 +34,10 @@ func Find(packages []Package, overrides []manifest.Framework, platform artifact.
 }
 
 func newFinder(packages []Package, platform artifact.Platform) *finder {
-	f := &finder{platform: platform, packages: packages, needers: map[string][]string{}, demands: map[string]*demand{}}
+	f := &finder{platform: platform, packages: packages, dependents: map[string][]string{}, demands: map[string]*demand{}}
 	var aliases []Package
 	for _, p := range packages {
-		f.needers[p.Name] = append(f.needers[p.Name], p.Via...)
+		f.dependents[p.Name] = append(f.dependents[p.Name], p.Via...)
 		switch k, known := kinds()[p.Name]; {
 		case k.role == roleAlias:
 			aliases = append(aliases, p)
@@ -72,7 +72,9 @@ func (f *finder) mention(d *demand) {
 		return
 	}
 	kept, dropped := first, d
-	if first.constraint && !d.constraint || first.told == cpu && d.told != cpu {
+	onlyBounds := first.constraint && !d.constraint
+	isOnlyForCPU := first.variant == cpu && d.variant != cpu
+	if onlyBounds || isOnlyForCPU {
 		kept, dropped = d, first
 	}
 	f.demands[d.name] = kept
@@ -80,7 +82,8 @@ func (f *finder) mention(d *demand) {
 		kept.at, d.name, kept.asked(), dropped.at, dropped.asked(), d.name)
 }
 
-// mentionPart takes in an alias, whose version may differ from the framework's: jaxlib lags behind jax.
+// mentionPart merges the mention of an alias into its framework's demand. Their versions may differ, as jaxlib's can
+// from jax's.
 func (f *finder) mentionPart(p Package) {
 	part := demandOf(p)
 	whole, ok := f.demands[part.name]
@@ -123,10 +126,14 @@ func (f *finder) override(entries []manifest.Framework) error {
 			f.disabled = append(f.disabled, name)
 		}
 		maps.DeleteFunc(f.demands, func(other string, old *demand) bool {
-			if other == name && d != nil && len(d.extras) == 0 && kinds()[name].extra != "" {
+			if d == nil {
+				return other == name
+			}
+			keepsExtras := len(d.extras) == 0 && kinds()[name].extra != ""
+			if other == name && keepsExtras {
 				d.extras = old.extras
 			}
-			return other == name || d != nil && kinds()[name].hasBuilds() && kinds()[other].hasBuilds() && family(other) == family(name)
+			return other == name || kinds()[name].hasBuilds() && isBuildOfFamily(other, family(name))
 		})
 	}
 	for _, d := range named {
@@ -135,7 +142,8 @@ func (f *finder) override(entries []manifest.Framework) error {
 	return nil
 }
 
-// nameAuto makes a framework count, with whatever the files say of it. It yields to another member of its family that they name.
+// nameAuto handles an entry "auto": the framework counts, with whatever the files say of it. It does nothing if the
+// files name another member of its family.
 func (f *finder) nameAuto(name string, at problem.Position) {
 	d, ok := f.demands[name]
 	if !ok {
@@ -163,7 +171,7 @@ func (f *finder) finish() {
 		f.bring(p)
 	}
 	for _, d := range f.demands {
-		d.stated = d.specifier
+		d.ownSpecifier = d.specifier
 	}
 	for _, d := range f.sortedDemands() {
 		f.bind(d)
@@ -178,7 +186,7 @@ func (f *finder) finish() {
 	}
 	f.Uses = slices.DeleteFunc(f.Uses, func(u Use) bool { return slices.Contains(f.CPUOnly, kinds()[u.Package].follows) })
 	f.pair()
-	f.noteTwins()
+	f.noteCPUTwins()
 	for _, p := range f.pins {
 		f.Pins = append(f.Pins, p.Pin)
 	}
@@ -191,7 +199,8 @@ func (f *finder) finish() {
 	slices.Sort(f.CPUOnly)
 }
 
-// counts applies the roles of data/packages.tsv.
+// counts reports whether a demand is for a framework that runs on the GPU, by its role in data/packages.tsv. It records
+// those that are CPU-only.
 func (f *finder) counts(d *demand) bool {
 	k := kinds()[d.name]
 	switch {
@@ -203,12 +212,12 @@ func (f *finder) counts(d *demand) bool {
 	case !k.hasBuilds() || d.named:
 		return k.hasBuilds()
 	case k.role == roleDirect:
-		return d.direct && !f.servesAnother(d)
+		return d.direct && !f.isOnlyForAnother(d)
 	case k.role == roleUmbrella:
 		return !slices.ContainsFunc(f.sortedDemands(), func(other *demand) bool {
-			return other != d && !other.constraint && kinds()[other.name].hasBuilds() && family(other.name) == k.of
+			return other != d && !other.constraint && isBuildOfFamily(other.name, k.of)
 		})
-	case k.role == roleVariant && d.told == "" && len(d.offered) == 0:
+	case k.role == roleVariant && d.variant == "" && len(d.offered) == 0:
 		f.CPUOnly = append(f.CPUOnly, d.name)
 		if d.direct && !slices.ContainsFunc(d.extras, func(extra string) bool { return tagOf(extra) == cpu }) {
 			if tagOfExtras(d.name, []string{"cuda12"}) != "" {
@@ -221,8 +230,9 @@ func (f *finder) counts(d *demand) bool {
 	return true
 }
 
-// servesAnother reports whether a package is probably named only to pin it for one that runs it on the CPU, as librosa does Numba.
-func (f *finder) servesAnother(d *demand) bool {
+// isOnlyForAnother reports whether a package is probably named only to pin it for one
+// that runs it on the CPU, as librosa does Numba.
+func (f *finder) isOnlyForAnother(d *demand) bool {
 	for _, other := range f.sortedDemands() {
 		if k := kinds()[other.name]; k.role == roleUser && k.of == d.name && !other.constraint {
 			f.note("%s: %s counts as installed for %s, which runs it on the CPU; if you run it on the GPU, run `gpuenv add '%s%s'`", d.at, d.name, other.name, d.name, d.specifier)
@@ -244,19 +254,22 @@ func (f *finder) use(d *demand) {
 	use := Use{Package: d.name, Asked: d.asked(), At: d.at, Open: open, Implied: d.implied, Builds: d.preferredFirst(builds), demand: d}
 	f.adopt(d, &use)
 	f.Uses, builds = append(f.Uses, use), use.Builds
-	if d.foreign != "" && !builds[0].CUDA.IsZero() && !builds[0].setting.measured {
-		f.warn("%s %s, and gpuenv goes by what its makers' wheel needs; `gpuenv doctor` checks the installed build", d.name, d.foreign)
+	if d.origin != "" && !builds[0].CUDA.IsZero() && !builds[0].setting.measured {
+		f.warn("%s %s, and gpuenv goes by what its makers' wheel needs; `gpuenv doctor` checks the installed build", d.name, d.origin)
 	}
-	if kinds()[d.name].role == roleDirect && !d.named && (len(builds[0].Needs) > 0 || !builds[0].CUDA.IsZero()) {
+	usesCUDA := len(builds[0].Needs) > 0 || !builds[0].CUDA.IsZero()
+	if kinds()[d.name].role == roleDirect && !d.named && usesCUDA {
 		f.note("%s: %s counts as running on the GPU; if it does not, write %s = false under [frameworks]", d.at, d.name, d.name)
 	}
 }
 
-// noteTwins tells of a CPU-only package beside the GPU one whose files it overwrites.
-func (f *finder) noteTwins() {
+// noteCPUTwins adds a note for a CPU-only package that overwrites the files of the GPU one beside it.
+func (f *finder) noteCPUTwins() {
 	for _, name := range f.CPUOnly {
 		k := kinds()[name]
-		if gpu, ok := f.demands[k.of]; ok && k.role == roleCPU && !gpu.named && !gpu.constraint {
+		gpu, ok := f.demands[k.of]
+		isInFiles := ok && !gpu.named && !gpu.constraint
+		if k.role == roleCPU && isInFiles {
 			f.note("%s (%s) and %s (%s) install the same files, and the later one wins; locked for %s", name, f.demands[name].at, k.of, gpu.at, k.of)
 		}
 	}

@@ -67,7 +67,8 @@ func nearest(name string, v pypi.Version, cuda version.Version) (*row, pypi.Vers
 	return best.row, best.release
 }
 
-// releaseDistance is smaller for a release that shares more leading numbers with v, then for an older one, then for a closer one.
+// releaseDistance is smaller for a release that shares more leading numbers with v,
+// then for an older one, then for a closer one.
 func releaseDistance(v, release pypi.Version) []int {
 	const parts = 4
 	a, b := append(v.Release(), make([]int, parts)...), append(release.Release(), make([]int, parts)...)
@@ -94,7 +95,7 @@ func boolToInt(b bool) int {
 // adapted copies a row for another CUDA version, without the facts that go with its own.
 func (r *row) adapted(t tag, cuda version.Version) *row {
 	copied := *r
-	copied.unverified, copied.beside, copied.isDefault, copied.measured = nil, nil, t == "", false
+	copied.unverified, copied.hostCUDA, copied.isDefault, copied.measured = nil, nil, t == "", false
 	if t == "" && !cuda.IsZero() {
 		t = tagOfCUDA(cuda)
 	}
@@ -105,10 +106,11 @@ func (r *row) adapted(t tag, cuda version.Version) *row {
 	copied.links, copied.declares = nil, false
 	for _, w := range r.wheels {
 		sameMajor := r.cuda.Major() == cuda.Major()
+		mayNotExist := w.component == "nvtx" || !sameMajor && w.component == "nvjitlink"
 		switch {
 		case sameMajor && !w.pin.IsZero() && !nvidia.Named(w.component).InToolkit():
 			copied.wheels = append(copied.wheels, w)
-		case isCommon(w.component) && w.component != "nvtx" && (sameMajor || w.component != "nvjitlink"):
+		case isCommon(w.component) && !mayNotExist:
 			copied.wheels = append(copied.wheels, wheel{component: w.component})
 		}
 	}
@@ -132,8 +134,8 @@ func (r *row) takePins(pins []Pin) {
 	}
 }
 
-// addWheelsOf adds the wheels that a lockfile shows the build to bring, where the table misses them or their versions.
-// A lockfile does not say which of them the build pins, so that is assumed only where a typed row says that it pins others.
+// addWheelsOf adds the wheels that a lockfile lists for the build, where the table lacks them or their versions. A
+// lockfile does not say whether the build pins a wheel. That is assumed only if a typed row shows that it pins others.
 func (b *Build) addWheelsOf(pins []Pin) {
 	for _, p := range pins {
 		if int(p.CUDA) != b.CUDA.Major() || len(b.row.wheels) == 0 || p.Version.IsZero() {
@@ -150,7 +152,8 @@ func (b *Build) addWheelsOf(pins []Pin) {
 	}
 }
 
-// pinsWheels is false for a framework that declares ranges. It is locked with the newest wheels, which say little about its build.
+// pinsWheels reports whether the row pins any of NVIDIA's wheels. A framework that declares only ranges gets the newest
+// wheels, so those say little about its build.
 func (r *row) pinsWheels() bool {
 	return slices.ContainsFunc(r.wheels, func(w wheel) bool { return !w.pin.IsZero() })
 }

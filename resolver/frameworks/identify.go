@@ -37,7 +37,7 @@ func IsCompiled(name string) bool {
 	name = pypi.Normalize(name)
 	k := kinds()[name]
 	hasCUDA := func(r *row) bool { return !r.cuda.IsZero() }
-	return (k.hasBuilds() || k.role == roleAlias) && slices.ContainsFunc(rowsByName()[subject(name)], hasCUDA)
+	return (k.hasBuilds() || k.role == roleAlias) && slices.ContainsFunc(rowsByName()[packageWithBuilds(name)], hasCUDA)
 }
 
 // Identify gives the builds that are installed, one for each Use. What a build's own files say outranks
@@ -112,12 +112,13 @@ func (s *site) measured(d *demand, listed Build) Build {
 	v := mustVersion(listed.Version)
 	parts := s.parts(d.name)
 	f := s.factsOf(parts...)
-	if !IsCompiled(d.name) || f.cuda.IsZero() && !f.declares && len(f.sm) == 0 {
+	tellsNothing := f.cuda.IsZero() && !f.declares && len(f.sm) == 0
+	if !IsCompiled(d.name) || tellsNothing {
 		listed.Basis = FromFiles
 		return listed
 	}
 	own, _ := pypi.ParseVersion(parts[0].Version)
-	isPlain := own.Local() == "" && d.foreign == "" && !d.told.isPost()
+	isPlain := own.Local() == "" && d.origin == "" && !d.variant.isPost()
 	setting := listed.setting
 	setting.measured = f.declares
 	b := rowFor(d.name, v, listed.row, f, isPlain).with(f).build(v, setting.bringing(d.name, f.wheels))
@@ -125,11 +126,13 @@ func (s *site) measured(d *demand, listed Build) Build {
 	return b
 }
 
-// rowFor gives the row that facts are laid over: the table's own for release v, or an empty one that is named like its neighbour.
+// rowFor gives the row to which an installed build's facts are added. It is the table's own for release v, or else an
+// empty one with its neighbour's variant.
 func rowFor(name string, v pypi.Version, nearest *row, f facts, isPlain bool) *row {
 	rows := rowsAt(name, v)
 	// PyPI's wheel of a variant may ask for NVIDIA's wheels, where that of the makers' index bundles them.
-	if i := slices.IndexFunc(rows, func(r *row) bool { return r.isDefault && r.variant == nearest.variant }); i >= 0 && (isPlain || len(f.wheels) > 0) {
+	i := slices.IndexFunc(rows, func(r *row) bool { return r.isDefault && r.variant == nearest.variant })
+	if i >= 0 && (isPlain || len(f.wheels) > 0) {
 		return rows[i]
 	}
 	if slices.Contains(rows, nearest) {

@@ -49,8 +49,9 @@ func (b Build) Spec() (key, value string) {
 		value = "==" + value
 	}
 	// The default wheel of a variant may differ from the one with that variant in its version.
-	hasTwin := err == nil && b.row != nil && b.row.isDefault && slices.ContainsFunc(rowsAt(b.Package, v), b.row.isTwin)
-	if b.variantMatters() && !hasTwin {
+	isDefault := err == nil && b.row != nil && b.row.isDefault
+	sharesVariant := isDefault && slices.ContainsFunc(rowsAt(b.Package, v), b.row.sharesVariant)
+	if b.variantMatters() && !sharesVariant {
 		value += "+" + b.Variant
 	}
 	if extra := kinds()[b.Package].extra; extra != "" && slices.Contains(b.setting.extras, extra) {
@@ -93,7 +94,8 @@ func (b Build) Install() []string {
 	return []string{"pip install " + arguments, "uv pip install " + arguments}
 }
 
-// installWords gives the requirement and pip's options for release v of the build, and the local version that the index adds.
+// installWords gives the requirement and pip's options for release v of the build,
+// and the local version that the index adds.
 func (b Build) installWords(v pypi.Version) (requirement, options, local string) {
 	requirement = "{package}=={version}"
 	if extra := kinds()[b.Package].extra; extra != "" && slices.Contains(b.setting.extras, extra) {
@@ -118,7 +120,8 @@ func (b Build) installWords(v pypi.Version) (requirement, options, local string)
 	return fill.Replace(requirement), fill.Replace(options), local
 }
 
-// isFromJetsonIndex reports whether the project names Jetson's index for this variant, and a command can quote its address.
+// isFromJetsonIndex reports whether the project names Jetson's index for this
+// variant, and a command can quote its address.
 func (b Build) isFromJetsonIndex() bool {
 	index := b.setting.jetsonIndex
 	isPlain := strings.Trim(index, "abcdefghijklmnopqrstuvwxyz0123456789:/.+-") == ""
@@ -156,10 +159,10 @@ func Alternatives(b Build) []Build {
 	var all []Build
 	for _, release := range byNearness(v, releasesOf(names...)) {
 		for _, name := range names {
-			for _, r := range withoutTwins(rowsAt(name, release)) {
+			for _, r := range onePerVariant(rowsAt(name, release)) {
 				// A row covers more versions than were ever released.
 				exists := release.Compare(v) == 0 || r.indexOf(release) >= 0
-				if other := r.build(release, s); exists && other.String() != b.String() && !other.isUnsure() {
+				if other := r.build(release, s); exists && other.String() != b.String() && !other.hasUnverifiedVersions() {
 					all = append(all, other)
 				}
 			}

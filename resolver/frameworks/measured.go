@@ -23,7 +23,8 @@ func addMeasured(rows []*row, cells table.Row) []*row {
 	v := mustVersion(cells.Text("release"))
 	base := &row{name: cells.Text("package"), variant: tag(cells.Text("variant")), isDefault: cells.Yes("default")}
 	at := slices.IndexFunc(rows, func(r *row) bool {
-		return !r.measured && r.holds(v) && r.variant.agrees(base.variant) && r.isDefault == base.isDefault
+		isSameVariant := r.variant.agrees(base.variant) && r.isDefault == base.isDefault
+		return !r.measured && r.holds(v) && isSameVariant
 	})
 	switch {
 	case at >= 0:
@@ -45,7 +46,8 @@ func addMeasured(rows []*row, cells table.Row) []*row {
 	return slices.Insert(rows, at, r)
 }
 
-// Measure gives the rows that an x86-64 environment of PyPI's wheels adds to each table of data/measured, by the table's name.
+// Measure gives the rows that an x86-64 environment of PyPI's wheels adds to each
+// table of data/measured, by the table's name.
 // A row lacks its last cell, the source. What conda installed, or another index served, is left out.
 func Measure(installed []Installed) map[string][][]string {
 	s := newSite(installed, artifact.X86_64)

@@ -92,7 +92,7 @@ func (r *row) needs(v pypi.Version, s setting) []Need {
 			need.Floating = w.pin.IsZero() && (r.declares || !w.declared.IsAny())
 			if !w.declared.IsAny() {
 				need.Why = "its metadata declares that range"
-			} else if w.pin.IsZero() && !r.declares && r.cuda.Minor() > 0 && !r.bundled && nvidia.Named(w.component).ToolkitVersion {
+			} else if r.lacksVersionOf(w) && r.cuda.Minor() > 0 && nvidia.Named(w.component).ToolkitVersion {
 				need.Range, need.Unverified = version.AtLeast(r.cuda.Prefix(2)), true
 				need.Why = "it ships with one of that CUDA release, whose exact version gpuenv lacks"
 			}
@@ -125,7 +125,8 @@ func (b Build) Opens() (required, spare []string) {
 	for _, rule := range rules() {
 		has := func(how string) bool { return slices.Contains(rule.how, how) }
 		switch {
-		case b.row == nil || !rule.holdsFor(b.row, mustVersion(b.Version), b.setting) || has("jit") || has("if-loaded"):
+		case has("jit"), has("if-loaded"):
+		case b.row == nil || !rule.holdsFor(b.row, mustVersion(b.Version), b.setting):
 		case has("optional") || has("spare"):
 			spare = append(spare, rule.components...)
 		default:
@@ -154,7 +155,8 @@ func (s setting) bringsWheels(extra string) bool {
 	return extra == "" || slices.Contains(s.extras, extra)
 }
 
-// need is false where the rule goes by a version that the row was not built with.
+// need makes the rule's need of one component. It is false if the range depends on a CUDA or cuDNN version that the row
+// does not give.
 func (rule rule) need(component string, r *row) (Need, bool) {
 	need := Need{
 		Component: component, Why: rule.why, Unverified: !rule.verified,
@@ -211,7 +213,8 @@ func addNeed(needs []Need, added Need) []Need {
 	return needs
 }
 
-// loosen keeps what another making of a release probably shares with the listed wheel: the libraries, but not their versions.
+// loosen turns the facts of the x86-64 wheel into guesses, for an Arm or conda build of the same release. It keeps the
+// libraries, and drops their versions.
 func (b *Build) loosen() {
 	b.UnverifiedGPU = true
 	required, _ := b.Opens()
@@ -224,3 +227,6 @@ func (b *Build) loosen() {
 		n.Pin, n.Bundled, n.Floating, n.Unverified, n.Optional = version.Version{}, false, false, true, true
 	}
 }
+
+// lacksVersionOf reports whether a typed row names a wheel that the build installs, but not which release.
+func (r *row) lacksVersionOf(w wheel) bool { return w.pin.IsZero() && !r.declares && !r.bundled }

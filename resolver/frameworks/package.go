@@ -19,7 +19,7 @@ type Package struct {
 
 	Index   string   // the one index or wheel URL that it comes from, if the files name one
 	Offers  []string // other indexes that are searched for it
-	Variant string   // told in some other way, as conda's packages do: "cu118" or "cpu"
+	Variant string   // wanted in some other way, as conda's packages do: "cu118" or "cpu"
 
 	FirstOfferWins bool // as in uv; pip takes the best of all the offers
 	Override       bool // a Constraint that replaces what other packages ask of it
@@ -85,8 +85,9 @@ func (k kind) hasBuilds() bool {
 	return slices.Contains([]role{roleBuild, roleVariant, roleDirect, roleManifest, roleUmbrella}, k.role)
 }
 
-// subject is the package with builds that a name leads to.
-func subject(name string) string {
+// packageWithBuilds is the package that has rows in builds.tsv for a name: the name itself, or the one that it belongs
+// to.
+func packageWithBuilds(name string) string {
 	if k := kinds()[name]; !k.hasBuilds() {
 		return k.of
 	}
@@ -94,7 +95,7 @@ func subject(name string) string {
 }
 
 // family names the packages that replace each other, as cupy-cuda11x and cupy-cuda12x do.
-func family(name string) string { return kinds()[subject(name)].of }
+func family(name string) string { return kinds()[packageWithBuilds(name)].of }
 
 // isAmong reports whether names has the package or its family.
 func isAmong(name string, names []string) bool {
@@ -130,12 +131,13 @@ func mustVersion(text string) pypi.Version {
 	return v
 }
 
-// Framework names the framework that a distribution is, is a part of, or is the CPU-only twin of. It is "" for any other.
+// Framework names the framework that a distribution is, is a part of, or is the CPU-only twin of.
+// It is "" for any other.
 func Framework(name string) string {
 	if k := kinds()[name]; k.role == roleCompanion || k.role == roleUser {
 		return ""
 	}
-	return subject(name)
+	return packageWithBuilds(name)
 }
 
 // Follows names the framework that a package runs on top of, if any.
@@ -143,3 +145,7 @@ func Follows(name string) string { return kinds()[name].follows }
 
 // IsCPUTwin reports whether a distribution is published only without GPU code, as tensorflow-cpu is.
 func IsCPUTwin(name string) bool { return kinds()[name].role == roleCPU }
+
+func isBuildOfFamily(name, familyName string) bool {
+	return kinds()[name].hasBuilds() && family(name) == familyName
+}

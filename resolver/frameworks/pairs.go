@@ -57,19 +57,20 @@ func hostOf(name string) string {
 	return kinds()[name].follows
 }
 
-// imply adds the framework that d cannot be installed without, where no file names it.
+// imply adds the framework that d runs on, if no file names it.
 func (f *finder) imply(d *demand) {
 	k, name := kinds()[d.name], hostOf(d.name)
 	host, named := f.demands[name]
 	switch {
-	case name == "" || d.constraint || k.role == roleDirect || kinds()[name].role == roleDirect || slices.Contains(f.disabled, name):
+	case name == "", d.constraint, slices.Contains(f.disabled, name):
+	case k.role == roleDirect, kinds()[name].role == roleDirect: // these count only where the project names them
 	case named:
 		host.constraint = false
 	case d.locked, k.role == roleUser: // the frameworks of a user are in brings.tsv
 	default:
 		implied := demandOf(Package{Name: name, Offers: d.offers, At: d.at})
 		implied.variantOpen = k.role != roleCompanion && len(implied.offered) == 0
-		implied.foreign, implied.implied = d.foreign, true
+		implied.origin, implied.implied = d.origin, true
 		f.demands[name] = implied
 	}
 }
@@ -83,12 +84,15 @@ func (f *finder) bind(d *demand) {
 	}
 	if k.role == roleCompanion {
 		host.companions = append(host.companions, d.name)
-		if host.told == "" && (!host.named || host.auto || d.named) && !host.locked {
-			host.told = d.told
+		isVariantOpen := host.variant == "" && !host.locked
+		if isVariantOpen && (!host.isSetByManifest() || d.named) {
+			host.variant = d.variant
 		}
 	}
 	pairs := pairingsOf(d.name, d.specifier)
-	if len(pairs) == 0 || d.specifier.IsAny() && k.role != roleCompanion || d.locked && host.locked && (!host.named || host.auto) {
+	isUnbounded := d.specifier.IsAny() && k.role != roleCompanion
+	isResolved := d.locked && host.locked && !host.isSetByManifest()
+	if len(pairs) == 0 || isUnbounded || isResolved {
 		return
 	}
 	admits := func(v pypi.Version) bool { return anyAdmits(pairs, v) }
@@ -124,15 +128,17 @@ func (b Build) runsOn(host Build) bool {
 	}
 	// A build with a CUDA of its own links that major, whatever else is let pass.
 	// The installer's pick of it was built for the installer's pick of its framework, and not for another variant.
-	isCertain := !b.Unverified && !host.Unverified || b.Agreement == Picked && host.Agreement == OtherVariant
-	if !b.CUDA.IsZero() && !host.CUDA.IsZero() && isCertain && b.CUDA.Major() != host.CUDA.Major() {
+	areVerified := !b.Unverified && !host.Unverified
+	isCertain := areVerified || b.Agreement == Picked && host.Agreement == OtherVariant
+	majorsDiffer := !b.CUDA.IsZero() && !host.CUDA.IsZero() && b.CUDA.Major() != host.CUDA.Major()
+	if majorsDiffer && isCertain {
 		return false
 	}
 	if b.setting.unpaired {
 		return true
 	}
 	supports := func(cuda string) bool { return host.CUDA.HasPrefix(version.MustParse(cuda)) }
-	if len(b.row.beside) > 0 && !slices.ContainsFunc(b.row.beside, supports) {
+	if len(b.row.hostCUDA) > 0 && !slices.ContainsFunc(b.row.hostCUDA, supports) {
 		return false
 	}
 	if b.Agreement != OtherRelease && host.Agreement != OtherRelease {
@@ -154,7 +160,8 @@ func (b Build) pairings() []pairing {
 	return pairs
 }
 
-// pair turns a mismatch that no choice avoids into a warning, unless it is certain that a compiled extension will not load.
+// pair handles a package such as vLLM of which no build goes with any build of its framework. If it is certain not to
+// load, the solver will refuse it. Otherwise this lets the pair pass, with a warning.
 func (f *finder) pair() {
 	for _, use := range f.Uses {
 		i := slices.IndexFunc(f.Uses, func(host Use) bool { return host.Package == kinds()[use.Package].follows })
@@ -171,7 +178,7 @@ func (f *finder) pair() {
 			use.Builds[j].setting.unpaired = true
 		}
 		switch {
-		case b.CUDA.IsZero() && len(b.row.beside) > 0:
+		case b.CUDA.IsZero() && len(b.row.hostCUDA) > 0:
 			const format = "%s has no binary for CUDA %s, which %s is built with; use another release of it%s"
 			f.warn(format, b, host.CUDA.Prefix(2), host, exampleBeside(b, host))
 		case !b.CUDA.IsZero() && !resolved:

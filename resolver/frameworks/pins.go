@@ -122,11 +122,12 @@ func rangeOf(s pypi.Specifier) version.Range {
 	return all
 }
 
-// pinsOf lists the pins that a framework brings, and with loose also those that the files give no origin.
+// pinsOf lists the pins that a framework brings. With loose, it adds those for which the files do not say what brings
+// them.
 func (f *finder) pinsOf(name string, loose bool) []Pin {
 	var pins []Pin
 	for _, p := range f.pins {
-		if f.brings(name, p.from) || loose && len(f.needers[p.from]) == 0 {
+		if f.brings(name, p.from) || loose && len(f.dependents[p.from]) == 0 {
 			pins = append(pins, p.Pin)
 		}
 	}
@@ -137,13 +138,13 @@ func (f *finder) pinsOf(name string, loose bool) []Pin {
 func (f *finder) brings(name, needed string) bool {
 	seen := map[string]bool{needed: true}
 	for queue := []string{needed}; len(queue) > 0; queue = queue[1:] {
-		for _, needer := range f.needers[queue[0]] {
-			if k := kinds()[needer]; needer == name || k.role == roleAlias && k.of == name {
+		for _, dependent := range f.dependents[queue[0]] {
+			if k := kinds()[dependent]; dependent == name || k.role == roleAlias && k.of == name {
 				return true
 			}
-			if _, _, isWheel := nvidia.OfWheel(needer); !seen[needer] && (isWheel || needer == toolkitPackage) {
-				seen[needer] = true
-				queue = append(queue, needer)
+			if _, _, isWheel := nvidia.OfWheel(dependent); !seen[dependent] && (isWheel || dependent == toolkitPackage) {
+				seen[dependent] = true
+				queue = append(queue, dependent)
 			}
 		}
 	}
@@ -161,10 +162,10 @@ func majorOfPins(pins []Pin) nvidia.Major {
 }
 
 // cudaOf gives the CUDA release of the pinned runtime, in the told major if there is one.
-func (f *finder) cudaOf(pins []Pin, told version.Version) version.Version {
+func (f *finder) cudaOf(pins []Pin, wanted version.Version) version.Version {
 	var cuda version.Version
 	for _, p := range pins {
-		if p.Component == "cudart" && !p.Version.IsZero() && p.Version.HasPrefix(told) {
+		if p.Component == "cudart" && !p.Version.IsZero() && p.Version.HasPrefix(wanted) {
 			cuda = p.Version.Prefix(2)
 		}
 	}
@@ -172,7 +173,7 @@ func (f *finder) cudaOf(pins []Pin, told version.Version) version.Version {
 		if p.Name != toolkitPackage || !cuda.IsZero() {
 			continue
 		}
-		if release, ok := toolkitOf(p); ok && release.Len() > 1 && release.HasPrefix(told) {
+		if release, ok := toolkitOf(p); ok && release.Len() > 1 && release.HasPrefix(wanted) {
 			cuda = release
 		}
 	}
@@ -183,7 +184,7 @@ func (f *finder) cudaOf(pins []Pin, told version.Version) version.Version {
 func (f *finder) dropReplacedPins(before []Use) {
 	var gone, kept []Use
 	for _, use := range before {
-		if f.stillMeans(use) {
+		if f.selectsSameBuild(use) {
 			kept = append(kept, use)
 		} else {
 			gone = append(gone, use)
@@ -192,7 +193,8 @@ func (f *finder) dropReplacedPins(before []Use) {
 	f.pins = slices.DeleteFunc(f.pins, func(p ownPin) bool {
 		cameWith := func(use Use) bool {
 			shipped := slices.ContainsFunc(use.Builds[0].Needs, func(n Need) bool {
-				return n.Component == p.Component && n.CUDA == p.CUDA && !n.Pin.IsZero() && n.Pin.Twin(p.Version)
+				isSameWheel := n.Component == p.Component && n.CUDA == p.CUDA
+				return isSameWheel && !n.Pin.IsZero() && n.Pin.Twin(p.Version)
 			})
 			return shipped || !p.Direct && f.brings(use.Package, p.from)
 		}
@@ -200,13 +202,14 @@ func (f *finder) dropReplacedPins(before []Use) {
 	})
 }
 
-// stillMeans reports whether the demands, after the manifest's, still come to the build that the files alone gave.
-func (f *finder) stillMeans(use Use) bool {
+// selectsSameBuild reports whether, with [frameworks] applied, the demands still select the build that the files alone
+// gave.
+func (f *finder) selectsSameBuild(use Use) bool {
 	d, ok := f.demands[use.Package]
 	if !ok || !d.named || d.auto {
 		return ok
 	}
 	old := use.Builds[0]
 	exact, isExact := d.specifier.Exact()
-	return isExact && exact.Compare(mustVersion(old.Version)) == 0 && (d.told == "" && old.row.isDefault || d.told != "" && old.row.serves(d.told))
+	return isExact && exact.Compare(mustVersion(old.Version)) == 0 && old.row.isChosenBy(d.variant)
 }

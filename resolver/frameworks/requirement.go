@@ -39,8 +39,8 @@ func (b Build) Requirement() (Requirement, bool) {
 
 // IsServedBy reports whether the address of an index or a wheel tells the build's variant.
 func (b Build) IsServedBy(index string) bool {
-	told := tagOfIndex(index, kinds()[b.Package].index)
-	return told != "" && told.agrees(tag(b.Variant))
+	wanted := tagOfIndex(index, kinds()[b.Package].index)
+	return wanted != "" && wanted.agrees(tag(b.Variant))
 }
 
 // Companions lists the packages that are built for one release of a framework, as torchvision is. It is sorted.
@@ -50,7 +50,8 @@ func Companions(framework string) []string {
 	})
 }
 
-// CompanionReleases gives the releases of a companion that pin release v of its framework, where that is known for sure.
+// CompanionReleases gives the releases of a companion that pin release v of its
+// framework, where that is known for sure.
 func CompanionReleases(companion string, v pypi.Version) (pypi.Specifier, bool) {
 	var found pypi.Specifier
 	for _, p := range pairings()[companion] {

@@ -24,7 +24,7 @@ type row struct {
 	wheels             []wheel
 	sm                 []nvidia.SM
 	ptx, minSM         nvidia.SM
-	beside             []string
+	hostCUDA           []string
 	unverified         []string
 
 	links    []string       // the components that its binaries link
@@ -55,7 +55,7 @@ func readRow(name string, cells table.Row) *row {
 		isDefault: slices.Contains(cells.Words("flags"), "default"), bundled: slices.Contains(cells.Words("flags"), "bundled"),
 		wheels: readWheels(cells.Words("wheels")), sm: readSMs(cells.Words("sm")), ptx: readSM(cells.Text("ptx")), minSM: readSM(cells.Text("min_sm")),
 		hasNoPTX: slices.Contains(cells.Words("flags"), "no-ptx"),
-		beside:   cells.Words("beside"), unverified: cells.Words("unverified"),
+		hostCUDA: cells.Words("beside"), unverified: cells.Words("unverified"),
 	}
 	r.cuda, _ = version.Parse(cells.Text("cuda"))
 	r.cudnn, _ = version.Parse(cells.Text("cudnn"))
@@ -93,24 +93,24 @@ func (r *row) indexOf(v pypi.Version) int {
 	return slices.IndexFunc(r.releases, func(release pypi.Version) bool { return release.Compare(v) == 0 })
 }
 
-// serves reports whether the row is the variant that t names, at least as precisely as either is known.
+// serves reports whether the row is of variant t. If one of the two gives only a CUDA major, the major decides.
 func (r *row) serves(t tag) bool {
 	if t.isPost() || r.cuda.IsZero() {
 		return t == r.variant || r.cuda.IsZero()
 	}
-	told, own := t.cuda(), r.variant.cuda()
-	return t == r.variant || !told.IsZero() && (own.HasPrefix(told) || told.HasPrefix(own))
+	return t == r.variant || !t.cuda().IsZero() && eitherIsPrefix(t.cuda(), r.variant.cuda())
 }
 
-// isTwin reports whether r and other are different wheels under one variant's name, as for torch 2.1.0+cu121.
-func (r *row) isTwin(other *row) bool { return r != other && r.variant == other.variant }
+// sharesVariant reports whether r and other are different wheels under one variant's name, as for torch 2.1.0+cu121.
+func (r *row) sharesVariant(other *row) bool { return r != other && r.variant == other.variant }
 
 // rowsAt lists the variants of one release, best first.
 func rowsAt(name string, v pypi.Version) []*row {
 	return slices.DeleteFunc(slices.Clone(rowsByName()[name]), func(r *row) bool { return !r.holds(v) })
 }
 
-// serving keeps the rows of one variant. Of twins, an index of that variant has the one that is not the default.
+// serving keeps the rows of one variant. If two rows share its name, an index of that variant has the one that is not
+// the default.
 func serving(rows []*row, t tag) []*row {
 	if i := slices.IndexFunc(rows, func(r *row) bool { return r.variant == t && !r.isDefault }); i >= 0 {
 		return rows[i : i+1]
@@ -118,11 +118,11 @@ func serving(rows []*row, t tag) []*row {
 	return slices.DeleteFunc(slices.Clone(rows), func(r *row) bool { return !r.serves(t) })
 }
 
-// withoutTwins keeps the first row of each variant.
-func withoutTwins(rows []*row) []*row {
+// onePerVariant keeps the first row of each variant.
+func onePerVariant(rows []*row) []*row {
 	var kept []*row
 	for _, r := range rows {
-		if !slices.ContainsFunc(kept, r.isTwin) {
+		if !slices.ContainsFunc(kept, r.sharesVariant) {
 			kept = append(kept, r)
 		}
 	}
@@ -140,3 +140,13 @@ func releasesOf(names ...string) []pypi.Version {
 	slices.SortFunc(all, func(a, b pypi.Version) int { return b.Compare(a) })
 	return slices.CompactFunc(all, func(a, b pypi.Version) bool { return a.Compare(b) == 0 })
 }
+
+// isChosenBy reports whether a demand for variant t gets the row. With no variant it gets the default one.
+func (r *row) isChosenBy(t tag) bool {
+	if t == "" {
+		return r.isDefault
+	}
+	return r.serves(t)
+}
+
+func eitherIsPrefix(a, b version.Version) bool { return a.HasPrefix(b) || b.HasPrefix(a) }

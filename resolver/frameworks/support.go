@@ -11,11 +11,12 @@ import (
 type Support int
 
 const (
-	NoCode       Support = iota // it has neither machine code nor PTX for the GPU
-	PredatesGPU                 // its CUDA release could not compile for the GPU, and whether it has PTX is not known
-	UnknownCode                 // neither its device code nor its CUDA minor is known, and the GPU came within its major
-	OnlyPTX                     // the driver must compile its PTX
-	PresumedCode                // its device code is not known, and its CUDA release compiles for the GPU
+	NoCode      Support = iota // it has neither machine code nor PTX for the GPU
+	PredatesGPU                // its CUDA release could not compile for the GPU, and whether it has PTX is not known
+	// Neither its device code nor its CUDA minor is known, and the GPU came within its major.
+	UnknownCode
+	OnlyPTX      // the driver must compile its PTX
+	PresumedCode // its device code is not known, and its CUDA release compiles for the GPU
 	MachineCode
 )
 

@@ -29,7 +29,7 @@ func TestEveryRowHasASource(t *testing.T) {
 
 func TestTablesNameOnlyWhatExists(t *testing.T) {
 	for name, k := range kinds() {
-		if k.hasBuilds() != (len(rowsByName()[name]) > 0) || !kinds()[subject(name)].hasBuilds() {
+		if k.hasBuilds() != (len(rowsByName()[name]) > 0) || !kinds()[packageWithBuilds(name)].hasBuilds() {
 			t.Errorf("%s has the role %s and %d rows", name, k.role, len(rowsByName()[name]))
 		}
 	}

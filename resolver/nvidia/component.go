@@ -73,7 +73,8 @@ func normalize(name string) string {
 // IsName reports whether name has the form of a component's or an environment's, and so is safe in a path.
 func IsName(name string) bool {
 	const letters = "abcdefghijklmnopqrstuvwxyz0123456789"
-	return name != "" && len(name) <= 64 && strings.Contains(letters, name[:1]) && strings.Trim(name, letters+"._-") == ""
+	hasValidLength := name != "" && len(name) <= 64
+	return hasValidLength && strings.Contains(letters, name[:1]) && strings.Trim(name, letters+"._-") == ""
 }
 
 // Components lists every known component.
@@ -133,10 +134,12 @@ func (c Component) InToolkit() bool { return c.Product == "cuda" }
 // WritesPTX reports whether the component compiles source code while a program runs, as NVRTC and NVVM do.
 func (c Component) WritesPTX() bool { return slices.Contains(c.traits, "writes-ptx") }
 
-// IsLinker reports whether the component links what the others write. It rejects the PTX of a later CUDA minor than its own.
+// IsLinker reports whether the component links what the others write.
+// It rejects the PTX of a later CUDA minor than its own.
 func (c Component) IsLinker() bool { return slices.Contains(c.traits, "links-ptx") }
 
-// HasDriverStub reports whether the component's archive has a library to link against in the driver's place. Its wheel lacks that.
+// HasDriverStub reports whether the component's archive has a library to link against in the driver's place.
+// Its wheel lacks that.
 func (c Component) HasDriverStub() bool { return slices.Contains(c.traits, "driver-stub") }
 
 // HasCMakePackage reports whether the component's archive has files for CMake's find_package that its wheel lacks.

@@ -202,6 +202,9 @@ func matchesToken(token, pattern string) bool {
 	return slices.EqualFunc([]byte(token), []byte(pattern), func(have, want byte) bool {
 		isDigit := '0' <= have && have <= '9'
 		fillsWildcard := want == 'x' || want == 'n' && have != '0'
-		return have == want || hasWildcards && isDigit && fillsWildcard
+		if hasWildcards && isDigit && fillsWildcard {
+			return true
+		}
+		return have == want
 	})
 }

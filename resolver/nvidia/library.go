@@ -53,7 +53,8 @@ func (l libraryRow) soname(stem string, cuda Major, v version.Version) string {
 	suffix := l.suffix(cuda)
 	if i := slices.IndexFunc(earlySonames(), func(e earlyRow) bool {
 		// The length matters, or libcublas.so.10 would be taken for one of release 10.0.
-		return v.Len() >= e.release.Len() && v.HasPrefix(e.release) && e.cuda == cuda.String() && slices.Contains(e.stems, stem)
+		isOfRelease := v.Len() >= e.release.Len() && v.HasPrefix(e.release)
+		return isOfRelease && e.cuda == cuda.String() && slices.Contains(e.stems, stem)
 	}); i >= 0 {
 		suffix = earlySonames()[i].suffix
 	}
@@ -160,11 +161,14 @@ func MajorsOfAll(sonames []string) []Major {
 	return common
 }
 
-// MinorOfAll gives the CUDA minor, before 11, that one of the sonames carries, as libcudart.so.10.1 does. Otherwise it is zero.
+// MinorOfAll gives the CUDA minor, before 11, that one of the sonames carries, as libcudart.so.10.1 does.
+// Otherwise it is zero.
 func MinorOfAll(sonames []string) version.Version {
 	for _, soname := range sonames {
 		c, _ := OfLibrary(soname)
-		if v := Soname(soname).Version(); c.InToolkit() && v.Len() == 2 && Major(v.Major()).IsPerMinor() && len(MajorsOfSoname(soname)) > 0 {
+		v := Soname(soname).Version()
+		isEarlyMinor := v.Len() == 2 && Major(v.Major()).IsPerMinor()
+		if c.InToolkit() && isEarlyMinor && len(MajorsOfSoname(soname)) > 0 {
 			return v
 		}
 	}

@@ -12,7 +12,8 @@ func Nearest(word string, choices []string) (string, bool) {
 	for _, choice := range choices {
 		// Of two that are as near, the one that word begins wins: "cudn" is cudnn, not cuda.
 		d := editDistance(word, strings.ToLower(choice))
-		if d < bestDistance || d == bestDistance && best != "" && strings.HasPrefix(choice, word) {
+		winsTie := d == bestDistance && best != "" && strings.HasPrefix(choice, word)
+		if d < bestDistance || winsTie {
 			best, bestDistance = choice, d
 		}
 	}
@@ -34,7 +35,7 @@ func editDistance(a, b string) int {
 				change++
 			}
 			cost[i][j] = min(change, cost[i-1][j]+1, cost[i][j-1]+1)
-			if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
+			if min(i, j) > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
 				cost[i][j] = min(cost[i][j], cost[i-2][j-2]+1)
 			}
 		}

@@ -49,21 +49,22 @@ func slotOf(c nvidia.Component, cuda nvidia.Major, v version.Version) string {
 	return c.Name
 }
 
-// shelf is the catalog as one platform sees it.
-type shelf struct {
+// platformCatalog is the catalog as one platform sees it.
+type platformCatalog struct {
 	catalog  *catalog.Catalog
 	platform artifact.Platform
-	cache    map[shelfKey][]candidate
+	cache    map[releasesKey][]candidate
 }
 
-type shelfKey struct {
+type releasesKey struct {
 	name string
 	cuda nvidia.Major
 }
 
-// releases lists what can be downloaded of a component for a CUDA major, oldest first. Callers must not change the list.
-func (s *shelf) releases(c nvidia.Component, cuda nvidia.Major) []candidate {
-	key := shelfKey{c.Name, cuda}
+// releases lists what can be downloaded of a component for a CUDA major, oldest first.
+// Callers must not change the list.
+func (s *platformCatalog) releases(c nvidia.Component, cuda nvidia.Major) []candidate {
+	key := releasesKey{c.Name, cuda}
 	if known, ok := s.cache[key]; ok {
 		return known
 	}
@@ -71,7 +72,8 @@ func (s *shelf) releases(c nvidia.Component, cuda nvidia.Major) []candidate {
 		wrongCUDA := slices.ContainsFunc(c.Limits(b.Version), func(l nvidia.Limit) bool { return !l.AllowsCUDA(cuda) })
 		// A build that names no major is for CUDA 11 or later.
 		isForMajor := b.CUDA == cuda || b.CUDA == 0 && !cuda.IsPerMinor()
-		return b.Platform == s.platform && isForMajor && b.Unusable == "" && !wrongCUDA
+		isUsable := b.Unusable == "" && !wrongCUDA
+		return b.Platform == s.platform && isForMajor && isUsable
 	})
 	var all []candidate
 	for _, kind := range []artifact.Kind{artifact.KindArchive, artifact.KindWheel, artifact.KindConda} {
@@ -88,7 +90,7 @@ func (s *shelf) releases(c nvidia.Component, cuda nvidia.Major) []candidate {
 		return a.version.Compare(b.version)
 	})
 	if s.cache == nil {
-		s.cache = map[shelfKey][]candidate{}
+		s.cache = map[releasesKey][]candidate{}
 	}
 	s.cache[key] = slices.Clip(all)
 	return s.cache[key]
@@ -133,7 +135,7 @@ func (c candidate) provider() lockfile.Provider {
 }
 
 // majors lists the CUDA majors worth trying, newest first. Those before 11 count only where they can be had.
-func (s *shelf) majors() []nvidia.Major {
+func (s *platformCatalog) majors() []nvidia.Major {
 	newest := nvidia.NewestMajor()
 	for _, b := range s.catalog.Builds("cudart") {
 		newest = max(newest, b.CUDA)
@@ -149,12 +151,12 @@ func (s *shelf) majors() []nvidia.Major {
 
 // slotsFor lists the slots that releases in r can fill, newest first, and whether the catalog has any such release.
 // If it has none, the one slot is where such a release would go.
-func (s *shelf) slotsFor(c nvidia.Component, cuda nvidia.Major, r version.Range) (slots []string, matched bool) {
+func (s *platformCatalog) slotsFor(c nvidia.Component, cuda nvidia.Major, r version.Range) (slots []string, matched bool) {
 	return s.slotsForDemand(demand{Need: frameworks.Need{CUDA: cuda}, component: c}, r)
 }
 
 // unusable lists the archives of a component that cannot be locked.
-func (s *shelf) unusable(name string) []catalog.Build {
+func (s *platformCatalog) unusable(name string) []catalog.Build {
 	return filter(s.catalog.Builds(name), func(b catalog.Build) bool { return b.Unusable != "" && b.Platform == s.platform })
 }
 
