@@ -32,7 +32,9 @@ names TensorRT's libraries. toolkit is nvcc with every library and header.`,
 			"gpuenv add -e legacy tensorflow==2.12.1",
 		},
 		flags: []cli.Flag{
-			&cli.StringSliceFlag{Name: "from", Usage: "add what the binary or virtualenv at `PATH` needs", KeepSpace: true},
+			&cli.StringSliceFlag{
+				Name: "from", Usage: "add what the binary or virtualenv at `PATH` needs", KeepSpace: true,
+			},
 			toggle("static", "keep the libraries' large static archives too"),
 		},
 		writesHome: true,
@@ -65,7 +67,8 @@ func parseSpecs(specs []string) ([]manifest.Entry, error) {
 		if err != nil {
 			return nil, err
 		}
-		if i := slices.IndexFunc(entries, func(other manifest.Entry) bool { return other.Name == e.Name }); i >= 0 && !e.Framework {
+		i := slices.IndexFunc(entries, func(other manifest.Entry) bool { return other.Name == e.Name })
+		if i >= 0 && !e.Framework {
 			entries[i].Versions = append(entries[i].Versions, e.Versions...)
 		} else {
 			entries = append(entries, e)
@@ -112,7 +115,8 @@ func parseSpec(spec string) (manifest.Entry, error) {
 		e.Name = strings.ToLower(name) // a wheel's name also says which CUDA major
 	}
 	if _, err := version.ParseRange(wanted); name != spec && err != nil {
-		return e, problem.BadInput("%s: %w", spec, err).Hint("write it as in %s@12.4, or '%s>=8.9,<9' in quotes", e.Name, e.Name)
+		return e, problem.BadInput("%s: %w", spec, err).
+			Hint("write it as in %s@12.4, or '%s>=8.9,<9' in quotes", e.Name, e.Name)
 	}
 	return e, nil
 }

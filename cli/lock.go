@@ -21,7 +21,10 @@ files, else at its root. Earlier choices are kept while they fit. The built-in
 catalog needs no network; NVIDIA's index is read only for --upgrade, or for a
 demand that the catalog cannot meet. For Python requirements with no lockfile,
 uv is asked what it would install, unless the lock is fresh.`,
-		examples: []string{"gpuenv lock", "gpuenv lock --check", "gpuenv lock --upgrade cudnn --dry-run", "gpuenv lock --driver 535 --gpus A100,H100"},
+		examples: []string{
+			"gpuenv lock", "gpuenv lock --check", "gpuenv lock --upgrade cudnn --dry-run",
+			"gpuenv lock --driver 535 --gpus A100,H100",
+		},
 		flags: append([]cli.Flag{
 			toggle("check", "exit with 1 if the lock is out of date, and change nothing"),
 			toggle("upgrade", "forget earlier choices: those of each NAME, or all", "U"),
@@ -45,7 +48,8 @@ func runLock(c *call) error {
 		return c.misuse("--check and --upgrade do not go together")
 	}
 	if check && c.hasTarget() {
-		return c.misuse("--check changes nothing, so it takes no --driver or --gpus; --dry-run shows what those would give")
+		return c.misuse("--check changes nothing, so it takes no --driver or --gpus; " +
+			"--dry-run shows what those would give")
 	}
 	if err := c.readTarget(); err != nil {
 		return err

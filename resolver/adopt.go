@@ -90,9 +90,13 @@ func Recall(stack *lockfile.Stack) []frameworks.Build {
 
 // recordedBuild is a build with only what the lock says of it.
 func recordedBuild(f lockfile.Framework) frameworks.Build {
-	b := frameworks.Build{Package: f.Name, Version: f.Version, Variant: f.Variant, CUDA: f.BuiltWith, SM: f.SM, PTX: f.PTX}
+	b := frameworks.Build{
+		Package: f.Name, Version: f.Version, Variant: f.Variant, CUDA: f.BuiltWith, SM: f.SM, PTX: f.PTX,
+	}
 	for _, need := range f.Needs {
-		b.Needs = append(b.Needs, frameworks.Need{Component: need.Component, CUDA: f.CUDA, Pin: need.Pin, Range: need.Range})
+		b.Needs = append(b.Needs, frameworks.Need{
+			Component: need.Component, CUDA: f.CUDA, Pin: need.Pin, Range: need.Range,
+		})
 	}
 	return b
 }
@@ -112,7 +116,9 @@ func (p *plan) findCopy(s *slot) {
 	mayAdopt := p.partial || p.suitsEnvironment() && !pinnedByAbsent
 	if c, ok := copyFor(p.Copies, s.component.Name, s.name, s.cuda); ok && mayAdopt {
 		s.copy, s.isInstalled = &c, true
-	} else if i := slices.IndexFunc(p.kept(), func(old lockfile.Component) bool { return old.Adopted && s.held(old) }); i >= 0 {
+	} else if i := slices.IndexFunc(p.kept(), func(old lockfile.Component) bool {
+		return old.Adopted && s.held(old)
+	}); i >= 0 {
 		old := p.kept()[i]
 		s.copy = &Copy{Component: old.Name, Version: old.Version, CUDA: old.CUDA}
 	}
@@ -235,7 +241,9 @@ func (s *solver) adoptsAll(o *option) bool {
 // moveCompilersTogether takes the installed run-time compilers along where one of them must leave its CUDA minor.
 // One left behind would write PTX that the others reject, or reject theirs.
 func (p *plan) moveCompilersTogether() {
-	compilers := filter(p.slots, func(s *slot) bool { return s.isInstalled && (s.component.WritesPTX() || s.component.IsLinker()) })
+	compilers := filter(p.slots, func(s *slot) bool {
+		return s.isInstalled && (s.component.WritesPTX() || s.component.IsLinker())
+	})
 	for _, moved := range compilers {
 		minor := moved.chosen.version.Prefix(2)
 		if moved.copy.Version.HasPrefix(minor) {
@@ -246,7 +254,8 @@ func (p *plan) moveCompilersTogether() {
 			if s.cuda != moved.cuda || s.installedIn([]candidate{s.chosen}) < 0 || pin.Pin.Twin(s.chosen.version) {
 				continue
 			}
-			if along := filter(s.fitting(), func(c candidate) bool { return c.version.HasPrefix(minor) }); len(along) > 0 && !s.chosen.version.HasPrefix(minor) {
+			along := filter(s.fitting(), func(c candidate) bool { return c.version.HasPrefix(minor) })
+			if len(along) > 0 && !s.chosen.version.HasPrefix(minor) {
 				s.chosen = along[len(along)-1]
 			}
 		}
@@ -260,20 +269,25 @@ func (p *plan) skipsOptional(o *option, d demand) bool {
 		_, ok := copyFor(p.Copies, d.Component, d.slot, d.CUDA)
 		return ok
 	}
-	wasLocked := p.Previous != nil && holds(p.Previous, d.Component, func(c lockfile.Component) bool { return c.CUDA == d.CUDA && !c.Provisional })
+	wasLocked := p.Previous != nil && holds(p.Previous, d.Component, func(c lockfile.Component) bool {
+		return c.CUDA == d.CUDA && !c.Provisional
+	})
 	isOptionalForAdopted := d.Optional && d.basis != frameworks.FromTable
 	if !isOptionalForAdopted || hasCopy(d) || wasLocked {
 		return false
 	}
 	lacks := func(other demand) bool { return !other.Optional && !other.Compile && !hasCopy(other) }
-	return d.basis == frameworks.FromLock || slices.ContainsFunc(o.demands, hasCopy) && !slices.ContainsFunc(o.demands, lacks)
+	return d.basis == frameworks.FromLock ||
+		slices.ContainsFunc(o.demands, hasCopy) && !slices.ContainsFunc(o.demands, lacks)
 }
 
 // isLeftToInstaller reports whether the slot can stay out of the lock. That is so if a framework's installer brings the
 // library in a range of which the catalog has nothing, and nobody else needs it.
 func (s *slot) isLeftToInstaller() bool {
 	isBeyondArchives := func(d demand) bool {
-		return d.Floating && !slices.ContainsFunc(s.offered, func(c candidate) bool { return d.Range.Contains(c.version) })
+		return d.Floating && !slices.ContainsFunc(s.offered, func(c candidate) bool {
+			return d.Range.Contains(c.version)
+		})
 	}
 	return s.any(isBeyondArchives) && !s.any(func(d demand) bool {
 		bringsWheel := s.any(func(same demand) bool { return same.by == d.by && same.Floating })
@@ -285,7 +299,8 @@ func (s *slot) isLeftToInstaller() bool {
 // major's, which that major's framework uses. The other is conda's copy beside a wheel. None stays if [libraries] names
 // the library.
 func (p *plan) leftBeside(s *slot) []version.Version {
-	if s.copy == nil || !s.copy.is(s.chosen.version, s.cuda) || s.any(func(d demand) bool { return d.by == manifest.Name }) {
+	isNamed := s.any(func(d demand) bool { return d.by == manifest.Name })
+	if s.copy == nil || !s.copy.is(s.chosen.version, s.cuda) || isNamed {
 		return nil
 	}
 	for _, old := range p.kept() {
@@ -297,11 +312,14 @@ func (p *plan) leftBeside(s *slot) []version.Version {
 			return old.Left
 		}
 	}
-	hasCondaBuild := slices.ContainsFunc(p.selected, func(o *option) bool { return o.build != nil && o.build.IsFromConda() })
+	hasCondaBuild := slices.ContainsFunc(p.selected, func(o *option) bool {
+		return o.build != nil && o.build.IsFromConda()
+	})
 	var left []version.Version
 	for _, c := range p.Copies {
 		ofItsMajor := filter(s.demands, func(d demand) bool { return d.CUDA == c.CUDA })
-		isAnotherMajors := c.CUDA != s.cuda && len(ofItsMajor) > 0 && !slices.ContainsFunc(ofItsMajor, func(d demand) bool { return !d.Range.Contains(c.Version) })
+		isAnotherMajors := c.CUDA != s.cuda && len(ofItsMajor) > 0 &&
+			!slices.ContainsFunc(ofItsMajor, func(d demand) bool { return !d.Range.Contains(c.Version) })
 		isCondas := c.InConda && !s.copy.InConda && !hasCondaBuild
 		isOtherRelease := c.fills(s.component.Name, s.name, s.cuda) && !c.Version.Twin(s.chosen.version)
 		if isOtherRelease && (isAnotherMajors || isCondas) {

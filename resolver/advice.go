@@ -30,11 +30,13 @@ func (s *solver) adviceOnMajors(p *plan) []string {
 	var advice []string
 	for _, slot := range p.slots {
 		for _, left := range p.leftBeside(slot) {
-			advice = append(advice, fmt.Sprintf("%s %s is installed beside %s, and stays as it is, so either may load; `gpuenv add %s` makes it one",
+			advice = append(advice, fmt.Sprintf("%s %s is installed beside %s, and stays as it is, "+
+				"so either may load; `gpuenv add %s` makes it one",
 				slot.component.Title, left, slot.chosen.version, slot.component.Name))
 		}
 	}
-	for rest := filter(p.sharedSonames(), func(slot *slot) bool { return len(p.leftBeside(slot)) == 0 }); len(rest) > 0; {
+	rest := filter(p.sharedSonames(), func(slot *slot) bool { return len(p.leftBeside(slot)) == 0 })
+	for len(rest) > 0 {
 		shared := filter(rest, func(slot *slot) bool { return slot.cuda == rest[0].cuda })
 		rest = filter(rest, func(slot *slot) bool { return slot.cuda != shared[0].cuda })
 		var sonames []string
@@ -43,14 +45,17 @@ func (s *solver) adviceOnMajors(p *plan) []string {
 		}
 		other := filter(shared[0].demands, func(d demand) bool { return d.CUDA != shared[0].cuda })[0]
 		advice = append(advice, fmt.Sprintf("CUDA %s and %s share %s, so %s gets the CUDA %s build%s",
-			other.CUDA, shared[0].cuda, strings.Join(sonames, ", "), other.name(), shared[0].cuda, s.changeThatAvoids(p, (*plan).sharedSonames)))
+			other.CUDA, shared[0].cuda, strings.Join(sonames, ", "), other.name(), shared[0].cuda,
+			s.changeThatAvoids(p, (*plan).sharedSonames)))
 	}
 	if doubledSlots := p.doubledSlots(); len(doubledSlots) > 0 {
 		var each []string
 		for _, slot := range doubledSlots {
-			each = append(each, fmt.Sprintf("%s %d for %s", slot.component.Title, slot.chosen.version.Major(), slot.users()))
+			each = append(each, fmt.Sprintf("%s %d for %s",
+				slot.component.Title, slot.chosen.version.Major(), slot.users()))
 		}
-		advice = append(advice, "two majors are locked side by side: "+strings.Join(each, ", and ")+s.changeThatAvoids(p, (*plan).doubledSlots))
+		advice = append(advice, "two majors are locked side by side: "+strings.Join(each, ", and ")+
+			s.changeThatAvoids(p, (*plan).doubledSlots))
 	}
 	return advice
 }
@@ -68,7 +73,8 @@ func (s *solver) changeThatAvoids(p *plan, trouble func(*plan) []*slot) string {
 			continue
 		}
 		settled = settled.withBuild(o.build.Package, *o.build)
-		if slices.ContainsFunc(trouble(p), func(slot *slot) bool { return slot.any(func(d demand) bool { return d.by == o.build.Package }) }) {
+		isBuilds := func(d demand) bool { return d.by == o.build.Package }
+		if slices.ContainsFunc(trouble(p), func(slot *slot) bool { return slot.any(isBuilds) }) {
 			suspects = append(suspects, o)
 		}
 	}

@@ -14,7 +14,8 @@ func (s *solver) withoutUnsuitedPicks(choices []*choice) []*choice {
 	for _, c := range choices {
 		fits := func(o *option) bool { return len(s.targetMismatches(o)) == 0 }
 		isUnsuitedPick := func(o *option) bool {
-			isPick := o.build != nil && o.build.Agreement != frameworks.OtherRelease && o.build.Basis == frameworks.FromTable
+			isPick := o.build != nil && o.build.Agreement != frameworks.OtherRelease &&
+				o.build.Basis == frameworks.FromTable
 			if !isPick || len(s.unverifiedMismatches(o)) == 0 {
 				return false
 			}

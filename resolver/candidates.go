@@ -99,7 +99,9 @@ func (s *platformCatalog) releases(c nvidia.Component, cuda nvidia.Major) []cand
 // withBuild adds a build as a release of its own, or a wheel to the release that it repeats.
 // conda-forge alters binaries, so its package counts only where NVIDIA has no artifact.
 func withBuild(all []candidate, c nvidia.Component, cuda nvidia.Major, b catalog.Build) []candidate {
-	release := candidate{version: b.Version, cuda: cuda, slot: slotOf(c, cuda, b.Version), archive: b.Archive, toolkits: b.Toolkits}
+	release := candidate{
+		version: b.Version, cuda: cuda, slot: slotOf(c, cuda, b.Version), archive: b.Archive, toolkits: b.Toolkits,
+	}
 	if len(release.toolkits) == 0 && c.InToolkit() {
 		// A patch between toolkits is numbered after the toolkit that it mends.
 		release.toolkits = []version.Version{b.Version.Prefix(2)}
@@ -151,13 +153,17 @@ func (s *platformCatalog) majors() []nvidia.Major {
 
 // slotsFor lists the slots that releases in r can fill, newest first, and whether the catalog has any such release.
 // If it has none, the one slot is where such a release would go.
-func (s *platformCatalog) slotsFor(c nvidia.Component, cuda nvidia.Major, r version.Range) (slots []string, matched bool) {
+func (s *platformCatalog) slotsFor(
+	c nvidia.Component, cuda nvidia.Major, r version.Range,
+) (slots []string, matched bool) {
 	return s.slotsForDemand(demand{Need: frameworks.Need{CUDA: cuda}, component: c}, r)
 }
 
 // unusable lists the archives of a component that cannot be locked.
 func (s *platformCatalog) unusable(name string) []catalog.Build {
-	return filter(s.catalog.Builds(name), func(b catalog.Build) bool { return b.Unusable != "" && b.Platform == s.platform })
+	return filter(s.catalog.Builds(name), func(b catalog.Build) bool {
+		return b.Unusable != "" && b.Platform == s.platform
+	})
 }
 
 func filter[T any](items []T, keep func(T) bool) []T {

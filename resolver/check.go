@@ -36,8 +36,10 @@ func Stale(r Request, stack *lockfile.Stack) []string {
 		return reasons
 	}
 	// The demands are the same, so what follows finds only a lock that was edited or badly merged.
-	return slices.Concat(unmetLibraries(r, stack), unmetPins(r, stack), unmetFrameworks(r, stack), unmetDependencies(stack),
-		unrequestedArchives(r, stack), contradictions(stack), foreignPackages(stack), unmetGCC(r, stack), unrequestedCompat(r, stack))
+	return slices.Concat(
+		unmetLibraries(r, stack), unmetPins(r, stack), unmetFrameworks(r, stack), unmetDependencies(stack),
+		unrequestedArchives(r, stack), contradictions(stack), foreignPackages(stack),
+		unmetGCC(r, stack), unrequestedCompat(r, stack))
 }
 
 // predatesFramework reports whether a stack may come from release 0.1.0 and lacks a framework which that release did
@@ -54,7 +56,9 @@ func predatesFramework(stack *lockfile.Stack, use frameworks.Use) bool {
 
 // ListsNoNeeds reports whether a stack has frameworks and says nothing of what they need, as those of release 0.1.0 do.
 func ListsNoNeeds(stack *lockfile.Stack) bool {
-	return len(stack.Frameworks) > 0 && !slices.ContainsFunc(stack.Frameworks, func(f lockfile.Framework) bool { return f.Adopted || len(f.Needs) > 0 })
+	return len(stack.Frameworks) > 0 && !slices.ContainsFunc(stack.Frameworks, func(f lockfile.Framework) bool {
+		return f.Adopted || len(f.Needs) > 0
+	})
 }
 
 // AllowsBuilds reports whether the project's files leave room for each build that a stack holds.
@@ -116,12 +120,14 @@ func unmetLibraries(r Request, stack *lockfile.Stack) []string {
 				met = false
 			}
 			if !met {
-				reasons = append(reasons, fmt.Sprintf("%s asks for %s %s, which the lock lacks", library.At, library.Name, wanted))
+				reasons = append(reasons, fmt.Sprintf("%s asks for %s %s, which the lock lacks",
+					library.At, library.Name, wanted))
 			}
 		}
 	}
 	for _, a := range r.archives() {
-		if !holds(stack, a.Name, func(c lockfile.Component) bool { return c.URL == a.URL && c.Archive.Digest == a.Digest }) {
+		isArchive := func(c lockfile.Component) bool { return c.URL == a.URL && c.Archive.Digest == a.Digest }
+		if !holds(stack, a.Name, isArchive) {
 			reasons = append(reasons, fmt.Sprintf("%s asks for the archive %s, which the lock lacks", a.At, a.Name))
 		}
 	}
@@ -166,7 +172,8 @@ func unmetFrameworks(r Request, stack *lockfile.Stack) []string {
 		case !ok:
 			reasons = append(reasons, fmt.Sprintf("%s asks for %s, which the lock lacks", use.At, use.Package))
 		case listed.Package == "" && !use.Allows(locked.Version, locked.Variant):
-			reasons = append(reasons, fmt.Sprintf("%s asks for %s %s, and the lock has %s", use.At, use.Package, use.Asked, locked))
+			reasons = append(reasons, fmt.Sprintf("%s asks for %s %s, and the lock has %s",
+				use.At, use.Package, use.Asked, locked))
 		case len(locked.Needs) > 0 || locked.Adopted:
 			for _, need := range recordedBuild(locked).Needs {
 				reasons = append(reasons, shortfall(stack, locked.String(), need)...)
@@ -212,7 +219,8 @@ func unrequestedArchives(r Request, stack *lockfile.Stack) []string {
 			return a.Name == c.Name && a.URL == c.URL && a.Digest == c.Archive.Digest
 		})
 		if c.IsCustom() && !isNamed {
-			reasons = append(reasons, fmt.Sprintf("the lock takes %s from an address of its own, which no [[archive]] of %s names", c, manifest.Name))
+			reasons = append(reasons, fmt.Sprintf("the lock takes %s from an address of its own, "+
+				"which no [[archive]] of %s names", c, manifest.Name))
 		}
 	}
 	return reasons
@@ -223,8 +231,10 @@ func unrequestedArchives(r Request, stack *lockfile.Stack) []string {
 func contradictions(stack *lockfile.Stack) []string {
 	var reasons []string
 	for _, c := range filter(stack.Components, func(c lockfile.Component) bool { return !c.IsCustom() }) {
-		if floor := nvidia.DriverFloor(version.New(int(c.CUDA))); !stack.MinDriver.IsZero() && stack.MinDriver.Major() < floor.Major() {
-			reasons = append(reasons, fmt.Sprintf("%s needs driver %d or newer, and the lock is for %s", c, floor.Major(), stack.MinDriver))
+		floor := nvidia.DriverFloor(version.New(int(c.CUDA)))
+		if !stack.MinDriver.IsZero() && stack.MinDriver.Major() < floor.Major() {
+			reasons = append(reasons, fmt.Sprintf("%s needs driver %d or newer, and the lock is for %s",
+				c, floor.Major(), stack.MinDriver))
 		}
 		_, rest, _ := strings.Cut(path.Base(c.Archive.Path), string(stack.Platform)+"-")
 		if named := version.Leading(rest); named.Len() >= 3 && !named.HasPrefix(c.Version.Prefix(2)) {
@@ -291,9 +301,13 @@ func shortfall(stack *lockfile.Stack, requester string, need frameworks.Need) []
 	case len(serving) == 0:
 		return []string{fmt.Sprintf("%s needs %s, which the lock lacks", requester, describeNeed(need))}
 	case len(inRange) == 0:
-		return []string{fmt.Sprintf("%s needs %s, and the lock has %s", requester, describeNeed(need), serving[0].Version)}
-	case !slices.ContainsFunc(inRange, func(c lockfile.Component) bool { return meetsPin(stack, c, need.Pin) || pinnedByProject(stack, c) }):
-		return []string{fmt.Sprintf("%s ships with %s %s, and the lock has the older %s", requester, need.Component, need.Pin, serving[0].Version)}
+		return []string{fmt.Sprintf("%s needs %s, and the lock has %s",
+			requester, describeNeed(need), serving[0].Version)}
+	case !slices.ContainsFunc(inRange, func(c lockfile.Component) bool {
+		return meetsPin(stack, c, need.Pin) || pinnedByProject(stack, c)
+	}):
+		return []string{fmt.Sprintf("%s ships with %s %s, and the lock has the older %s",
+			requester, need.Component, need.Pin, serving[0].Version)}
 	}
 	return nil
 }

@@ -100,8 +100,9 @@ func choicesOf(r Request, s *platformCatalog) []*choice {
 // priority orders the choices. One that follows a CUDA major is made after those that set it.
 func (c *choice) priority() int {
 	matched := prefer(c.options, func(o *option) bool { return o.matched })
+	hasOtherCUDA := func(o *option) bool { return !o.sharesCUDA(matched[0]) }
 	switch {
-	case len(matched) == 0 || !matched[0].followsMajor && !slices.ContainsFunc(matched, func(o *option) bool { return !o.sharesCUDA(matched[0]) }):
+	case len(matched) == 0 || !matched[0].followsMajor && !slices.ContainsFunc(matched, hasOtherCUDA):
 		return 0
 	case c.use != nil && matched[0].setsMajor():
 		return 1
@@ -139,7 +140,9 @@ func frameworkChoice(use *frameworks.Use, r Request, s *platformCatalog) *choice
 	for i := range use.Builds {
 		build := &use.Builds[i]
 		own := nvidia.Major(build.CUDA.Major())
-		followsMajor := own == 0 && slices.ContainsFunc(build.Needs, func(n frameworks.Need) bool { return n.CUDA == 0 })
+		followsMajor := own == 0 && slices.ContainsFunc(build.Needs, func(n frameworks.Need) bool {
+			return n.CUDA == 0
+		})
 		majors := []nvidia.Major{own}
 		if followsMajor {
 			majors = s.majors()
@@ -148,7 +151,10 @@ func frameworkChoice(use *frameworks.Use, r Request, s *platformCatalog) *choice
 			var demands []demand
 			for _, need := range build.Needs {
 				need.CUDA = cmp.Or(need.CUDA, cuda)
-				d := demand{Need: need, by: build.Package, requester: build.String(), at: use.At, builtWith: build.CUDA, basis: build.Basis, softPin: build.Unverified}
+				d := demand{
+					Need: need, by: build.Package, requester: build.String(), at: use.At,
+					builtWith: build.CUDA, basis: build.Basis, softPin: build.Unverified,
+				}
 				if need.Extension != "" {
 					d.by, d.requester = need.Extension, need.Extension
 				}
@@ -195,7 +201,8 @@ func (c *choice) addLibraryOptions(s *platformCatalog, toolkitDeclared bool) {
 	mayBringMajor := !toolkitDeclared && nvidia.Named(c.library.Name).InToolkit() || len(c.library.Ranges) != 1
 	followsMajor := c.library.CUDA == 0 && !mayBringMajor
 	for _, cuda := range majorsOr(c.library.CUDA, s) {
-		c.addOptions(option{cuda: cuda, followsMajor: followsMajor, matched: true}, c.libraryDemand(c.library.Name, cuda, c.wanted), s)
+		c.addOptions(option{cuda: cuda, followsMajor: followsMajor, matched: true},
+			c.libraryDemand(c.library.Name, cuda, c.wanted), s)
 	}
 }
 
@@ -217,7 +224,9 @@ func (c *choice) addToolkitOptions(s *platformCatalog) {
 		return int(cuda) == c.wanted.Floor().Major()
 	})
 	for _, cuda := range majors {
-		matched := slices.ContainsFunc(s.releases(nvidia.Named("cudart"), cuda), func(a candidate) bool { return a.inToolkit(c.wanted) })
+		matched := slices.ContainsFunc(s.releases(nvidia.Named("cudart"), cuda), func(a candidate) bool {
+			return a.inToolkit(c.wanted)
+		})
 		o := option{cuda: cuda, matched: matched, compiler: s.nearestCompiler(cuda, c.wanted)}
 		c.addOptions(o, c.libraryDemand("cudart", cuda, version.Range{}), s)
 	}

@@ -94,7 +94,9 @@ func (s *solver) compatDrivers() (drivers []lockfile.Compat, obstacle string) {
 	}
 	target := s.Env.Target
 	if branch := target.Driver.Major(); branch != 0 {
-		drivers = filter(drivers, func(d lockfile.Compat) bool { return slices.Contains(d.Branches, branch) && branch < d.Version.Major() })
+		drivers = filter(drivers, func(d lockfile.Compat) bool {
+			return slices.Contains(d.Branches, branch) && branch < d.Version.Major()
+		})
 		if len(drivers) == 0 {
 			return nil, fmt.Sprintf("none is known that runs over driver %d", branch)
 		}
@@ -103,7 +105,8 @@ func (s *solver) compatDrivers() (drivers []lockfile.Compat, obstacle string) {
 		if perhost.IsConsumerGPU(gpu.Name) {
 			return nil, "none works on a consumer GPU such as the " + gpu.Name
 		}
-		if drivers = filter(drivers, func(d lockfile.Compat) bool { return !perhost.HasDropped(d.Version, gpu.SM) }); len(drivers) == 0 {
+		supportsGPU := func(d lockfile.Compat) bool { return !perhost.HasDropped(d.Version, gpu.SM) }
+		if drivers = filter(drivers, supportsGPU); len(drivers) == 0 {
 			return nil, "none supports the " + gpu.Name
 		}
 	}
@@ -119,7 +122,9 @@ func (s *solver) keepsCompat() bool {
 	if locked.Kind == artifact.KindConda {
 		return hasOwnFile(s.Previous.Compat) && !differsFromTable(locked, s.Platform)
 	}
-	return slices.ContainsFunc(s.available.catalog.CompatDrivers(), func(b catalog.Build) bool { return b.Archive == locked.Archive })
+	return slices.ContainsFunc(s.available.catalog.CompatDrivers(), func(b catalog.Build) bool {
+		return b.Archive == locked.Archive
+	})
 }
 
 // overCompat replaces the target's driver with its best compatibility driver, if it may have one.
@@ -157,9 +162,13 @@ func unrequestedCompat(r Request, stack *lockfile.Stack) []string {
 // CompatBounds is Bounds for the stack's forward-compatibility driver.
 func CompatBounds(r Request, stack *lockfile.Stack) []string {
 	target := r.Env.Target
-	bounds := []string{line{target.CompatAt, "allows a compatibility driver"}.String(), "the stack needs driver " + stack.MinDriver.String() + " or newer"}
+	bounds := []string{
+		line{target.CompatAt, "allows a compatibility driver"}.String(),
+		"the stack needs driver " + stack.MinDriver.String() + " or newer",
+	}
 	if !target.Driver.IsZero() {
 		bounds = append(bounds, line{target.DriverAt, "targets driver " + target.Driver.String()}.String())
 	}
-	return append(bounds, "it runs over the branches "+strings.ReplaceAll(strings.Trim(fmt.Sprint(stack.Compat.Branches), "[]"), " ", ", "))
+	return append(bounds, "it runs over the branches "+
+		strings.ReplaceAll(strings.Trim(fmt.Sprint(stack.Compat.Branches), "[]"), " ", ", "))
 }

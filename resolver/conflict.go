@@ -79,21 +79,25 @@ func (p *plan) describeAvailable(s *slot) []line {
 		newest := slices.MaxFunc(own[last].toolkits, version.Version.Compare)
 		add("the %s for %s are of CUDA %s", noun, p.Platform, between(own[0].toolkits[0], newest))
 	default:
-		add("the %s for CUDA %s on %s are of %s %s", noun, s.cuda, p.Platform, s.component.Title, between(own[0].version, own[last].version))
+		add("the %s for CUDA %s on %s are of %s %s",
+			noun, s.cuda, p.Platform, s.component.Title, between(own[0].version, own[last].version))
 	}
 	couldUseConda := len(own) == 0 || p.predatesArchives(s) || s.wantsOlderThan(own[0].version)
 	if len(packages) > 0 && couldUseConda {
 		add("conda-forge has %s %s", s.component.Title, describePackages(packages, s.component))
 	}
 	for _, b := range p.available.unusable(s.component.Name) {
-		isWheelEnough := !p.needsArchive(s) && slices.ContainsFunc(own, func(c candidate) bool { return c.version.Twin(b.Version) })
+		isWheelEnough := !p.needsArchive(s) && slices.ContainsFunc(own, func(c candidate) bool {
+			return c.version.Twin(b.Version)
+		})
 		if !isWheelEnough && s.isInRange(candidate{version: b.Version}) {
 			add("%s %s cannot be locked: %s", s.component.Title, b.Version, b.Unusable)
 		}
 	}
 	mayHaveWheels := !s.cuda.IsPerMinor() && p.Platform != artifact.Jetson
 	if s.component.WheelFirst && !hasWheels && mayHaveWheels {
-		add(`a wheel that you install can serve instead, by exact version: %s = { version = "X.Y.Z", wheel = true }`, s.component.Name)
+		add(`a wheel that you install can serve instead, by exact version: %s = { version = "X.Y.Z", wheel = true }`,
+			s.component.Name)
 	}
 	if why := p.available.whyNoEarly(); why != "" && p.predatesArchives(s) {
 		add("%s", why)
@@ -156,7 +160,10 @@ func (c *deadEnd) mayBeInIndex() bool {
 		}
 	}
 	const late = 9999
-	guesses := []version.Version{floor, version.New(floor.Major(), floor.Minor(), late), version.New(floor.Major(), floor.Minor()+1), version.New(floor.Major() + 1)}
+	guesses := []version.Version{
+		floor, version.New(floor.Major(), floor.Minor(), late),
+		version.New(floor.Major(), floor.Minor()+1), version.New(floor.Major() + 1),
+	}
 	return slices.ContainsFunc(guesses, func(v version.Version) bool {
 		guess := candidate{version: v, cuda: s.cuda, archive: artifact.Archive{Path: "any"}}
 		if s.component.ToolkitVersion {
@@ -172,11 +179,13 @@ func (c *deadEnd) mayBeInIndex() bool {
 // remains, so that only the entries at fault are named.
 func (s *solver) explain() error {
 	if s.trials > maxTrials {
-		return problem.Refused("there are too many combinations of open versions to try").Hint("give the frameworks in %s narrower ranges", manifest.Name)
+		return problem.Refused("there are too many combinations of open versions to try").
+			Hint("give the frameworks in %s narrower ranges", manifest.Name)
 	}
 	core := s
 	for _, spare := range slices.Backward(s.choices) {
-		if smaller := s.with(filter(core.choices, func(c *choice) bool { return c != spare })); smaller.search() == nil {
+		smaller := s.with(filter(core.choices, func(c *choice) bool { return c != spare }))
+		if smaller.search() == nil {
 			core = smaller
 		}
 	}
@@ -191,10 +200,12 @@ func (s *solver) explain() error {
 	lines = append(lines, worst.lines...)
 	for _, o := range attempt {
 		if use := o.choice.use; use != nil && len(use.Builds) > 1 {
-			lines = append(lines, line{text: fmt.Sprintf("none of the %d known builds of %s fits", len(use.Builds), o.choice)})
+			lines = append(lines, line{text: fmt.Sprintf("none of the %d known builds of %s fits",
+				len(use.Builds), o.choice)})
 		}
 	}
-	if level := nvidia.ToolkitOfDriver(s.Env.Target.Driver); worst.kind == unfitForTarget && nvidia.Major(level.Major()).IsPerMinor() {
+	level := nvidia.ToolkitOfDriver(s.Env.Target.Driver)
+	if worst.kind == unfitForTarget && nvidia.Major(level.Major()).IsPerMinor() {
 		lines = append(lines, line{text: fmt.Sprintf("driver %s runs CUDA %s at most", s.Env.Target.Driver, level)})
 		if why := s.available.whyNoEarly(); why != "" {
 			lines = append(lines, line{text: why})

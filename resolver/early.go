@@ -39,9 +39,10 @@ func (c candidate) isOfMinor(minor version.Version) bool {
 
 // isOnlyInConda reports whether a toolkit release comes from conda-forge.
 func (s *platformCatalog) isOnlyInConda(release version.Version) bool {
-	return slices.ContainsFunc(s.releases(nvidia.Named("cudart"), nvidia.Major(release.Major())), func(c candidate) bool {
-		return c.isConda() && slices.Contains(c.toolkits, release)
-	})
+	return slices.ContainsFunc(s.releases(nvidia.Named("cudart"), nvidia.Major(release.Major())),
+		func(c candidate) bool {
+			return c.isConda() && slices.Contains(c.toolkits, release)
+		})
 }
 
 // isTooEarly reports whether an early release is of an older minor than some framework was built with.
@@ -58,7 +59,8 @@ func (s *platformCatalog) whyNoEarly() string {
 	case s.platform != artifact.X86_64:
 		return fmt.Sprintf("%s, and gpuenv knows conda-forge's packages only for %s", cause, artifact.X86_64)
 	}
-	return cause + "; conda-forge has CUDA 9.2 to 11.3, but beside your own index its channel must be named too, in GPUENV_CONDA or [source] conda"
+	return cause + "; conda-forge has CUDA 9.2 to 11.3, but beside your own index its channel must be named too, " +
+		"in GPUENV_CONDA or [source] conda"
 }
 
 // minorsFor lists the minors of CUDA 9 or 10 that an option could be for, newest first.
@@ -125,7 +127,9 @@ func standsInForNVCC(c lockfile.Component, need frameworks.Need) bool {
 // slotsForDemand is slotsFor, limited to the sonames that the requester can open. Up to CUDA 11.8 some sonames change
 // within a major, and a build knows only those of its own minor.
 func (s *platformCatalog) slotsForDemand(d demand, r version.Range) (slots []string, matched bool) {
-	from := filter(s.releases(d.component, d.CUDA), func(c candidate) bool { return r.Contains(c.version) && c.isOfMinor(d.minor) })
+	from := filter(s.releases(d.component, d.CUDA), func(c candidate) bool {
+		return r.Contains(c.version) && c.isOfMinor(d.minor)
+	})
 	if d.component.InToolkit() && !d.builtWith.IsZero() {
 		if d.builtWith.Len() > 1 && !d.Unversioned && !d.Compile {
 			from = prefer(from, func(c candidate) bool { return c.isOfMinor(d.builtWith.Prefix(2)) })
@@ -158,12 +162,16 @@ func (p *plan) slotsForDependency(d demand) []string {
 	if len(slots) == 1 {
 		return slots
 	}
-	from := filter(p.available.releases(d.component, d.CUDA), func(c candidate) bool { return slices.Contains(slots, c.slot) })
+	from := filter(p.available.releases(d.component, d.CUDA), func(c candidate) bool {
+		return slices.Contains(slots, c.slot)
+	})
 	for _, r := range p.toolkitRules(&slot{component: d.component, cuda: d.CUDA}) {
 		from = prefer(from, r.admits)
 	}
 	for _, other := range p.slots {
-		able := filter(p.available.releases(other.component, other.cuda), func(c candidate) bool { return c.slot == other.name })
+		able := filter(p.available.releases(other.component, other.cuda), func(c candidate) bool {
+			return c.slot == other.name
+		})
 		isOnlyInConda := len(able) == 1 && able[0].isConda()
 		if isOnlyInConda && !p.compiles(d.CUDA) && !p.isTooEarly(able[0].builtWith()) {
 			from = prefer(from, func(c candidate) bool { return slices.Equal(c.packages, able[0].packages) })
@@ -191,7 +199,9 @@ func (s *slot) withoutNeedlessConda(offered []candidate, pins []demand) []candid
 	isNamed := s.isNamedLibrary()
 	return filter(offered, func(c candidate) bool {
 		isPinned := slices.ContainsFunc(pins, func(d demand) bool { return !d.Pin.IsZero() && d.Pin.Twin(c.version) })
-		isOfOtherMinor := c.cuda == s.cuda && !s.any(func(d demand) bool { return d.CUDA == c.cuda && c.isOfMinor(d.minor) })
+		isOfOtherMinor := c.cuda == s.cuda && !s.any(func(d demand) bool {
+			return d.CUDA == c.cuda && c.isOfMinor(d.minor)
+		})
 		comesAsWheel := isPinned && !isNamed
 		return !c.isConda() || !isOfOtherMinor && !comesAsWheel
 	})
@@ -208,14 +218,18 @@ func (p *plan) earlyRules(s *slot) []rule {
 				if d.requester == "" {
 					return line{d.at, fmt.Sprintf("asks for %s, for CUDA %s", s.component.Name, d.minor)}
 				}
-				return line{d.at, fmt.Sprintf("%s needs %s of CUDA %s: before CUDA 11, no other minor serves", d.requester, s.component.Name, d.minor)}
+				return line{d.at, fmt.Sprintf("%s needs %s of CUDA %s: before CUDA 11, no other minor serves",
+					d.requester, s.component.Name, d.minor)}
 			},
 		})
 	}
-	if p.needsHeaders(s) && slices.ContainsFunc(s.offered, candidate.isConda) && slices.ContainsFunc(filter(s.offered, isNVIDIAs), s.isInRange) {
+	nvidiaHasOne := slices.ContainsFunc(filter(s.offered, isNVIDIAs), s.isInRange)
+	if p.needsHeaders(s) && slices.ContainsFunc(s.offered, candidate.isConda) && nvidiaHasOne {
 		rules = append(rules, rule{
-			admits:  isNVIDIAs,
-			explain: func() line { return line{text: "the project compiles, and conda-forge's toolkit has no headers"} },
+			admits: isNVIDIAs,
+			explain: func() line {
+				return line{text: "the project compiles, and conda-forge's toolkit has no headers"}
+			},
 		})
 	}
 	return rules
@@ -254,7 +268,9 @@ func wantsEarlyBefore(wanted version.Range, later version.Version) bool {
 func (p *plan) compiles(cuda nvidia.Major) bool {
 	isCompiler := func(o *option) bool { return o.cuda == cuda && o.isCompiler() }
 	return slices.ContainsFunc(p.selected, isCompiler) ||
-		p.partial && slices.ContainsFunc(p.choices, func(c *choice) bool { return slices.ContainsFunc(c.options, isCompiler) })
+		p.partial && slices.ContainsFunc(p.choices, func(c *choice) bool {
+			return slices.ContainsFunc(c.options, isCompiler)
+		})
 }
 
 func (o *option) isCompiler() bool {
@@ -287,18 +303,27 @@ func hasMovedToCompiler(stack *lockfile.Stack, release version.Version, wanted v
 // uses, unless the lock has a compiler already.
 func (p *plan) checkCompiler() *deadEnd {
 	setters := filter(p.selected, (*option).setsMajor)
-	usesOnlyOld := !p.partial && len(setters) > 0 && !slices.ContainsFunc(setters, func(o *option) bool { return !o.cuda.IsPerMinor() })
-	wasLocked := slices.ContainsFunc(p.kept(), func(c lockfile.Component) bool { return c.Name == "nvcc" && !c.JITOnly })
+	usesOnlyOld := !p.partial && len(setters) > 0 && !slices.ContainsFunc(setters, func(o *option) bool {
+		return !o.cuda.IsPerMinor()
+	})
+	wasLocked := slices.ContainsFunc(p.kept(), func(c lockfile.Component) bool {
+		return c.Name == "nvcc" && !c.JITOnly
+	})
 	for _, o := range filter(p.selected, (*option).isCompiler) {
 		old := o
 		if usesOnlyOld && o.choice.wanted.IsAny() && !wasLocked {
 			old = setters[0]
 		}
 		if old.cuda.IsPerMinor() && len(p.available.releases(nvidia.Named("nvcc"), old.cuda)) == 0 {
-			return &deadEnd{kind: noRelease, verdict: "there is no nvcc for CUDA " + old.cudaName() + " to lock", lines: []line{
-				{text: "before CUDA 11, nvcc and the headers come only with NVIDIA's installer, and the libraries need an nvcc of their own minor"},
-				{text: "take " + o.choice.library.Name + " out of " + manifest.Name + " and compile with a CUDA " + old.cudaName() + " that is installed on the machine, or move to CUDA 11"},
-			}}
+			const cause = "before CUDA 11, nvcc and the headers come only with NVIDIA's installer, " +
+				"and the libraries need an nvcc of their own minor"
+			const format = "take %s out of %s and compile with a CUDA %s that is installed on the machine, " +
+				"or move to CUDA 11"
+			remedy := fmt.Sprintf(format, o.choice.library.Name, manifest.Name, old.cudaName())
+			return &deadEnd{
+				kind: noRelease, verdict: "there is no nvcc for CUDA " + old.cudaName() + " to lock",
+				lines: []line{{text: cause}, {text: remedy}},
+			}
 		}
 	}
 	return nil
@@ -323,15 +348,18 @@ func (p *plan) earlyWarnings() []string {
 		for _, o := range filter(p.selected, func(o *option) bool { return o.cuda == nvcc.cuda }) {
 			switch minor := nvcc.chosen.builtWith(); {
 			case !o.compiler.IsZero():
-				all = append(all, fmt.Sprintf("%s has no nvcc and no headers to download, so those of CUDA %s are locked, with its libraries", o.choice, minor))
+				all = append(all, fmt.Sprintf("%s has no nvcc and no headers to download, "+
+					"so those of CUDA %s are locked, with its libraries", o.choice, minor))
 			case o.build != nil && !p.available.nearestCompiler(o.cuda, version.Within(o.release().Prefix(2))).IsZero():
-				all = append(all, fmt.Sprintf("%s is built for CUDA %s, which has no nvcc to download, so that of CUDA %s is locked", o.build, o.release().Prefix(2), minor))
+				all = append(all, fmt.Sprintf("%s is built for CUDA %s, which has no nvcc to download, "+
+					"so that of CUDA %s is locked", o.build, o.release().Prefix(2), minor))
 			}
 		}
 	}
 	for _, s := range p.slots {
 		if p.needsHeaders(s) && s.chosen.isConda() {
-			all = append(all, fmt.Sprintf("%s %s comes from conda-forge's toolkit, which has no headers", s.component.Title, s.chosen.version))
+			all = append(all, fmt.Sprintf("%s %s comes from conda-forge's toolkit, which has no headers",
+				s.component.Title, s.chosen.version))
 		}
 	}
 	return all
@@ -340,13 +368,16 @@ func (p *plan) earlyWarnings() []string {
 // earlyBounds explains what holds a locked component to its CUDA minor, where no range does.
 func earlyBounds(r Request, stack *lockfile.Stack, c lockfile.Component) []string {
 	if c.CUDA.IsPerMinor() && !c.Toolkit.IsZero() {
-		return []string{fmt.Sprintf("its users are of CUDA %s, and before CUDA 11 no other minor serves", c.Toolkit.Prefix(2))}
+		return []string{fmt.Sprintf("its users are of CUDA %s, and before CUDA 11 no other minor serves",
+			c.Toolkit.Prefix(2))}
 	}
 	var bounds []string
 	for _, library := range filter(r.Env.Libraries, namesRelease) {
 		for _, wanted := range library.Ranges {
-			if nvidia.Named(c.Name).InToolkit() && !mayBeInToolkit(c.Toolkit, wanted) && hasMovedToCompiler(stack, c.Toolkit, wanted) {
-				bounds = append(bounds, fmt.Sprintf("%s: asks for cuda %s, and CUDA %s is the nearest with an nvcc", library.At, wanted, c.Toolkit.Prefix(2)))
+			isOfOtherRelease := nvidia.Named(c.Name).InToolkit() && !mayBeInToolkit(c.Toolkit, wanted)
+			if isOfOtherRelease && hasMovedToCompiler(stack, c.Toolkit, wanted) {
+				bounds = append(bounds, fmt.Sprintf("%s: asks for cuda %s, and CUDA %s is the nearest with an nvcc",
+					library.At, wanted, c.Toolkit.Prefix(2)))
 			}
 		}
 	}

@@ -29,10 +29,12 @@ func Differences(r Request, stack *lockfile.Stack) []Difference {
 			continue
 		}
 		if !installed.Is(locked.Version, locked.Variant) {
-			all = append(all, Difference{fmt.Sprintf("%s is installed, and the lock has %s", installed, locked), &locked})
+			all = append(all, Difference{fmt.Sprintf("%s is installed, and the lock has %s",
+				installed, locked), &locked})
 			continue
 		}
-		for _, text := range slices.Concat(Unmet(stack, installed), unneeded(r, stack, installed), newlyInstalled(r, stack, locked, installed)) {
+		newcomers := newlyInstalled(r, stack, locked, installed)
+		for _, text := range slices.Concat(Unmet(stack, installed), unneeded(r, stack, installed), newcomers) {
 			all = append(all, Difference{Text: text})
 		}
 	}
@@ -58,7 +60,8 @@ func hasCopyBeside(copies []Copy, c lockfile.Component) bool {
 
 // Misfit says why a build cannot be locked for the request's target, or "" if it can.
 func Misfit(r Request, b frameworks.Build) string {
-	for _, m := range (&solver{Request: r.overCompat()}).targetMismatches(&option{build: &b, cuda: nvidia.Major(b.CUDA.Major())}) {
+	s := &solver{Request: r.overCompat()}
+	for _, m := range s.targetMismatches(&option{build: &b, cuda: nvidia.Major(b.CUDA.Major())}) {
 		if m.verified {
 			return m.verdict + ": " + m.reason
 		}
@@ -70,7 +73,9 @@ func Misfit(r Request, b frameworks.Build) string {
 func newlyInstalled(r Request, stack *lockfile.Stack, locked lockfile.Framework, b frameworks.Build) []string {
 	var all []string
 	for _, need := range b.Needs {
-		isInstalled := slices.ContainsFunc(r.Copies, func(c Copy) bool { return c.Component == need.Component && cmp.Or(c.CUDA, need.CUDA) == need.CUDA })
+		isInstalled := slices.ContainsFunc(r.Copies, func(c Copy) bool {
+			return c.Component == need.Component && cmp.Or(c.CUDA, need.CUDA) == need.CUDA
+		})
 		wasSolvedFromTable := !locked.Adopted && len(locked.Needs) > 0
 		wasLeftOpen := wasSolvedFromTable && need.Floating && len(serving(stack, need)) == 0
 		if wasLeftOpen && isInstalled {
@@ -145,11 +150,14 @@ func hazardOf(r Request, stack *lockfile.Stack, c lockfile.Component) string {
 		gpus = nvidia.Architectures()
 	}
 	harms := func(release frameworks.Release) []frameworks.Fault {
-		return filter(frameworks.Faults(release, frameworks.Around{GPUs: gpus}), func(f frameworks.Fault) bool { return f.Harms })
+		return filter(frameworks.Faults(release, frameworks.Around{GPUs: gpus}), func(f frameworks.Fault) bool {
+			return f.Harms
+		})
 	}
 	faults := harms(frameworks.Release{Component: c.Name, Version: c.Version, Toolkit: c.Toolkit})
 	if len(faults) > 0 && len(harms(frameworks.Release{Component: c.Name, Version: installed.Version})) == 0 {
-		return fmt.Sprintf("the locked %s has a known fault that the installed %s has not: %s", c, installed.Version, faults[0].Summary)
+		return fmt.Sprintf("the locked %s has a known fault that the installed %s has not: %s",
+			c, installed.Version, faults[0].Summary)
 	}
 	return splitCompilers(r, stack, c)
 }
@@ -168,10 +176,12 @@ func splitCompilers(r Request, stack *lockfile.Stack, c lockfile.Component) stri
 	links := func(linker, writer Copy) bool { return !linker.Version.Prefix(2).Less(writer.Version.Prefix(2)) }
 	ofMajor := filter(r.Copies, func(other Copy) bool { return other.Version.Major() == int(c.CUDA) })
 	for _, linker := range filter(ofMajor, func(other Copy) bool { return nvidia.Named(other.Component).IsLinker() }) {
-		for _, writer := range filter(ofMajor, func(other Copy) bool { return nvidia.Named(other.Component).WritesPTX() }) {
+		writers := filter(ofMajor, func(other Copy) bool { return nvidia.Named(other.Component).WritesPTX() })
+		for _, writer := range writers {
 			isParty := c.Name == linker.Component || c.Name == writer.Component
 			if isParty && links(linker, writer) && !links(after(linker), after(writer)) {
-				return fmt.Sprintf("%s %s could not link the PTX of %s %s, so they must move together", linker.Component, after(linker).Version, writer.Component, after(writer).Version)
+				return fmt.Sprintf("%s %s could not link the PTX of %s %s, so they must move together",
+					linker.Component, after(linker).Version, writer.Component, after(writer).Version)
 			}
 		}
 	}
@@ -188,23 +198,29 @@ func Concerns(r Request, stack *lockfile.Stack) []string {
 	around := frameworks.Around{GPUs: r.gpus()}
 	for _, c := range stack.Components {
 		if !c.IsCustom() {
-			around.Stack = append(around.Stack, frameworks.Release{Component: c.Name, Version: c.Version, Toolkit: c.Toolkit})
+			around.Stack = append(around.Stack, frameworks.Release{
+				Component: c.Name, Version: c.Version, Toolkit: c.Toolkit,
+			})
 		}
 	}
 	var all []string
 	for _, release := range around.Stack {
 		for _, fault := range frameworks.Faults(release, around) {
 			if text := describeFault(fault); fault.Harms && !slices.Contains(stack.Warnings, text) {
-				all = append(all, fmt.Sprintf("the lock has %s %s, with a %s", release.Component, release.Version, text))
+				all = append(all, fmt.Sprintf("the lock has %s %s, with a %s",
+					release.Component, release.Version, text))
 			}
 		}
 	}
 	for _, use := range r.Found.Uses {
 		if predatesFramework(stack, use) {
-			all = append(all, fmt.Sprintf("%s asks for %s, whose libraries the lock lacks; run `gpuenv lock`", use.At, use.Package))
+			all = append(all, fmt.Sprintf("%s asks for %s, whose libraries the lock lacks; run `gpuenv lock`",
+				use.At, use.Package))
 		} else if b := lockedBuild(use, stack); b.Basis == frameworks.FromTable {
 			// A library that the lock lacks is no concern where the build's installer brings it.
-			b.Needs = filter(b.Needs, func(n frameworks.Need) bool { return len(serving(stack, n)) > 0 || n.Pin.IsZero() && !n.Floating })
+			b.Needs = filter(b.Needs, func(n frameworks.Need) bool {
+				return len(serving(stack, n)) > 0 || n.Pin.IsZero() && !n.Floating
+			})
 			for _, text := range Unmet(stack, b) {
 				all = append(all, text+"; run `gpuenv lock`")
 			}

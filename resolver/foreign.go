@@ -19,7 +19,8 @@ import (
 func foreignPackages(stack *lockfile.Stack) []string {
 	var reasons []string
 	add := func(release fmt.Stringer, a artifact.Artifact) {
-		reasons = append(reasons, fmt.Sprintf("the lock takes %s from %s, which is not a file of that release", release, a.File()))
+		reasons = append(reasons, fmt.Sprintf("the lock takes %s from %s, which is not a file of that release",
+			release, a.File()))
 	}
 	for _, c := range stack.Components {
 		for _, a := range c.Packages {
@@ -93,5 +94,6 @@ func isIntactGCC(g *lockfile.GCC, platform artifact.Platform) bool {
 
 func hasOwnFile(c *lockfile.Compat) bool {
 	name, _ := artifact.ParseCondaName(c.Artifact.File())
-	return c.Artifact.Kind == artifact.KindArchive || name.Name == "cuda-compat-impl" && version.Leading(name.Version) == c.Version
+	return c.Artifact.Kind == artifact.KindArchive ||
+		name.Name == "cuda-compat-impl" && version.Leading(name.Version) == c.Version
 }

@@ -105,9 +105,13 @@ func (s *solver) nvccFix(now lockfile.Component) []fix {
 				continue
 			}
 			r := s.Request
-			r.Env.Libraries = filter(r.Env.Libraries, func(l manifest.Library) bool { return l.Name != manifest.Toolkit && l.Name != "nvcc" })
+			r.Env.Libraries = filter(r.Env.Libraries, func(l manifest.Library) bool {
+				return l.Name != manifest.Toolkit && l.Name != "nvcc"
+			})
 			for _, name := range []string{manifest.Toolkit, "nvcc"} {
-				r.Env.Libraries = append(r.Env.Libraries, manifest.Library{Name: name, Ranges: []version.Range{version.Within(minor)}})
+				r.Env.Libraries = append(r.Env.Libraries, manifest.Library{
+					Name: name, Ranges: []version.Range{version.Within(minor)},
+				})
 			}
 			if stack, ok := s.solves(r); ok && s.pickGCC(s.wantedGCC(), &stack) != nil {
 				return []fix{changeCompiler{minor}}

@@ -19,7 +19,9 @@ func (p *plan) pick() {
 			baseReleases[s.cuda] = p.baseRelease(s.cuda)
 		}
 	}
-	isPartner := func(s *slot) bool { return s.any(func(d demand) bool { return d.order.NotOlder || d.order.SameMinor }) }
+	isPartner := func(s *slot) bool {
+		return s.any(func(d demand) bool { return d.order.NotOlder || d.order.SameMinor })
+	}
 	for _, s := range p.slots {
 		if !isPartner(s) {
 			s.chosen = p.best(s, s.admitted, baseReleases[s.cuda])
@@ -73,7 +75,9 @@ func (p *plan) preferred(s *slot, from []candidate, baseRelease version.Version)
 	case s.floats() && !s.isInstalled && !p.wholeToolchain(s):
 	case s.component.InToolkit() && !baseRelease.IsZero() && !from[0].mustBeInstalled:
 		from = prefer(from, func(c candidate) bool { return slices.Contains(c.toolkits, baseRelease) })
-		from = nearestMinor(from, baseRelease, func(c candidate) version.Version { return c.toolkits[len(c.toolkits)-1] })
+		from = nearestMinor(from, baseRelease, func(c candidate) version.Version {
+			return c.toolkits[len(c.toolkits)-1]
+		})
 		// A patch between toolkits is taken only where it is asked for.
 		from = prefer(from, func(c candidate) bool { return c.toolkits[0].Len() > 2 })
 	case !s.builtAgainst().IsZero():
@@ -86,7 +90,8 @@ func (p *plan) preferred(s *slot, from []candidate, baseRelease version.Version)
 func (p *plan) isPicked(s *slot) func(candidate) bool {
 	return func(c candidate) bool {
 		return slices.ContainsFunc(p.Found.PickedWheels, func(pick frameworks.Pin) bool {
-			return pick.Component == s.component.Name && cmp.Or(pick.CUDA, c.cuda) == c.cuda && pick.Version.Twin(c.version)
+			return pick.Component == s.component.Name && cmp.Or(pick.CUDA, c.cuda) == c.cuda &&
+				pick.Version.Twin(c.version)
 		})
 	}
 }
@@ -173,8 +178,12 @@ func nearestMinor[T any](items []T, wanted version.Version, versionOf func(T) ve
 // baseRelease is the toolkit release from which the unpinned components of a CUDA major come. Each step below narrows
 // the releases, unless it would leave none.
 func (p *plan) baseRelease(cuda nvidia.Major) version.Version {
-	slots := filter(p.slots, func(s *slot) bool { return s.cuda == cuda && s.component.InToolkit() && !s.onlyFillsToolkit() })
-	slices.SortStableFunc(slots, func(a, b *slot) int { return trueFirst(a.component.Name == "cudart", b.component.Name == "cudart") })
+	slots := filter(p.slots, func(s *slot) bool {
+		return s.cuda == cuda && s.component.InToolkit() && !s.onlyFillsToolkit()
+	})
+	slices.SortStableFunc(slots, func(a, b *slot) int {
+		return trueFirst(a.component.Name == "cudart", b.component.Name == "cudart")
+	})
 	releases := p.releasesOf(cuda, slots)
 	if len(releases) == 0 {
 		return version.Version{}
@@ -221,7 +230,9 @@ func (p *plan) releasesOf(cuda nvidia.Major, slots []*slot) []version.Version {
 	var releases []version.Version
 	for _, s := range slots {
 		for _, c := range p.available.releases(s.component, cuda) {
-			releases = append(releases, filter(c.toolkits, func(release version.Version) bool { return release.Len() > 2 })...)
+			releases = append(releases, filter(c.toolkits, func(release version.Version) bool {
+				return release.Len() > 2
+			})...)
 		}
 	}
 	slices.SortFunc(releases, version.Version.Compare)

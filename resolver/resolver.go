@@ -48,8 +48,12 @@ type Request struct {
 // A library with wheel = true becomes a pin, in the place of any that the dependency files have.
 func NewRequest(env manifest.Env, platform artifact.Platform, found frameworks.Found) Request {
 	for _, l := range filter(env.Libraries, func(l manifest.Library) bool { return l.Wheel }) {
-		others := filter(found.Pins, func(p frameworks.Pin) bool { return p.Component != l.Name || l.CUDA != 0 && p.CUDA != l.CUDA })
-		found.Pins = append(others, frameworks.Pin{Component: l.Name, CUDA: l.CUDA, Version: l.Ranges[0].Floor(), Direct: true, At: l.At})
+		others := filter(found.Pins, func(p frameworks.Pin) bool {
+			return p.Component != l.Name || l.CUDA != 0 && p.CUDA != l.CUDA
+		})
+		found.Pins = append(others, frameworks.Pin{
+			Component: l.Name, CUDA: l.CUDA, Version: l.Ranges[0].Floor(), Direct: true, At: l.At,
+		})
 	}
 	env.Libraries = filter(env.Libraries, func(l manifest.Library) bool { return !l.Wheel })
 	r := Request{Env: env, Platform: platform, Found: found}
@@ -148,13 +152,15 @@ func checkNames(env manifest.Env, c *catalog.Catalog) error {
 			continue
 		}
 		if reason, ok := catalog.Skipped(library.Name); ok {
-			return problem.BadInput("%s: %s cannot be locked: %s", library.At, library.Name, reason).Hint("remove that line")
+			return problem.BadInput("%s: %s cannot be locked: %s", library.At, library.Name, reason).
+				Hint("remove that line")
 		}
 		failure := problem.BadInput("%s: unknown library %q", library.At, library.Name)
 		if nearest, ok := problem.Nearest(library.Name, c.Names()); ok {
 			return failure.Hint("did you mean %q?", nearest)
 		}
-		return failure.Hint("`gpuenv search` lists the libraries; a GPU framework goes under [frameworks], another download in an [[archive]], and other Python packages are for pip or uv")
+		return failure.Hint("`gpuenv search` lists the libraries; a GPU framework goes under [frameworks], " +
+			"another download in an [[archive]], and other Python packages are for pip or uv")
 	}
 	return nil
 }

@@ -53,7 +53,8 @@ func (p *plan) rulesFor(s *slot) []rule {
 			},
 		})
 	}
-	return slices.Concat(rules, p.earlyRules(s), p.toolkitRules(s), p.gpuRules(s), p.faultRules(s), p.declaredRules(s), p.bindingRules(s))
+	return slices.Concat(rules, p.earlyRules(s), p.toolkitRules(s), p.gpuRules(s), p.faultRules(s),
+		p.declaredRules(s), p.bindingRules(s))
 }
 
 // bindingRules hold a library to the release of its own Python package, as TensorRT's loads no other.
@@ -64,7 +65,10 @@ func (p *plan) bindingRules(s *slot) []rule {
 			continue
 		}
 		if library, ok := boundLibrary(*o.build); ok && library.Name == s.component.Name {
-			need := frameworks.Need{Range: version.Within(version.Leading(o.build.Version).Prefix(3)), Why: "it is the Python package of that release"}
+			need := frameworks.Need{
+				Range: version.Within(version.Leading(o.build.Version).Prefix(3)),
+				Why:   "it is the Python package of that release",
+			}
 			rules = append(rules, rangeRule(s, demand{Need: need, requester: o.build.String(), at: o.choice.at}))
 		}
 	}
@@ -88,9 +92,10 @@ func (p *plan) needsArchive(s *slot) bool {
 // wholeToolchain reports whether the slot is a whole nvcc, or a part of one.
 func (p *plan) wholeToolchain(s *slot) bool {
 	return s.isCompiler() || slices.ContainsFunc(p.slots, func(nvcc *slot) bool {
-		return nvcc.isCompiler() && nvcc.cuda == s.cuda && slices.ContainsFunc(nvcc.component.Dependencies(nvcc.cuda), func(d nvidia.Dependency) bool {
-			return d.Name == s.component.Name
-		})
+		return nvcc.isCompiler() && nvcc.cuda == s.cuda &&
+			slices.ContainsFunc(nvcc.component.Dependencies(nvcc.cuda), func(d nvidia.Dependency) bool {
+				return d.Name == s.component.Name
+			})
 	})
 }
 
@@ -118,7 +123,8 @@ func pinRule(s *slot, d demand) rule {
 			if d.requester == "" {
 				return line{d.at, fmt.Sprintf("pins %s %s, and nothing older is safe", s.component.Name, d.Pin)}
 			}
-			return line{d.at, fmt.Sprintf("%s ships with %s %s, and nothing older is safe", d.requester, s.component.Name, d.Pin)}
+			return line{d.at, fmt.Sprintf("%s ships with %s %s, and nothing older is safe",
+				d.requester, s.component.Name, d.Pin)}
 		},
 		floor: d.Pin, soft: d.softPin,
 	}
@@ -138,7 +144,8 @@ func (p *plan) toolkitRules(s *slot) []rule {
 			// A framework's pins are not always of one release; only the runtime says which toolkit it is.
 			isPinned := s.any(func(d demand) bool { return !d.Pin.IsZero() && c.version.Twin(d.Pin) })
 			// While choices are open, a framework may still bring such a pin.
-			isExempt := c.cuda != o.cuda || s.component.Name != "cudart" && (isPinned || p.partial)
+			mayKeepPin := s.component.Name != "cudart" && (isPinned || p.partial)
+			isExempt := c.cuda != o.cuda || mayKeepPin
 			return isExempt || c.inToolkit(o.choice.wanted) || p.movesToCompiler(o, s, c)
 		}}
 		if s.component.ToolkitVersion {
@@ -164,7 +171,8 @@ func (p *plan) gpuRules(s *slot) []rule {
 		if first := gpu.SM.FirstToolkitThatRuns(); s.component.InToolkit() && first.Major() == int(s.cuda) {
 			rules = append(rules, rule{
 				admits:  func(c candidate) bool { return c.inToolkit(version.AtLeast(first)) },
-				explain: because("the first libraries with code for it are of CUDA " + first.String()), soft: isUnverified,
+				explain: because("the first libraries with code for it are of CUDA " + first.String()),
+				soft:    isUnverified,
 			})
 		}
 		for _, limit := range s.component.AllLimits() {
@@ -255,14 +263,17 @@ func (s *slot) release(c candidate) frameworks.Release {
 func couplingRule(s *slot, d demand) (r rule, coupled bool) {
 	return rule{
 		admits: func(user candidate) bool {
-			return user.mustBeInstalled && !user.unpinned || slices.ContainsFunc(s.admitted, func(c candidate) bool { return d.inOrder(user, c) })
+			return user.mustBeInstalled && !user.unpinned || slices.ContainsFunc(s.admitted, func(c candidate) bool {
+				return d.inOrder(user, c)
+			})
 		},
 		explain: func() line {
 			relation := "of its own CUDA minor"
 			if d.order.NotOlder {
 				relation = "at least as new as itself"
 			}
-			return line{text: fmt.Sprintf("%s needs %s %s, and the newest that fits the rest is %s", d.requester, s.component.Title, relation, s.admitted[len(s.admitted)-1].version)}
+			return line{text: fmt.Sprintf("%s needs %s %s, and the newest that fits the rest is %s",
+				d.requester, s.component.Title, relation, s.admitted[len(s.admitted)-1].version)}
 		},
 	}, d.order.NotOlder || d.order.SameMinor
 }

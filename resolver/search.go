@@ -78,7 +78,8 @@ func (s *solver) allows(selected []*option, o *option) bool {
 // try makes the plan for some options. While choices are still open, it fails only if no way of making them could help.
 func (s *solver) try(selected []*option) (*plan, *deadEnd) {
 	p := &plan{solver: s, selected: selected, partial: len(selected) < len(s.choices)}
-	for _, step := range []func() *deadEnd{p.checkMajors, p.checkCompanions, p.checkTarget, p.checkCompiler, p.fillSlots} {
+	steps := []func() *deadEnd{p.checkMajors, p.checkCompanions, p.checkTarget, p.checkCompiler, p.fillSlots}
+	for _, step := range steps {
 		if failure := step(); failure != nil {
 			return nil, failure
 		}
@@ -136,7 +137,9 @@ func sharedSlots(selected []*option, o *option) (count int) {
 	for _, d := range o.demands {
 		if slices.ContainsFunc(selected, func(m *option) bool {
 			sameEntry := m.choice.library != nil && m.choice.library == o.choice.library
-			return !sameEntry && slices.ContainsFunc(m.demands, func(other demand) bool { return other.slot == d.slot && other.CUDA == d.CUDA })
+			return !sameEntry && slices.ContainsFunc(m.demands, func(other demand) bool {
+				return other.slot == d.slot && other.CUDA == d.CUDA
+			})
 		}) {
 			count++
 		}
@@ -149,7 +152,9 @@ func (s *solver) kept() []lockfile.Component {
 	if s.Previous == nil {
 		return nil
 	}
-	return filter(s.Previous.Components, func(c lockfile.Component) bool { return !c.IsCustom() && !s.Upgrade.covers(c.Name) })
+	return filter(s.Previous.Components, func(c lockfile.Component) bool {
+		return !c.IsCustom() && !s.Upgrade.covers(c.Name)
+	})
 }
 
 func (s *solver) keptBuild(b frameworks.Build) bool {
@@ -165,7 +170,8 @@ func (s *solver) keptSlots(o *option) bool {
 	return !slices.ContainsFunc(o.demands, func(d demand) bool {
 		return !slices.ContainsFunc(kept, func(c lockfile.Component) bool {
 			isSameLibrary := c.Name == d.Component && c.CUDA == d.CUDA
-			return isSameLibrary && slices.Contains(c.NeededBy, d.by) && slotOf(d.component, c.CUDA, c.Version) == d.slot
+			return isSameLibrary && slices.Contains(c.NeededBy, d.by) &&
+				slotOf(d.component, c.CUDA, c.Version) == d.slot
 		})
 	})
 }
@@ -179,7 +185,9 @@ func (s *solver) keptMajor(c *choice, cuda nvidia.Major) bool {
 // suitsAll reports whether every choice can be met within one CUDA major.
 func (s *solver) suitsAll(cuda nvidia.Major) bool {
 	return !slices.ContainsFunc(s.choices, func(c *choice) bool {
-		return !slices.ContainsFunc(c.options, func(o *option) bool { return o.matched && (o.cuda == cuda || o.cuda == 0) })
+		return !slices.ContainsFunc(c.options, func(o *option) bool {
+			return o.matched && (o.cuda == cuda || o.cuda == 0)
+		})
 	})
 }
 

@@ -47,7 +47,9 @@ func (s *slot) isCompiler() bool {
 // the pinned wheel.
 func (s *slot) isDownloaded() bool {
 	pin, _ := s.topPin()
-	return len(s.admitted) > 0 && !slices.ContainsFunc(s.admitted, func(c candidate) bool { return c.mustBeInstalled && c.version == pin.Pin })
+	return len(s.admitted) > 0 && !slices.ContainsFunc(s.admitted, func(c candidate) bool {
+		return c.mustBeInstalled && c.version == pin.Pin
+	})
 }
 
 func (p *plan) fillSlots() *deadEnd {
@@ -150,7 +152,8 @@ func groupBySlot(demands []demand) []*slot {
 		s.cuda, s.demands = max(s.cuda, d.CUDA), append(s.demands, d)
 	}
 	return slices.SortedFunc(maps.Values(slots), func(a, b *slot) int {
-		return cmp.Or(cmp.Compare(a.component.Name, b.component.Name), cmp.Compare(a.cuda, b.cuda), cmp.Compare(a.name, b.name))
+		return cmp.Or(cmp.Compare(a.component.Name, b.component.Name), cmp.Compare(a.cuda, b.cuda),
+			cmp.Compare(a.name, b.name))
 	})
 }
 
@@ -165,8 +168,11 @@ func (p *plan) dependencies() []demand {
 				continue
 			}
 			d := demand{
-				Need:      frameworks.Need{Component: dependency.Name, CUDA: s.cuda, Unversioned: dependency.How == nvidia.Unversioned},
-				component: nvidia.Named(dependency.Name), by: s.component.Name, requester: s.component.Title, order: dependency, user: s, minor: s.minor(),
+				Need: frameworks.Need{
+					Component: dependency.Name, CUDA: s.cuda, Unversioned: dependency.How == nvidia.Unversioned,
+				},
+				component: nvidia.Named(dependency.Name), by: s.component.Name,
+				requester: s.component.Title, order: dependency, user: s, minor: s.minor(),
 			}
 			d.slot = prefer(p.slotsForDependency(d), func(name string) bool {
 				return slices.ContainsFunc(p.slots, func(other *slot) bool { return other.name == name })
@@ -181,7 +187,8 @@ func (p *plan) dependencies() []demand {
 func (p *plan) attachProjectPins(s *slot) {
 	for _, pin := range p.Found.Pins {
 		cuda := cmp.Or(pin.CUDA, s.cuda)
-		if pin.Component != s.component.Name || !s.any(func(d demand) bool { return d.CUDA == cuda }) || !p.pinsSlot(pin, cuda, s) {
+		isDemanded := pin.Component == s.component.Name && s.any(func(d demand) bool { return d.CUDA == cuda })
+		if !isDemanded || !p.pinsSlot(pin, cuda, s) {
 			continue
 		}
 		pinnedByBuild := s.any(func(d demand) bool { return !d.projectPin && !d.Pin.IsZero() && d.CUDA == cuda })
@@ -217,7 +224,9 @@ func (p *plan) offers(s *slot) []candidate {
 	}
 	var offered []candidate
 	for _, cuda := range majors {
-		offered = append(offered, filter(p.available.releases(s.component, cuda), func(c candidate) bool { return c.slot == s.name })...)
+		offered = append(offered, filter(p.available.releases(s.component, cuda), func(c candidate) bool {
+			return c.slot == s.name
+		})...)
 	}
 	offered = s.withoutNeedlessConda(offered, pins)
 	mended := p.mendingWheel(s, offered)
@@ -261,7 +270,9 @@ func (p *plan) toolkitNear(component nvidia.Component, cuda nvidia.Major, v vers
 			older = c
 		}
 	}
-	i := slices.IndexFunc(p.Copies, func(c Copy) bool { return c.Component == "cudart" && c.Version.Major() == int(cuda) })
+	i := slices.IndexFunc(p.Copies, func(c Copy) bool {
+		return c.Component == "cudart" && c.Version.Major() == int(cuda)
+	})
 	if i >= 0 && !older.version.HasPrefix(v.Prefix(2)) && older.builtWith().Less(p.Copies[i].Version) {
 		return p.Copies[i].Version
 	}

@@ -17,14 +17,20 @@ import (
 // stack picks the releases and writes the result down.
 func (p *plan) stack() lockfile.Stack {
 	p.pick()
-	stack := lockfile.Stack{Env: p.Env.Name, Platform: p.Platform, Demands: p.demands(), Frameworks: p.frameworks(), Answer: p.Answer}
+	stack := lockfile.Stack{
+		Env: p.Env.Name, Platform: p.Platform, Demands: p.demands(), Frameworks: p.frameworks(), Answer: p.Answer,
+	}
 	for _, s := range p.slots {
 		stack.Components = append(stack.Components, p.component(s))
 	}
 	for _, a := range p.archives() {
 		stack.Components = append(stack.Components, lockfile.Component{
-			Name: a.Name, Version: a.Version, Provider: lockfile.FromArchive, URL: a.URL, Static: a.Static, NeededBy: []string{manifest.Name},
-			Archive: artifact.Archive{Path: "archives/" + a.Digest.String() + "/" + manifest.ArchiveFile(a.URL), Digest: a.Digest, Size: a.Size},
+			Name: a.Name, Version: a.Version, Provider: lockfile.FromArchive,
+			URL: a.URL, Static: a.Static, NeededBy: []string{manifest.Name},
+			Archive: artifact.Archive{
+				Path:   "archives/" + a.Digest.String() + "/" + manifest.ArchiveFile(a.URL),
+				Digest: a.Digest, Size: a.Size,
+			},
 		})
 	}
 	slices.SortFunc(stack.Components, func(a, b lockfile.Component) int {
@@ -52,7 +58,10 @@ func (p *plan) frameworks() []lockfile.Framework {
 		if b == nil {
 			continue
 		}
-		f := lockfile.Framework{Name: b.Package, Version: b.Version, Variant: b.Variant, CUDA: o.cuda, Chosen: o.choice.use.Open, Needs: p.needsOf(o)}
+		f := lockfile.Framework{
+			Name: b.Package, Version: b.Version, Variant: b.Variant,
+			CUDA: o.cuda, Chosen: o.choice.use.Open, Needs: p.needsOf(o),
+		}
 		if f.Chosen {
 			f.Install = b.Install()
 		}
@@ -99,7 +108,8 @@ func (p *plan) needsOf(o *option) []lockfile.Need {
 
 func (p *plan) component(s *slot) lockfile.Component {
 	c := lockfile.Component{
-		Name: s.component.Name, Version: s.chosen.version, CUDA: s.cuda, Provider: s.chosen.provider(), Archive: s.chosen.archive,
+		Name: s.component.Name, Version: s.chosen.version, CUDA: s.cuda,
+		Provider: s.chosen.provider(), Archive: s.chosen.archive,
 		Static: s.any(func(d demand) bool { return d.static }), JITOnly: s.component.Name == "nvcc" && !s.isCompiler(),
 		Unversioned: p.unversionedOwner(s.component.Name) == s, Provisional: p.isProvisional(s),
 		Adopted: s.copy != nil && s.copy.is(s.chosen.version, s.cuda), Left: p.leftBeside(s),
@@ -139,7 +149,9 @@ func (p *plan) unversionedOwner(name string) *slot {
 	if len(slots) < 2 || len(asking) == 0 {
 		return nil
 	}
-	asking = prefer(asking, func(s *slot) bool { return s.any(func(d demand) bool { return d.Unversioned && d.user == nil }) })
+	asking = prefer(asking, func(s *slot) bool {
+		return s.any(func(d demand) bool { return d.Unversioned && d.user == nil })
+	})
 	return asking[len(asking)-1]
 }
 
@@ -168,7 +180,8 @@ func (p *plan) drivers() (floor, full version.Version) {
 	}
 	newest := slices.MaxFunc(p.releases(), version.Version.Compare)
 	floor = nvidia.DriverFloor(newest)
-	return floor, slices.MaxFunc([]version.Version{floor, nvidia.FullDriverOn(p.Platform, newest)}, version.Version.Compare)
+	return floor, slices.MaxFunc([]version.Version{floor, nvidia.FullDriverOn(p.Platform, newest)},
+		version.Version.Compare)
 }
 
 // runsOn reports whether no verified fact keeps the stack off a GPU.
@@ -180,7 +193,9 @@ func (p *plan) runsOn(sm nvidia.SM) bool {
 	}
 	unfitSlot := func(s *slot) bool {
 		return !s.chosen.inToolkit(version.AtLeast(sm.FirstToolkitThatRuns())) ||
-			slices.ContainsFunc(s.component.Limits(s.chosen.version), func(l nvidia.Limit) bool { return l.Verified && !l.AllowsGPU(sm) })
+			slices.ContainsFunc(s.component.Limits(s.chosen.version), func(l nvidia.Limit) bool {
+				return l.Verified && !l.AllowsGPU(sm)
+			})
 	}
 	return !slices.ContainsFunc(p.selected, unfitOption) && !slices.ContainsFunc(p.slots, unfitSlot)
 }

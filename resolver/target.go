@@ -49,7 +49,8 @@ func (s *solver) targetMismatches(o *option) []mismatch {
 		}
 	}
 	// Drivers are refused by branch only: "535" says nothing of the patch level.
-	if floor := nvidia.DriverFloor(o.release()); o.cuda != 0 && !target.Driver.IsZero() && target.Driver.Major() < floor.Major() {
+	floor := nvidia.DriverFloor(o.release())
+	if o.cuda != 0 && !target.Driver.IsZero() && target.Driver.Major() < floor.Major() {
 		all = append(all, mismatch{
 			verdict: fmt.Sprintf("%s cannot run on driver %s", o.subject(), target.Driver),
 			reason:  fmt.Sprintf("CUDA %s needs driver %s or newer", o.release().Prefix(2), floor),
@@ -107,7 +108,9 @@ func (s *solver) unverifiedMismatches(o *option) []mismatch {
 
 // drivesGPUs reports whether the option's CUDA can drive every GPU of the target.
 func (s *solver) drivesGPUs(o *option) bool {
-	return !slices.ContainsFunc(s.Env.Target.GPUs, func(gpu manifest.GPU) bool { return o.toolkitMismatch(gpu.SM) != "" })
+	return !slices.ContainsFunc(s.Env.Target.GPUs, func(gpu manifest.GPU) bool {
+		return o.toolkitMismatch(gpu.SM) != ""
+	})
 }
 
 // toolkitMismatch says why the option's CUDA major cannot drive a GPU, or "".
@@ -118,7 +121,8 @@ func (o *option) toolkitMismatch(sm nvidia.SM) string {
 	case !last.IsZero() && int(o.cuda) > last.Major():
 		return fmt.Sprintf("CUDA %s has no code for %s; the last that has is CUDA %s", o.cuda, sm, last)
 	case len(o.demands) > 0 && int(o.cuda) < first.Major():
-		return fmt.Sprintf("the libraries of CUDA %s have no code for %s; the first that have are of CUDA %s", o.release().Prefix(2), sm, first)
+		return fmt.Sprintf("the libraries of CUDA %s have no code for %s; the first that have are of CUDA %s",
+			o.release().Prefix(2), sm, first)
 	}
 	return ""
 }
@@ -149,7 +153,9 @@ func (p *plan) checkTarget() *deadEnd {
 	for _, o := range p.selected {
 		for _, m := range p.targetMismatches(o) {
 			if m.verified {
-				return &deadEnd{kind: unfitForTarget, verdict: m.verdict, lines: []line{o.line(), m.target, {text: m.reason}}}
+				return &deadEnd{
+					kind: unfitForTarget, verdict: m.verdict, lines: []line{o.line(), m.target, {text: m.reason}},
+				}
 			}
 		}
 	}
@@ -160,7 +166,8 @@ func (p *plan) checkCompanions() *deadEnd {
 	for i, a := range p.selected {
 		for _, b := range p.selected[:i] {
 			if a.build != nil && b.build != nil && !frameworks.Compatible(*a.build, *b.build) {
-				return &deadEnd{kind: unfitForTarget, verdict: fmt.Sprintf("%s and %s are not built for each other", b.build, a.build), lines: []line{b.line(), a.line()}}
+				return &deadEnd{kind: unfitForTarget, verdict: fmt.Sprintf("%s and %s are not built for each other",
+					b.build, a.build), lines: []line{b.line(), a.line()}}
 			}
 		}
 	}
@@ -180,7 +187,8 @@ func (p *plan) checkMajors() *deadEnd {
 	}
 	for _, o := range p.selected {
 		if o.followsMajor && !slices.ContainsFunc(setters, func(setter *option) bool { return setter.sharesCUDA(o) }) {
-			verdict := fmt.Sprintf("%s needs CUDA %s, and the project uses CUDA %s", o.choice, o.cudaName(), setters[0].cudaName())
+			verdict := fmt.Sprintf("%s needs CUDA %s, and the project uses CUDA %s",
+				o.choice, o.cudaName(), setters[0].cudaName())
 			return &deadEnd{kind: otherMajor, verdict: verdict, lines: []line{o.line(), setters[0].line()}}
 		}
 	}

@@ -14,7 +14,8 @@ import (
 
 // Warnings go into the lock, so none of them names a line.
 func (p *plan) warnings(stack lockfile.Stack) []string {
-	all := slices.Concat(p.Found.Warnings, p.driverWarnings(stack), p.majorWarnings(stack), p.faultWarnings(), p.earlyWarnings())
+	all := slices.Concat(p.Found.Warnings, p.driverWarnings(stack), p.majorWarnings(stack), p.faultWarnings(),
+		p.earlyWarnings())
 	for _, o := range p.selected {
 		all = append(all, p.optionWarnings(o)...)
 	}
@@ -26,11 +27,13 @@ func (p *plan) warnings(stack lockfile.Stack) []string {
 		if s.cuda.IsPerMinor() {
 			source = "the machine"
 		}
-		all = append(all, fmt.Sprintf("%s is not locked, as no usable archive suits %s; it must come from %s", s.component.Title, s.users(), source))
+		all = append(all, fmt.Sprintf("%s is not locked, as no usable archive suits %s; it must come from %s",
+			s.component.Title, s.users(), source))
 	}
 	for _, a := range p.archives() {
 		if len(p.slotsOf(a.Name)) > 0 {
-			all = append(all, fmt.Sprintf("%s is both an [[archive]] and a locked library; where their files have one name, only one can load", a.Name))
+			all = append(all, fmt.Sprintf("%s is both an [[archive]] and a locked library; "+
+				"where their files have one name, only one can load", a.Name))
 		}
 	}
 	return all
@@ -40,10 +43,12 @@ func (p *plan) driverWarnings(stack lockfile.Stack) []string {
 	_, _, isSaidOfCompiler := p.tooNewCompiler()
 	switch driver := p.Env.Target.Driver; {
 	case isBelow(driver, stack.MinDriver):
-		return []string{fmt.Sprintf("driver %s is older than %s, the oldest that this stack is documented to run on; update the driver", driver, stack.MinDriver)}
+		return []string{fmt.Sprintf("driver %s is older than %s, "+
+			"the oldest that this stack is documented to run on; update the driver", driver, stack.MinDriver)}
 	case isBelow(driver, stack.FullDriver) && !isSaidOfCompiler:
 		newest := slices.MaxFunc(p.releases(), version.Version.Compare).Prefix(2)
-		return []string{fmt.Sprintf("driver %s runs CUDA %s only through minor-version compatibility: machine code works, but PTX from this toolkit cannot be compiled (error 222) before driver %s",
+		return []string{fmt.Sprintf("driver %s runs CUDA %s only through minor-version compatibility: "+
+			"machine code works, but PTX from this toolkit cannot be compiled (error 222) before driver %s",
 			driver, newest, stack.FullDriver)}
 	}
 	return nil
@@ -53,14 +58,18 @@ func (p *plan) driverWarnings(stack lockfile.Stack) []string {
 func (p *plan) majorWarnings(stack lockfile.Stack) []string {
 	built := filter(p.selected, func(o *option) bool { return o.build != nil && o.setsMajor() })
 	isUnused := func(cuda nvidia.Major) bool {
-		return len(built) > 0 && !slices.ContainsFunc(p.selected, func(o *option) bool { return o.build != nil && o.cuda == cuda })
+		return len(built) > 0 && !slices.ContainsFunc(p.selected, func(o *option) bool {
+			return o.build != nil && o.cuda == cuda
+		})
 	}
 	if nvcc, ok := stack.Compiler(); ok && isUnused(nvcc.CUDA) {
-		return []string{fmt.Sprintf("%s cannot build extensions for %s, which is built for CUDA %s", nvcc, built[0].build, built[0].cuda)}
+		return []string{fmt.Sprintf("%s cannot build extensions for %s, which is built for CUDA %s",
+			nvcc, built[0].build, built[0].cuda)}
 	}
 	for _, o := range p.selected {
 		if o.choice.isToolkit() && len(o.choice.library.Ranges) == 1 && isUnused(o.cuda) {
-			return []string{fmt.Sprintf("%s does not apply to %s, which is built for CUDA %s; both majors are locked", o.choice, built[0].build, built[0].cuda)}
+			return []string{fmt.Sprintf("%s does not apply to %s, which is built for CUDA %s; both majors are locked",
+				o.choice, built[0].build, built[0].cuda)}
 		}
 	}
 	return nil
@@ -172,13 +181,15 @@ func (p *plan) slotWarnings(s *slot) []string {
 		}
 	}
 	if s.chosen.unpinned && s.copy == nil {
-		const format = "%s must come from its wheel, as every archive that gpuenv knows has a fault on the target: run `pip install %s==%s`, or `gpuenv lock --upgrade %s` to look for a newer archive"
+		const format = "%s must come from its wheel, as every archive that gpuenv knows has a fault on the target: " +
+			"run `pip install %s==%s`, or `gpuenv lock --upgrade %s` to look for a newer archive"
 		all = append(all, fmt.Sprintf(format, chosen, s.component.Wheel(s.cuda), s.chosen.version, s.component.Name))
 	}
 	if owner := p.unversionedOwner(s.component.Name); owner != nil && owner != s {
 		for _, d := range s.demands {
 			if d.Unversioned && d.user == nil {
-				all = append(all, fmt.Sprintf("%s opens %s by its unversioned name, which leads to %s; give it an environment of its own", d.requester, s.component.Title, owner.chosen.version))
+				all = append(all, fmt.Sprintf("%s opens %s by its unversioned name, which leads to %s; "+
+					"give it an environment of its own", d.requester, s.component.Title, owner.chosen.version))
 			}
 		}
 	}

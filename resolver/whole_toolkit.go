@@ -29,8 +29,10 @@ func (c *choice) restOfToolkit(cuda nvidia.Major, s *platformCatalog) []demand {
 		}
 		for _, slot := range slotsOfAll(filter(s.releases(component, cuda), isNVIDIAs)) {
 			demands = append(demands, demand{
-				Need: frameworks.Need{Component: component.Name, CUDA: cuda, Optional: true}, component: component, slot: slot,
-				by: manifest.Name, at: c.at, static: c.library.Static && !component.ComesWithCompiler(), fillsToolkit: true,
+				Need:      frameworks.Need{Component: component.Name, CUDA: cuda, Optional: true},
+				component: component, slot: slot,
+				by: manifest.Name, at: c.at,
+				static: c.library.Static && !component.ComesWithCompiler(), fillsToolkit: true,
 			})
 		}
 	}
@@ -49,7 +51,8 @@ func (p *plan) dropOtherReleases() {
 	for _, nvcc := range filter(p.slots, (*slot).isCompiler) {
 		minor := nvcc.chosen.builtWith()
 		p.slots = filter(p.slots, func(s *slot) bool {
-			if s.cuda != nvcc.cuda || s.any(func(d demand) bool { return !d.fillsToolkit }) || s.chosen.inToolkit(version.Within(minor)) {
+			hasOtherUser := s.any(func(d demand) bool { return !d.fillsToolkit })
+			if s.cuda != nvcc.cuda || hasOtherUser || s.chosen.inToolkit(version.Within(minor)) {
 				return true
 			}
 			isOnlySoname := len(slotsOfAll(filter(p.available.releases(s.component, s.cuda), isNVIDIAs))) == 1

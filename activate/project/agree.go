@@ -22,7 +22,9 @@ const maxNarrowings = 8
 // solveAgreeing solves until uv agrees with the stacks. If the target or the manifest rules out uv's pick, the solver
 // takes another release from the tables. Only uv knows whether the other requirements allow that release, so it is
 // asked again with a bound.
-func (a *asker) solveAgreeing(ctx context.Context, requests []resolver.Request, solve func() ([]lockfile.Stack, error)) ([]lockfile.Stack, error) {
+func (a *asker) solveAgreeing(
+	ctx context.Context, requests []resolver.Request, solve func() ([]lockfile.Stack, error),
+) ([]lockfile.Stack, error) {
 	var stuck []string
 	for round := 0; ; round++ {
 		stacks, err := solve()
@@ -69,9 +71,10 @@ func departures(r resolver.Request, stack lockfile.Stack) (bounds []pypi.Require
 			continue
 		}
 		locked := stack.Frameworks[i]
-		wasLocked := r.Previous != nil && !r.Upgrade.Covers(use.Package) && slices.ContainsFunc(r.Previous.Frameworks, func(f lockfile.Framework) bool {
-			return isThis(f) && f.Version == locked.Version
-		})
+		wasLocked := r.Previous != nil && !r.Upgrade.Covers(use.Package) &&
+			slices.ContainsFunc(r.Previous.Frameworks, func(f lockfile.Framework) bool {
+				return isThis(f) && f.Version == locked.Version
+			})
 		solved, err := pypi.ParseVersion(locked.Version)
 		isSettled := locked.Adopted || wasLocked
 		if err != nil || isSettled || use.Pick.Is(locked.Version) {
@@ -112,9 +115,12 @@ func holdToPicks(r *resolver.Request, bounds []pypi.Requirement) (reasons []stri
 			continue
 		}
 		r.Found.Uses[i].Pick = pypi.Pick{}
-		picked := slices.DeleteFunc(slices.Clone(use.Builds), func(b frameworks.Build) bool { return b.Agreement == frameworks.OtherRelease })
+		picked := slices.DeleteFunc(slices.Clone(use.Builds), func(b frameworks.Build) bool {
+			return b.Agreement == frameworks.OtherRelease
+		})
 		if len(picked) == 0 {
-			r.Found.Notes = append(r.Found.Notes, "uv would install "+use.Pick.String()+", which gpuenv does not know in the variant that the project names")
+			r.Found.Notes = append(r.Found.Notes, "uv would install "+use.Pick.String()+", which gpuenv does not "+
+				"know in the variant that the project names")
 			continue
 		}
 		r.Found.Uses[i].Builds, reasons = picked, append(reasons, use.Pick.String())
@@ -133,14 +139,17 @@ func majorNotes(r resolver.Request, stack lockfile.Stack) []string {
 	}
 	for _, pick := range stack.Answer.Packages {
 		component, _, isWheel := nvidia.OfWheel(pick.Name)
-		i := slices.IndexFunc(r.Found.PickedWheels, func(p frameworks.Pin) bool { return p.Component == component.Name && p.CUDA > stack.Toolkit() })
+		i := slices.IndexFunc(r.Found.PickedWheels, func(p frameworks.Pin) bool {
+			return p.Component == component.Name && p.CUDA > stack.Toolkit()
+		})
 		isNewerWheel := isWheel && i >= 0 && stack.Toolkit() != 0
 		if j := slices.IndexFunc(pick.Via, isOther); isNewerWheel && j >= 0 {
 			needers := pypi.Needers(stack.Answer.Packages, pick.Via[j])
 			if slices.ContainsFunc(needers, frameworks.Knows) { // the locked variant of that one has needs of its own
 				continue
 			}
-			return []string{fmt.Sprintf("%s installs wheels for CUDA %s, and the lock is for CUDA %s; if that fails on the target, pin an older release of it",
+			return []string{fmt.Sprintf("%s installs wheels for CUDA %s, and the lock is for CUDA %s; "+
+				"if that fails on the target, pin an older release of it",
 				needers[len(needers)-1], r.Found.PickedWheels[i].CUDA, stack.Toolkit())}
 		}
 	}
@@ -159,7 +168,9 @@ func settingNotes(r resolver.Request, stack lockfile.Stack) (notes []string) {
 				if variant == "" || (frameworks.Build{Version: f.Version, Variant: f.Variant}).Is(f.Version, variant) {
 					continue
 				}
-				notes = append(notes, fmt.Sprintf(`%s installs the %s build of %s, and the lock is for %s; to follow it, write %[3]s = "%[5]s+%[2]s" under [frameworks]`,
+				const format = "%s installs the %s build of %s, and the lock is for %s; " +
+					`to follow it, write %[3]s = "%[5]s+%[2]s" under [frameworks]`
+				notes = append(notes, fmt.Sprintf(format,
 					setting.Name, variant, f.Name, f, use.Stated()))
 			}
 		}

@@ -132,7 +132,8 @@ func (a *asker) ask(ctx context.Context, r *resolver.Request) error {
 // giveUp warns that the lock goes by the tables, as uv gave no answer. It returns an error only for an interrupt.
 func (a *asker) giveUp(ctx context.Context, cause error) error {
 	if ctx.Err() == nil && (a.failure == nil || errors.Is(cause, uv.ErrNoSolution)) {
-		a.Settings.Report.Warn("going by gpuenv's own tables, which may not be what pip installs (%v); `gpuenv lock --upgrade` asks uv again", cause)
+		a.Settings.Report.Warn("going by gpuenv's own tables, which may not be what pip installs (%v); "+
+			"`gpuenv lock --upgrade` asks uv again", cause)
 	}
 	if !errors.Is(cause, uv.ErrNoSolution) {
 		a.failure = cause
@@ -193,7 +194,10 @@ func (p *Project) uvReport() *report.Reporter {
 // FindUV gives the path of uv: one on PATH outside the project's repository, else a
 // pinned one in s, which stays until s is closed.
 func (p *Project) FindUV(ctx context.Context, s *store.Store) (string, error) {
-	search := uv.Search{Untrusted: p.clone(), Store: s, Mirrors: p.Settings.MirrorAddresses(), Offline: p.Settings.Offline, Report: p.uvReport()}
+	search := uv.Search{
+		Untrusted: p.clone(), Store: s, Mirrors: p.Settings.MirrorAddresses(),
+		Offline: p.Settings.Offline, Report: p.uvReport(),
+	}
 	if named := p.namedPyPI(); named.IsTrusted() && !named.IsZero() {
 		search.Indexes = append(search.Indexes, named)
 	} else if p.namedSource().address.IsZero() {
@@ -251,7 +255,9 @@ func (a *asker) fullQuestion(r resolver.Request, stack *inquiry, held []pypi.Pic
 	// The request has reported any error.
 	tabled, _ := frameworks.Find(a.dependencies[keyOf(r)].Packages, r.Env.Frameworks, r.Platform)
 	for _, use := range tabled.Uses {
-		isNamed := slices.ContainsFunc(q.Requirements, func(r pypi.Requirement) bool { return frameworks.Framework(r.Name) == use.Package })
+		isNamed := slices.ContainsFunc(q.Requirements, func(r pypi.Requirement) bool {
+			return frameworks.Framework(r.Name) == use.Package
+		})
 		if !isNamed && frameworks.IsPublished(use.Package) {
 			q.Requirements = append(q.Requirements, pypi.Requirement{Name: use.Package})
 		}
@@ -286,7 +292,9 @@ func withFirst(pythons []string, minor version.Version) (_ []string, ok bool) {
 
 // take rebuilds a request with an answer of uv's. record is what the lock will hold, and replaces lists the releases
 // that this solve may not keep.
-func (a *asker) take(ctx context.Context, r *resolver.Request, answer uv.Answer, record lockfile.Answer, replaces []pypi.Pick) error {
+func (a *asker) take(
+	ctx context.Context, r *resolver.Request, answer uv.Answer, record lockfile.Answer, replaces []pypi.Pick,
+) error {
 	stack := a.stacks[keyOf(*r)]
 	record.Python, record.Packages = answer.Python(), answer.Picks
 	forSolving := record
@@ -333,14 +341,17 @@ func (a *asker) hashesOf(r resolver.Request) (hashes []pydeps.Hash) {
 func (a *asker) notes(r resolver.Request) []string {
 	stack := a.stacks[keyOf(r)]
 	if a.Settings.Offline && a.Settings.AskUV && hasNewQuestion(r) {
-		return []string{"the requirements have changed, and offline uv's last answer stands; `gpuenv lock --upgrade` asks it again"}
+		return []string{"the requirements have changed, and offline uv's last answer stands; " +
+			"`gpuenv lock --upgrade` asks it again"}
 	} else if stack == nil || stack.answer == nil {
 		return nil
 	}
 	var parts []string
 	requirements := a.dependencies[keyOf(r)].Packages
 	for _, use := range r.Found.Uses {
-		isNamed := slices.ContainsFunc(requirements, func(p frameworks.Package) bool { return p.Name == use.Package && !p.Constraint })
+		isNamed := slices.ContainsFunc(requirements, func(p frameworks.Package) bool {
+			return p.Name == use.Package && !p.Constraint
+		})
 		if by, ok := (frameworks.Answer{Picks: stack.answer.Picks}).Bringer(use.Package, requirements); ok && !isNamed {
 			parts = append(parts, by.Name+" brings "+use.Package)
 		}

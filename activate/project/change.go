@@ -43,7 +43,8 @@ func (p *Project) exclusively(ctx context.Context, step func() error) error {
 func (p *Project) edit(ctx context.Context, step func() error) error {
 	return p.exclusively(ctx, func() error {
 		if p.Manifest == nil {
-			return problem.BadInput("there is %w in %s any more", ErrNone, p.Root).Hint("bring it back, or start again with `gpuenv lock`")
+			return problem.BadInput("there is %w in %s any more", ErrNone, p.Root).
+				Hint("bring it back, or start again with `gpuenv lock`")
 		}
 		return step()
 	})
@@ -94,7 +95,8 @@ func (p *Project) replace(ctx context.Context, name string, data []byte, check f
 			Hint("check the free space and the permissions of %s; in a read-only project, use --locked", p.Root)
 	}
 	if leadsOut {
-		p.Settings.Report.Warn("%s was a link to %q, outside the project; that file is unchanged, and %[1]s is now a file of its own", name, link)
+		p.Settings.Report.Warn("%s was a link to %q, outside the project; that file is unchanged, "+
+			"and %[1]s is now a file of its own", name, link)
 	}
 	p.onDisk[name] = data
 	return nil

@@ -27,12 +27,16 @@ func (p *Project) Request(env manifest.Env, platform artifact.Platform) (resolve
 }
 
 // request is Request with the builds of a locked stack, which may be nil, and of a Python environment.
-func (p *Project) request(env manifest.Env, platform artifact.Platform, stack *lockfile.Stack, in installation) (resolver.Request, error) {
+func (p *Project) request(
+	env manifest.Env, platform artifact.Platform, stack *lockfile.Stack, in installation,
+) (resolver.Request, error) {
 	return p.requestWith(env, platform, stack, in, nil)
 }
 
 // requestWith is request with a new answer of uv's, or with nil for the stack's own.
-func (p *Project) requestWith(env manifest.Env, platform artifact.Platform, stack *lockfile.Stack, in installation, answer *lockfile.Answer) (resolver.Request, error) {
+func (p *Project) requestWith(
+	env manifest.Env, platform artifact.Platform, stack *lockfile.Stack, in installation, answer *lockfile.Answer,
+) (resolver.Request, error) {
 	python, err := p.readDependencies(env, platform)
 	if err != nil {
 		return resolver.Request{}, err
@@ -119,7 +123,8 @@ func (p *Project) staleness(lock *lockfile.Lock, requests []resolver.Request) []
 		}
 	}
 	for _, stack := range lock.Stacks {
-		if !slices.ContainsFunc(requests, func(r resolver.Request) bool { return r.Env.Name == stack.Env && r.Platform == stack.Platform }) {
+		isForStack := func(r resolver.Request) bool { return r.Env.Name == stack.Env && r.Platform == stack.Platform }
+		if !slices.ContainsFunc(requests, isForStack) {
 			reasons = append(reasons, fmt.Sprintf("gone: environment %s on %s", stack.Env, stack.Platform))
 		}
 	}
@@ -152,7 +157,8 @@ func (p *Project) isFreshAsNamed(r resolver.Request, stack *lockfile.Stack) bool
 	if len(resolver.Stale(asRead, stack)) == 0 {
 		return true
 	}
-	return resolver.ListsNoNeeds(stack) && resolver.AllowsBuilds(asRead, stack) && len(resolver.Stale(request(named), stack)) == 0
+	return resolver.ListsNoNeeds(stack) && resolver.AllowsBuilds(asRead, stack) &&
+		len(resolver.Stale(request(named), stack)) == 0
 }
 
 // Check returns the lock if it meets the project's demands. It solves nothing, writes nothing and uses no network.

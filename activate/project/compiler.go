@@ -116,7 +116,10 @@ func componentsOf(needs []compiles.Need, separator string) string {
 
 func withNeeds(text []byte, env string, needs []compiles.Need) (_ []byte, err error) {
 	for _, need := range needs {
-		entry := manifest.Entry{Name: need.Component, Versions: []string{need.Versions.String()}, Static: need.Static, Comment: report.Line(need.String())}
+		entry := manifest.Entry{
+			Name: need.Component, Versions: []string{need.Versions.String()},
+			Static: need.Static, Comment: report.Line(need.String()),
+		}
 		if text, err = manifest.Set(text, env, entry); err != nil {
 			return nil, err
 		}
@@ -159,7 +162,8 @@ func (p *Project) givesWay(before, after *lockfile.Stack) bool {
 		old, now = append(old, f.String()), append(now, after.Frameworks[i].String())
 	}
 	if len(old) > 0 {
-		p.Settings.Report.Info("note: the sources have no nvcc for %s, so the lock takes %s", strings.Join(old, " and "), strings.Join(now, " and "))
+		p.Settings.Report.Info("note: the sources have no nvcc for %s, so the lock takes %s",
+			strings.Join(old, " and "), strings.Join(now, " and "))
 	}
 	return len(old) > 0
 }
@@ -167,7 +171,8 @@ func (p *Project) givesWay(before, after *lockfile.Stack) bool {
 // checkUnmoved fails if the added entries have changed the stack's frameworks, majors, installed releases or pins.
 func checkUnmoved(before, after *lockfile.Stack) error {
 	for _, f := range before.Frameworks {
-		if !slices.ContainsFunc(after.Frameworks, func(other lockfile.Framework) bool { return other.String() == f.String() }) {
+		isSame := func(other lockfile.Framework) bool { return other.String() == f.String() }
+		if !slices.ContainsFunc(after.Frameworks, isSame) {
 			return fmt.Errorf("it does not fit %v", f)
 		}
 	}
@@ -175,7 +180,9 @@ func checkUnmoved(before, after *lockfile.Stack) error {
 		return errors.New("it has no release for the project's CUDA")
 	}
 	for _, old := range before.Components {
-		i := slices.IndexFunc(after.Components, func(c lockfile.Component) bool { return c.Name == old.Name && c.CUDA == old.CUDA })
+		i := slices.IndexFunc(after.Components, func(c lockfile.Component) bool {
+			return c.Name == old.Name && c.CUDA == old.CUDA
+		})
 		if i < 0 {
 			return fmt.Errorf("it would replace %v", old)
 		}
@@ -187,7 +194,9 @@ func checkUnmoved(before, after *lockfile.Stack) error {
 	}
 	for _, c := range after.Components {
 		for _, pin := range c.Overrides {
-			wasOverridden := func(old lockfile.Component) bool { return old.Name == c.Name && slices.Contains(old.Overrides, pin) }
+			wasOverridden := func(old lockfile.Component) bool {
+				return old.Name == c.Name && slices.Contains(old.Overrides, pin)
+			}
 			if !slices.ContainsFunc(before.Components, wasOverridden) {
 				return fmt.Errorf("it would bring %v, and %s", c, pin)
 			}

@@ -192,11 +192,14 @@ func (p *Project) gets(e manifest.Entry) bool {
 		_, found := p.library(e.Name)
 		return found
 	}
-	if i := slices.IndexFunc(p.Env.Frameworks, func(f manifest.Framework) bool { return f.Package == manifest.Canonical(e.Name) }); i >= 0 {
+	isEntry := func(f manifest.Framework) bool { return f.Package == manifest.Canonical(e.Name) }
+	if i := slices.IndexFunc(p.Env.Frameworks, isEntry); i >= 0 {
 		return !p.Env.Frameworks[i].Disabled
 	}
 	request, err := p.Request(p.Env, p.Env.Target.Platforms[0])
-	return err == nil && slices.ContainsFunc(request.Found.Uses, func(use frameworks.Use) bool { return use.Package == manifest.Canonical(e.Name) })
+	return err == nil && slices.ContainsFunc(request.Found.Uses, func(use frameworks.Use) bool {
+		return use.Package == manifest.Canonical(e.Name)
+	})
 }
 
 func (p *Project) notNamed(name string) error {
@@ -211,7 +214,8 @@ func (p *Project) notNamed(name string) error {
 	if nearest, ok := problem.Nearest(name, names); ok {
 		return failure.Hint("did you mean %s?", nearest)
 	}
-	return failure.Hint("if it is locked, `gpuenv why %s` says who needs it; the manifest names: %s", name, strings.Join(names, ", "))
+	return failure.Hint("if it is locked, `gpuenv why %s` says who needs it; the manifest names: %s",
+		name, strings.Join(names, ", "))
 }
 
 // rewrite solves a text of the manifest that has new entries, and only then writes both files.
@@ -228,11 +232,14 @@ func (p *Project) rewrite(ctx context.Context, text []byte, entries []manifest.E
 }
 
 // try solves a new text of the manifest, and writes nothing.
-func (p *Project) try(ctx context.Context, text []byte, upgrade resolver.Upgrade, keepIndex bool) (change lockChange, err error) {
+func (p *Project) try(
+	ctx context.Context, text []byte, upgrade resolver.Upgrade, keepIndex bool,
+) (change lockChange, err error) {
 	if err = p.setText(text); err == nil {
 		change, err = p.solve(ctx, upgrade, keepIndex)
 	}
-	const unchanged = manifest.Name + " and the lock are unchanged; any line numbers are those of the edit that was tried"
+	const unchanged = manifest.Name + " and the lock are unchanged; " +
+		"any line numbers are those of the edit that was tried"
 	if conflict, ok := errors.AsType[*resolver.Conflict](err); ok {
 		err = conflict.Detail(unchanged)
 	} else if failure, ok := errors.AsType[*problem.Error](err); ok {

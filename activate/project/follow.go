@@ -56,7 +56,9 @@ func (p *Project) follow(ctx context.Context, installed comparison, locked bool)
 		return nil, refuseOtherBuilds(request, differences)
 	}
 	// Only this stack follows. The others are fresh, and nothing was said of them.
-	change, err := p.solveSome(ctx, resolver.Upgrade{}, true, func(r resolver.Request) bool { return r.Env.Name == stack.Env && r.Platform == stack.Platform })
+	change, err := p.solveSome(ctx, resolver.Upgrade{}, true, func(r resolver.Request) bool {
+		return r.Env.Name == stack.Env && r.Platform == stack.Platform
+	})
 	if err != nil {
 		// The lock is still fresh, and the sync says what is left of the differences.
 		p.Settings.Report.Warn("the lock could not follow what is installed (%v); `gpuenv lock` says more", err)
@@ -97,7 +99,8 @@ func refuseOtherBuilds(request resolver.Request, differences []resolver.Differen
 			continue
 		}
 		if misfit := resolver.Misfit(request, use.Builds[0]); misfit != "" {
-			return refusal.Detail("%s", misfit).Hint("to lock the installed build, change [target] in %s", manifest.Name)
+			return refusal.Detail("%s", misfit).
+				Hint("to lock the installed build, change [target] in %s", manifest.Name)
 		}
 	}
 	return refusal.Hint("to lock the installed build, run `gpuenv lock`")

@@ -50,7 +50,8 @@ func (p *Project) entriesOf(path string) ([]manifest.Entry, error) {
 	}
 	entries := p.binaryEntries(needs, "for "+filepath.Base(path))
 	if len(entries) == 0 {
-		p.Settings.Report.Warn("%s links none of NVIDIA's libraries; if it opens some at run time, name them with `gpuenv add`", path)
+		p.Settings.Report.Warn("%s links none of NVIDIA's libraries; if it opens some at run time, "+
+			"name them with `gpuenv add`", path)
 	}
 	return entries, nil
 }
@@ -127,7 +128,10 @@ func (p *Project) binaryEntries(n binaryNeeds, comment string) []manifest.Entry 
 		add(manifest.Toolkit, toolkit)
 	}
 	if cv := n.opencv; cv != nil && !cv.CUDA.IsZero() {
-		entries = append(entries, manifest.Entry{Framework: true, Name: "opencv", Versions: []string{cv.Version.String()}, Comment: "built with CUDA " + cv.CUDA.String()})
+		entries = append(entries, manifest.Entry{
+			Framework: true, Name: "opencv", Versions: []string{cv.Version.String()},
+			Comment: "built with CUDA " + cv.CUDA.String(),
+		})
 		if !cv.CuDNN.IsZero() {
 			add("cudnn", fromMinor(cv.CuDNN))
 		}
@@ -139,11 +143,13 @@ func (p *Project) binaryEntries(n binaryNeeds, comment string) []manifest.Entry 
 	if _, channel := p.packageSources(isReplaced); !channel.IsZero() {
 		builtin.AddConda()
 	}
+	isUsable := func(b catalog.Build) bool { return b.Unusable == "" }
 	slices.Sort(n.sonames)
 	for _, soname := range slices.Compact(n.sonames) {
 		switch c, _ := nvidia.OfLibrary(soname); {
-		case c.WheelFirst && !slices.ContainsFunc(builtin.Builds(c.Name), func(b catalog.Build) bool { return b.Unusable == "" }):
-			p.Settings.Report.Warn("%s is linked too, but no archive of %s can be locked; it must come from the machine or a wheel", soname, c.Title)
+		case c.WheelFirst && !slices.ContainsFunc(builtin.Builds(c.Name), isUsable):
+			p.Settings.Report.Warn("%s is linked too, but no archive of %s can be locked; "+
+				"it must come from the machine or a wheel", soname, c.Title)
 		case c.Name != "cudart" || !known:
 			add(c.Name, releasesWith(builtin, c, soname))
 		}

@@ -66,14 +66,16 @@ func chosenFromIndex(request resolver.Request, stack lockfile.Stack, isNamed boo
 			return true
 		}
 		isSameArchive := func(b catalog.Build) bool { return b.Archive == c.Archive }
-		return builtin != nil && (c.Provider != lockfile.FromArchive || slices.ContainsFunc(builtin.Builds(c.Name), isSameArchive))
+		return builtin != nil &&
+			(c.Provider != lockfile.FromArchive || slices.ContainsFunc(builtin.Builds(c.Name), isSameArchive))
 	})
 }
 
 func wasLocked(request resolver.Request, c lockfile.Component) bool {
-	return request.Previous != nil && slices.ContainsFunc(request.Previous.Components, func(old lockfile.Component) bool {
-		return old.Name == c.Name && old.Version == c.Version && old.Archive == c.Archive
-	})
+	return request.Previous != nil &&
+		slices.ContainsFunc(request.Previous.Components, func(old lockfile.Component) bool {
+			return old.Name == c.Name && old.Version == c.Version && old.Archive == c.Archive
+		})
 }
 
 // mayOffer reports whether a gap could hide another choice for a component.
@@ -90,16 +92,20 @@ func isRuledOut(gap index.Gap, request resolver.Request, stack lockfile.Stack) b
 	if err != nil || gap.Product != manifest.Toolkit || len(request.Found.Uses)+len(request.Found.Pins) > 0 {
 		return false
 	}
-	if slices.ContainsFunc(stack.Components, func(c lockfile.Component) bool { return c.CUDA != 0 && c.CUDA != stack.Toolkit() }) {
+	isOfOtherMajor := func(c lockfile.Component) bool { return c.CUDA != 0 && c.CUDA != stack.Toolkit() }
+	if slices.ContainsFunc(stack.Components, isOfOtherMajor) {
 		return false
 	}
 	return slices.ContainsFunc(request.Env.Libraries, func(l manifest.Library) bool {
-		return l.Name == manifest.Toolkit && !slices.ContainsFunc(l.Ranges, func(wanted version.Range) bool { return wanted.Contains(release) })
+		return l.Name == manifest.Toolkit && !slices.ContainsFunc(l.Ranges, func(wanted version.Range) bool {
+			return wanted.Contains(release)
+		})
 	})
 }
 
 func gapRefusal(gap index.Gap, c lockfile.Component) error {
-	refusal := problem.Failed("the index could not be read, and the choice of %s may depend on it", c.Name).Detail("%v", gap.Cause)
+	refusal := problem.Failed("the index could not be read, and the choice of %s may depend on it", c.Name).
+		Detail("%v", gap.Cause)
 	if cause, ok := errors.AsType[*problem.Error](gap.Cause); ok {
 		refusal.Details, refusal.Hints = append(refusal.Details, cause.Details...), slices.Clone(cause.Hints)
 	}

@@ -21,8 +21,11 @@ func (p *Project) guessedFrameworks(found pydeps.Discovery) []manifest.Entry {
 		// A file's name may hold a line end, which would end the comment.
 		at := strings.Trim(strconv.Quote(imported.At.String()), `"`)
 		reason := fmt.Sprintf("a guess: %s imports %s", at, imported.Module)
-		p.Settings.Report.Info("note: %s, and no file asks for its GPU build; to change it, edit %s under [frameworks]", reason, imported.Framework)
-		entries = append(entries, manifest.Entry{Framework: true, Name: imported.Framework, Versions: []string{frameworks.Auto}, Comment: reason})
+		p.Settings.Report.Info("note: %s, and no file asks for its GPU build; to change it, "+
+			"edit %s under [frameworks]", reason, imported.Framework)
+		entries = append(entries, manifest.Entry{
+			Framework: true, Name: imported.Framework, Versions: []string{frameworks.Auto}, Comment: reason,
+		})
 	}
 	return entries
 }

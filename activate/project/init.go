@@ -17,7 +17,8 @@ import (
 
 // Init writes a manifest in Settings.Dir from the dependency files, the virtualenv and this machine.
 func Init(ctx context.Context, s Settings) (*Project, error) {
-	exists := problem.BadInput("%s exists already in %s", manifest.Name, s.Dir).Hint("edit it or use `gpuenv add`; to start again, delete it first")
+	exists := problem.BadInput("%s exists already in %s", manifest.Name, s.Dir).
+		Hint("edit it or use `gpuenv add`; to start again, delete it first")
 	if _, err := os.Lstat(filepath.Join(s.Dir, manifest.Name)); err == nil {
 		userfile.Sweep(s.Dir) // the init that wrote it may have been killed
 		return nil, exists

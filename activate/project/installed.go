@@ -42,9 +42,10 @@ func (p *Project) pythonOf(env manifest.Env) *pyenv.Env {
 // mayAdopt reports whether an environment's stack follows what is installed.
 // A virtualenv that several share counts only for the selected one.
 func (p *Project) mayAdopt(env manifest.Env) bool {
-	return env.Name == p.Env.Name || env.Python.Venv != "" && !slices.ContainsFunc(p.Manifest.Envs, func(other manifest.Env) bool {
-		return other.Name != env.Name && other.Python.Venv == env.Python.Venv
-	})
+	return env.Name == p.Env.Name ||
+		env.Python.Venv != "" && !slices.ContainsFunc(p.Manifest.Envs, func(other manifest.Env) bool {
+			return other.Name != env.Name && other.Python.Venv == env.Python.Venv
+		})
 }
 
 // installationOf reads an environment's Python, unless that is only active and another environment names it as its own.
@@ -71,7 +72,10 @@ func readInstallation(python *pyenv.Env, deviceCode bool) installation {
 		return installation{}
 	}
 	packages := python.Installed()
-	in := installation{python: python, found: frameworks.Identify(packages, host.Platform()), declared: frameworks.Declarations(packages, host.Platform())}
+	in := installation{
+		python: python, found: frameworks.Identify(packages, host.Platform()),
+		declared: frameworks.Declarations(packages, host.Platform()),
+	}
 	in.versions = map[string]pypi.Version{}
 	for _, installed := range packages {
 		if v, err := pypi.ParseVersion(installed.Version); err == nil && pypi.IsName(pypi.Normalize(installed.Name)) {
@@ -96,9 +100,13 @@ func (in installation) besideGPUBuilds(env manifest.Env, stack *lockfile.Stack) 
 		return in, nil
 	}
 	in.found = in.found.WithoutCPUBuildsOf(func(name string) bool {
-		i := slices.IndexFunc(stack.Frameworks, func(f lockfile.Framework) bool { return f.Name == name && f.Variant != "cpu" })
+		i := slices.IndexFunc(stack.Frameworks, func(f lockfile.Framework) bool {
+			return f.Name == name && f.Variant != "cpu"
+		})
 		if i >= 0 {
-			notes = append(notes, fmt.Sprintf("the installed %s is a CPU build, and the lock keeps %s for [target]; run `gpuenv install`, or write %[1]s = false under [frameworks]", name, stack.Frameworks[i]))
+			notes = append(notes, fmt.Sprintf("the installed %s is a CPU build, "+
+				"and the lock keeps %s for [target]; run `gpuenv install`, or write %[1]s = false under [frameworks]",
+				name, stack.Frameworks[i]))
 		}
 		return i >= 0
 	})
@@ -121,8 +129,12 @@ func (p *Project) unnamedFrameworks(in installation, exact bool) ([]manifest.Ent
 	}
 	var entries []manifest.Entry
 	for _, installed := range in.found.Uses {
-		i := slices.IndexFunc(request.Found.Uses, func(use frameworks.Use) bool { return use.Package == installed.Package })
-		isDisabled := slices.ContainsFunc(p.Env.Frameworks, func(f manifest.Framework) bool { return f.Package == installed.Package && f.Disabled })
+		i := slices.IndexFunc(request.Found.Uses, func(use frameworks.Use) bool {
+			return use.Package == installed.Package
+		})
+		isDisabled := slices.ContainsFunc(p.Env.Frameworks, func(f manifest.Framework) bool {
+			return f.Package == installed.Package && f.Disabled
+		})
 		isSettled := i >= 0 && (!exact || request.Found.Uses[i].Builds[0].Basis == frameworks.FromFiles)
 		if isDisabled || isSettled {
 			continue
@@ -131,7 +143,10 @@ func (p *Project) unnamedFrameworks(in installation, exact bool) ([]manifest.Ent
 		if !exact {
 			spec = frameworks.Auto
 		}
-		entries = append(entries, manifest.Entry{Framework: true, Name: name, Versions: []string{spec}, Comment: "installed in " + filepath.Base(in.python.Prefix)})
+		entries = append(entries, manifest.Entry{
+			Framework: true, Name: name, Versions: []string{spec},
+			Comment: "installed in " + filepath.Base(in.python.Prefix),
+		})
 	}
 	return entries, nil
 }

@@ -56,7 +56,8 @@ func Find(s Settings) (string, error) {
 			return dir, nil
 		}
 		if dir == filepath.Dir(dir) {
-			return "", problem.BadInput("there is %w in %s or above it", ErrNone, s.Dir).Hint("`gpuenv lock` starts a project, from its dependency files if it has any")
+			return "", problem.BadInput("there is %w in %s or above it", ErrNone, s.Dir).
+				Hint("`gpuenv lock` starts a project, from its dependency files if it has any")
 		}
 	}
 }

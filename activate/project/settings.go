@@ -35,7 +35,8 @@ func ReadSettings() (Settings, error) {
 		if !filepath.IsAbs(data) {
 			home, err := os.UserHomeDir()
 			if err != nil {
-				return s, problem.BadInput("there is no place for the store: neither GPUENV_HOME nor HOME is set").Hint("set GPUENV_HOME to a folder that you can write")
+				return s, problem.BadInput("there is no place for the store: neither GPUENV_HOME nor HOME is set").
+					Hint("set GPUENV_HOME to a folder that you can write")
 			}
 			data = filepath.Join(home, ".local", "share")
 		}

@@ -32,7 +32,9 @@ func (p *Project) solve(ctx context.Context, upgrade resolver.Upgrade, keepIndex
 }
 
 // solveSome is solve for the chosen stacks. The others, which the lock must have, stay as they are.
-func (p *Project) solveSome(ctx context.Context, upgrade resolver.Upgrade, keepIndex bool, isChosen func(resolver.Request) bool) (lockChange, error) {
+func (p *Project) solveSome(
+	ctx context.Context, upgrade resolver.Upgrade, keepIndex bool, isChosen func(resolver.Request) bool,
+) (lockChange, error) {
 	before, unread := p.ReadLock()
 	if errors.Is(unread, errNoLock) {
 		unread = nil
@@ -53,14 +55,16 @@ func (p *Project) solveSome(ctx context.Context, upgrade resolver.Upgrade, keepI
 	from := p.namedSource()
 	if keepIndex && from.address.IsZero() && before.IndexFromVariable {
 		if before.Index == lockfile.LocalIndex {
-			return lockChange{}, problem.BadInput("%s was made from an index folder outside the project, whose path it does not record", lockfile.Name).
+			return lockChange{}, problem.BadInput("%s was made from an index folder outside the project, "+
+				"whose path it does not record", lockfile.Name).
 				Hint("name that folder again in GPUENV_INDEX, or run `gpuenv lock` to use NVIDIA's releases instead")
 		}
 		from = source{p.ownSource(before.Index).address, true}
 	}
 	change := lockChange{before: before, after: &lockfile.Lock{Index: p.recorded(from)}}
 	// The variable may only add credentials to what the manifest says, and that must not change the lock.
-	change.after.IndexFromVariable = from.fromVariable && change.after.Index != p.recorded(p.ownSource(p.Manifest.Index))
+	change.after.IndexFromVariable = from.fromVariable &&
+		change.after.Index != p.recorded(p.ownSource(p.Manifest.Index))
 	asker, err := p.askUV(ctx, requests, upgrade)
 	defer asker.close()
 	if err != nil {
@@ -84,7 +88,8 @@ func (p *Project) solveSome(ctx context.Context, upgrade resolver.Upgrade, keepI
 	solved, err := p.solveAll(ctx, asker, requests, known, components, change)
 	for i, stack := range solved {
 		r := requests[i]
-		change.notes = slices.Concat(change.notes, r.Found.Notes, asker.notes(r), majorNotes(r, stack), settingNotes(r, stack))
+		change.notes = slices.Concat(change.notes, r.Found.Notes, asker.notes(r), majorNotes(r, stack),
+			settingNotes(r, stack))
 		change.cautions = append(change.cautions, resolver.Cautions(r, &stack)...)
 	}
 	change.after.Stacks = append(solved, kept...)
@@ -92,7 +97,10 @@ func (p *Project) solveSome(ctx context.Context, upgrade resolver.Upgrade, keepI
 }
 
 // solveAll gives a stack for each request.
-func (p *Project) solveAll(ctx context.Context, asker *asker, requests []resolver.Request, known *releases, components []string, change lockChange) ([]lockfile.Stack, error) {
+func (p *Project) solveAll(
+	ctx context.Context, asker *asker, requests []resolver.Request,
+	known *releases, components []string, change lockChange,
+) ([]lockfile.Stack, error) {
 	stacks, err := asker.solveAgreeing(ctx, requests, func() ([]lockfile.Stack, error) {
 		p.takeDigests(known, requests, change.before, asker)
 		return p.solveAsking(ctx, requests, known, components, change)
@@ -126,7 +134,9 @@ func (p *Project) solveAll(ctx context.Context, asker *asker, requests []resolve
 }
 
 // solveAsking asks an index that nobody named only for an upgrade, or for a demand that the catalog cannot meet.
-func (p *Project) solveAsking(ctx context.Context, requests []resolver.Request, known *releases, components []string, change lockChange) ([]lockfile.Stack, error) {
+func (p *Project) solveAsking(
+	ctx context.Context, requests []resolver.Request, known *releases, components []string, change lockChange,
+) ([]lockfile.Stack, error) {
 	upgrade := requests[0].Upgrade
 	attempt := func(askIndex, askWheels bool) (stacks []lockfile.Stack, err error) {
 		if askIndex && !known.wasAsked {
@@ -183,7 +193,8 @@ func (r *releases) withWheelHint(err error, requests []resolver.Request) error {
 		for _, l := range request.Env.Libraries {
 			isUsable := func(b catalog.Build) bool { return b.Unusable == "" }
 			if len(catalog.Projects(l.Name)) > 0 && !slices.ContainsFunc(r.Builds(l.Name), isUsable) {
-				return failure.Hint("NVIDIA has wheels of %s; beside an index of your own, they count only from a package index that GPUENV_PYPI or [source] pypi names", l.Name)
+				return failure.Hint("NVIDIA has wheels of %s; beside an index of your own, "+
+					"they count only from a package index that GPUENV_PYPI or [source] pypi names", l.Name)
 			}
 		}
 	}
@@ -197,7 +208,8 @@ func (r *releases) solve(request resolver.Request) (lockfile.Stack, error) {
 	hasNoWheels := old != nil && len(wheelsOf([]lockfile.Stack{*old})) == 0
 	knowsOnlyBuiltinWheels := r.isBuiltin && !r.wheels.wasAsked
 	if hasNoWheels && knowsOnlyBuiltinWheels && !request.Upgrade.Any() {
-		if stack, err := resolver.Solve(request, r.WithoutWheels()); err == nil && isSameStack(orPrevious(stack, old), *old) {
+		stack, err := resolver.Solve(request, r.WithoutWheels())
+		if err == nil && isSameStack(orPrevious(stack, old), *old) {
 			return *old, nil
 		}
 	}
@@ -205,7 +217,8 @@ func (r *releases) solve(request resolver.Request) (lockfile.Stack, error) {
 }
 
 func isSameStack(a, b lockfile.Stack) bool {
-	return bytes.Equal((&lockfile.Lock{Stacks: []lockfile.Stack{a}}).Encode(), (&lockfile.Lock{Stacks: []lockfile.Stack{b}}).Encode())
+	return bytes.Equal((&lockfile.Lock{Stacks: []lockfile.Stack{a}}).Encode(),
+		(&lockfile.Lock{Stacks: []lockfile.Stack{b}}).Encode())
 }
 
 // orPrevious returns the previous stack if the new one only adds fields that release 0.1.0 did not write. So an old
@@ -218,7 +231,9 @@ func orPrevious(stack lockfile.Stack, previous *lockfile.Stack) lockfile.Stack {
 	bare.Read = nil
 	bare.Frameworks, bare.Components = slices.Clone(stack.Frameworks), slices.Clone(stack.Components)
 	for i, f := range bare.Frameworks {
-		bare.Frameworks[i] = lockfile.Framework{Name: f.Name, Version: f.Version, Variant: f.Variant, CUDA: f.CUDA, Chosen: f.Chosen, Install: f.Install}
+		bare.Frameworks[i] = lockfile.Framework{
+			Name: f.Name, Version: f.Version, Variant: f.Variant, CUDA: f.CUDA, Chosen: f.Chosen, Install: f.Install,
+		}
 	}
 	for i := range bare.Components {
 		bare.Components[i].Adopted, bare.Components[i].Provisional = false, false
@@ -244,11 +259,13 @@ func (p *Project) unanswered(conflict error, known *releases) error {
 		}
 		return failure
 	}
-	return failure.Hint("to look for newer releases, check the network and HTTPS_PROXY, or name a mirror in GPUENV_MIRROR")
+	return failure.Hint("to look for newer releases, check the network and HTTPS_PROXY, " +
+		"or name a mirror in GPUENV_MIRROR")
 }
 
 func checkUpgrade(upgrade resolver.Upgrade, requests []resolver.Request, components []string) error {
-	names := append(slices.Clone(components), manifest.Toolkit, manifest.WholeToolkit, manifest.GCC, lockfile.CompatName)
+	names := append(slices.Clone(components), manifest.Toolkit, manifest.WholeToolkit, manifest.GCC,
+		lockfile.CompatName)
 	for _, r := range requests {
 		for _, use := range r.Found.Uses {
 			names = append(names, use.Package)

@@ -90,7 +90,9 @@ type releases struct {
 
 // openReleases reads a named index, or takes the built-in catalog and leaves NVIDIA's index for when it is needed.
 // It reads no index of wheels.
-func (p *Project) openReleases(ctx context.Context, named artifact.Address, components []string, refresh bool) (*releases, error) {
+func (p *Project) openReleases(
+	ctx context.Context, named artifact.Address, components []string, refresh bool,
+) (*releases, error) {
 	settings := p.Settings
 	r := &releases{Catalog: &catalog.Catalog{}, isBuiltin: named.IsZero(), wheels: p.wheelIndexes(!named.IsZero())}
 	origin := named
@@ -98,7 +100,8 @@ func (p *Project) openReleases(ctx context.Context, named artifact.Address, comp
 		origin = artifact.NewAddress(nvidia.Index)
 	}
 	r.reader = index.Reader{
-		Client: &fetch.Client{Offline: settings.Offline}, Index: origin, Sources: []artifact.Address{origin}, Refresh: refresh, Report: settings.Report,
+		Client: &fetch.Client{Offline: settings.Offline}, Index: origin,
+		Sources: []artifact.Address{origin}, Refresh: refresh, Report: settings.Report,
 		Cache: index.CacheIn(settings.Home, origin),
 	}
 	if r.isBuiltin {
@@ -109,14 +112,16 @@ func (p *Project) openReleases(ctx context.Context, named artifact.Address, comp
 		// A mirror may hold only some of the releases, so it lists them only if the index cannot.
 		r.reader.Sources = append(r.reader.Sources, settings.MirrorAddresses()...)
 	} else if info, err := os.Stat(origin.String()); err != nil || !info.IsDir() {
-		return nil, problem.BadInput("the index %s is not a folder", origin).Hint("correct GPUENV_INDEX, or [source] index in %s", manifest.Name)
+		return nil, problem.BadInput("the index %s is not a folder", origin).
+			Hint("correct GPUENV_INDEX, or [source] index in %s", manifest.Name)
 	}
 	if err := r.readIndex(ctx, components); err != nil {
 		return nil, err
 	}
 	hasOtherSource := r.wheels.isNamed || !p.namedConda().IsZero()
 	if len(r.Names()) == 0 && r.missed() == nil && !hasOtherSource {
-		return nil, problem.BadInput("the index %s lists no release", origin).Hint("name the folder or URL that has cuda/redist/redistrib_*.json below it")
+		return nil, problem.BadInput("the index %s lists no release", origin).
+			Hint("name the folder or URL that has cuda/redist/redistrib_*.json below it")
 	}
 	return r, nil
 }
@@ -147,14 +152,20 @@ func (r *releases) isComplete() bool { return r.wasAsked && len(r.gaps) == 0 }
 
 // remember adds what a lock holds, for a catalog that is not all of the index: a locked release stays usable offline.
 func (r *releases) remember(lock *lockfile.Lock) {
-	rememberIn(r.Catalog, lock, func(_ lockfile.Component, a artifact.Artifact) bool { return a.Kind != artifact.KindWheel })
+	rememberIn(r.Catalog, lock, func(_ lockfile.Component, a artifact.Artifact) bool {
+		return a.Kind != artifact.KindWheel
+	})
 }
 
-func rememberIn(known *catalog.Catalog, lock *lockfile.Lock, isWanted func(lockfile.Component, artifact.Artifact) bool) {
+func rememberIn(
+	known *catalog.Catalog, lock *lockfile.Lock, isWanted func(lockfile.Component, artifact.Artifact) bool,
+) {
 	for _, stack := range lock.Stacks {
 		for _, c := range stack.Components {
 			for _, a := range c.Artifacts() {
-				b := catalog.Build{Name: c.Name, Version: c.Version, CUDA: c.CUDA, Platform: stack.Platform, Archive: a.Archive}
+				b := catalog.Build{
+					Name: c.Name, Version: c.Version, CUDA: c.CUDA, Platform: stack.Platform, Archive: a.Archive,
+				}
 				if a.Kind != artifact.KindArchive {
 					b.Kind = a.Kind
 				}

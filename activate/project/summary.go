@@ -18,7 +18,8 @@ func (c lockChange) report(r *report.Reporter, changed bool) {
 		r.Info("note: %s", note)
 	}
 	if len(c.before.Stacks) > 0 && c.before.Index != c.after.Index {
-		r.Warn("the lock's archives now come from %s, and no longer from %s", describeIndex(c.after), describeIndex(c.before))
+		r.Warn("the lock's archives now come from %s, and no longer from %s",
+			describeIndex(c.after), describeIndex(c.before))
 	}
 	if !changed {
 		r.Info("%s is up to date", lockfile.Name)
@@ -56,7 +57,8 @@ func (c lockChange) report(r *report.Reporter, changed bool) {
 		warnings = append(warnings, stack.Warnings...)
 	}
 	if len(open) > 0 {
-		r.Info("The project leaves %s open. To install what is locked, run `gpuenv install`, or by hand:", strings.Join(unique(open), " and "))
+		r.Info("The project leaves %s open. To install what is locked, run `gpuenv install`, or by hand:",
+			strings.Join(unique(open), " and "))
 	}
 	for _, command := range unique(install) {
 		r.Info("  %s", command)
@@ -143,7 +145,8 @@ func headline(s lockfile.Stack, several bool) string {
 	}
 	if len(s.Components) == 0 && len(s.Frameworks) == 0 && s.GCC == nil {
 		files := strings.Join(append(slices.Clone(s.Read), manifest.Name), " or ")
-		return "nothing for " + where + ": no GPU framework or library is named in " + files + ". `gpuenv add` names one"
+		return "nothing for " + where + ": no GPU framework or library is named in " + files +
+			". `gpuenv add` names one"
 	}
 	count := fmt.Sprintf("%d libraries", len(s.Components))
 	if len(s.Components) == 1 {
@@ -163,7 +166,8 @@ func stackChanges(old, now lockfile.Stack, packager string) []string {
 		}
 		return ""
 	}
-	frameworks := changes(old.Frameworks, now.Frameworks, func(f lockfile.Framework) string { return f.Name }, lockfile.Framework.String, remark)
+	frameworks := changes(old.Frameworks, now.Frameworks, func(f lockfile.Framework) string { return f.Name },
+		lockfile.Framework.String, remark)
 	return slices.Concat(frameworks, componentChanges(old, now, packager), perHostChanges(old, now))
 }
 
@@ -201,7 +205,8 @@ func componentChanges(old, now lockfile.Stack, packager string) []string {
 		}
 		return origin(c)
 	}
-	return changes(old.Components, now.Components, func(c lockfile.Component) string { return c.Name }, describe, remark)
+	return changes(old.Components, now.Components, func(c lockfile.Component) string { return c.Name }, describe,
+		remark)
 }
 
 // changes lists what was added (+), replaced (~) and removed (-).
@@ -215,7 +220,8 @@ func changes[T any](old, now []T, name, describe, remark func(T) string) []strin
 	var lines []string
 	for _, item := range without(now, old) {
 		if i := slices.IndexFunc(gone, func(other T) bool { return name(other) == name(item) }); i >= 0 {
-			lines = append(lines, "~ "+describe(gone[i])+" ->"+strings.TrimPrefix(describe(item), name(item))+remark(item))
+			lines = append(lines, "~ "+describe(gone[i])+" ->"+strings.TrimPrefix(describe(item), name(item))+
+				remark(item))
 			gone = slices.Delete(gone, i, i+1)
 		} else {
 			lines = append(lines, "+ "+describe(item)+remark(item))

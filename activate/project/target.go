@@ -22,7 +22,8 @@ func (p *Project) detectTarget(ctx context.Context) manifest.Target {
 	for _, gpu := range target.GPUs {
 		found = append(found, gpu.Name)
 	}
-	p.Settings.Report.Info("Target: %s, %s", target.Platforms[0], cmp.Or(strings.Join(found, ", "), "any driver and GPU, as this machine has none"))
+	p.Settings.Report.Info("Target: %s, %s",
+		target.Platforms[0], cmp.Or(strings.Join(found, ", "), "any driver and GPU, as this machine has none"))
 	return target
 }
 

@@ -23,7 +23,8 @@ func (p *Project) Sources() []string {
 	if index := artifact.NewAddress(p.Manifest.Index); index.IsURL() {
 		sources[0] = index.String()
 	}
-	sources = append(sources, artifact.NewAddress(p.Manifest.PyPI).String(), artifact.NewChannelAddress(p.Manifest.Conda).String())
+	sources = append(sources, artifact.NewAddress(p.Manifest.PyPI).String(),
+		artifact.NewChannelAddress(p.Manifest.Conda).String())
 	for _, env := range p.Manifest.Envs {
 		for _, a := range env.Archives {
 			sources = append(sources, a.Address.String())
@@ -57,7 +58,8 @@ func (p *Project) terms() string {
 type Permissions struct {
 	Hook bool // the prompt hook may activate the project, and its manifest may be another user's
 	Edit bool // wheels may be redirected in a Python environment outside the project
-	// The user's logins may go over plain http to the sources that the project names, and a lock may ask its Python indexes.
+	// Sources lets the user's logins go over plain http to the sources that the project names.
+	// It also lets a lock ask the project's Python indexes.
 	Sources bool
 }
 
@@ -141,5 +143,6 @@ func (p *Project) checkOwner() error {
 		return nil
 	}
 	return problem.Refused("%s belongs to another user (uid %d)", p.path(manifest.Name), owner).
-		Hint("read it and, if you trust it, run `gpuenv allow --hook`; or start a project of your own here with `gpuenv init`")
+		Hint("read it and, if you trust it, run `gpuenv allow --hook`; " +
+			"or start a project of your own here with `gpuenv init`")
 }

@@ -89,7 +89,8 @@ func (p *Project) takeDigests(known *releases, requests []resolver.Request, befo
 			if len(builds) > 0 {
 				known.wheels.digests.add(h.Archive, byDependencyFile, h.At.String())
 			}
-			if known.isBuiltin && slices.ContainsFunc(builds, func(b catalog.Build) bool { return !hasWheel(known.Catalog, b) }) {
+			isUnknown := func(b catalog.Build) bool { return !hasWheel(known.Catalog, b) }
+			if known.isBuiltin && slices.ContainsFunc(builds, isUnknown) {
 				missing = append(missing, h.Archive)
 			}
 		}
@@ -124,12 +125,12 @@ func (p *Project) bareHashes(r resolver.Request, project string, v version.Versi
 
 // warnOfDigests tells of each locked wheel for which somebody gives another digest. There is a stack for each request.
 func (p *Project) warnOfDigests(known digests, requests []resolver.Request, stacks []lockfile.Stack) {
-	told := map[string]bool{}
+	isWarned := map[string]bool{}
 	for _, wheel := range wheelsOf(stacks) {
-		if !told[wheel.Path] {
+		if !isWarned[wheel.Path] {
 			known.warnOfOthers(p.Settings.Report, wheel.Archive)
 		}
-		told[wheel.Path] = true
+		isWarned[wheel.Path] = true
 	}
 	for i, stack := range stacks {
 		for _, c := range stack.Components {
@@ -141,7 +142,8 @@ func (p *Project) warnOfDigests(known digests, requests []resolver.Request, stac
 				return slices.ContainsFunc(c.Packages, func(a artifact.Artifact) bool { return a.Digest == h.Digest })
 			}
 			if len(allowed) > 0 && !slices.ContainsFunc(allowed, isLocked) {
-				p.Settings.Report.Warn("%s: no --hash is that of %s, which is locked with the sha256 %v; if that file is out of date, compile it again",
+				p.Settings.Report.Warn("%s: no --hash is that of %s, which is locked with the sha256 %v; "+
+					"if that file is out of date, compile it again",
 					allowed[0].At, c.Packages[0].Path, c.Packages[0].Digest)
 			}
 		}
@@ -150,12 +152,14 @@ func (p *Project) warnOfDigests(known digests, requests []resolver.Request, stac
 
 func (d digests) warnOfOthers(say *report.Reporter, locked artifact.Archive) {
 	source := "gpuenv's table" // whose claims are noted only when an index is read
-	if i := slices.IndexFunc(d[locked.Path], func(c claim) bool { return c.Digest == locked.Digest && c.rank != byLastLock }); i >= 0 {
+	gaveDigest := func(c claim) bool { return c.Digest == locked.Digest && c.rank != byLastLock }
+	if i := slices.IndexFunc(d[locked.Path], gaveDigest); i >= 0 {
 		source = d[locked.Path][i].who
 	}
 	for _, other := range d[locked.Path] {
 		if other.Digest != locked.Digest {
-			say.Warn("%s is locked with the sha256 %v, from %s, but %s has %v; unless you know why they differ, check both before you sync",
+			say.Warn("%s is locked with the sha256 %v, from %s, but %s has %v; unless you know why they differ, "+
+				"check both before you sync",
 				locked.Path, locked.Digest, source, other.who, other.Digest)
 		}
 	}

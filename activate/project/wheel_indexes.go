@@ -86,7 +86,9 @@ type listing struct {
 	index artifact.Address
 }
 
-func (w *wheelIndexes) list(ctx context.Context, projects []catalog.Project) (readers []*index.WheelReader, all []listing) {
+func (w *wheelIndexes) list(
+	ctx context.Context, projects []catalog.Project,
+) (readers []*index.WheelReader, all []listing) {
 	ask := func(address artifact.Address, projects []catalog.Project) *index.WheelReader {
 		reader := &index.WheelReader{Client: w.client, Index: address, Cache: index.CacheIn(w.settings.Home, address)}
 		if !w.isNamed && !w.settings.Offline {
@@ -118,8 +120,8 @@ func (w *wheelIndexes) describe(wheel simple.Wheel, from artifact.Address) (_ ar
 		file.Size = sizeOf(wheel.Address.String())
 	}
 	w.digests.add(file, rank, from.String())
-	if told, isTold := w.digests.best(wheel.File); isTold && (!w.isNamed || mayBeSameFile(told, file)) {
-		return told, true
+	if known, isKnown := w.digests.best(wheel.File); isKnown && (!w.isNamed || mayBeSameFile(known, file)) {
+		return known, true
 	}
 	if wheel.Address.IsZero() {
 		return file, false
@@ -129,9 +131,12 @@ func (w *wheelIndexes) describe(wheel simple.Wheel, from artifact.Address) (_ ar
 }
 
 // toolkits reads the CUDA releases that are newer than the table, if any wheel could belong to one.
-func (w *wheelIndexes) toolkits(ctx context.Context, readers []*index.WheelReader, builtin *catalog.Catalog, listed map[string]artifact.Archive) (all []catalog.Toolkit) {
+func (w *wheelIndexes) toolkits(
+	ctx context.Context, readers []*index.WheelReader, builtin *catalog.Catalog, listed map[string]artifact.Archive,
+) (all []catalog.Toolkit) {
 	isNew := func(b catalog.Build) bool { return nvidia.Named(b.Name).InToolkit() && !hasWheel(builtin, b) }
-	if !slices.ContainsFunc(slices.Collect(maps.Keys(listed)), func(file string) bool { return slices.ContainsFunc(catalog.WheelBuilds(file), isNew) }) {
+	hasNewBuild := func(file string) bool { return slices.ContainsFunc(catalog.WheelBuilds(file), isNew) }
+	if !slices.ContainsFunc(slices.Collect(maps.Keys(listed)), hasNewBuild) {
 		return nil
 	}
 	for _, reader := range readers {
@@ -205,7 +210,8 @@ func wheelsIn(c *catalog.Catalog) map[string]artifact.Archive {
 func hasWheel(c *catalog.Catalog, wheel catalog.Build) bool {
 	return slices.ContainsFunc(c.Builds(wheel.Name), func(b catalog.Build) bool {
 		isSameRelease := b.Version.Twin(wheel.Version) && b.Platform == wheel.Platform
-		return b.Kind == artifact.KindWheel && isSameRelease && projectOf(b.Archive.Path) == projectOf(wheel.Archive.Path)
+		return b.Kind == artifact.KindWheel && isSameRelease &&
+			projectOf(b.Archive.Path) == projectOf(wheel.Archive.Path)
 	})
 }
 

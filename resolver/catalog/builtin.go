@@ -59,7 +59,8 @@ func decodeRelease(row table.Row) Build {
 }
 
 func encodeRelease(b Build) string {
-	return fmt.Sprintf("%s\t%s\t%d\t%s\t%s\t%d\t%s", b.Name, b.Version, b.CUDA, strings.TrimPrefix(string(b.Platform), "linux-"),
+	return fmt.Sprintf("%s\t%s\t%d\t%s\t%s\t%d\t%s",
+		b.Name, b.Version, b.CUDA, strings.TrimPrefix(string(b.Platform), "linux-"),
 		cell(strings.Trim(fmt.Sprint(b.Toolkits), "[]")), b.Archive.Size, b.Archive.Digest)
 }
 
@@ -81,7 +82,8 @@ func usualPath(b Build) string {
 	if !c.InToolkit() && b.CUDA != 0 {
 		variant = "_cuda" + b.CUDA.String()
 	}
-	return c.Product + "/redist/" + key + "/" + platform + "/" + key + "-" + platform + "-" + b.Version.String() + variant + "-archive.tar.xz"
+	return c.Product + "/redist/" + key + "/" + platform + "/" + key + "-" + platform + "-" + b.Version.String() +
+		variant + "-archive.tar.xz"
 }
 
 // Encode gives the two tables from which Builtin reads the archives.

@@ -74,7 +74,8 @@ func compareBuilds(a, b Build) int {
 	if order := a.Version.Compare(b.Version); order != 0 {
 		return order
 	}
-	return cmp.Or(cmp.Compare(a.CUDA, b.CUDA), cmp.Compare(a.Platform, b.Platform), cmp.Compare(a.Archive.Path, b.Archive.Path))
+	return cmp.Or(cmp.Compare(a.CUDA, b.CUDA), cmp.Compare(a.Platform, b.Platform),
+		cmp.Compare(a.Archive.Path, b.Archive.Path))
 }
 
 func (c *Catalog) markRead(id ManifestID) {

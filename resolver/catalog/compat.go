@@ -31,6 +31,7 @@ func (c *Catalog) AddCompatDriver(release version.Version, platform artifact.Pla
 func (c *Catalog) addCompat(id ManifestID, release version.Version, component object) {
 	c.compat = cmp.Or(c.compat, &Catalog{})
 	for _, platform := range []artifact.Platform{artifact.X86_64, artifact.SBSA} {
-		c.compat.addEntries(id, Build{Name: compatName, Version: release, Platform: platform}, asObject(component[string(platform)]))
+		c.compat.addEntries(id, Build{Name: compatName, Version: release, Platform: platform},
+			asObject(component[string(platform)]))
 	}
 }

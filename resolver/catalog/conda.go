@@ -32,8 +32,10 @@ func decodeConda(row table.Row) []Build {
 	for _, word := range row.Words("supplies") {
 		name, release, _ := strings.Cut(word, "=")
 		b := Build{
-			Name: name, Version: version.MustParse(release), CUDA: nvidia.Major(cuda.Major()), Platform: artifact.X86_64,
-			Kind: artifact.KindConda, Archive: artifact.Archive{Path: row.Text("file"), Digest: digest, Size: artifact.Size(size)},
+			Name: name, Version: version.MustParse(release),
+			CUDA: nvidia.Major(cuda.Major()), Platform: artifact.X86_64,
+			Kind:    artifact.KindConda,
+			Archive: artifact.Archive{Path: row.Text("file"), Digest: digest, Size: artifact.Size(size)},
 		}
 		if cuda.Len() > 1 {
 			b.Toolkits = []version.Version{cuda}

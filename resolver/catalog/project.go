@@ -24,7 +24,10 @@ var projectTable string
 var projects = sync.OnceValue(func() []Project {
 	return slices.Concat(table.Read(projectTable, func(row table.Row) (all []Project) {
 		for _, name := range row.Words("projects") {
-			all = append(all, Project{Name: name, Component: row.Text("component"), CUDA: majorInName(name), OffPyPI: row.Text("index") == "nvidia"})
+			all = append(all, Project{
+				Name: name, Component: row.Text("component"),
+				CUDA: majorInName(name), OffPyPI: row.Text("index") == "nvidia",
+			})
 		}
 		return all
 	})...)

@@ -54,7 +54,9 @@ func (t Toolkit) require(text string) {
 
 // HasWheelsOf reports whether the catalog knows which wheels a CUDA release holds.
 func (c *Catalog) HasWheelsOf(release version.Version) bool {
-	return slices.ContainsFunc(c.builds["cudart"], func(b Build) bool { return b.IsPackage() && slices.Contains(b.Toolkits, release.Prefix(3)) })
+	return slices.ContainsFunc(c.builds["cudart"], func(b Build) bool {
+		return b.IsPackage() && slices.Contains(b.Toolkits, release.Prefix(3))
+	})
 }
 
 // JoinToolkits gives the CUDA releases that hold either of two builds, oldest first.

@@ -32,7 +32,8 @@ func decodeWheel(row table.Row) Build {
 // EncodeWheels gives the table from which Builtin reads the wheels.
 func (c *Catalog) EncodeWheels() string {
 	lines := []string{
-		"# Generated from PyPI by `make wheels`. Do not edit. A toolkit of two parts is a guess, for a wheel that came out between releases.",
+		"# Generated from PyPI by `make wheels`. Do not edit. A toolkit of two parts is a guess, " +
+			"for a wheel that came out between releases.",
 		"name\tversion\tcuda\tplatform\ttoolkits\tsize\tsha256\tfile",
 	}
 	for _, name := range c.Names() {

@@ -17,10 +17,14 @@ import (
 func WheelBuilds(file string) []Build {
 	name, err := artifact.ParseWheelName(file)
 	project, isKnown := ProjectNamed(name.Project)
-	if err != nil || !isKnown || (artifact.Artifact{Kind: artifact.KindWheel, Archive: artifact.Archive{Path: file}}).Check() != nil {
+	wheel := artifact.Artifact{Kind: artifact.KindWheel, Archive: artifact.Archive{Path: file}}
+	if err != nil || !isKnown || wheel.Check() != nil {
 		return nil
 	}
-	b := Build{Name: project.Component, Version: releaseOf(name.Version), CUDA: project.CUDA, Kind: artifact.KindWheel, Archive: artifact.Archive{Path: file}}
+	b := Build{
+		Name: project.Component, Version: releaseOf(name.Version), CUDA: project.CUDA,
+		Kind: artifact.KindWheel, Archive: artifact.Archive{Path: file},
+	}
 	if b.Version.IsZero() {
 		return nil
 	}
@@ -132,7 +136,9 @@ func (c *Catalog) guessed(b Build) Build {
 			newest = runtime.Version.Prefix(2)
 		}
 	}
-	ofMajor := slices.DeleteFunc(slices.Clone(c.builds[b.Name]), func(other Build) bool { return !b.mayBeFor(other.CUDA) })
+	ofMajor := slices.DeleteFunc(slices.Clone(c.builds[b.Name]), func(other Build) bool {
+		return !b.mayBeFor(other.CUDA)
+	})
 	if minor := guessMinor(b, ofMajor, newest); !minor.IsZero() {
 		b.CUDA, b.Toolkits = cmp.Or(b.CUDA, nvidia.Major(minor.Major())), []version.Version{minor}
 	}
@@ -141,7 +147,9 @@ func (c *Catalog) guessed(b Build) Build {
 
 func (c *Catalog) replace(b Build) {
 	if builds, ok := c.builds[b.Name]; ok {
-		c.builds[b.Name] = slices.DeleteFunc(builds, func(other Build) bool { return other.Platform == b.Platform && other.Archive.Path == b.Archive.Path })
+		c.builds[b.Name] = slices.DeleteFunc(builds, func(other Build) bool {
+			return other.Platform == b.Platform && other.Archive.Path == b.Archive.Path
+		})
 	}
 	c.join(b)
 }
@@ -149,7 +157,9 @@ func (c *Catalog) replace(b Build) {
 // RemoveWheels takes out the wheels whose file names drop picks.
 func (c *Catalog) RemoveWheels(drop func(file string) bool) {
 	for name, builds := range c.builds {
-		c.builds[name] = slices.DeleteFunc(builds, func(b Build) bool { return b.Kind == artifact.KindWheel && drop(b.Archive.Path) })
+		c.builds[name] = slices.DeleteFunc(builds, func(b Build) bool {
+			return b.Kind == artifact.KindWheel && drop(b.Archive.Path)
+		})
 		if len(c.builds[name]) == 0 {
 			delete(c.builds, name)
 		}

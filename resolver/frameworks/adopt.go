@@ -16,13 +16,18 @@ const Auto = "auto"
 
 // Adopt is Find for a project that has builds already. Those that its files allow come first among each Use's builds.
 // installed is what Identify gave for its Python environment, and recalled is from Recall.
-func Adopt(packages []Package, overrides []manifest.Framework, platform artifact.Platform, installed Found, recalled []Build) (Found, error) {
+func Adopt(
+	packages []Package, overrides []manifest.Framework, platform artifact.Platform, installed Found, recalled []Build,
+) (Found, error) {
 	return AdoptAnswer(packages, overrides, platform, installed, recalled, Answer{})
 }
 
 // AdoptAnswer is Adopt with what an installer would install. The frameworks that come through other packages
 // count too, and the installer's picks come before the table's builds.
-func AdoptAnswer(packages []Package, overrides []manifest.Framework, platform artifact.Platform, installed Found, recalled []Build, answer Answer) (Found, error) {
+func AdoptAnswer(
+	packages []Package, overrides []manifest.Framework, platform artifact.Platform,
+	installed Found, recalled []Build, answer Answer,
+) (Found, error) {
 	required := Requirements(packages, overrides)
 	if len(answer.Picks) > 0 {
 		packages = slices.Concat(packages, answer.brought(required))
@@ -74,13 +79,17 @@ func (f *finder) adopt(d *demand, use *Use) {
 			adopted = append(adopted, b)
 		}
 	}
-	use.Builds = slices.Concat(adopted, slices.DeleteFunc(use.Builds, func(b Build) bool { return slices.ContainsFunc(adopted, b.isSame) }))
+	use.Builds = slices.Concat(adopted, slices.DeleteFunc(use.Builds, func(b Build) bool {
+		return slices.ContainsFunc(adopted, b.isSame)
+	}))
 	if b := use.Builds[0]; b.IsCPU() && b.Basis == FromFiles && kinds()[d.name].follows == "" {
 		kind := "a CPU build"
-		if _, local, _ := strings.Cut(f.versions[d.name], "+"); strings.HasPrefix(local, "rocm") || strings.HasPrefix(local, "xpu") {
+		_, local, _ := strings.Cut(f.versions[d.name], "+")
+		if strings.HasPrefix(local, "rocm") || strings.HasPrefix(local, "xpu") {
 			kind = "for another maker's GPU"
 		}
-		f.note("the installed %s %s is %s, which needs no library of NVIDIA's; to use NVIDIA's GPUs, run `gpuenv add %[1]s` and install the build that it names",
+		f.note("the installed %s %s is %s, which needs no library of NVIDIA's; to use NVIDIA's GPUs, "+
+			"run `gpuenv add %[1]s` and install the build that it names",
 			b.Package, b.Version, kind)
 	}
 }
@@ -133,7 +142,8 @@ func (u Use) Stated() pypi.Specifier {
 // RuledOutBy names the other requirements that bound the framework, if they leave no room for a release.
 func (u Use) RuledOutBy(release string) (names []string) {
 	v, err := pypi.ParseVersion(release)
-	if u.demand == nil || err != nil || !slices.ContainsFunc(u.demand.bounds, func(admits func(pypi.Version) bool) bool { return !admits(v) }) {
+	rejects := func(admits func(pypi.Version) bool) bool { return !admits(v) }
+	if u.demand == nil || err != nil || !slices.ContainsFunc(u.demand.bounds, rejects) {
 		return nil
 	}
 	for _, other := range u.demand.boundedBy {

@@ -63,7 +63,8 @@ func Relevant(picks []pypi.Pick) []pypi.Pick {
 // Bringer finds the requirement through which a package is installed. It is false if no other package brings it.
 func (a Answer) Bringer(name string, requirements []Package) (Package, bool) {
 	for _, dependent := range pypi.Needers(a.Picks, name)[1:] {
-		if i := slices.IndexFunc(requirements, func(p Package) bool { return p.Name == dependent && !p.Constraint }); i >= 0 {
+		isDependent := func(p Package) bool { return p.Name == dependent && !p.Constraint }
+		if i := slices.IndexFunc(requirements, isDependent); i >= 0 {
 			return requirements[i], true
 		}
 	}
@@ -78,7 +79,9 @@ func (a Answer) brought(requirements []Package) []Package {
 			continue
 		}
 		if by, ok := a.Bringer(pick.Name, requirements); ok {
-			all = append(all, Package{Name: pick.Name, Extras: pick.Extras, At: by.At, Offers: by.Offers, FirstOfferWins: by.FirstOfferWins})
+			all = append(all, Package{
+				Name: pick.Name, Extras: pick.Extras, At: by.At, Offers: by.Offers, FirstOfferWins: by.FirstOfferWins,
+			})
 		}
 	}
 	return all
@@ -88,7 +91,9 @@ func (a Answer) brought(requirements []Package) []Package {
 func (a Answer) asLockfile(f *finder) *finder {
 	var packages []Package
 	for _, p := range a.Picks {
-		packages = append(packages, Package{Name: p.Name, Extras: p.Extras, Specifier: pypi.Exactly(p.Version), Via: p.Via, Locked: true})
+		packages = append(packages, Package{
+			Name: p.Name, Extras: p.Extras, Specifier: pypi.Exactly(p.Version), Via: p.Via, Locked: true,
+		})
 	}
 	return newFinder(packages, f.platform)
 }
@@ -106,7 +111,9 @@ func (f *finder) takeAnswer(a Answer) {
 }
 
 func (a Answer) replaces(b Build) bool {
-	return slices.ContainsFunc(a.Replaces, func(old pypi.Pick) bool { return old.Name == b.Package && old.Is(b.Version) })
+	return slices.ContainsFunc(a.Replaces, func(old pypi.Pick) bool {
+		return old.Name == b.Package && old.Is(b.Version)
+	})
 }
 
 // preferPick puts the builds of the picked release first, whether or not the table has it.
@@ -126,7 +133,9 @@ func (f *finder) preferPick(d *demand, use *Use) {
 	if len(picked) > 0 {
 		picked[0].Agreement = Picked
 	}
-	use.Builds = append(picked, slices.DeleteFunc(use.Builds, func(b Build) bool { return slices.ContainsFunc(picked, b.isSame) })...)
+	use.Builds = append(picked, slices.DeleteFunc(use.Builds, func(b Build) bool {
+		return slices.ContainsFunc(picked, b.isSame)
+	})...)
 	use.Open = use.Open || len(use.Builds) > 1
 }
 
@@ -136,7 +145,8 @@ func (f *finder) buildsOfPick(d *demand, pick pypi.Pick, listed []Build) []Build
 	v, s := pick.Version.Public(), listed[0].setting
 	// The files' indexes were not always asked, and the variant that they serve holds all the same.
 	wanted := d.variant
-	if i := slices.IndexFunc(d.offered, func(t tag) bool { return t != cpu && listed[0].row.serves(t) }); wanted == "" && i >= 0 {
+	isServed := func(t tag) bool { return t != cpu && listed[0].row.serves(t) }
+	if i := slices.IndexFunc(d.offered, isServed); wanted == "" && i >= 0 {
 		wanted = d.offered[i]
 	}
 	own := tagOf(pick.Version.Local())

@@ -90,7 +90,9 @@ func dependenciesOf(p Package) []dependency {
 	var rows []dependency
 	for _, row := range dependencies()[p.Name] {
 		_, overlaps := row.of.Specifier.And(p.Specifier.Public()).Example()
-		lacksExtra := slices.ContainsFunc(row.of.Extras, func(extra string) bool { return !slices.Contains(p.Extras, extra) })
+		lacksExtra := slices.ContainsFunc(row.of.Extras, func(extra string) bool {
+			return !slices.Contains(p.Extras, extra)
+		})
 		if overlaps && !lacksExtra {
 			rows = append(rows, row)
 		}
@@ -101,8 +103,10 @@ func dependenciesOf(p Package) []dependency {
 // These read the local versions of PyTorch's extensions, such as
 // 2.8.3+cu128torch2.9.0cxx11abiFALSE and 2.1.2+pt21cu118.
 var (
-	localTorch = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?:torch|pt)([12])\.?(\d\d?)(?:\D|$)`) })
-	localCUDA  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`cu\d{2,3}`) })
+	localTorch = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?:torch|pt)([12])\.?(\d\d?)(?:\D|$)`)
+	})
+	localCUDA = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`cu\d{2,3}`) })
 )
 
 func localOf(p Package) string {
@@ -179,7 +183,9 @@ func (f *finder) bindBrought(p Package) {
 		}
 		admits := required.Specifier.Contains
 		only, isPinned := required.Specifier.Exact()
-		fits := slices.ContainsFunc(releasesOf(host.name), func(v pypi.Version) bool { return host.admits(v) && admits(v) })
+		fits := slices.ContainsFunc(releasesOf(host.name), func(v pypi.Version) bool {
+			return host.admits(v) && admits(v)
+		})
 		_, isSettled := host.specifier.Exact()
 		switch {
 		case isSettled:

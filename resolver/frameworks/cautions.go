@@ -75,7 +75,8 @@ func (f Found) kernelCautions(s Solution) []string {
 	for _, rule := range kernelRules() {
 		name := rule.Text("package")
 		r, cuda, found := f.releaseIn(s, name)
-		isForCUDA := rule.Text("cuda") == "*" || !cuda.IsZero() && version.MustParseRange(rule.Text("cuda")).Contains(cuda)
+		isForCUDA := rule.Text("cuda") == "*" ||
+			!cuda.IsZero() && version.MustParseRange(rule.Text("cuda")).Contains(cuda)
 		if !found || slices.Contains(seen, name) {
 			continue
 		}
@@ -143,7 +144,8 @@ func (f Found) ptxasCautions(use Use, host Build, s Solution) []string {
 				const format = "%s carries the ptxas of CUDA %s, which does not know %s, so its kernels will not " +
 					"compile; set %s to a ptxas of CUDA %s or later, or use a later %s"
 				variable := rule.Text("variable")
-				all = append(all, cite(r.At, format, r, carried.Prefix(2), DescribeGPU(gpu), variable, first, host.Package))
+				all = append(all, cite(r.At, format, r, carried.Prefix(2), DescribeGPU(gpu), variable, first,
+					host.Package))
 			}
 		}
 	}

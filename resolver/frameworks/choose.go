@@ -72,10 +72,11 @@ func (d *demand) candidates(t tag, s setting) []Build {
 	}
 	// What a plain install can give comes first, and what is faulty last.
 	rank := func(b Build) int {
+		isDefault := func(r *row) bool { return r.isDefault }
 		switch {
 		case len(b.Faults) > 0:
 			return 2
-		case t == "" && !slices.ContainsFunc(rowsAt(b.Package, mustVersion(b.Version)), func(r *row) bool { return r.isDefault }):
+		case t == "" && !slices.ContainsFunc(rowsAt(b.Package, mustVersion(b.Version)), isDefault):
 			return 1
 		}
 		return 0
@@ -135,7 +136,8 @@ func (f *finder) chooseVariant(d *demand, v pypi.Version, s setting) []Build {
 	case t == "" && !d.variantOpen:
 		rows = f.plainRows(d, known)
 		if len(d.offered) > 0 && len(rows) == 1 {
-			f.note("%s: gpuenv knows no %s build of %s %s, so it took the default one; if there is one, write %s = \"%s+%s\" under [frameworks]",
+			f.note("%s: gpuenv knows no %s build of %s %s, so it took the default one; if there is one, "+
+				"write %s = \"%s+%s\" under [frameworks]",
 				d.at, joinTags(d.offered), d.name, v, d.name, v, d.offered[0])
 		}
 	case t != "" && (t != anyCUDA || !d.named):
@@ -176,7 +178,8 @@ func (f *finder) plainRows(d *demand, rows []*row) []*row {
 		return []*row{best}
 	}
 	if major := majorOfPins(f.pinsOf(d.name, false)); major != 0 {
-		if same := slices.DeleteFunc(slices.Clone(rows), func(r *row) bool { return r.cuda.Major() != int(major) }); len(same) > 0 {
+		same := slices.DeleteFunc(slices.Clone(rows), func(r *row) bool { return r.cuda.Major() != int(major) })
+		if len(same) > 0 {
 			rows = same[:1]
 		}
 	}

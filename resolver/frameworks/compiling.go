@@ -28,7 +28,9 @@ func (c Compiling) IsPrebuilt(p Package, all []Package) bool {
 	}
 	indexes := strings.Join(p.Offers, " ") + " " + p.Index
 	return slices.ContainsFunc(c.prebuilt, func(word string) bool {
-		return strings.Contains(indexes, word) || slices.ContainsFunc(all, func(other Package) bool { return other.Name == word })
+		return strings.Contains(indexes, word) || slices.ContainsFunc(all, func(other Package) bool {
+			return other.Name == word
+		})
 	})
 }
 

@@ -55,7 +55,9 @@ func (s *site) requirements(name string, extras []string) []pypi.Requirement {
 		}
 		s.parsed[name] = all
 	}
-	here := pypi.Environment{Machine: s.machine, Python: cmp.Or(s.installed[name].Python.String(), usualPython) + ".0", Extras: extras}
+	here := pypi.Environment{
+		Machine: s.machine, Python: cmp.Or(s.installed[name].Python.String(), usualPython) + ".0", Extras: extras,
+	}
 	return slices.DeleteFunc(slices.Clone(all), func(r pypi.Requirement) bool { return !r.Marker.Holds(here) })
 }
 
@@ -232,7 +234,9 @@ func Declarations(installed []Installed, platform artifact.Platform) []Declared 
 				w.declared = version.AtLeast(w.pin)
 			}
 			if !w.declared.IsAny() {
-				all = append(all, Declared{By: name + " " + i.Version, Component: w.component, CUDA: soleMajor(d.majors), Range: w.declared})
+				all = append(all, Declared{
+					By: name + " " + i.Version, Component: w.component, CUDA: soleMajor(d.majors), Range: w.declared,
+				})
 			}
 		}
 	}

@@ -53,7 +53,8 @@ func demandOf(p Package) *demand {
 	}
 	exact, _ := p.Specifier.Exact()
 	word := kinds()[packageWithBuilds(p.Name)].index
-	d.variant = cmp.Or(tagOf(exact.Local()), postTag(d.name, exact), k.variant, tagOfIndex(p.Index, word), tagOfExtras(d.name, p.Extras), tagOf(p.Variant))
+	d.variant = cmp.Or(tagOf(exact.Local()), postTag(d.name, exact), k.variant, tagOfIndex(p.Index, word),
+		tagOfExtras(d.name, p.Extras), tagOf(p.Variant))
 	if number, ok := condaBuild(d.name, exact); ok {
 		if d.origin = Conda; number < firstCondaCUDABuild {
 			d.variant = cpu
@@ -175,13 +176,16 @@ func (t tag) agrees(other tag) bool {
 }
 
 func (d *demand) admits(v pypi.Version) bool {
-	return d.specifier.Contains(v) && !slices.ContainsFunc(d.bounds, func(admits func(pypi.Version) bool) bool { return !admits(v) })
+	return d.specifier.Contains(v) && !slices.ContainsFunc(d.bounds, func(admits func(pypi.Version) bool) bool {
+		return !admits(v)
+	})
 }
 
 // asked is the demand in a canonical form.
 func (d *demand) asked() string {
 	text := cmp.Or(d.specifier.String(), "*")
-	if extra := kinds()[d.name].extra; extra != "" && (setting{extras: d.extras}).bringsWheels(extra) != (setting{}).bringsWheels(extra) {
+	extra := kinds()[d.name].extra
+	if extra != "" && (setting{extras: d.extras}).bringsWheels(extra) != (setting{}).bringsWheels(extra) {
 		text += " [" + strings.TrimPrefix(extra, "!") + "]"
 	}
 	if d.variant != "" {
@@ -244,7 +248,8 @@ func demandOfEntry(entry manifest.Framework) (*demand, error) {
 	d.named = true
 	if hasVariant {
 		// People also write cu11.8.
-		if d.variant = cmp.Or(tagOf(strings.ReplaceAll(strings.TrimSpace(variant), ".", "")), tagOf(variant)); d.variant == "" {
+		d.variant = cmp.Or(tagOf(strings.ReplaceAll(strings.TrimSpace(variant), ".", "")), tagOf(variant))
+		if d.variant == "" {
 			return nil, badEntry(entry, "+"+variant+" is not a variant such as +cu124 or +cpu")
 		}
 	}
@@ -264,7 +269,8 @@ func checkName(entry manifest.Framework) error {
 	case Knows(name) || known && entry.Disabled:
 		return nil
 	case k.role == roleCPU:
-		return problem.BadInput("%s: %s never uses the GPU", entry.At, name).Hint("name %s, the build for NVIDIA GPUs, or remove the entry", k.of)
+		return problem.BadInput("%s: %s never uses the GPU", entry.At, name).
+			Hint("name %s, the build for NVIDIA GPUs, or remove the entry", k.of)
 	case k.role == roleUser:
 		return notAFramework(entry, k.of)
 	case len(Brings(name, nil)) > 0:
@@ -276,11 +282,13 @@ func checkName(entry manifest.Framework) error {
 	} else if nearest, ok := problem.Nearest(name, append(Names(), "pytorch", "onnxruntime", "paddlepaddle")); ok {
 		failure.Hint("did you mean %s?", cmp.Or(packageWithBuilds(nearest), nearest))
 	}
-	return failure.Hint("`gpuenv search` lists the frameworks; for any other program, name what it loads under [libraries], or run `gpuenv add --from PATH`")
+	return failure.Hint("`gpuenv search` lists the frameworks; for any other program, " +
+		"name what it loads under [libraries], or run `gpuenv add --from PATH`")
 }
 
 func notAFramework(entry manifest.Framework, host string) error {
-	return problem.BadInput("%s: %s is not a framework, but runs on %s", entry.At, pypi.Normalize(entry.Package), host).Hint("name %s instead", host)
+	return problem.BadInput("%s: %s is not a framework, but runs on %s", entry.At, pypi.Normalize(entry.Package), host).
+		Hint("name %s instead", host)
 }
 
 // membersOf lists the packages with builds in a family.

@@ -137,7 +137,8 @@ func (r release) suitingRow(host Build) (extension, bool) {
 // cudaMajor is the CUDA major that the release's wheel links. It is 0 for a CPU build, and where nothing tells.
 func (r release) cudaMajor(e extension, host Build) nvidia.Major {
 	word := kinds()[host.Package].index
-	variant := cmp.Or(tagOf(localCUDA().FindString(r.version.Local())), tagOf(r.version.Local()), tagOfIndex(r.Index, word))
+	variant := cmp.Or(tagOf(localCUDA().FindString(r.version.Local())), tagOf(r.version.Local()),
+		tagOfIndex(r.Index, word))
 	if variant != "" {
 		return nvidia.Major(variant.cuda().Major())
 	}

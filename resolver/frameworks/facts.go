@@ -123,7 +123,8 @@ func cudnnOfWheels(wheels []wheel) version.Version {
 // cudnnOfSonames reads the major from a soname, and the minor too from the name of a private copy.
 func cudnnOfSonames(names []nvidia.Soname) version.Version {
 	for _, name := range names {
-		if component, _ := nvidia.OfLibrary(string(name.Public())); component.Name == "cudnn" && !name.Version().IsZero() {
+		component, _ := nvidia.OfLibrary(string(name.Public()))
+		if component.Name == "cudnn" && !name.Version().IsZero() {
 			return name.Version().Prefix(2)
 		}
 	}

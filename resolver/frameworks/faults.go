@@ -56,7 +56,10 @@ func Faults(release Release, around Around) []Fault {
 			bounds, v = r.Text("toolkits"), release.Toolkit
 		}
 		if version.MustParseRange(bounds).Contains(v) && around.meets(r) {
-			fault := Fault{Summary: r.Text("summary"), Source: r.Text("source"), Refuses: r.Yes("refuses"), Harms: r.Text("refuses") != "no"}
+			fault := Fault{
+				Summary: r.Text("summary"), Source: r.Text("source"),
+				Refuses: r.Yes("refuses"), Harms: r.Text("refuses") != "no",
+			}
 			fault.Mended, _ = version.Parse(r.Text("mended"))
 			faults = append(faults, fault)
 		}
@@ -70,9 +73,13 @@ func (a Around) meets(r table.Row) bool {
 		v, err := pypi.ParseVersion(release)
 		return err == nil && wanted.Name == name && wanted.Specifier.Contains(v)
 	}
-	return (r.Text("framework") == "" || slices.ContainsFunc(a.Builds, func(b Build) bool { return is("framework", b.Package, b.Version) })) &&
-		(r.Text("with") == "" || slices.ContainsFunc(a.Stack, func(other Release) bool { return is("with", other.Component, other.Version.String()) })) &&
-		(r.Text("sm") == "" || slices.ContainsFunc(a.GPUs, func(sm nvidia.SM) bool { return slices.Contains(r.Words("sm"), strconv.Itoa(int(sm)/10)) }))
+	isFramework := func(b Build) bool { return is("framework", b.Package, b.Version) }
+	isComponent := func(other Release) bool { return is("with", other.Component, other.Version.String()) }
+	isGPU := func(sm nvidia.SM) bool { return slices.Contains(r.Words("sm"), strconv.Itoa(int(sm)/10)) }
+	hasFramework := r.Text("framework") == "" || slices.ContainsFunc(a.Builds, isFramework)
+	hasComponent := r.Text("with") == "" || slices.ContainsFunc(a.Stack, isComponent)
+	hasGPU := r.Text("sm") == "" || slices.ContainsFunc(a.GPUs, isGPU)
+	return hasFramework && hasComponent && hasGPU
 }
 
 // FaultsOn lists the known faults that a build has only on some GPUs. Build.Faults has the others.

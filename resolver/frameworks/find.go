@@ -34,7 +34,9 @@ func Find(packages []Package, overrides []manifest.Framework, platform artifact.
 }
 
 func newFinder(packages []Package, platform artifact.Platform) *finder {
-	f := &finder{platform: platform, packages: packages, dependents: map[string][]string{}, demands: map[string]*demand{}}
+	f := &finder{
+		platform: platform, packages: packages, dependents: map[string][]string{}, demands: map[string]*demand{},
+	}
 	var aliases []Package
 	for _, p := range packages {
 		f.dependents[p.Name] = append(f.dependents[p.Name], p.Via...)
@@ -184,7 +186,9 @@ func (f *finder) finish() {
 			f.use(d)
 		}
 	}
-	f.Uses = slices.DeleteFunc(f.Uses, func(u Use) bool { return slices.Contains(f.CPUOnly, kinds()[u.Package].follows) })
+	f.Uses = slices.DeleteFunc(f.Uses, func(u Use) bool {
+		return slices.Contains(f.CPUOnly, kinds()[u.Package].follows)
+	})
 	f.pair()
 	f.noteCPUTwins()
 	for _, p := range f.pins {
@@ -223,7 +227,8 @@ func (f *finder) counts(d *demand) bool {
 			if tagOfExtras(d.name, []string{"cuda12"}) != "" {
 				f.LacksExtra = append(f.LacksExtra, d.name)
 			}
-			f.note("%s: %s names no CUDA variant, so it counts as CPU-only; if you install a CUDA build, run `gpuenv add '%s%s'`", d.at, d.name, d.name, d.specifier)
+			f.note("%s: %s names no CUDA variant, so it counts as CPU-only; if you install a CUDA build, "+
+				"run `gpuenv add '%s%s'`", d.at, d.name, d.name, d.specifier)
 		}
 		return false
 	}
@@ -235,7 +240,8 @@ func (f *finder) counts(d *demand) bool {
 func (f *finder) isOnlyForAnother(d *demand) bool {
 	for _, other := range f.sortedDemands() {
 		if k := kinds()[other.name]; k.role == roleUser && k.of == d.name && !other.constraint {
-			f.note("%s: %s counts as installed for %s, which runs it on the CPU; if you run it on the GPU, run `gpuenv add '%s%s'`", d.at, d.name, other.name, d.name, d.specifier)
+			f.note("%s: %s counts as installed for %s, which runs it on the CPU; if you run it on the GPU, "+
+				"run `gpuenv add '%s%s'`", d.at, d.name, other.name, d.name, d.specifier)
 			return true
 		}
 	}
@@ -251,15 +257,20 @@ func (f *finder) use(d *demand) {
 	if f.site != nil {
 		builds, open = []Build{f.site.measured(d, builds[0])}, false
 	}
-	use := Use{Package: d.name, Asked: d.asked(), At: d.at, Open: open, Implied: d.implied, Builds: d.preferredFirst(builds), demand: d}
+	use := Use{
+		Package: d.name, Asked: d.asked(), At: d.at, Open: open,
+		Implied: d.implied, Builds: d.preferredFirst(builds), demand: d,
+	}
 	f.adopt(d, &use)
 	f.Uses, builds = append(f.Uses, use), use.Builds
 	if d.origin != "" && !builds[0].CUDA.IsZero() && !builds[0].setting.measured {
-		f.warn("%s %s, and gpuenv goes by what its makers' wheel needs; `gpuenv doctor` checks the installed build", d.name, d.origin)
+		f.warn("%s %s, and gpuenv goes by what its makers' wheel needs; `gpuenv doctor` checks the installed build",
+			d.name, d.origin)
 	}
 	usesCUDA := len(builds[0].Needs) > 0 || !builds[0].CUDA.IsZero()
 	if kinds()[d.name].role == roleDirect && !d.named && usesCUDA {
-		f.note("%s: %s counts as running on the GPU; if it does not, write %s = false under [frameworks]", d.at, d.name, d.name)
+		f.note("%s: %s counts as running on the GPU; if it does not, write %s = false under [frameworks]",
+			d.at, d.name, d.name)
 	}
 }
 
@@ -270,7 +281,8 @@ func (f *finder) noteCPUTwins() {
 		gpu, ok := f.demands[k.of]
 		isInFiles := ok && !gpu.named && !gpu.constraint
 		if k.role == roleCPU && isInFiles {
-			f.note("%s (%s) and %s (%s) install the same files, and the later one wins; locked for %s", name, f.demands[name].at, k.of, gpu.at, k.of)
+			f.note("%s (%s) and %s (%s) install the same files, and the later one wins; locked for %s",
+				name, f.demands[name].at, k.of, gpu.at, k.of)
 		}
 	}
 }

@@ -33,9 +33,11 @@ func (f *finder) guess(d *demand, v pypi.Version, t tag, s setting) Build {
 		b.Needs[i].Unverified = b.Needs[i].Unverified || !pinned
 	}
 	if pinned {
-		f.note("%s: %s is newer than gpuenv's table or missing from it, so it was solved from its own nvidia-* pins", d.at, b)
+		f.note("%s: %s is newer than gpuenv's table or missing from it, so it was solved from its own nvidia-* pins",
+			d.at, b)
 	} else if len(b.Needs) > 0 || !b.CUDA.IsZero() {
-		b.Warnings = append(b.Warnings, fmt.Sprintf("gpuenv does not know %s, and goes by its nearest neighbour, %s; `gpuenv doctor` checks the installed build", b, neighbour.build(release, s)))
+		b.Warnings = append(b.Warnings, fmt.Sprintf("gpuenv does not know %s, and goes by its nearest neighbour, "+
+			"%s; `gpuenv doctor` checks the installed build", b, neighbour.build(release, s)))
 	}
 	return b
 }
@@ -59,7 +61,8 @@ func nearest(name string, v pypi.Version, cuda version.Version) (*row, pypi.Vers
 				unlike = r.cuda.Major() != cuda.Major()
 				minors = distance(r.cuda.Minor(), cuda.Minor())
 			}
-			cost := slices.Concat([]int{boolToInt(unlike), distance(r.cuda.Major(), cmp.Or(cuda.Major(), r.cuda.Major()))}, releaseDistance(v, release), []int{minors})
+			majors := distance(r.cuda.Major(), cmp.Or(cuda.Major(), r.cuda.Major()))
+			cost := slices.Concat([]int{boolToInt(unlike), majors}, releaseDistance(v, release), []int{minors})
 			all = append(all, candidate{r, release, cost})
 		}
 	}
@@ -143,7 +146,9 @@ func (b *Build) addWheelsOf(pins []Pin) {
 		}
 		i := indexOfNeed(b.Needs, p.Component)
 		if i < 0 {
-			i, b.Needs = len(b.Needs), append(b.Needs, Need{Component: p.Component, CUDA: p.CUDA, JITOnly: p.Component == "nvcc", Optional: true})
+			i, b.Needs = len(b.Needs), append(b.Needs, Need{
+				Component: p.Component, CUDA: p.CUDA, JITOnly: p.Component == "nvcc", Optional: true,
+			})
 		}
 		mayPin := !b.row.declares && b.row.pinsWheels() && !nvidia.Named(p.Component).IsLinker()
 		if mayPin && b.Needs[i].Pin.IsZero() && b.Needs[i].Range.Contains(p.Version) {

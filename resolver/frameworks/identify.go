@@ -82,7 +82,10 @@ func (s *site) packages() []Package {
 			continue
 		}
 		i := s.installed[name]
-		p := Package{Name: name, At: problem.Position{File: name + " " + i.Version}, Direct: len(neededBy[name]) == 0, Via: neededBy[name], Locked: true}
+		p := Package{
+			Name: name, At: problem.Position{File: name + " " + i.Version},
+			Direct: len(neededBy[name]) == 0, Via: neededBy[name], Locked: true,
+		}
 		if v, err := pypi.ParseVersion(i.Version); err == nil {
 			p.Specifier = pypi.Exactly(v)
 		}
@@ -139,8 +142,10 @@ func rowFor(name string, v pypi.Version, nearest *row, f facts, isPlain bool) *r
 		return nearest
 	}
 	hasDefault := slices.ContainsFunc(rowsByName()[name], func(r *row) bool { return r.isDefault })
-	r := &row{name: name, variant: nearest.variant, isDefault: isPlain && hasDefault, cudnn: nearest.cudnn, unverified: []string{"cuda", "cudnn", "gpu"}}
-	if r.cuda = cmp.Or(f.cuda, nearest.cuda); r.variant.cuda().Len() > r.cuda.Len() && !isNamedFor(name, string(r.variant)) {
+	r := &row{name: name, variant: nearest.variant, isDefault: isPlain &&
+		hasDefault, cudnn: nearest.cudnn, unverified: []string{"cuda", "cudnn", "gpu"}}
+	r.cuda = cmp.Or(f.cuda, nearest.cuda)
+	if r.variant.cuda().Len() > r.cuda.Len() && !isNamedFor(name, string(r.variant)) {
 		r.variant = tagOfCUDA(r.cuda)
 	}
 	if !f.cudnn.IsZero() {
@@ -167,7 +172,10 @@ func cpuBuild(name, release string, basis Basis) []Build {
 	if err != nil {
 		return nil
 	}
-	return []Build{{Package: name, Version: v.Public().String(), Variant: string(cpu), Basis: basis, row: &row{name: name, variant: cpu}}}
+	return []Build{{
+		Package: name, Version: v.Public().String(), Variant: string(cpu),
+		Basis: basis, row: &row{name: name, variant: cpu},
+	}}
 }
 
 // Machine is what Python's markers call a platform's processor.

@@ -38,7 +38,8 @@ func (b Build) variantMatters() bool {
 
 // isNamedFor reports whether a package's name tells the variant, as cupy-cuda12x does.
 func isNamedFor(name, variant string) bool {
-	return variant != "" && strings.HasSuffix(strings.Replace(name, "cuda", "cu", 1), strings.Replace(variant, "cuda", "cu", 1))
+	return variant != "" && strings.HasSuffix(strings.Replace(name, "cuda", "cu", 1),
+		strings.Replace(variant, "cuda", "cu", 1))
 }
 
 // Spec gives the entry of [frameworks] that selects exactly this build.
@@ -107,7 +108,8 @@ func (b Build) installWords(v pypi.Version) (requirement, options, local string)
 	}
 	for _, r := range installs() {
 		fits := slices.ContainsFunc(r.Words("builds"), func(word string) bool { return is[word] })
-		if fits && slices.Contains(r.Words("package"), b.Package) && mustSpecifier(r.Text("versions")).Contains(v.Base()) {
+		isForPackage := slices.Contains(r.Words("package"), b.Package)
+		if fits && isForPackage && mustSpecifier(r.Text("versions")).Contains(v.Base()) {
 			requirement, options = r.Text("requirement"), r.Text("options")
 			if slices.Contains(r.Words("local"), string(b.setting.platform)) {
 				local = "+" + b.Variant
@@ -162,7 +164,8 @@ func Alternatives(b Build) []Build {
 			for _, r := range onePerVariant(rowsAt(name, release)) {
 				// A row covers more versions than were ever released.
 				exists := release.Compare(v) == 0 || r.indexOf(release) >= 0
-				if other := r.build(release, s); exists && other.String() != b.String() && !other.hasUnverifiedVersions() {
+				other := r.build(release, s)
+				if exists && other.String() != b.String() && !other.hasUnverifiedVersions() {
 					all = append(all, other)
 				}
 			}
@@ -185,7 +188,8 @@ func byNearness(v pypi.Version, releases []pypi.Version) []pypi.Version {
 	slices.Reverse(newer)
 	ordered := []pypi.Version{v}
 	for i := range max(len(newer), len(older)) {
-		ordered = slices.Concat(ordered, newer[min(i, len(newer)):min(i+1, len(newer))], older[min(i, len(older)):min(i+1, len(older))])
+		ordered = slices.Concat(ordered, newer[min(i, len(newer)):min(i+1, len(newer))],
+			older[min(i, len(older)):min(i+1, len(older))])
 	}
 	return ordered
 }

@@ -87,7 +87,10 @@ func (r *row) needs(v pypi.Version, s setting) []Need {
 			if !w.declared.IsAny() && !isCommon(w.component) && !slices.Contains(s.present, w.component) {
 				continue
 			}
-			need := Need{Component: w.component, Pin: w.pin, Bundled: r.bundled, Range: w.declared, JITOnly: w.component == "nvcc"}
+			need := Need{
+				Component: w.component, Pin: w.pin, Bundled: r.bundled,
+				Range: w.declared, JITOnly: w.component == "nvcc",
+			}
 			need.OnlyDeclared = indexOfNeed(needs, w.component) < 0 && !slices.Contains(r.links, w.component)
 			need.Floating = w.pin.IsZero() && (r.declares || !w.declared.IsAny())
 			if !w.declared.IsAny() {
@@ -178,7 +181,8 @@ func (rule rule) need(component string, r *row) (Need, bool) {
 	}
 	need.Range = version.Within(built.Prefix(1))
 	if rule.bounds == "minor" && built.Len() > 1 {
-		need.Range = version.MustParseRange(">=" + built.Prefix(2).String() + ",<" + version.New(built.Major()+1).String())
+		need.Range = version.MustParseRange(">=" + built.Prefix(2).String() + ",<" + version.New(built.Major()+
+			1).String())
 	}
 	return need, rule.bounds == "major" || built.Len() > 1 || !slices.Contains(rule.how, "if-loaded")
 }

@@ -75,7 +75,10 @@ var kinds = sync.OnceValue(func() map[string]kind {
 	all := map[string]kind{}
 	for _, r := range rowsOf(packageTable) {
 		for _, name := range r.Words("names") {
-			all[name] = kind{role(r.Text("role")), r.Text("of"), tag(r.Text("variant")), r.Text("follows"), r.Text("index"), r.Text("extra"), r.Text("conda")}
+			all[name] = kind{
+				role(r.Text("role")), r.Text("of"), tag(r.Text("variant")),
+				r.Text("follows"), r.Text("index"), r.Text("extra"), r.Text("conda"),
+			}
 		}
 	}
 	return all

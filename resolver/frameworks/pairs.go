@@ -31,7 +31,9 @@ var pairings = sync.OnceValue(func() map[string][]pairing {
 			if err != nil {
 				panic(err)
 			}
-			all[companion.Name] = append(all[companion.Name], pairing{mustSpecifier(r.Text("versions")), companion.Specifier, r.Yes("verified")})
+			all[companion.Name] = append(all[companion.Name], pairing{
+				mustSpecifier(r.Text("versions")), companion.Specifier, r.Yes("verified"),
+			})
 		}
 	}
 	return all
@@ -165,12 +167,14 @@ func (b Build) pairings() []pairing {
 func (f *finder) pair() {
 	for _, use := range f.Uses {
 		i := slices.IndexFunc(f.Uses, func(host Use) bool { return host.Package == kinds()[use.Package].follows })
-		if i < 0 || slices.ContainsFunc(use.Builds, func(b Build) bool { return slices.ContainsFunc(f.Uses[i].Builds, b.runsOn) }) {
+		hasHost := func(b Build) bool { return slices.ContainsFunc(f.Uses[i].Builds, b.runsOn) }
+		if i < 0 || slices.ContainsFunc(use.Builds, hasHost) {
 			continue
 		}
 		b, host := use.Builds[0], f.Uses[i].Builds[0]
 		resolved := f.demands[b.Package].locked && f.demands[host.Package].locked
-		certain := slices.ContainsFunc(b.pairings(), func(p pairing) bool { return p.verified }) && !b.Unverified && !host.Unverified
+		hasVerifiedPair := slices.ContainsFunc(b.pairings(), func(p pairing) bool { return p.verified })
+		certain := hasVerifiedPair && !b.Unverified && !host.Unverified
 		if !b.CUDA.IsZero() && certain && !resolved {
 			continue
 		}

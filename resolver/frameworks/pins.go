@@ -29,7 +29,8 @@ func (f *finder) readPins() {
 		if !ok {
 			continue
 		}
-		pin := Pin{Component: component.Name, CUDA: major, Direct: p.Direct && !p.Constraint, Resolved: p.Locked, At: p.At}
+		pin := Pin{Component: component.Name, CUDA: major, Direct: p.Direct &&
+			!p.Constraint, Resolved: p.Locked, At: p.At}
 		if major == 0 && component.InToolkit() {
 			pin.CUDA = unsuffixed
 		}
@@ -61,7 +62,8 @@ func (f *finder) addPin(added ownPin) {
 	p := &f.pins[i]
 	p.Direct = p.Direct || added.Direct
 	if !p.Version.IsZero() && !added.Version.IsZero() && !p.Version.Twin(added.Version) {
-		f.note("%s pins %s at %s and %s at %s; took the higher: name %s under [libraries] to choose otherwise", p.At, p.from, p.Version, added.At, added.Version, p.Component)
+		f.note("%s pins %s at %s and %s at %s; took the higher: name %s under [libraries] to choose otherwise",
+			p.At, p.from, p.Version, added.At, added.Version, p.Component)
 	}
 	switch {
 	case p.Version.Less(added.Version):
@@ -78,8 +80,12 @@ func (f *finder) readToolkit(p Package) {
 		return
 	}
 	for _, w := range toolkitWheels(release, p.Extras) {
-		pin := Pin{Component: w.component, CUDA: nvidia.Major(release.Major()), Version: w.pin, Direct: p.Direct, Tabled: true, At: p.At}
-		if !slices.ContainsFunc(f.pins, func(old ownPin) bool { return old.Component == pin.Component && old.CUDA == pin.CUDA }) {
+		pin := Pin{
+			Component: w.component, CUDA: nvidia.Major(release.Major()),
+			Version: w.pin, Direct: p.Direct, Tabled: true, At: p.At,
+		}
+		isSameWheel := func(old ownPin) bool { return old.Component == pin.Component && old.CUDA == pin.CUDA }
+		if !slices.ContainsFunc(f.pins, isSameWheel) {
 			f.pins = append(f.pins, ownPin{pin, p.Name})
 		}
 	}
@@ -94,7 +100,8 @@ func toolkitOf(p Package) (version.Version, bool) {
 func (f *finder) unsuffixedMajor() nvidia.Major {
 	for _, p := range f.packages {
 		exact, _ := p.Specifier.Exact()
-		if v, ok := dotted(exact); ok && slices.Contains([]string{"nvidia-cuda-runtime", "nvidia-cublas", "nvidia-cuda-nvrtc"}, p.Name) {
+		tellsMajor := slices.Contains([]string{"nvidia-cuda-runtime", "nvidia-cublas", "nvidia-cuda-nvrtc"}, p.Name)
+		if v, ok := dotted(exact); ok && tellsMajor {
 			return nvidia.Major(v.Major())
 		}
 	}
@@ -142,7 +149,8 @@ func (f *finder) brings(name, needed string) bool {
 			if k := kinds()[dependent]; dependent == name || k.role == roleAlias && k.of == name {
 				return true
 			}
-			if _, _, isWheel := nvidia.OfWheel(dependent); !seen[dependent] && (isWheel || dependent == toolkitPackage) {
+			_, _, isWheel := nvidia.OfWheel(dependent)
+			if !seen[dependent] && (isWheel || dependent == toolkitPackage) {
 				seen[dependent] = true
 				queue = append(queue, dependent)
 			}
@@ -161,7 +169,7 @@ func majorOfPins(pins []Pin) nvidia.Major {
 	return major
 }
 
-// cudaOf gives the CUDA release of the pinned runtime, in the told major if there is one.
+// cudaOf gives the CUDA release of the pinned runtime, in the wanted major if that is not zero.
 func (f *finder) cudaOf(pins []Pin, wanted version.Version) version.Version {
 	var cuda version.Version
 	for _, p := range pins {

@@ -52,8 +52,10 @@ var rowsByName = sync.OnceValue(func() map[string][]*row {
 func readRow(name string, cells table.Row) *row {
 	r := &row{
 		name: name, covers: mustSpecifier(cells.Text("covers")), variant: tag(cells.Text("variant")),
-		isDefault: slices.Contains(cells.Words("flags"), "default"), bundled: slices.Contains(cells.Words("flags"), "bundled"),
-		wheels: readWheels(cells.Words("wheels")), sm: readSMs(cells.Words("sm")), ptx: readSM(cells.Text("ptx")), minSM: readSM(cells.Text("min_sm")),
+		isDefault: slices.Contains(cells.Words("flags"), "default"),
+		bundled:   slices.Contains(cells.Words("flags"), "bundled"),
+		wheels:    readWheels(cells.Words("wheels")), sm: readSMs(cells.Words("sm")),
+		ptx: readSM(cells.Text("ptx")), minSM: readSM(cells.Text("min_sm")),
 		hasNoPTX: slices.Contains(cells.Words("flags"), "no-ptx"),
 		hostCUDA: cells.Words("beside"), unverified: cells.Words("unverified"),
 	}

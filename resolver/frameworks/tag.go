@@ -16,7 +16,8 @@ const cpu tag = "cpu"
 // tagOf reads a local version, an extra or a part of a URL. Builds for other makers' GPUs count as CPU-only.
 func tagOf(text string) tag {
 	first, _, _ := strings.Cut(strings.ReplaceAll(strings.ToLower(text), "-", "."), ".")
-	if slices.Contains([]string{"cpu", "rocm", "xpu", "metal", "vulkan", "hip", "tpu"}, strings.TrimRight(first, "0123456789")) {
+	device := strings.TrimRight(first, "0123456789")
+	if slices.Contains([]string{"cpu", "rocm", "xpu", "metal", "vulkan", "hip", "tpu"}, device) {
 		return cpu
 	}
 	if t := tag(first); !t.cuda().IsZero() {

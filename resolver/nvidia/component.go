@@ -50,7 +50,8 @@ var components = sync.OnceValue(func() []Component {
 		return Component{
 			Name: row.Text("name"), Title: row.Text("title"), Product: row.Text("product"), Keys: row.Words("keys"),
 			Folder: row.Text("folder"), wheel: row.Text("wheel"), aliases: row.Words("aliases"),
-			traits: traits, ToolkitVersion: slices.Contains(traits, "toolkit-version"), WheelFirst: slices.Contains(traits, "wheel-first"),
+			traits: traits, ToolkitVersion: slices.Contains(traits, "toolkit-version"),
+			WheelFirst: slices.Contains(traits, "wheel-first"),
 		}
 	})
 })
@@ -172,7 +173,8 @@ var dependencies = sync.OnceValue(func() []Dependency {
 	return slices.Concat(table.Read(needTable, func(row table.Row) (all []Dependency) {
 		for _, name := range row.Words("needs") {
 			all = append(all, Dependency{
-				Name: name, How: How(row.Text("how")), NotOlder: row.Text("order") == "newer", SameMinor: row.Text("order") == "same",
+				Name: name, How: How(row.Text("how")),
+				NotOlder: row.Text("order") == "newer", SameMinor: row.Text("order") == "same",
 				user: row.Text("component"), cuda: version.MustParseRange(row.Text("cuda")),
 			})
 		}

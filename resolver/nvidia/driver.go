@@ -16,7 +16,10 @@ var toolkitTable string
 
 var toolkits = sync.OnceValue(func() []toolkitRow {
 	return table.Read(toolkitTable, func(row table.Row) toolkitRow {
-		return toolkitRow{version.MustParse(row.Text("release")), version.MustParse(row.Text("driver")), version.MustParse(row.Text("floor"))}
+		return toolkitRow{
+			version.MustParse(row.Text("release")),
+			version.MustParse(row.Text("driver")), version.MustParse(row.Text("floor")),
+		}
 	})
 })
 

@@ -78,10 +78,14 @@ func BuildComponents() []Component {
 	for _, row := range table.Read(fileTable, func(row table.Row) string { return row.Text("component") }) {
 		hasFiles[row] = true
 	}
-	return slices.DeleteFunc(slices.Clone(components()), func(c Component) bool { return !c.InToolkit() || !hasFiles[c.Name] })
+	return slices.DeleteFunc(slices.Clone(components()), func(c Component) bool {
+		return !c.InToolkit() || !hasFiles[c.Name]
+	})
 }
 
 // ComesWithCompiler reports whether the component is nvcc, or one that nvcc brings.
 func (c Component) ComesWithCompiler() bool {
-	return c.Name == "nvcc" || slices.ContainsFunc(dependencies(), func(d Dependency) bool { return d.user == "nvcc" && d.Name == c.Name })
+	return c.Name == "nvcc" || slices.ContainsFunc(dependencies(), func(d Dependency) bool {
+		return d.user == "nvcc" && d.Name == c.Name
+	})
 }

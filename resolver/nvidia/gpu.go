@@ -167,7 +167,9 @@ func productsAround(name []string) []match {
 	for _, a := range architectures() {
 		for _, product := range a.products {
 			lacks := func(word string) bool {
-				return !slices.ContainsFunc(nameTokens(product), func(own string) bool { return matchesToken(word, own) })
+				return !slices.ContainsFunc(nameTokens(product), func(own string) bool {
+					return matchesToken(word, own)
+				})
 			}
 			if !slices.ContainsFunc(name, lacks) {
 				all = append(all, match{sm: a.sm, name: spelled(product, name)})
@@ -183,7 +185,8 @@ func spelled(product string, name []string) string {
 	words := strings.Fields(product)
 	for i, word := range words {
 		pattern := strings.ToLower(word)
-		if j := slices.IndexFunc(name, func(own string) bool { return own != pattern && matchesToken(own, pattern) }); j >= 0 {
+		fillsWildcard := func(own string) bool { return own != pattern && matchesToken(own, pattern) }
+		if j := slices.IndexFunc(name, fillsWildcard); j >= 0 {
 			words[i] = strings.ToUpper(name[j])
 		}
 	}

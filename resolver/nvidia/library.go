@@ -26,8 +26,11 @@ var libraryTable string
 var libraries = sync.OnceValue(func() []libraryRow {
 	return table.Read(libraryTable, func(row table.Row) libraryRow {
 		return libraryRow{
-			stems: row.Words("stems"), component: row.Text("component"), versions: version.MustParseRange(row.Text("versions")),
-			suffixes: []string{row.Text("cuda9"), row.Text("cuda10"), row.Text("cuda11"), row.Text("cuda12"), row.Text("cuda13")},
+			stems: row.Words("stems"), component: row.Text("component"),
+			versions: version.MustParseRange(row.Text("versions")),
+			suffixes: []string{
+				row.Text("cuda9"), row.Text("cuda10"), row.Text("cuda11"), row.Text("cuda12"), row.Text("cuda13"),
+			},
 		}
 	})
 })
@@ -44,7 +47,9 @@ var earlyTable string
 
 var earlySonames = sync.OnceValue(func() []earlyRow {
 	return table.Read(earlyTable, func(row table.Row) earlyRow {
-		return earlyRow{row.Words("stems"), row.Text("cuda"), version.MustParse(row.Text("release")), row.Text("suffix")}
+		return earlyRow{
+			row.Words("stems"), row.Text("cuda"), version.MustParse(row.Text("release")), row.Text("suffix"),
+		}
 	})
 })
 

@@ -70,7 +70,8 @@ func Explain(err error) string {
 	text.WriteString(err.Error() + "\n")
 	known, ok := errors.AsType[*Error](err)
 	if !ok {
-		known = Failed("").Hint("check the permissions and the free space of the path named above, then run the command again")
+		known = Failed("").
+			Hint("check the permissions and the free space of the path named above, then run the command again")
 	}
 	for _, detail := range known.Details {
 		text.WriteString("  " + detail + "\n")
