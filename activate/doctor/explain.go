@@ -6,121 +6,217 @@ import (
 	"strings"
 
 	"gpuenv/activate/loader"
+	"gpuenv/resolver/nvidia"
+	"gpuenv/resolver/version"
 )
 
-// explain ties each clue to a finding on this machine or, failing that, says what its text allows.
-// With here, the lines are known to come from this machine. It reports whether any clue led to a finding.
-func (e *exam) explain(clues []clue, here bool) (explained bool) {
-	for _, c := range clues {
-		f := e.confirm(c)
-		if c.groups["input"] != "" {
-			f = e.explainMissingInput(c)
-		} else if f == nil && c.groups["lib"] != "" {
-			f = e.explainAbsence(c, here)
-		} else if f == nil {
-			f = e.explainAlone(c)
+// explain ties the lines of a log to the faults of this machine, and adds a fault for each line that only the text
+// accounts for. ranHere says that the log is of a command that just failed. It reports whether the log is explained.
+func (fs *faults) explain(p *picture, log logFacts, ranHere bool) bool {
+	tie := func(role lineRole) (tied bool) {
+		for _, c := range filter(log.clues, func(c clue) bool { return c.role == role }) {
+			if f := fs.accountFor(p, c, ranHere); f != nil {
+				f.logLines, tied = appendOnce(f.logLines, c.line), true
+			}
 		}
-		if f != nil {
-			f.happened, explained = true, true
-			f.Evidence = appendOnce(f.Evidence, "log: "+c.line)
-		}
+		return tied
 	}
-	return explained
+	explained := tie(cause) || tie(symptom)
+	hasNoise := tie(noise)
+	return explained || hasNoise && log.likeliest == ""
 }
 
-// confirm returns the finding that accounts for a clue, or nil.
-func (e *exam) confirm(c clue) *Finding {
-	for _, kind := range c.kinds {
-		for _, f := range e.findings {
-			lib := filepath.Base(c.groups["lib"])
-			fits := c.groups["lib"] == "" || strings.Contains(f.topic, " "+stemOf(lib)+".so") || strings.HasPrefix(f.topic, lib+" ") || stemOf(f.File) == stemOf(lib)
-			if f.Kind != Kind(kind) || f.fromText || !fits || !c.concerns(f) {
-				continue
-			}
-			// A line that proves a failure shows that what was feared has happened.
-			if c.severity == failure {
-				f.Severity = failure
-			}
-			if f.Severity == failure || f.Severity == c.severity {
-				return f
-			}
+func (fs *faults) accountFor(p *picture, c clue, ranHere bool) *fault {
+	if c.groups["input"] == "" {
+		if f := fs.confirm(c); f != nil {
+			return f
 		}
+	}
+	if o := observeInText(p, c, ranHere); o != nil {
+		return fs.add(o)
 	}
 	return nil
 }
 
-func (c clue) concerns(f *Finding) bool {
-	about := strings.Fields(c.about)
-	return len(about) == 0 || slices.Contains(about, f.library) || slices.Contains(about, f.topic) || f.library == "" && f.Kind != buildToolchain
+// confirm returns the fault of this machine that accounts for a line, or nil.
+// A line that proves a failure shows that what was feared has happened, so the fault becomes an error.
+func (fs *faults) confirm(c clue) *fault {
+	for _, kind := range c.possibleKinds() {
+		candidates := filter(fs.all, func(f *fault) bool { return f.kind == kind && c.fits(f) })
+		if len(candidates) == 0 {
+			continue
+		}
+		f := slices.MaxFunc(candidates, func(a, b *fault) int { return c.closeness(a) - c.closeness(b) })
+		isOnlyFeared := f.severity == warning && c.severity == info
+		if isOnlyFeared && !c.names(f) {
+			continue
+		}
+		f.severity = f.severity.atLeast(c.severity)
+		return f
+	}
+	return nil
 }
 
-func (e *exam) explainAlone(c clue) *Finding {
-	f := Finding{Kind: c.alone, Severity: c.severity, Summary: c.fill(c.summary), File: c.groups["file"], Fix: c.fill(c.fix), fromText: true}
-	if f.File != "" {
-		f.File = tidy(f.File)
+// possibleKinds are the rule's kinds, and those that follow from what the line names.
+func (c clue) possibleKinds() (kinds []Kind) {
+	for _, kind := range c.kinds {
+		kinds = append(kinds, Kind(kind))
 	}
-	if len(c.kinds) == 0 {
-		return e.add(f)
-	}
-	// Only libraries that were examined here can be cleared.
-	examined := slices.ContainsFunc(e.libraries, func(l Library) bool {
-		component, _ := componentOf(l.Soname)
-		return component.Name != "" && (c.about == "" || slices.Contains(strings.Fields(c.about), component.Name))
-	})
 	switch {
-	case c.alone == knownFault:
-	case c.alone != notTheStack:
-		f.say("nothing on this machine shows the cause: run the doctor where it failed, or as `gpuenv doctor -- COMMAND`")
-	case examined:
-		f.say("the libraries here were checked, and fit together")
-	default:
-		if f.Kind = Kind(c.kinds[0]); f.Kind != notTheStack {
-			f.Severity = warning
-		}
-		f.say("the text cannot decide, and there is no such library here to check: run the doctor where it failed")
+	case c.groups["lib"] != "":
+		kinds = appendOnce(kinds, builtForOther, missingSystemLib, missingSoname, notOnPath)
+	case c.groups["wanted"] != "":
+		kinds = appendOnce(kinds, hostTooOld, shadowed, versionConflict, builtForOther)
+	case c.groups["symbol"] != "":
+		kinds = appendOnce(kinds, builtForOther)
 	}
-	return e.add(f)
+	return kinds
 }
 
-// explainAbsence looks here for a library that a log says was not found.
-func (e *exam) explainAbsence(c clue, here bool) *Finding {
-	name := filepath.Base(c.groups["lib"])
-	if !isGPU(name) && !isTorch(name) {
-		return nil
+// names reports whether the line names the very library, symbol or file that a fault is about.
+func (c clue) names(f *fault) bool {
+	if lib := c.groups["lib"]; lib != "" {
+		isSame := func(name string) bool {
+			return stemOf(name) == stemOf(lib) && !suffixOf(name).Prefix(1).Differs(suffixOf(lib).Prefix(1))
+		}
+		return slices.ContainsFunc(f.sonames, isSame) || f.kind == unreadable && isSame(f.file)
 	}
-	found := e.start("", nil).Open(name, nil, false).Winner
-	if found == nil && isDriver(name) && suffixOf(name).IsZero() && stemOf(name) != "libcuda" && e.start("", nil).Open(name+".1", nil, false).Winner == nil {
-		name += ".1"
+	isQuoted := func(u unboundSymbol) bool {
+		return u.Symbol != "" && strings.Contains(c.line+c.groups["symbol"], u.Symbol) || u.Symbol == "" && u.Version == c.groups["wanted"]
 	}
-	if found != nil {
-		f := Finding{Kind: envNotInherited, Severity: failureIf(here && found.Found.Decider.Rule == loader.LibraryPath), File: tidy(found.Name), Fix: e.launcherFix()}
-		f.Summary = name + " loads from this shell, so the process that failed had another environment, or ran before it was installed"
-		f.say("here: %s", e.account(found))
-		f.say("`gpuenv doctor --pid N` examines a process that is still running")
-		return e.add(f)
-	}
-	a := absence{name: name, subject: e.likelyAsker(name), severity: c.severity}
-	e.classify(&a, e.caller["LD_LIBRARY_PATH"])
-	a.severity = c.severity
-	// Where no driver can be seen, the log is another machine's, and most often a container's.
-	if capability := capabilities()[stemOf(name)]; capability != "" && capability != "compute" && !e.hasDriver() {
-		a.kind, a.note = containerCapability, "outside a container, the driver is installed only in part"
-	}
-	f := e.describeAbsences([]absence{a})
-	if a.file == "" && suffixOf(name).IsZero() {
-		f.Kind, f.Fix = unversionedMissing, e.lockFix("a locked stack has every library under all its names")
-		f.Summary = name + " was asked for with no version, a name that many installations lack; this machine has it under no name"
-	}
-	return e.add(f)
+	return slices.ContainsFunc(f.unbound, isQuoted) || f.file != "" && strings.Contains(c.line, "/"+filepath.Base(f.file))
 }
 
-// likelyAsker is the one installed framework that opens a library, or else nobody in particular.
-func (e *exam) likelyAsker(name string) *subject {
-	component, _ := componentOf(name)
-	for _, s := range e.subjects {
-		if s.habit.by == "dlopen" && suffixOf(nameFor(s, component.Name)).Major() == suffixOf(name).Major() && nameFor(s, component.Name) != "" {
-			return s
+// fits reports whether a fault of a possible kind can account for the line.
+func (c clue) fits(f *fault) bool {
+	if _, isText := f.observed.(textFault); isText {
+		return false
+	}
+	// What is only noted is common on healthy machines, and a symbol or a library is too exact a lead to ignore.
+	isExact := c.groups["lib"] != "" || c.groups["wanted"] != "" || baseOfSymbol(c.groups["symbol"]) != nil && c.groups["file"] != ""
+	about := strings.Fields(c.about)
+	switch {
+	case c.names(f), slices.Contains(about, f.about):
+		return c.groups["lib"] == "" || c.names(f)
+	case isExact || f.severity == info && f.kind != cpuOnlyBuild:
+		return false
+	}
+	return len(about) == 0 || f.about == ""
+}
+
+// closeness ranks the faults that fit a line.
+func (c clue) closeness(f *fault) int {
+	if c.names(f) {
+		return 10 + f.severity.rank()
+	}
+	return f.severity.rank()
+}
+
+// remedy is the rule's way to mend a fault without gpuenv.
+func (c clue) remedy() remedy {
+	sentence, commands, hasCommands := strings.Cut(c.fill(c.fix), ":\n")
+	if !hasCommands {
+		return advise(sentence)
+	}
+	return advise(sentence, strings.Split(commands, "\n")...)
+}
+
+// observeInText makes an observation of a line that no fault of this machine accounts for. It may be nil.
+func observeInText(p *picture, c clue, ranHere bool) observation {
+	j := judgement{kind: c.alone, severity: c.severity, topic: c.fill(c.summary), about: c.about}
+	if file := c.groups["file"]; file != "" {
+		j.file = tidy(file)
+	}
+	switch {
+	case c.groups["input"] != "":
+		return missingInput{j, c}
+	case c.groups["lib"] != "":
+		return observeMissingInLog(p, c, ranHere)
+	case runtimeOfVersion(c.groups["wanted"]) != "":
+		return observeOldRuntime(c, j)
+	case baseOfSymbol(c.groups["symbol"]) != nil:
+		j.kind, j.severity = builtForOther, failure
+		return extensionInLog{j, baseOfSymbol(c.groups["symbol"])}
+	}
+	o := textFault{judgement: j, clue: c}
+	// A line that mostly has another cause clears the stack only where the library that it concerns was examined.
+	if len(c.kinds) > 0 && c.alone == notTheStack {
+		if o.isCleared = p.examinedAny(strings.Fields(c.about)); !o.isCleared && Kind(c.kinds[0]) != notTheStack {
+			o.kind, o.severity = Kind(c.kinds[0]), warning
 		}
 	}
-	return &subject{role: ambient, title: "the program"}
+	return o
+}
+
+// examinedAny reports whether one of the components loads here. With none named, any does.
+func (p *picture) examinedAny(components []string) bool {
+	return slices.ContainsFunc(p.processes, func(proc *process) bool {
+		return slices.ContainsFunc(proc.gpuLibraries(), func(o *loader.Object) bool {
+			name := componentName(sonameOf(o))
+			return name != "" && (len(components) == 0 || slices.Contains(components, name))
+		})
+	})
+}
+
+// textFault is a fault that nothing but a log's text speaks for.
+type textFault struct {
+	judgement
+	clue      clue
+	isCleared bool // the libraries that could have caused it were examined, and are sound
+}
+
+func (o textFault) describe(p *picture) description {
+	c := o.clue
+	d := summarise("%s", c.fill(c.summary))
+	switch {
+	case len(c.kinds) == 0 || c.alone == knownFault:
+	case o.isCleared:
+		d.say("the libraries here were checked, and fit together")
+	case c.alone == notTheStack:
+		d.say("the text cannot decide, and there is no such library here to check: run the doctor where it failed")
+	case len(p.runs) == 0:
+		d.say("nothing on this machine shows the cause: run the doctor where it failed, or as `gpuenv doctor -- COMMAND`")
+	}
+	if needed := version.Leading(c.groups["driver"]); !needed.IsZero() && !p.driver().IsZero() {
+		if d.say("the driver here is %s", p.driver()); !p.driver().Less(needed) {
+			return d.fix(advise("this driver is new enough, so run it again here; if it still fails, see which driver it gets",
+				"gpuenv doctor -- COMMAND"))
+		}
+	}
+	if o.kind == archUnsupported {
+		d.evidence = append(d.evidence, o.gpuFacts(p)...)
+	}
+	plain := p.onThisHost(o.kind, c.remedy())
+	return d.fix(o.lockRemedy(plain), plain)
+}
+
+// gpuFacts says which CUDA releases know the GPU that the line names, or else those of this machine.
+func (o textFault) gpuFacts(p *picture) (lines []string) {
+	gpus := p.machine.Architectures()
+	if sm, err := nvidia.ParseGPU("sm_" + o.clue.groups["sm"]); err == nil {
+		gpus = []nvidia.SM{sm}
+	}
+	for _, sm := range gpus {
+		switch firstCUDA, lastCUDA := sm.Toolkits(); {
+		case !lastCUDA.IsZero():
+			lines = append(lines, sm.String()+" needs a build for CUDA "+lastCUDA.String()+" or earlier")
+		case !firstCUDA.IsZero():
+			lines = append(lines, sm.String()+" needs a build for CUDA "+firstCUDA.String()+" or later")
+		}
+	}
+	return lines
+}
+
+func (o textFault) lockRemedy(plain remedy) remedy {
+	if len(o.clue.lock) == 0 {
+		return remedy{}
+	}
+	r := remedy{sentence: "let gpuenv lock what it needs", lock: &lockRequest{}}
+	if plain.sentence != "" {
+		r = r.after(plain.sentence + "; or ")
+	}
+	for _, word := range filter(o.clue.lock, func(word string) bool { return word != "stack" }) {
+		r.lock.specs = append(r.lock.specs, parseSpec(o.clue.fill(word)))
+	}
+	return r
 }

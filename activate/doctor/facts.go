@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -13,39 +14,150 @@ import (
 	"gpuenv/resolver/version"
 )
 
-// habit is how a framework loads its libraries. data/packages.tsv explains the fields.
-type habit struct {
-	packages, files, preloads, opens, flags []string
-	versions                                version.Range
-	module, advises, by, jit, cpu           string
+// packageSet is the distributions that a row of a table is for.
+type packageSet struct {
+	names    []string
+	versions version.Range
 }
 
-//go:embed data/packages.tsv
-var habitTable string
+func packageSetOf(row table.Row) packageSet {
+	return packageSet{row.Words("packages"), version.MustParseRange(row.Text("versions"))}
+}
 
-var habits = sync.OnceValue(func() []habit {
-	return table.Read(habitTable, func(row table.Row) habit {
-		return habit{
-			packages: row.Words("packages"), files: row.Words("files"), preloads: row.Words("preloads"), opens: row.Words("opens"),
-			flags: row.Words("flags"), versions: version.MustParseRange(row.Text("versions")), module: row.Text("module"),
-			advises: row.Text("advises"), by: row.Text("by"), jit: row.Text("jit"), cpu: row.Text("cpu"),
+func (set packageSet) has(d pyenv.Distribution) bool {
+	return matchesAny(set.names, d.Name) && set.versions.Contains(version.Leading(d.Version))
+}
+
+func matchesAny(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		matched, _ := filepath.Match(pattern, name)
+		return matched
+	})
+}
+
+// profile is how a framework loads its libraries. data/packages.tsv explains the fields.
+type profile struct {
+	packageSet
+	module                        string
+	files, preloads, opens, flags []string
+	opensByName                   bool
+	cpu                           cpuUse
+
+	framework, importFirst, native, override string
+	yieldsTo, sameRelease, buildInfo         []string
+	isLikeWheel, takesNearest                bool
+}
+
+// cpuUse is how common it is to run a framework without a GPU.
+type cpuUse string
+
+const (
+	cpuFallback cpuUse = "runs"
+	cpuUsual    cpuUse = "usual"
+)
+
+const (
+	everyLibrary = "*" // in preloads and files
+	onRetry      = "?" // in preloads
+	cudaDigits   = "{cuda}"
+)
+
+//go:embed data/packages.tsv
+var profileTable string
+
+var profiles = sync.OnceValue(func() []profile {
+	return table.Read(profileTable, func(row table.Row) profile {
+		traits := map[string][]string{}
+		for _, word := range row.Words("traits") {
+			name, value, _ := strings.Cut(word, "=")
+			traits[name] = strings.Split(value, ",")
+		}
+		one := func(name string) string { return strings.Join(traits[name], "") }
+		return profile{
+			packageSet: packageSetOf(row), module: row.Text("module"), files: row.Words("files"),
+			preloads: row.Words("preloads"), opens: row.Words("opens"), opensByName: row.Text("by") == "dlopen",
+			cpu: cpuUse(row.Text("cpu")), flags: traits["flags"], framework: one("framework"),
+			importFirst: one("import-first"), native: one("native"), override: one("override"),
+			yieldsTo: traits["yields-to"], sameRelease: traits["same-release"], buildInfo: traits["build-info"],
+			isLikeWheel: traits["like-wheel"] != nil, takesNearest: traits["nearest"] != nil,
 		}
 	})
 })
 
-func habitOf(d pyenv.Distribution) (habit, bool) {
-	for _, h := range habits() {
-		if slices.ContainsFunc(h.packages, func(pattern string) bool { return matches(pattern, d.Name) }) && h.versions.Contains(version.Leading(d.Version)) {
-			return h, true
+var nativeStems = sync.OnceValue(func() (stems []string) {
+	for _, p := range profiles() {
+		if p.native != "" {
+			stems = append(stems, p.native)
 		}
 	}
-	return habit{}, false
+	return stems
+})
+
+func profileOf(d pyenv.Distribution) (profile, bool) {
+	found := first(profiles(), func(p profile) bool { return p.has(d) })
+	return found, found.names != nil
 }
 
-func matches(pattern, name string) bool {
-	matched, _ := filepath.Match(pattern, name)
-	return matched
+// base is a framework that other packages are compiled against: a row of data/bases.tsv.
+type base struct {
+	name, title           string
+	libraries, namespaces []string
 }
+
+//go:embed data/bases.tsv
+var baseTable string
+
+var bases = sync.OnceValue(func() []*base {
+	return table.Read(baseTable, func(row table.Row) *base {
+		return &base{row.Text("package"), row.Text("title"), row.Words("libraries"), row.Words("namespaces")}
+	})
+})
+
+// baseOfLibrary returns the framework whose own library has that name, or nil.
+func baseOfLibrary(name string) *base {
+	stem := stemOf(name)
+	return first(bases(), func(b *base) bool { return matchesAny(b.libraries, stem) })
+}
+
+// baseOfSymbol returns the framework in whose namespaces a symbol lies, or nil.
+func baseOfSymbol(symbol string) *base {
+	name := strings.TrimLeft(strings.TrimPrefix(symbol, "_Z"), "NKTVISH")
+	return first(bases(), func(b *base) bool {
+		return slices.ContainsFunc(b.namespaces, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+	})
+}
+
+// lateCompiler is a tool that a package starts while it runs: a row of data/compilers.tsv.
+type lateCompiler struct {
+	packageSet
+	tool           lateTool
+	variables, own []string
+	fromSM         nvidia.SM
+	isStrict       bool
+}
+
+type lateTool string
+
+const (
+	xlaTools   lateTool = "xla"
+	ownPtxas   lateTool = "ptxas"
+	cCompiler  lateTool = "cc"
+	driverLink lateTool = "-lcuda"
+	nvvm       lateTool = "nvvm"
+)
+
+//go:embed data/compilers.tsv
+var lateCompilerTable string
+
+var lateCompilers = sync.OnceValue(func() []lateCompiler {
+	return table.Read(lateCompilerTable, func(row table.Row) lateCompiler {
+		fromSM, _ := strconv.Atoi(row.Text("from")) // most rows have none
+		return lateCompiler{
+			packageSet: packageSetOf(row), tool: lateTool(row.Text("tool")), variables: row.Words("variables"),
+			own: row.Words("own"), fromSM: nvidia.SM(fromSM), isStrict: row.Yes("strict"),
+		}
+	})
+})
 
 // lateOpen is a row of data/opens.tsv.
 type lateOpen struct {
@@ -60,13 +172,17 @@ var lateOpenTable string
 
 var lateOpens = sync.OnceValue(func() []lateOpen {
 	return table.Read(lateOpenTable, func(row table.Row) lateOpen {
-		return lateOpen{row.Words("opener"), row.Words("optional"), version.MustParseRange(row.Text("versions")), row.Text("opens"), row.Yes("always")}
+		return lateOpen{
+			openers: row.Words("opener"), optional: row.Words("optional"), opens: row.Text("opens"),
+			versions: version.MustParseRange(row.Text("versions")), always: row.Yes("always"),
+		}
 	})
 })
 
 //go:embed data/driver.tsv
 var driverTable string
 
+// capabilities maps the stem of each of the driver's libraries to the container capability that mounts it.
 var capabilities = sync.OnceValue(func() map[string]string {
 	all := map[string]string{}
 	table.Read(driverTable, func(row table.Row) bool {
@@ -78,51 +194,31 @@ var capabilities = sync.OnceValue(func() map[string]string {
 	return all
 })
 
+// systemPackage is a row of data/system.tsv.
+type systemPackage struct {
+	stems         []string
+	debian, title string
+}
+
+//go:embed data/system.tsv
+var systemTable string
+
+var systemPackages = sync.OnceValue(func() []systemPackage {
+	return table.Read(systemTable, func(row table.Row) systemPackage {
+		return systemPackage{row.Words("stems"), row.Text("debian"), row.Text("title")}
+	})
+})
+
 //go:embed data/ptx.tsv
 var ptxTable string
 
 // toolkitOfISA is the oldest toolkit that can have written that version of PTX.
 func toolkitOfISA(isa version.Version) (toolkit version.Version) {
-	for _, pair := range table.Read(ptxTable, func(row table.Row) [2]version.Version {
-		return [2]version.Version{version.MustParse(row.Text("isa")), version.MustParse(row.Text("toolkit"))}
-	}) {
-		if !isa.Less(pair[0]) {
-			toolkit = pair[1]
+	table.Read(ptxTable, func(row table.Row) bool {
+		if !isa.Less(version.MustParse(row.Text("isa"))) {
+			toolkit = version.MustParse(row.Text("toolkit"))
 		}
-	}
+		return true
+	})
 	return toolkit
-}
-
-// stemOf gives libcudnn for /any/folder/libcudnn-463fd6d5.so.9.1.0.
-func stemOf(name string) string {
-	return nvidia.Soname(filepath.Base(name)).Public().Stem()
-}
-
-// suffixOf gives 9.1.0 for the same, and zero for an unversioned name.
-func suffixOf(name string) version.Version {
-	return nvidia.Soname(filepath.Base(name)).Version()
-}
-
-func componentOf(name string) (nvidia.Component, bool) {
-	return nvidia.OfLibrary(pyenv.PublicName(filepath.Base(name)))
-}
-
-func isMain(name string) bool { return nvidia.Soname(filepath.Base(name)).Public().IsMain() }
-
-func isPrivate(name string) bool { return pyenv.PublicName(filepath.Base(name)) != filepath.Base(name) }
-
-func isDriver(name string) bool { return capabilities()[stemOf(name)] != "" }
-
-func isTensorRT(name string) bool { return strings.HasPrefix(stemOf(name), "libnvinfer") }
-
-// isGPU reports whether a name is that of one of NVIDIA's libraries.
-func isGPU(name string) bool {
-	_, known := componentOf(name)
-	return known || isDriver(name) || isTensorRT(name)
-}
-
-// isTorch reports whether a name is that of one of PyTorch's own libraries, which extensions link.
-func isTorch(name string) bool {
-	stem, _, _ := strings.Cut(stemOf(name), "_")
-	return stem == "libtorch" || stem == "libc10"
 }

@@ -11,56 +11,10 @@ import (
 	"gpuenv/activate/report"
 )
 
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-func (r *Report) verdict() string {
-	counts := map[Severity]int{}
-	for _, f := range r.Findings {
-		counts[f.Severity]++
-	}
-	errors, warnings := count(counts[failure], "error"), count(counts[warning], "warning")
-	switch {
-	case counts[failure] > 0 && counts[warning] > 0:
-		return fmt.Sprintf("The GPU stack is broken: %s and %s.", errors, warnings)
-	case counts[failure] > 0:
-		return fmt.Sprintf("The GPU stack is broken: %s.", errors)
-	case counts[warning] > 0:
-		return fmt.Sprintf("No error in the GPU stack, but %s.", warnings)
-	case len(r.Libraries) == 0:
-		return "Nothing is wrong here, and no GPU library is in use."
-	}
-	return "The GPU stack is fine."
-}
-
-// setting describes the machine and the environment that were judged.
-func (e *exam) setting() []string {
-	driver := "no NVIDIA driver"
-	if v := cmp.Or(e.machine.Driver, e.machine.Module); !v.IsZero() {
-		driver = "driver " + v.String()
-	} else if e.hasDriver() {
-		driver = "a driver of unknown version"
-	}
-	words := []string{string(e.machine.Platform), driver}
-	for _, gpu := range e.machine.GPUs {
-		if name := gpu.Name; gpu.SM == 0 {
-			words = appendOnce(words, name)
-		} else {
-			words = appendOnce(words, fmt.Sprintf("%s (%s)", name, gpu.SM))
-		}
-	}
-	lines := []string{strings.Join(words, ", ")}
-	if e.project != nil && e.project.view != "" {
-		lines = append(lines, "the project "+e.project.root+", as `gpuenv run` activates it")
-	}
-	if e.python != nil {
-		lines = append(lines, fmt.Sprintf("the %s %s", e.python.Kind, e.python.Prefix))
-	}
-	return lines
+// nextSteps is what to do about a failure that the doctor cannot explain.
+var nextSteps = remedy{
+	sentence: "where it failed, try each framework, watch the command itself, or write a report to ask with",
+	commands: []string{"gpuenv doctor --probe", "gpuenv doctor -- COMMAND", "gpuenv doctor --report --log FILE"},
 }
 
 // Print writes the verdict, each finding with its evidence and fix, and what was checked.
@@ -68,6 +22,12 @@ func (e *exam) setting() []string {
 func (r *Report) Print(w io.Writer, level report.Level) error {
 	var text strings.Builder
 	text.WriteString(r.Verdict + "\n")
+	if r.isUnexplained() {
+		if r.Likeliest != "" {
+			writeTree(&text, []string{"its likeliest line: " + r.Likeliest})
+		}
+		fmt.Fprintf(&text, "  next: %s\n", strings.ReplaceAll(nextSteps.String(), "\n", "\n    "))
+	}
 	for _, f := range r.Findings {
 		fmt.Fprintf(&text, "\n%s[%s]: %s\n", f.Severity, f.Kind, report.Line(f.Summary))
 		writeTree(&text, f.Evidence)

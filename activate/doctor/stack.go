@@ -59,24 +59,24 @@ func DescribeStack(settings project.Settings, env environ.Env, pid int) (*Stack,
 	if err != nil {
 		return nil, err
 	}
-	e, err := newExam(settings, env)
+	seen, err := newPicture(settings, env, nil)
 	if err != nil {
 		return nil, err
 	}
-	locked := e.project.stack
+	locked := seen.stack()
 	if locked == nil {
 		return nil, problem.Refused("%s has no stack for %s in the environment %q", lockfile.Name, host.Platform(), p.Env.Name).
 			Hint("run `gpuenv lock`")
 	}
-	e.machine = host.Detect(context.Background())
-	if err := e.examineProcess(pid); err != nil {
+	seen.machine = host.Detect(context.Background())
+	if err := seen.addRunning(pid); err != nil {
 		return nil, err
 	}
 	s := &Stack{
 		Project: p.Root, Env: locked.Env, Platform: locked.Platform, LockSHA256: artifact.Sum(text).String(),
-		Active: e.project.view != "" && e.env[activate.ViewVariable] == e.project.view, Driver: e.machine.Driver,
+		Active: seen.view() != "" && seen.env[activate.ViewVariable] == seen.view(), Driver: seen.machine.Driver,
 		Components: []stackComponent{}, Frameworks: []stackFramework{}, GPUs: []stackGPU{},
-		Loaded: slices.DeleteFunc(e.report().Libraries, func(l Library) bool { return !l.Loaded }),
+		Loaded: slices.DeleteFunc(seen.libraries(), func(l Library) bool { return !l.Loaded }),
 	}
 	for _, c := range locked.Components {
 		s.Components = append(s.Components, stackComponent{c.Name, c.Version})
@@ -84,7 +84,7 @@ func DescribeStack(settings project.Settings, env environ.Env, pid int) (*Stack,
 	for _, f := range locked.Frameworks {
 		s.Frameworks = append(s.Frameworks, stackFramework{f.Name, f.Version, f.Variant})
 	}
-	for _, gpu := range e.machine.GPUs {
+	for _, gpu := range seen.machine.GPUs {
 		one := stackGPU{Name: gpu.Name}
 		if gpu.SM != 0 {
 			one.SM = gpu.SM.String()

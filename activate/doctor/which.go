@@ -49,29 +49,32 @@ func Which(settings project.Settings, env environ.Env, name, asker string) (*Ans
 	if asker != "" {
 		files = []string{asker}
 	}
-	e, err := newExam(settings, env, files...)
+	p, err := newPicture(settings, env, files)
 	if err != nil {
 		return nil, err
 	}
-	for _, f := range e.findings {
-		settings.Report.Warn("%s", f.Summary)
+	for _, o := range checkProject(p) {
+		settings.Report.Warn("%s", o.describe(p).summary)
 	}
-	sc, err := e.sceneFor(files)
+	proc, err := p.processFor(files)
 	if err != nil {
 		return nil, err
 	}
-	l := sc.lookupOf(name)
-	answer := &Answer{Name: name, AskedBy: asker, Losers: []Copy{}, Frameworks: []Choice{}, Attached: e.attachedLine()}
+	l := proc.lookupOf(name)
+	answer := &Answer{Name: name, AskedBy: asker, Losers: []Copy{}, Frameworks: []Choice{}, Attached: p.attachedLine()}
 	if l.By.Name != "" {
 		answer.AskedBy = tidy(l.By.Name)
 	}
 	if l.Winner != nil {
-		answer.Winner = e.winning(l)
+		answer.Winner = p.winning(l)
 	}
-	answer.Losers = append(answer.Losers, e.losers(sc, l)...)
-	for _, s := range e.subjects {
-		if other := e.play(s); asker == "" && other.Loaded(name) != nil && (l.Winner == nil || !other.Is(other.Loaded(name), l.Winner.Name)) {
-			answer.Frameworks = append(answer.Frameworks, Choice{s.title, *e.winning(other.lookupOf(name))})
+	answer.Losers = append(answer.Losers, p.losers(proc, l)...)
+	for _, s := range p.frameworks {
+		other := p.simulate(s)
+		theirs := other.Loaded(name)
+		getsAnother := theirs != nil && (l.Winner == nil || !other.Is(theirs, l.Winner.Name))
+		if asker == "" && getsAnother {
+			answer.Frameworks = append(answer.Frameworks, Choice{s.title, *p.winning(other.lookupOf(name))})
 		}
 	}
 	return answer, nil
@@ -87,37 +90,39 @@ func notASoname(name string) error {
 	return problem.BadInput("%q is not a library's name", name).Hint("write it as the loader is asked for it, such as `gpuenv which %s`", example)
 }
 
-func (e *exam) sceneFor(files []string) (*scene, error) {
-	subjects, err := e.openFiles(files)
+func (p *picture) processFor(files []string) (*process, error) {
+	subjects, err := p.openFiles(files)
 	switch {
 	case err != nil:
 		return nil, err
 	case len(subjects) == 0:
-		return e.start("", nil), nil
+		return p.start("", p.env, nil), nil
 	case subjects[0].place() == "":
-		return nil, problem.BadInput("--for: %s", e.findings[len(e.findings)-1].Summary).Hint("name a program or a library for this machine")
+		damaged := p.damaged[len(p.damaged)-1]
+		return nil, problem.BadInput("--for: %s", newUnreadable(damaged.path, damaged.err, failure).describe(p).summary).
+			Hint("name a program or a library for this machine")
 	}
-	return e.play(subjects[0]), nil
+	return p.simulate(subjects[0]), nil
 }
 
-// lookupOf returns the scene's first request for a name, or makes one from its last subject's own file.
-func (sc *scene) lookupOf(name string) *loader.Lookup {
-	if i := slices.IndexFunc(sc.Lookups, func(l *loader.Lookup) bool { return l.Name == name }); i >= 0 {
-		return sc.Lookups[i]
+// lookupOf returns the process's first request for a name, or makes one from its last subject's own file.
+func (proc *process) lookupOf(name string) *loader.Lookup {
+	if i := slices.IndexFunc(proc.Lookups, func(l *loader.Lookup) bool { return l.Name == name }); i >= 0 {
+		return proc.Lookups[i]
 	}
 	var by *loader.Object
-	if len(sc.subjects) > 0 {
-		by = sc.Loaded(sc.subjects[len(sc.subjects)-1].place())
+	if len(proc.subjects) > 0 {
+		by = proc.Loaded(proc.last().place())
 	}
-	return sc.Open(name, by, false)
+	return proc.Open(name, by, false)
 }
 
-func (e *exam) winning(l *loader.Lookup) *Copy {
+func (p *picture) winning(l *loader.Lookup) *Copy {
 	o := l.Winner
 	if o.Found == nil {
 		return &Copy{Path: o.Name, Rule: loader.ByPath, Reason: "the program's own headers"}
 	}
-	c := e.copyOf(*o.Found.Decider)
+	c := p.copyOf(*o.Found.Decider)
 	if o.Found.How == loader.Preloaded {
 		c.Reason = "LD_PRELOAD"
 	} else if o.Found != l {
@@ -126,13 +131,13 @@ func (e *exam) winning(l *loader.Lookup) *Copy {
 	return &c
 }
 
-func (e *exam) copyOf(candidate loader.Candidate) Copy {
+func (p *picture) copyOf(candidate loader.Candidate) Copy {
 	c := Copy{Path: tidy(candidate.Path), Rule: candidate.Rule, Reason: reason(candidate)}
 	err := candidate.Err
 	if cause, ok := errors.AsType[*fs.PathError](err); ok {
 		err = cause.Err
 	}
-	switch f, _ := e.system.Read(candidate.Path); {
+	switch f, _ := p.system.Read(candidate.Path); {
 	case err != nil && candidate.Skipped:
 		c.Note = "passed over: " + err.Error()
 	case err != nil:
@@ -140,24 +145,25 @@ func (e *exam) copyOf(candidate loader.Candidate) Copy {
 	case f.IsStub():
 		c.Note = "a link-time stub"
 	default:
-		c.Version, c.Note = e.releaseOf(candidate.Path), e.originOf(candidate.Path).owner
+		c.Version, c.Note = p.releaseOf(candidate.Path), p.originOf(candidate.Path).owner
 	}
 	return c
 }
 
-func (e *exam) losers(sc *scene, l *loader.Lookup) []Copy {
+func (p *picture) losers(proc *process, l *loader.Lookup) []Copy {
 	var all []Copy
 	isNew := func(path string) bool {
-		return (l.Winner == nil || !sc.Is(l.Winner, path)) && !slices.ContainsFunc(all, func(c Copy) bool { return paths.Real(c.Path) == paths.Real(path) })
+		isWinner := l.Winner != nil && proc.Is(l.Winner, path)
+		return !isWinner && !slices.ContainsFunc(all, func(c Copy) bool { return paths.Real(c.Path) == paths.Real(path) })
 	}
 	for _, candidate := range l.Candidates {
 		if isNew(candidate.Path) {
-			all = append(all, e.copyOf(candidate))
+			all = append(all, p.copyOf(candidate))
 		}
 	}
-	for _, path := range e.copiesOnDisk(func(name string) bool { return name == l.Name }) {
+	for _, path := range p.copiesNamed(l.Name) {
 		if isNew(path) {
-			all = append(all, e.copyOf(loader.Candidate{Path: path}))
+			all = append(all, p.copyOf(loader.Candidate{Path: path}))
 		}
 	}
 	return all

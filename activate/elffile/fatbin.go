@@ -34,6 +34,15 @@ func (f *File) GPUCode() (GPUCode, error) {
 	return count.atLeast(1), err
 }
 
+// HasGPUCode reports whether the file has that section.
+func (f *File) HasGPUCode() (found bool) {
+	_ = f.with(func(r *reader) error { // a file that cannot be opened again has none
+		_, found = f.section(r, ".nv_fatbin")
+		return nil
+	})
+	return found
+}
+
 // UsualGPUCode is GPUCode without the architectures that only a few special kernels are built for.
 // sources is the number of source files that have code for the commonest architecture.
 func (f *File) UsualGPUCode() (code GPUCode, sources int, err error) {
