@@ -23,6 +23,7 @@ import (
 
 // call is one use of a command.
 type call struct {
+	startedIn string // the working folder before -C, or ""
 	commandLine
 	options  *cli.Context
 	settings project.Settings
@@ -35,7 +36,9 @@ func newCall(options *cli.Context, line commandLine) (*call, error) {
 	if err != nil {
 		return nil, err
 	}
+	var startedIn string
 	if dir := options.String("directory"); dir != "" {
+		startedIn, _ = os.Getwd() // it may have been deleted
 		if err := os.Chdir(dir); err != nil {
 			return nil, problem.BadInput("-C: %w", err).Hint("name a folder that exists")
 		}
@@ -52,7 +55,7 @@ func newCall(options *cli.Context, line commandLine) (*call, error) {
 	} else if options.Bool("verbose") {
 		settings.Report.Level = report.Verbose
 	}
-	return &call{
+	return &call{startedIn: startedIn,
 		commandLine: line, options: options, settings: settings, out: report.Writer(os.Stdout), data: os.Stdout,
 	}, nil
 }

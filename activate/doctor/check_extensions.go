@@ -51,7 +51,7 @@ func checkExtensionCUDA(p *picture, proc *process, s *subject) []observation {
 		}
 	}
 	// A companion compares the two releases when it is imported. Any other extension may work with both majors loaded.
-	if slices.Contains(frameworks.Companions(s.base.framework()), s.dist.Name) {
+	if s.isCompanion() {
 		o.severity = failure
 	}
 	if o.severity == harmless {

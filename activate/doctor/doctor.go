@@ -17,6 +17,7 @@ import (
 	"context"
 	"io"
 	"slices"
+	"time"
 
 	"gpuenv/activate/environ"
 	"gpuenv/activate/host"
@@ -32,6 +33,9 @@ type Request struct {
 	Command  []string
 	Output   io.Writer // gets the command's standard output
 	Log      io.Reader // an error log to explain
+
+	Probe      bool          // try each framework of the Python environment for real
+	ProbeLimit time.Duration // for each; zero means DefaultProbeLimit
 }
 
 // Examine runs every check that applies. Its error is for a request that cannot be carried out, never for a finding.
@@ -54,6 +58,8 @@ func Examine(request Request) (*Report, error) {
 		err = p.addCommand(request.Command, request.Output)
 	case request.PID != 0:
 		err = p.addRunning(request.PID)
+	case request.Probe:
+		err = p.addProbes(request.Files, request.ProbeLimit)
 	default:
 		err = p.addFiles(request.Files)
 	}

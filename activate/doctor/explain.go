@@ -13,29 +13,28 @@ import (
 // explain ties the lines of a log to the faults of this machine, and adds a fault for each line that only the text
 // accounts for. ranHere says that the log is of a command that just failed. It reports whether the log is explained.
 func (fs *faults) explain(p *picture, log logFacts, ranHere bool) bool {
-	tie := func(role lineRole) (tied bool) {
-		for _, c := range filter(log.clues, func(c clue) bool { return c.role == role }) {
-			if f := fs.accountFor(p, c, ranHere); f != nil {
-				f.logLines, tied = appendOnce(f.logLines, c.line), true
-			}
+	ofRole := func(role lineRole) []clue { return filter(log.clues, func(c clue) bool { return c.role == role }) }
+	causes, symptoms := ofRole(cause), ofRole(symptom)
+	// Symptoms follow from a cause. But a cause that only warns may have nothing to do with the line that ended the program.
+	if slices.ContainsFunc(causes, func(c clue) bool { return c.severity != warning }) {
+		symptoms = nil
+	} else if len(causes) > 0 {
+		symptoms = filter(symptoms, func(c clue) bool { return c.line == log.likeliest })
+	}
+	for _, c := range slices.Concat(causes, symptoms, ofRole(noise)) {
+		var f *fault
+		if c.groups["input"] == "" {
+			f = fs.confirm(c)
 		}
-		return tied
-	}
-	explained := tie(cause) || tie(symptom)
-	hasNoise := tie(noise)
-	return explained || hasNoise && log.likeliest == ""
-}
-
-func (fs *faults) accountFor(p *picture, c clue, ranHere bool) *fault {
-	if c.groups["input"] == "" {
-		if f := fs.confirm(c); f != nil {
-			return f
+		if f == nil {
+			f = fs.add(observeInText(p, c, ranHere))
 		}
+		f.logLines = appendOnce(f.logLines, c.line)
 	}
-	if o := observeInText(p, c, ranHere); o != nil {
-		return fs.add(o)
-	}
-	return nil
+	// A status whose meaning no rule knows is only named, and harmless lines explain a log that has nothing worse.
+	tellsMeaning := func(c clue) bool { return !c.isBare }
+	isAllNoise := len(log.clues) > 0 && log.likeliest == ""
+	return len(causes) > 0 || slices.ContainsFunc(symptoms, tellsMeaning) || isAllNoise
 }
 
 // confirm returns the fault of this machine that accounts for a line, or nil.
@@ -121,7 +120,7 @@ func (c clue) remedy() remedy {
 	return advise(sentence, strings.Split(commands, "\n")...)
 }
 
-// observeInText makes an observation of a line that no fault of this machine accounts for. It may be nil.
+// observeInText makes an observation of a line that no fault of this machine accounts for.
 func observeInText(p *picture, c clue, ranHere bool) observation {
 	j := judgement{kind: c.alone, severity: c.severity, topic: c.fill(c.summary), about: c.about}
 	if file := c.groups["file"]; file != "" {

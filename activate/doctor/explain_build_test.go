@@ -42,7 +42,11 @@ func TestBuildLogsLeadToTheAddThatMendsThem(t *testing.T) {
 			t.Errorf("%q has %d clues", c.log, len(clues))
 			continue
 		}
-		if _, fix, ok := buildFix(clues[0].groups["input"], stack); ok != (c.want != "") || !strings.Contains(fix, c.want) {
+		_, r, ok := inputRemedy(clues[0].groups["input"], stack)
+		if r.lock != nil {
+			r.commands = []string{r.lock.command(nil) + " &&"}
+		}
+		if fix := r.String(); ok != (c.want != "") || !strings.Contains(fix, c.want) {
 			t.Errorf("%q with %q gives %q, want %q", c.log, c.locked, fix, c.want)
 		}
 	}

@@ -1,6 +1,10 @@
 package doctor
 
-import "slices"
+import (
+	"slices"
+
+	"gpuenv/activate/internal/sh"
+)
 
 // explainRun explains what a command printed. It reports whether anything accounts for the command's failure.
 func (fs *faults) explainRun(p *picture, r *run) bool {
@@ -18,6 +22,14 @@ func (fs *faults) explainRun(p *picture, r *run) bool {
 	explained := fs.explain(p, r.log, true)
 	for _, f := range fs.all {
 		f.inRun = true
+	}
+	if r.probed != nil {
+		// Other packages' faults are in the picture too, so only a line of its own accounts for a probe.
+		severity := failureIf(!r.timedOut)
+		if !slices.ContainsFunc(fs.all, func(f *fault) bool { return f.severity == failure && f.accountsFor(r.log) }) {
+			fs.add(failedProbe{judgement{kind: probeFailed, severity: severity, file: r.probed.place(), topic: r.title}, r})
+		}
+		return explained
 	}
 	if explained || slices.ContainsFunc(fs.all, func(f *fault) bool { return f.severity == failure }) {
 		return true
@@ -39,4 +51,30 @@ func (o unexplainedRun) describe(*picture) description {
 		return d.fix(advise("look in the program itself"))
 	}
 	return d.fix(advise("look in the program itself; an error of the GPU shows at its own line with", "export CUDA_LAUNCH_BLOCKING=1"))
+}
+
+func (f *fault) accountsFor(log logFacts) bool {
+	return slices.ContainsFunc(log.clues, func(c clue) bool { return slices.Contains(f.logLines, c.line) })
+}
+
+// failedProbe is a package that fails when it is tried, where no error accounts for that.
+type failedProbe struct {
+	judgement
+	run *run
+}
+
+func (o failedProbe) describe(p *picture) description {
+	r := o.run
+	d := summarise("%s fails before its import", r.title)
+	if len(r.steps) > 0 {
+		last := r.steps[len(r.steps)-1]
+		if d = summarise("%s fails at the step %q", r.title, last.Name); last.Detail != "" {
+			d.say("%s", last.Detail)
+		}
+	}
+	if d.say("the probe %s", r.ending()); r.timedOut {
+		d.summary = r.title + " was too slow to be tried"
+		return d.fix(advise("give it more time", "gpuenv doctor --probe --timeout 600"))
+	}
+	return d.fix(advise("see all that it prints", "gpuenv doctor -- "+sh.Word(p.shorten(p.python.Python))+" -c "+sh.Word("import "+r.probed.module())))
 }

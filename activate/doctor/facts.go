@@ -43,9 +43,9 @@ type profile struct {
 	opensByName                   bool
 	cpu                           cpuUse
 
-	framework, importFirst, native, override string
-	yieldsTo, sameRelease, buildInfo         []string
-	isLikeWheel, takesNearest                bool
+	framework, importName, importFirst, native, override string
+	yieldsTo, sameRelease, buildInfo                     []string
+	isLikeWheel, takesNearest                            bool
 }
 
 // cpuUse is how common it is to run a framework without a GPU.
@@ -77,7 +77,7 @@ var profiles = sync.OnceValue(func() []profile {
 			packageSet: packageSetOf(row), module: row.Text("module"), files: row.Words("files"),
 			preloads: row.Words("preloads"), opens: row.Words("opens"), opensByName: row.Text("by") == "dlopen",
 			cpu: cpuUse(row.Text("cpu")), flags: traits["flags"], framework: one("framework"),
-			importFirst: one("import-first"), native: one("native"), override: one("override"),
+			importName: one("import"), importFirst: one("import-first"), native: one("native"), override: one("override"),
 			yieldsTo: traits["yields-to"], sameRelease: traits["same-release"], buildInfo: traits["build-info"],
 			isLikeWheel: traits["like-wheel"] != nil, takesNearest: traits["nearest"] != nil,
 		}

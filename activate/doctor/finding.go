@@ -30,6 +30,7 @@ const (
 	containerCapability Kind = "container-capability"
 	notTheStack         Kind = "not-the-stack"
 	knownFault          Kind = "known-fault"
+	probeFailed         Kind = "probe-failed"
 	drift               Kind = "drift"
 	unreadable          Kind = "unreadable"
 )

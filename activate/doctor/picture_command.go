@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/term"
 
+	"gpuenv/activate/doctor/internal/probe"
 	"gpuenv/activate/internal/paths"
 	"gpuenv/resolver/problem"
 )
@@ -29,6 +30,9 @@ type run struct {
 	timedOut    bool
 	log         logFacts // of its standard error
 	images      []*image
+
+	probed *subject // nil unless it is a probe
+	steps  []probe.Step
 }
 
 func (r *run) failed() bool { return !r.state.Success() && !r.interrupted }

@@ -38,6 +38,10 @@ func (r *Report) Print(w io.Writer, level report.Level) error {
 	}
 	text.WriteString("\nChecked:\n")
 	writeTree(&text, r.Checked)
+	if len(r.Probes) > 0 {
+		text.WriteString("\nProbed:\n")
+		writeTree(&text, r.probeLines())
+	}
 	for _, loaded := range []bool{true, false} {
 		if lines := r.libraryLines(loaded, level == report.Verbose); len(lines) > 0 {
 			text.WriteString(map[bool]string{true: "\nLoaded:\n", false: "\nWould load:\n"}[loaded])
@@ -45,6 +49,16 @@ func (r *Report) Print(w io.Writer, level report.Level) error {
 		}
 	}
 	return writePlain(w, text.String())
+}
+
+func (r *Report) probeLines() (lines []string) {
+	for _, result := range r.Probes {
+		lines = append(lines, result.Package)
+		for _, step := range result.Steps {
+			lines = append(lines, strings.TrimSuffix(fmt.Sprintf("  %s %s: %s", step.Name, step.State, step.Detail), ": "))
+		}
+	}
+	return lines
 }
 
 func (r *Report) libraryLines(loaded, all bool) []string {

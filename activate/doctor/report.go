@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"gpuenv/activate/doctor/internal/probe"
 	"gpuenv/activate/loader"
 	"gpuenv/resolver/version"
 )
@@ -21,6 +22,17 @@ type Report struct {
 	Explained *bool `json:"explained,omitempty"`
 	// Likeliest is the line of an unexplained log that most looks like the failure, if any does.
 	Likeliest string `json:"likeliest,omitempty"`
+
+	Probes []probeResult `json:"probes,omitempty"`
+
+	background background
+}
+
+// probeResult is how far the trial of one package got.
+type probeResult struct {
+	Package string       `json:"package"`
+	Passed  bool         `json:"passed"`
+	Steps   []probe.Step `json:"steps"`
 }
 
 // Library is a GPU library that loads.
@@ -44,7 +56,7 @@ func (r *Report) isUnexplained() bool { return r.Explained != nil && !*r.Explain
 
 // newReport is the one pass from observations to words. The log may be nil.
 func newReport(p *picture, observations []observation, log *logFacts) *Report {
-	r := &Report{Findings: []Finding{}, Checked: p.checked(), Libraries: p.libraries()}
+	r := &Report{Findings: []Finding{}, Checked: p.checked(), Libraries: p.libraries(), background: p.background()}
 	fs := merge(p, observations)
 	if log != nil {
 		r.noteExplained(fs.explain(p, *log, false), log.likeliest)
@@ -52,6 +64,9 @@ func newReport(p *picture, observations []observation, log *logFacts) *Report {
 	for _, run := range p.runs {
 		if explained := fs.explainRun(p, run); run.failed() {
 			r.noteExplained(explained, run.log.likeliest)
+		}
+		if run.probed != nil {
+			r.Probes = append(r.Probes, probeResult{run.title, run.state.Success(), append([]probe.Step{}, run.steps...)})
 		}
 	}
 	fs.deferToLock(p)
@@ -110,15 +125,15 @@ func (r *Report) verdict(hasLog bool) string {
 			tally = append(tally, count(counts[severity], string(severity)))
 		}
 	}
-	isOutside := func(f Finding) bool { return f.Kind == notTheStack }
 	ofLog := r.OfLog()
+	isOutside := len(ofLog) > 0 && !slices.ContainsFunc(ofLog, func(f Finding) bool { return f.Kind != notTheStack })
 	opening := ""
 	switch {
 	case r.isUnexplained() && hasLog:
 		opening = "gpuenv cannot explain this log."
 	case r.isUnexplained():
 		opening = "gpuenv cannot explain this failure."
-	case r.Explained != nil && len(ofLog) > 0 && len(filter(ofLog, isOutside)) == len(ofLog):
+	case r.Explained != nil && isOutside:
 		opening = "What the log shows is most likely no fault of the GPU stack."
 	case counts[failure] > 0:
 		return fmt.Sprintf("The GPU stack is broken: %s.", list(tally))
@@ -136,7 +151,7 @@ func (r *Report) verdict(hasLog bool) string {
 	if tally == nil {
 		return opening
 	}
-	return fmt.Sprintf("%s Apart from that, there is %s.", opening, list(tally))
+	return fmt.Sprintf("%s The findings have %s.", opening, list(tally))
 }
 
 // libraries lists the GPU libraries of all processes, each file once.
@@ -175,7 +190,9 @@ func (p *picture) checked() []string {
 		lines = append(lines, fmt.Sprintf("process %d (%s), with its own environment", s.pid, s.program))
 	}
 	for _, r := range p.runs {
-		lines = append(lines, r.title+", which "+r.ending())
+		if r.probed == nil {
+			lines = append(lines, r.title+", which "+r.ending())
+		}
 	}
 	if compat := p.machine.Compat; compat != nil && compat.Obstacle == "" && !p.machine.Module.IsZero() {
 		dir := filepath.Dir(tidy(p.driverLookups[0].Winner.Name))

@@ -1,0 +1,108 @@
+package doctor
+
+import (
+	"cmp"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"gpuenv/activate/doctor/internal/probe"
+	"gpuenv/activate/internal/paths"
+	"gpuenv/resolver/frameworks"
+	"gpuenv/resolver/problem"
+)
+
+// DefaultProbeLimit is the time for one package. The largest frameworks take over a minute from a cold disk.
+const DefaultProbeLimit = 3 * time.Minute
+
+// addProbes tries each framework for real, in a process of its own, and adds what each loaded to the usual picture.
+func (p *picture) addProbes(files []string, limit time.Duration) error {
+	p.system.Replaced = nil // the probes run on the files as they are
+	named, err := p.openFiles(files)
+	switch {
+	case err != nil:
+		return err
+	case len(named) > 0:
+		return problem.BadInput("--probe tries the packages of a Python environment, and %s is none", named[0].title).
+			Hint("to try a program, use `gpuenv doctor -- COMMAND`")
+	case !p.python.exists() || !isProgram(p.python.Python):
+		return problem.BadInput("there is no Python to probe here").Hint("name a virtualenv: `gpuenv doctor --probe .venv`")
+	}
+	p.addDriver()
+	p.addEnvironment()
+	for _, s := range p.toProbe() {
+		p.settings.Report.Info("Trying %s", s.title)
+		r, err := p.probe(s, cmp.Or(limit, DefaultProbeLimit))
+		if err != nil {
+			return err
+		}
+		if p.addRun(r); r.interrupted {
+			break
+		}
+	}
+	return nil
+}
+
+// toProbe lists the frameworks, their companions, and the other GPU packages that the user installed on purpose.
+func (p *picture) toProbe() (all []*subject) {
+	for _, proc := range p.processes {
+		for _, s := range filter(proc.judgedAlone(), (*subject).isPackage) {
+			if s.role == framework || s.isCompanion() || p.python.isDirect(s.dist) {
+				all = append(all, s)
+			}
+		}
+	}
+	// A framework that only compiles has no file that tells.
+	for _, d := range p.python.installed {
+		compiles := slices.ContainsFunc(lateCompilers(), func(row lateCompiler) bool { return row.has(d) })
+		_, hasProfile := profileOf(d)
+		if compiles && !hasProfile && p.python.isDirect(d) {
+			all = append(all, &subject{role: other, title: d.String(), dist: d})
+		}
+	}
+	return all
+}
+
+func (s *subject) isCompanion() bool {
+	return s.base != nil && slices.Contains(frameworks.Companions(s.base.framework()), s.dist.Name)
+}
+
+// module is the name by which Python imports a package.
+func (s *subject) module() string {
+	byName := strings.ReplaceAll(s.dist.Name, "-", "_")
+	if known := cmp.Or(s.profile.importName, s.profile.module); known != "" {
+		return strings.ReplaceAll(known, "/", ".")
+	} else if len(s.files) == 0 || paths.Exists(filepath.Join(s.dist.Site, byName)) {
+		return byName
+	}
+	top, _, _ := strings.Cut(strings.TrimPrefix(s.files[0], s.dist.Site+"/"), "/")
+	module, _, _ := strings.Cut(top, ".")
+	return module
+}
+
+func (p *picture) probe(s *subject, limit time.Duration) (*run, error) {
+	dir, err := os.MkdirTemp("", "gpuenv-probe-")
+	if err != nil {
+		return nil, problem.Failed("there is no room for the probe: %w", err).Hint("set TMPDIR to a folder that you can write")
+	}
+	defer os.RemoveAll(dir)
+	var importFirst []string
+	if s.base != nil {
+		importFirst = []string{s.base.module()}
+	}
+	results := filepath.Join(dir, "steps")
+	argv := probe.Command(p.python.Python, s.module(), p.hasGPU(), results, importFirst...)
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Stderr, cmd.SysProcAttr = io.Discard, &syscall.SysProcAttr{Setpgid: true}
+	r, err := p.watch(cmd, limit)
+	if err != nil {
+		return nil, err
+	}
+	r.title, r.probed, r.steps = s.title, s, probe.Read(results).Steps
+	return r, nil
+}
