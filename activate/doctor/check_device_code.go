@@ -161,5 +161,5 @@ func (o newPTX) describe(p *picture) description {
 		who, o.gpu, o.toolkit, p.driver(), level)
 	d.say("%s has no machine code for %s", o.file, o.gpu)
 	return d.fix(p.onThisHost(o.kind, advise(fmt.Sprintf("upgrade the driver to %s, or build it with CUDA %s, or build it with -arch=%s",
-		nvidia.FullDriver(o.toolkit), level, o.gpu))))
+		nvidia.FullDriverOn(p.machine.Platform, o.toolkit), level, o.gpu))))
 }

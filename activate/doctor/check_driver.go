@@ -31,7 +31,7 @@ func checkDriver(p *picture) (all []observation) {
 		j := judgement{kind: driverTooOld, severity: failure, file: lp.lockPath(), topic: lockfile.CompatName}
 		all = append(all, unusableCompat{j, lp.inspection.CompatObstacle})
 	}
-	return append(all, checkSMI(p)...)
+	return all
 }
 
 // unusableCompat is a host that needs the lock's compatibility driver and cannot use it.
@@ -55,7 +55,7 @@ type smiFailure struct {
 }
 
 func checkSMI(p *picture) []observation {
-	if p.machine.SMIFailure == "" {
+	if p.machine.SMIFailure == "" || p.machine.Jetson {
 		return nil
 	}
 	o := smiFailure{judgement: judgement{kind: hostState, severity: warning, topic: "nvidia-smi"}}
@@ -64,8 +64,8 @@ func checkSMI(p *picture) []observation {
 		o.meaning = &said.clues[0]
 		o.kind, o.severity = o.meaning.alone, o.meaning.severity
 	}
-	// An nvidia-smi that is only installed, as on a cluster's login node, is no fault.
-	if p.machine.Module.IsZero() && len(p.machine.GPUs) == 0 && !p.machine.WSL {
+	// A machine may have the driver and no GPU on purpose, as a cluster's login node does.
+	if len(p.machine.GPUs) == 0 && o.kind != driverMismatch {
 		o.severity = o.severity.atMost(warning)
 	}
 	return []observation{o}

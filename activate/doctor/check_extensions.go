@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -96,59 +97,49 @@ func (o noFileForCUDA) describe(p *picture) description {
 type wrongCompanion struct {
 	judgement
 	companion, partner pyenv.Distribution
-	needsSameRelease   bool
 }
 
-// checkCompanions goes by metadata: what a package requires, the table of pairs, and the index that it came from.
+// checkCompanions goes by metadata: what a package requires, the tables of pairs, and the index that it came from.
 func checkCompanions(p *picture) (all []observation) {
 	for _, d := range p.examined {
-		j := judgement{kind: builtForOther, severity: failure, file: d.Info, topic: d.String()}
+		var names []string
+		if known, ok := frameworks.PartnerOf(d.Name); ok {
+			names = append(names, known.Name)
+		}
 		for _, b := range bases() {
-			if partner := p.python.imported[b.name]; partner.Name != "" && p.python.isMadeForAnother(d, partner) {
-				all = append(all, wrongCompanion{j, d, partner, false})
+			if p.python.requirement(d, b.name).Name != "" {
+				names = appendOnce(names, b.name)
 			}
 		}
-		if pr, _ := profileOf(d); pr.sameRelease != nil {
-			for _, partner := range p.python.installed {
-				if matchesAny(pr.sameRelease, partner.Name) && releaseOfPackage(partner).Compare(releaseOfPackage(d)) != 0 {
-					all = append(all, wrongCompanion{j, d, partner, true})
-				}
+		for _, name := range names {
+			if partner := p.python.imported[name]; p.python.isMadeForAnother(d, partner) {
+				j := judgement{kind: builtForOther, severity: failure, file: d.Info, topic: d.String()}
+				all = append(all, wrongCompanion{j, d, partner})
 			}
 		}
 	}
 	return all
 }
 
-func releaseOfPackage(d pyenv.Distribution) version.Version { return version.Leading(d.Version) }
-
-// isMadeForAnother reports whether a compiled package rules out the installed release of a base.
-// The last number of a release does not count, since extensions work across it.
-func (py *pythonEnv) isMadeForAnother(d, base pyenv.Distribution) bool {
-	declared := py.requirement(d, base.Name)
-	isKnownCompanion := frameworks.IsCompiledFor(d.Name, base.Name)
-	if declared.Name == "" && !isKnownCompanion {
+// isMadeForAnother reports whether a package rules out the installed release of its partner.
+func (py *pythonEnv) isMadeForAnother(d, partner pyenv.Distribution) bool {
+	own, ownErr := pypi.ParseVersion(d.Version)
+	installed, err := pypi.ParseVersion(partner.Version)
+	if ownErr != nil || err != nil {
 		return false
 	}
-	installed, err := pypi.ParseVersion(base.Version)
-	if err != nil || len(binariesOf(d)) == 0 {
-		return false
+	if known, _ := frameworks.PartnerOf(d.Name); known.IsCore {
+		return frameworks.RulesOut(d.Name, own, installed)
 	}
-	if ours, theirs := indexMajor(d), indexMajor(base); ours != 0 && theirs != 0 && ours != theirs {
-		return true
+	if ours, theirs := indexMajor(d), indexMajor(partner); ours != 0 && theirs != 0 && ours != theirs {
+		return linksBase(d)
 	}
-	if pin, isPinned := declared.Specifier.Exact(); isPinned {
-		return version.Leading(pin.String()).Prefix(2).Differs(releaseOfPackage(base).Prefix(2))
+	if declared := py.requirement(d, partner.Name).Specifier; !declared.IsAny() {
+		return !frameworks.Admits(declared, installed) && linksBase(d)
 	}
-	if !declared.Specifier.IsAny() {
-		return linksBase(d) && !declared.Specifier.Contains(installed.Base())
-	}
-	paired, isKnown := frameworks.CompanionReleases(d.Name, installed.Base())
-	example, hasExample := paired.Example()
-	own, err := pypi.ParseVersion(d.Version)
-	if !isKnown || !hasExample || err != nil {
-		return false
-	}
-	return !paired.Contains(own.Base()) && version.Leading(example.String()).Prefix(2).Differs(releaseOfPackage(d).Prefix(2))
+	// The tables are of the makers' wheels. Anybody else's build has a suffix, and may be for another release.
+	isMakers := !own.IsPrerelease() && own.Post() <= 0 && (own.Local() == "" || indexMajor(d) != 0)
+	return isMakers && frameworks.RulesOut(d.Name, own, installed) && linksBase(d)
 }
 
 // indexMajor is the CUDA major in a version such as 2.7.0+cu128, or 0.
@@ -165,37 +156,18 @@ func linksBase(d pyenv.Distribution) bool {
 }
 
 func (o wrongCompanion) describe(p *picture) description {
-	if o.needsSameRelease {
-		d := summarise("%s is of another release than %s, so it will not be used", o.companion, o.partner)
-		d.say("%s", o.file)
-		return d.fix(o.sameReleaseRemedy(p))
-	}
+	d := summarise("%s is of another release than %s, so it will not be used", o.companion, o.partner)
+	d.say("%s", o.file)
 	b := first(bases(), func(b *base) bool { return b.name == o.partner.Name })
-	d := summarise("%s was built for another %s than %s; changing CUDA will not help", o.companion, b.title, o.partner)
-	if d.say("%s", o.file); p.python.requirement(o.companion, b.name).Name != "" {
+	if b == nil {
+		return d.fix(advise("install the release of "+o.partner.String(), p.pip("install", o.companion.Name+"=="+o.partner.Version)))
+	}
+	d.summary = fmt.Sprintf("%s was built for another %s than %s; changing CUDA will not help", o.companion, b.title, o.partner)
+	if p.python.requirement(o.companion, b.name).Name != "" {
 		d.say("%s requires %s", o.companion, p.python.requirementText(o.companion, b.name))
 	}
-	installed := p.frameworkNamed(b.name)
-	if installed == nil {
-		installed = &subject{title: o.partner.String(), dist: o.partner}
-	}
+	installed := cmp.Or(p.frameworkNamed(b.name), &subject{title: o.partner.String(), dist: o.partner})
 	return d.fix(p.matchBase(&subject{role: other, dist: o.companion}, installed))
-}
-
-// sameReleaseRemedy moves the whole set to the release of the first partner in the profile, which the rest depends on.
-func (o wrongCompanion) sameReleaseRemedy(p *picture) remedy {
-	pr, _ := profileOf(o.companion)
-	lead := first(p.python.installed, func(d pyenv.Distribution) bool { return matchesAny(pr.sameRelease[:1], d.Name) })
-	if lead.Name == "" {
-		lead = o.companion
-	}
-	var pins []string
-	for _, d := range p.python.installed {
-		if isInSet := d.Name == o.companion.Name || matchesAny(pr.sameRelease, d.Name); isInSet && d.Version != lead.Version {
-			pins = append(pins, d.Name+"=="+lead.Version)
-		}
-	}
-	return advise("install the release of "+lead.String(), p.pip("install", pins...))
 }
 
 // cpuExtension is a package that is compiled when it is installed, and that found no nvcc then.

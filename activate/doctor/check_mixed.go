@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -78,11 +77,16 @@ func (o mixedParts) describe(p *picture) description {
 		const cause = "one folder holds files of two releases: install one afresh there"
 		return d.fix(lockSpecs(cause+", or lock one", specOfSoname(sonameOf(o.main))), advise(cause))
 	}
+	for _, part := range []*loader.Object{o.main, o.stray} {
+		if p.view() != "" && !p.isLocked(part) && part.Found.Decider.Rule == loader.RPath {
+			return d.fix(p.enforceLock(part))
+		}
+	}
 	const oneRelease = "lock one release for everything; activation also hides other releases' parts"
 	return d.fix(p.dropFromPath(o.proc, o.stray), p.dropFromPath(o.proc, o.main),
 		p.lockNeedsOf(oneRelease, o.proc.toLock()).supplying([]string{sonameOf(o.main)}),
 		lockSpecs(oneRelease, specOfSoname(sonameOf(o.main))),
-		advise(fmt.Sprintf("remove the %s in %s", component.Title, filepath.Dir(o.file))))
+		advise("keep only one release of "+component.Title+" where the loader looks"))
 }
 
 // listParts says where each part of the library comes from, with one entry for each folder and release.

@@ -147,11 +147,16 @@ type notLocked struct {
 func (o notLocked) describe(p *picture) description {
 	d := summarise("the lock has %s, but another %s loads", o.locked, sonameOf(o.library))
 	d.say("loads: %s", p.account(o.library))
-	if by := o.library.Found.Decider; by.Rule == loader.RPath {
+	return d.fix(p.enforceLock(o.library))
+}
+
+// enforceLock keeps a library from winning over the view's.
+func (p *picture) enforceLock(o *loader.Object) remedy {
+	if by := o.Found.Decider; by.Rule == loader.RPath {
 		owner := tidy(by.Owner.Name)
 		if isPackages := p.python.exists() && p.python.Holds(owner); !isPackages {
-			return d.fix(advise("bind the file whose run path leads there to the view", "gpuenv rpath "+sh.Word(p.shorten(owner))))
+			return advise("bind the file whose run path leads there to the view", "gpuenv rpath "+sh.Word(p.shorten(owner)))
 		}
 	}
-	return d.fix(advise("start it again through gpuenv, hiding the other copies", "gpuenv run --isolate -- COMMAND"))
+	return advise("start it again through gpuenv, hiding the other copies", "gpuenv run --isolate -- COMMAND")
 }

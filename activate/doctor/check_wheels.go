@@ -159,7 +159,7 @@ func checkWheelPins(p *picture) (all []observation) {
 			if !isPinned || wheel.Name == "" || !isNVIDIAWheel(r.Name) {
 				continue
 			}
-			o := brokenPin{user: d, wheel: wheel, pin: version.Leading(exact.String()), release: releaseOfPackage(wheel)}
+			o := brokenPin{user: d, wheel: wheel, pin: version.Leading(exact.String()), release: version.Leading(wheel.Version)}
 			if file := files[wheel.Info]; file != "" {
 				o.release = cmp.Or(p.releaseOf(file), o.release)
 			}

@@ -81,5 +81,5 @@ func observe(p *picture) []observation {
 		}
 	}
 	return slices.Concat(all, checkOverwrites(p), checkWheelPins(p), checkCompanions(p), checkCPUExtensions(p),
-		checkLateCompilers(p), checkNVCC(p), checkAttachment(p))
+		checkLateCompilers(p), checkNVCC(p), checkAttachment(p), checkSMI(p))
 }

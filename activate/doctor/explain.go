@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -182,28 +183,38 @@ func (o textFault) describe(p *picture) description {
 				"gpuenv doctor -- COMMAND"))
 		}
 	}
-	if o.kind == archUnsupported {
-		d.evidence = append(d.evidence, o.gpuFacts(p)...)
+	plain := c.remedy()
+	if facts := o.hostFacts(p); facts != nil && plain.sentence != "" {
+		plain.sentence += " (" + strings.Join(facts, "; ") + ")"
 	}
-	plain := p.onThisHost(o.kind, c.remedy())
+	plain = p.onThisHost(o.kind, plain)
 	return d.fix(o.lockRemedy(plain), plain)
 }
 
-// gpuFacts says which CUDA releases know the GPU that the line names, or else those of this machine.
-func (o textFault) gpuFacts(p *picture) (lines []string) {
+// hostFacts puts numbers to a fix: which CUDA releases suit the GPU or the driver.
+func (o textFault) hostFacts(p *picture) (facts []string) {
+	if needed := o.clue.groups["driver"]; needed != "" {
+		facts = append(facts, "it needs driver "+needed+" or later")
+	}
+	level := nvidia.ToolkitOfDriver(p.driver())
+	if isAboutDriver := o.kind == ptxTooNew || o.kind == driverTooOld; isAboutDriver && !level.IsZero() {
+		facts = append(facts, fmt.Sprintf("driver %s supports CUDA %s", p.driver(), level))
+	}
 	gpus := p.machine.Architectures()
-	if sm, err := nvidia.ParseGPU("sm_" + o.clue.groups["sm"]); err == nil {
+	if sm, err := nvidia.ParseGPU("sm_" + strings.ReplaceAll(o.clue.groups["sm"], ".", "")); err == nil {
 		gpus = []nvidia.SM{sm}
+	} else if o.kind != archUnsupported {
+		return facts
 	}
 	for _, sm := range gpus {
 		switch firstCUDA, lastCUDA := sm.Toolkits(); {
 		case !lastCUDA.IsZero():
-			lines = append(lines, sm.String()+" needs a build for CUDA "+lastCUDA.String()+" or earlier")
+			facts = append(facts, fmt.Sprintf("CUDA %s is the last for %s", lastCUDA, sm))
 		case !firstCUDA.IsZero():
-			lines = append(lines, sm.String()+" needs a build for CUDA "+firstCUDA.String()+" or later")
+			facts = append(facts, fmt.Sprintf("%s came with CUDA %s", sm, firstCUDA))
 		}
 	}
-	return lines
+	return facts
 }
 
 func (o textFault) lockRemedy(plain remedy) remedy {

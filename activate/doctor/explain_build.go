@@ -41,8 +41,10 @@ func inputRemedy(name string, stack *lockfile.Stack) (nvidia.Supplier, remedy, b
 	})
 	var specs []spec
 	if !isLocked && (supplier.Static || !supplier.ComesWithCompiler()) {
-		wanted := parseSpec(supplier.Spec())
-		wanted.isStatic = supplier.Static
+		wanted := spec{name: supplier.Name, isStatic: supplier.Static}
+		if !supplier.Versions.IsAny() {
+			wanted.versions = supplier.Versions.String()
+		}
 		specs = append(specs, wanted)
 	}
 	// Only with nvcc does activation show the view to compilers and CMake. Linkers always see it.

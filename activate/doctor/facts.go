@@ -44,7 +44,7 @@ type profile struct {
 	cpu                           cpuUse
 
 	framework, importName, importFirst, native, override string
-	yieldsTo, sameRelease, buildInfo                     []string
+	yieldsTo, buildInfo                                  []string
 	isLikeWheel, takesNearest                            bool
 }
 
@@ -78,7 +78,7 @@ var profiles = sync.OnceValue(func() []profile {
 			preloads: row.Words("preloads"), opens: row.Words("opens"), opensByName: row.Text("by") == "dlopen",
 			cpu: cpuUse(row.Text("cpu")), flags: traits["flags"], framework: one("framework"),
 			importName: one("import"), importFirst: one("import-first"), native: one("native"), override: one("override"),
-			yieldsTo: traits["yields-to"], sameRelease: traits["same-release"], buildInfo: traits["build-info"],
+			yieldsTo: traits["yields-to"], buildInfo: traits["build-info"],
 			isLikeWheel: traits["like-wheel"] != nil, takesNearest: traits["nearest"] != nil,
 		}
 	})

@@ -23,6 +23,7 @@ type rule struct {
 	role                lineRole
 	lock                []string
 
+	isBare   bool          // it only names a status whose meaning no table knows
 	byNumber map[int]*rule // for a rule that only finds a status's number: the rule of each status
 }
 

@@ -39,7 +39,9 @@ func libraryStatuses() []libraryStatus {
 
 func statusMeanings() []statusMeaning {
 	return table.Read(logTable("status-meanings.tsv"), func(row table.Row) statusMeaning {
-		return statusMeaning{row.Words("names"), meaningIn(row)}
+		meaning := statusMeaning{row.Words("names"), meaningIn(row)}
+		meaning.isBare = row.Text("names") == "*"
+		return meaning
 	})
 }
 

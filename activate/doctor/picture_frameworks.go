@@ -9,7 +9,6 @@ import (
 	"gpuenv/activate/loader"
 	"gpuenv/activate/pyenv"
 	"gpuenv/resolver/frameworks"
-	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/version"
 )
 
@@ -66,25 +65,10 @@ func identify(subjects []*subject, installed []frameworks.Installed) {
 		}
 		s.build = use.Builds[0]
 		s.build.Needs = slices.Concat(s.build.Needs, needsOfWheel(s))
-		if s.build.CUDA.IsZero() && frameworks.Follows(s.dist.Name) == "" {
-			s.build.CUDA = cudaOfLinks(own.Links)
-		}
 		if !s.build.Unverified {
 			s.cuda = cmp.Or(s.cuda, s.build.CUDA)
 		}
 	}
-}
-
-// cudaOfLinks is the one CUDA major that has all of the sonames, or zero.
-func cudaOfLinks(links []nvidia.Soname) version.Version {
-	names := make([]string, len(links))
-	for i, link := range links {
-		names[i] = string(link)
-	}
-	if majors := nvidia.MajorsOfAll(names); len(majors) == 1 {
-		return version.New(int(majors[0]))
-	}
-	return version.Version{}
 }
 
 // needsOfWheel gives a repackaged build the ranges of the same release's wheel, since its own files state none.

@@ -105,7 +105,7 @@ func (p *picture) otherPackage(d pyenv.Distribution, found scan) *subject {
 	// Nothing tells how it loads the wheels that it asks for, so it is trusted to. Those of its base are not its own.
 	isOwn := func(name string) bool { return s.base == nil || p.python.requirement(d, name).Name != "" }
 	if slices.ContainsFunc(filter(dependencies, isOwn), bringsWheels) {
-		s.profile.preloads = []string{everyLibrary}
+		s.profile.preloads = []string{everyLibrary, "libnvrtc-builtins"}
 	}
 	return s
 }

@@ -56,12 +56,13 @@ func (s *subject) canShare() bool { return s.program == "" && s.role != other }
 
 // holds reports whether a file is the subject's own.
 func (s *subject) holds(path string) bool {
+	path = filepath.Clean(path) // a package's own run paths do not lead through links
 	if module := filepath.Join(s.dist.Site, s.profile.module); s.profile.module != "" {
-		if below(path, module) || below(path, module+".libs") {
+		if strings.HasPrefix(path, module+"/") || strings.HasPrefix(path, module+".libs/") {
 			return true
 		}
 	}
-	return slices.Contains(s.files, tidy(path))
+	return slices.Contains(s.files, path)
 }
 
 // place is the file to blame for the subject as a whole.

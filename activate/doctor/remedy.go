@@ -111,16 +111,13 @@ func (p *picture) otherBuild(s *subject, test func(frameworks.Build) bool) remed
 	return remedy{}
 }
 
+// runsHere wants machine code for every GPU, since PTX may be too new for the driver.
 func (p *picture) runsHere(b frameworks.Build) bool {
+	gpus := p.machine.Architectures()
 	lacks := func(gpu nvidia.SM) bool {
-		if len(b.SM) > 0 {
-			return gpu < b.MinSM || !runsOn(b.SM, gpu)
-		}
-		// With no list of its architectures, a build is trusted only for GPUs that are older than its CUDA release.
-		firstCUDA, _ := gpu.Toolkits()
-		return gpu < b.MinSM || !compilesFor(b.CUDA, gpu) || !firstCUDA.Less(b.CUDA.Prefix(2))
+		return b.SupportOf(gpu) < frameworks.PresumedCode || len(b.SM) == 0 && !compilesFor(b.CUDA, gpu)
 	}
-	return p.driverRuns(b.CUDA) && !slices.ContainsFunc(p.machine.Architectures(), lacks)
+	return p.driverRuns(b.CUDA) && !slices.ContainsFunc(gpus, lacks) && len(b.FaultsOn(gpus)) == 0
 }
 
 // matchBase installs the build of an extension that goes with the installed base.
@@ -128,13 +125,13 @@ func (p *picture) matchBase(s, base *subject) remedy {
 	if !s.isPackage() {
 		return advise("build it again against " + base.title)
 	}
-	if !frameworks.IsCompiledFor(s.dist.Name, base.dist.Name) && !slices.Contains(frameworks.Companions(base.dist.Name), s.dist.Name) {
+	if _, hasWheels := frameworks.PartnerOf(s.dist.Name); !hasWheels && s.role != framework {
 		return advise("install a build made for "+base.title+", or compile one", p.compileCommand(s.dist))
 	}
 	// With the base held at its version, the installer finds the release of the companion that pins it.
 	words := []string{"--upgrade", base.dist.Name + "==" + base.dist.Version, s.dist.Name}
 	if installed, err := pypi.ParseVersion(base.dist.Version); err == nil {
-		if paired, ok := frameworks.CompanionReleases(s.dist.Name, installed.Base()); ok {
+		if paired, ok := frameworks.ReleasesFor(s.dist.Name, installed); ok {
 			words = []string{"--force-reinstall", "--no-deps", s.dist.Name + paired.String()}
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"gpuenv/activate/internal/sh"
@@ -31,9 +30,11 @@ func parseSpec(text string) spec {
 
 // specOfSoname asks for the releases of a component that have a soname.
 func specOfSoname(soname string) spec {
-	s := spec{name: componentName(soname)}
-	if major := suffixOf(soname).Major(); major > 1 { // libcufile.so.0 tells nothing of its release
-		s.versions = strconv.Itoa(major)
+	component, _ := componentOf(soname)
+	s, major := spec{name: component.Name}, suffixOf(soname).Prefix(1)
+	// A few libraries of the toolkit keep a number that tells nothing of their release, as libcufile.so.0 does.
+	if isFixed := component.InToolkit() && major.Major() <= 4; !isFixed {
+		s.versions = major.String()
 	}
 	return s
 }

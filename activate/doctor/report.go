@@ -98,7 +98,10 @@ func (a advisor) word(f *fault) Finding {
 		for _, u := range f.unbound {
 			lines = appendOnce(lines, "  "+u.message())
 		}
-		evidence = slices.Concat(evidence, []string{"the loader would say:"}, lines[:min(len(lines), mostSymbols)])
+		if lines = lines[:min(len(lines), mostSymbols)]; f.severity == info {
+			lines = lines[:1]
+		}
+		evidence = slices.Concat(evidence, []string{"the loader would say:"}, lines)
 	}
 	for _, line := range f.logLines {
 		evidence = append(evidence, "log: "+line)
@@ -135,6 +138,8 @@ func (r *Report) verdict(hasLog bool) string {
 		opening = "gpuenv cannot explain this failure."
 	case r.Explained != nil && isOutside:
 		opening = "What the log shows is most likely no fault of the GPU stack."
+	case counts[failure] > 0 && slices.Contains([]Kind{missingSystemLib, hostTooOld, hostState}, r.Findings[0].Kind):
+		return fmt.Sprintf("The system below the GPU stack is at fault: %s.", list(tally))
 	case counts[failure] > 0:
 		return fmt.Sprintf("The GPU stack is broken: %s.", list(tally))
 	case counts[warning] > 0 && len(ofLog) > 0:

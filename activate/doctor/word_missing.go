@@ -65,7 +65,7 @@ func (o missingLibraries) describe(p *picture) description {
 		notes = appendOnce(notes, m.notes(p)...)
 	}
 	if len(o.all) > most {
-		d.say("and %s", strings.Join(o.sonames[most:], ", "))
+		d.say("and %d more", len(o.all)-most)
 	}
 	d.evidence = append(d.evidence, notes...)
 	return o.conclude(p, d)

@@ -122,6 +122,9 @@ func (p *Process) expand(entry string, owner *Object) string {
 		return entry
 	}
 	origin := owner.Name[:max(0, strings.LastIndex(owner.Name, "/"))]
+	if rest, ok := strings.CutPrefix(entry, "$ORIGIN"); ok && !strings.Contains(rest, "$") {
+		return origin + rest // as nearly every entry is, and much quicker
+	}
 	platform := "x86_64"
 	if runtime.GOARCH == "arm64" {
 		platform = "aarch64"

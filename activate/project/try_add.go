@@ -22,13 +22,13 @@ func TryAdd(ctx context.Context, s Settings, entries []manifest.Entry, from stri
 	if err != nil {
 		return nil, err
 	}
-	if p.namedSource().address.IsURL() {
-		return nil, ErrUntried
-	}
 	if p.Manifest == nil {
 		if err := p.draft(ctx); err != nil {
 			return nil, err
 		}
+	}
+	if p.namedSource().address.IsURL() {
+		return nil, ErrUntried
 	}
 	if from != "" {
 		found, err := p.entriesOf(from)

@@ -36,6 +36,9 @@ type Installed struct {
 func IsCompiled(name string) bool {
 	name = pypi.Normalize(name)
 	k := kinds()[name]
+	if k.role == roleUmbrella {
+		return true // a build from source or from conda has this name, whatever its CUDA
+	}
 	hasCUDA := func(r *row) bool { return !r.cuda.IsZero() }
 	return (k.hasBuilds() || k.role == roleAlias) && slices.ContainsFunc(rowsByName()[packageWithBuilds(name)], hasCUDA)
 }

@@ -127,12 +127,12 @@ func fieldReports() []report {
 			return nil
 		},
 	}, {
-		name: "FR-02 CuPy for CUDA 11 on a CUDA 12 cluster", kind: "missing-soname", file: "cupy_cuda11x-13.0.0.dist-info",
+		name: "FR-02 CuPy for CUDA 11 on a CUDA 12 cluster", kind: "missing-soname", file: "runtime.abi3.so",
 		log:  "RuntimeError: CuPy failed to load libnvrtc.so.11.2: OSError: libnvrtc.so.11.2: cannot open shared object file: No such file or directory",
 		says: []string{`libnvrtc.so.11.2, from NVRTC`, `install a build .* or lock`},
 		setUp: func(c *clinic, broken bool) []string {
 			c.search(c.toolkit("cuda", "nvrtc@12.1.1"))
-			c.install(either(broken, "cupy-cuda11x", "cupy-cuda12x"), "13.0.0", nil)
+			c.install(either(broken, "cupy-cuda11x", "cupy-cuda12x"), "13.0.0", c.one("cupy_backends/cuda/api/runtime.abi3.so", standin.Object{}))
 			return nil
 		},
 	}, {

@@ -18,8 +18,10 @@ type finding struct {
 }
 
 type diagnosis struct {
-	Findings  []finding
-	Libraries []struct {
+	Verdict, Likeliest string
+	Explained          *bool
+	Findings           []finding
+	Libraries          []struct {
 		Soname, Version, Path string
 		Loaded                bool
 	}
