@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -26,6 +27,7 @@ type realStack struct {
 	archives string
 	early    bool   // its CUDA is older than NVIDIA's archives and than the A100, and is served from conda-forge's packages
 	fails    string // how the code fails without gpuenv; "" if the stack works by itself
+	warns    string // a pattern for the doctor's warnings that are true of it
 
 	further []func(*trial) // of a stack with no packages, these are the whole trial
 }
@@ -94,7 +96,8 @@ var realStacks = []realStack{
 	{name: "jax-cuda13", python: "3.12", packages: "jax[cuda13]", code: useJAX, loads: "cublas cudnn"},
 	{name: "tensorflow", python: "3.12", packages: newestTensorFlow, code: useTensorFlow, loads: "cudart"},
 	{name: "torch-tensorflow", python: "3.12", packages: "torch " + newestTensorFlow, code: useTorch + useTensorFlow, loads: "cudart cublas cudnn"},
-	{name: "vllm", python: "3.12", packages: "vllm", code: useTorch + "import vllm\n", loads: "cudart cublas cudnn"},
+	{name: "vllm", python: "3.12", packages: "vllm", code: useTorch + "import vllm\n", loads: "cudart cublas cudnn",
+		warns: `compiles kernels with nvcc`},
 	{name: "numba-cuda", python: "3.11", packages: "numba-cuda[cu12]", code: useNumba, loads: "nvjitlink", further: steps((*trial).compilersMoveTogether)},
 	{name: "dali", python: "3.11", packages: "nvidia-dali-cuda120", code: "import nvidia.dali.fn\n", archives: "cufft@12.4.1 nvjitlink@12.4.1 nvrtc@12.4.1 nvjpeg@12.4.1 npp=12.2.5.30@12.4.1"},
 	{name: "conda-jax", conda: "jax jaxlib=0.6.0=cuda*", code: useJAX, loads: "cublas cudnn"},
@@ -181,6 +184,7 @@ func (r *trial) bothWays() {
 	r.works("--locked")
 	r.isUnchanged(installed)
 	r.doctorFindsNoError()
+	r.probePasses()
 	r.t.Log(r.listedStack().frameworks())
 	r.isFreshElsewhere()
 }
@@ -212,7 +216,24 @@ func (r *trial) doctorFindsNoError() {
 	host.setenv("GPUENV_SYSROOT", root)
 	host.setenv("PATH", root+"/usr/bin:"+r.getenv("PATH"))
 	host.run("gpuenv", "sync", "--locked")
-	host.match(host.run("gpuenv", "doctor"), `!^error`, `!not built yet`)
+	said := host.run("gpuenv", "doctor", "--quiet")
+	for line := range strings.Lines(said) {
+		isExpected := r.warns != "" && regexp.MustCompile(r.warns).MatchString(line)
+		if strings.HasPrefix(line, "error") || strings.HasPrefix(line, "warning") && !isExpected {
+			r.t.Errorf("the doctor finds fault with a stack that works:\n%s", said)
+			return
+		}
+	}
+	r.t.Log(said)
+}
+
+// probePasses tries the frameworks as far as that goes without a GPU.
+func (r *trial) probePasses() {
+	r.t.Helper()
+	got := r.finish(r.command("gpuenv", "doctor", "--probe"))
+	if got.status != 0 || !strings.Contains(got.stdout, "import passed") || strings.Contains(got.stdout, "\nwarning[") {
+		r.t.Errorf("the probe finds fault with a stack that works:\n%s%s", got.stdout, got.stderr)
+	}
 }
 
 // isFreshElsewhere has a clone with no Python environment check the lock, and solve it again to the same bytes.
