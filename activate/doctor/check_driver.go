@@ -23,6 +23,9 @@ func checkDriver(p *picture) (all []observation) {
 		case l.Winner == nil:
 		case l.Winner.IsStub():
 			all = append(all, newStub(l.proc, l.Winner))
+		case p.machine.WSL && isLinuxDriver(l.Winner):
+			j := judgement{kind: shadowed, severity: failureIf(l.Name == libcuda), file: tidy(l.Winner.Name), topic: "wsl"}
+			all = append(all, linuxDriverInWSL{j, l.Winner})
 		default:
 			all = append(all, checkModule(p, l.proc, l.Winner)...)
 		}
@@ -32,6 +35,27 @@ func checkDriver(p *picture) (all []observation) {
 		all = append(all, unusableCompat{j, lp.inspection.CompatObstacle})
 	}
 	return all
+}
+
+func wslDriverFolder() string { return host.Path("/usr/lib/wsl/lib") }
+
+// isLinuxDriver reports whether a library is named after a driver's release, as in libcuda.so.550.54.15.
+// WSL2's own files are not, and they lie below /usr/lib/wsl also where a container has them.
+func isLinuxDriver(o *loader.Object) bool {
+	real := paths.Real(o.Name)
+	return suffixOf(real).Major() >= 100 && !below(real, filepath.Dir(wslDriverFolder()))
+}
+
+// linuxDriverInWSL is a library of Linux's driver that hides the one through which WSL2 reaches that of Windows.
+type linuxDriverInWSL struct {
+	judgement
+	library *loader.Object
+}
+
+func (o linuxDriverInWSL) describe(p *picture) description {
+	d := summarise("%s comes from a Linux driver, which finds no GPU in WSL2", o.library.Found.Name)
+	d.say("loads: %s", p.account(o.library))
+	return d.fix(advise("remove the Linux driver's packages, or put WSL2's own first", prependPath(wslDriverFolder())))
 }
 
 // unusableCompat is a host that needs the lock's compatibility driver and cannot use it.

@@ -36,8 +36,8 @@ const (
 	partialDriver
 	capabilityDenied
 	containerHasNoGPU
-	driverUnseen // the name comes from a log, and this machine has no driver to examine
-	presentHere  // the name comes from a log, and this machine has the library
+	mayBeElsewhere // the name comes from a log, which may be a container's
+	presentHere    // the name comes from a log, and this machine has the library
 )
 
 // checkMissing finds every name that a process links or opens and does not get.

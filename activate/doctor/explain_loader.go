@@ -17,7 +17,10 @@ func observeMissingInLog(p *picture, c clue, ranHere bool) observation {
 	name := filepath.Base(c.groups["lib"])
 	open := func(name string) *loader.Object { return p.start("", p.env, nil).Open(name, nil, false).Winner }
 	found := open(name)
-	if found != nil && isGPU(name) {
+	// A container gets these parts of the driver only on request.
+	capability := capabilities()[stemOf(name)]
+	isOptionalPart := capability != "" && capability != "compute" && capability != "utility"
+	if found != nil && isGPU(name) && (!isOptionalPart || found.Found.Decider.Rule == loader.LibraryPath) {
 		isSure := ranHere && found.Found.Decider.Rule == loader.LibraryPath
 		return foundHere{judgement{kind: envNotInherited, severity: failureIf(isSure), file: tidy(found.Name)}, name, found}
 	}
@@ -29,10 +32,12 @@ func observeMissingInLog(p *picture, c clue, ranHere bool) observation {
 	m := missingLibrary{name: name, subject: p.likelyAsker(name), isLinked: true}
 	m = p.classify(m, p.caller)
 	m.severity, m.isLinked = c.severity, m.subject.role != framework
-	switch capability := capabilities()[stemOf(name)]; {
-	case capability != "" && capability != "compute" && !p.hasDriver():
-		// Where no driver can be seen, the log is another machine's, and most often a container's.
-		m.kind, m.cause = containerCapability, driverUnseen
+	switch {
+	case isOptionalPart && found != nil:
+		m.kind, m.file, m.cause = containerCapability, "", presentHere
+	case isOptionalPart && m.kind == missingSoname, capability == "utility" && !p.hasDriver():
+		// A log does not tell where it was written, and a container is the commonest place to lack these.
+		m.kind, m.cause = containerCapability, mayBeElsewhere
 	case m.kind == missingSoname && isGPU(name) && suffixOf(name).IsZero():
 		m.kind = unversionedMissing
 	case m.kind == missingSystemLib && found != nil:

@@ -90,11 +90,15 @@ func (s libraryStatus) rule(meaning rule, owner statusOwner) rule {
 	// What follows a bracket or a dash is advice, which changes between releases.
 	message, _, _ := strings.Cut(strings.ToLower(s.message), " (")
 	message, _, _ = strings.Cut(message, " - ")
+	isDistinct := isDistinctive(message)
+	if !isDistinct { // wrappers with texts of their own often leave the article out
+		message = strings.TrimPrefix(message, "the ")
+	}
 	if message = strings.TrimSuffix(message, "."); message != "" {
 		r.cues = append(r.cues, message)
 		pattern += "|"
-		if !isDistinctive(message) {
-			pattern += `(?:` + owner.mention + `)(?:.{0,200}?[:,'"(=\]-])?\s*`
+		if !isDistinct {
+			pattern += `(?:` + owner.mention + `)(?:.{0,200}?[:,'"(=\]-])?\s*(?:the )?`
 		}
 		pattern += regexp.QuoteMeta(message)
 	}

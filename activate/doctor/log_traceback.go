@@ -31,7 +31,7 @@ var (
 	errorHeading   = lazyRegexp(`\b(?:\w+\.)*[A-Z]\w*(?:Error|Exception|Warning): `)
 	// reportingCode is a statement that would print its text, or a line that holds nothing but a part of that text.
 	reportingCode = lazyRegexp(`\braise [\w.]+\(|\bassert [^"]*, \(?f?["']|` +
-		`\b(?:print|warn|logg\w+\.\w+|TORCH_CHECK)\([^"']*["']|^\s+f["']`)
+		`\b(?:print|warn|logg\w+\.\w+|[A-Z]+_CHECK)\([^"']*["']|^\s+f["']`)
 )
 
 // placeOf takes the lines of a log in order.
@@ -86,7 +86,7 @@ func (l *logLine) findQuotedSource() {
 
 // hasReportingWord is a quick test that spares most lines the pattern reportingCode.
 func hasReportingWord(text string) bool {
-	for _, word := range []string{"raise ", "assert ", "print(", "warn(", "logg", "TORCH_CHECK(", ` f"`, " f'"} {
+	for _, word := range []string{"raise ", "assert ", "print(", "warn(", "logg", "_CHECK(", ` f"`, " f'"} {
 		if strings.Contains(text, word) {
 			return true
 		}

@@ -17,7 +17,7 @@ func (p *picture) findFrameworks() []*subject {
 	var all []*subject
 	for _, d := range p.python.installed {
 		if profile, ok := profileOf(d); ok && p.python.isImported(d) {
-			all = append(all, &subject{title: d.String(), dist: d, profile: profile})
+			all = append(all, &subject{title: d.String(), dist: d, binaries: binariesOf(d), profile: profile})
 		}
 	}
 	all = append(all, p.findBareModules(all)...)

@@ -35,11 +35,12 @@ type subject struct {
 	// isScanned says that its files were found by their content. Nothing then tells which of them it really loads.
 	isScanned bool
 
-	dist    pyenv.Distribution
-	profile profile
-	build   frameworks.Build // zero if unknown
-	cuda    version.Version  // what it was built with, if known
-	cpuOnly bool
+	dist     pyenv.Distribution
+	binaries []string // of a framework: every library in its RECORD
+	profile  profile
+	build    frameworks.Build // zero if unknown
+	cuda     version.Version  // what it was built with, if known
+	cpuOnly  bool
 }
 
 func (s *subject) titleWithCUDA() string {
@@ -62,7 +63,7 @@ func (s *subject) holds(path string) bool {
 			return true
 		}
 	}
-	return slices.Contains(s.files, path)
+	return slices.Contains(s.files, path) || slices.Contains(s.binaries, path)
 }
 
 // place is the file to blame for the subject as a whole.

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"gpuenv/activate/host"
 	"gpuenv/activate/internal/paths"
 	"gpuenv/resolver/frameworks"
 )
@@ -105,8 +104,6 @@ func (m missingLibrary) notes(p *picture) (notes []string) {
 		return append(notes, "the container seems to have been started without a GPU")
 	case presentHere:
 		return append(notes, "this shell finds it, so the log is another machine's or a container's")
-	case driverUnseen:
-		return append(notes, "outside a container, the driver is installed only in part")
 	}
 	return notes
 }
@@ -140,9 +137,12 @@ func (o missingLibraries) conclude(p *picture, d description) description {
 	case containerCapability:
 		capability := capabilities()[stemOf(lead.name)]
 		wanted := strings.Join(appendOnce([]string{"compute", "utility"}, capability), ",")
-		d.summary = fmt.Sprintf("%s needs the driver's %s, which this container gets only with the %s capability", who, names, capability)
-		return d.fix(advise("no lock can supply it: create the container again, as a running one cannot gain it",
-			`docker run --gpus '"capabilities=`+wanted+`"' IMAGE`))
+		d.summary = fmt.Sprintf("%s needs the driver's %s, which a container gets only with the %s capability", who, names, capability)
+		sentence := "no lock can supply it: create the container again, as a running one cannot gain it"
+		if lead.cause == mayBeElsewhere {
+			sentence = "on a host, install the whole of NVIDIA's driver; a container must be created again with that capability"
+		}
+		return d.fix(advise(sentence, `docker run --gpus '"capabilities=`+wanted+`"' IMAGE`))
 	case twoMajors:
 		component, _ := componentOf(lead.name)
 		d.summary = fmt.Sprintf("%s needs %s %d, but %s brought %[2]s %[5]d, and pip can hold only one",
@@ -183,7 +183,7 @@ func (o missingLibraries) unversionedRemedies(p *picture) []remedy {
 	const allNames = "a locked stack has every library under all its names"
 	lead := o.all[0]
 	if dir := filepath.Dir(lead.file); lead.file != "" && paths.Exists(filepath.Join(dir, lead.name)) {
-		if dir == host.Path("/usr/lib/wsl/lib") {
+		if dir == wslDriverFolder() {
 			return []remedy{advise("put WSL2's driver folder on the search path; never install a Linux driver in WSL2", prependPath(dir))}
 		}
 		return []remedy{advise("put its folder on the search path", prependPath(dir))}

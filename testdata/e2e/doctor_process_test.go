@@ -109,3 +109,11 @@ func TestDoctorExaminesAProcess(t *testing.T) {
 	c.wheels("cudnn=8.9.2.26@12")
 	c.finds(c.diagnose("--pid", sound), "drift", "warning", ".so.8", `replaced after the process loaded it`)
 }
+
+func TestDoctorWatchesACommandWhereRunWouldStartIt(t *testing.T) {
+	w, onHost := hostWithCUDA(t)
+	w.write("gpuenv.toml", lockedCuDNN+"[activate]\nisolate = true\n")
+	const command = `sh -c 'echo "in $GPUENV_ISOLATED"; env -i ` + "$(command -v probe)" + ` libcudnn.so.8'`
+	got := w.finish(onHost("gpuenv sync -q && cd .. && gpuenv -C project doctor -- " + command))
+	w.match(got.stdout+got.stderr, `^in /.*/views/`, `^The GPU stack is fine\.$`)
+}

@@ -1,0 +1,69 @@
+package e2e
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"gpuenv/testdata/standin"
+)
+
+// newProbedClinic has a real Python, and a package that uses a GPU library and whose import runs some code.
+func newProbedClinic(t *testing.T, code string) *clinic {
+	needTools(t, "python3")
+	w := newWorld(t)
+	w.run("python3", "-m", "venv", "--without-pip", ".venv")
+	c := &clinic{w, standin.SitePackages(t, w.path(".venv"))}
+	c.search(c.toolkit("cuda", "cudart@12.4.1"))
+	files := c.one("solver/core.so", linking("libcudart.so.12"))
+	files["solver/__init__.py"] = standin.Text("import ctypes, os, time\nctypes.CDLL(os.path.dirname(__file__) + '/core.so')\n" + code)
+	c.install("solver", "1.0", files)
+	return c
+}
+
+func TestDoctorProbes(t *testing.T) {
+	t.Parallel()
+	c := newProbedClinic(t, "")
+	if d := c.diagnose("--probe"); len(d.Findings) > 0 || d.loaded("libcudart.so.12") == "" {
+		t.Errorf("want no finding, and the runtime loaded:\n%s", d.text)
+	}
+	c.match(c.run("gpuenv", "doctor", "--probe", ".venv"), `^Probed:\n.*solver 1.0\n.*import passed`, `^Loaded:$`)
+	if left, _ := os.ReadDir(c.getenv("TMPDIR")); len(left) > 0 {
+		t.Errorf("the probe left files behind: %v", left)
+	}
+
+	c = newProbedClinic(t, "ctypes.CDLL('libcublas.so.11')\n")
+	c.healthy(c.diagnose())
+	c.finds(c.diagnose("--probe"), "missing-soname", "error", "", `gpuenv add cublas@11`)
+
+	c = newProbedClinic(t, "raise KeyError('labels')\n")
+	d := c.diagnose("--probe")
+	c.finds(d, "probe-failed", "error", "core.so", `fails at the step "import"`, `KeyError`)
+	c.match(d.Verdict+"\n"+d.Likeliest, `^gpuenv cannot explain this failure`, `^KeyError`)
+
+	c = newProbedClinic(t, "time.sleep(1000)\n")
+	c.finds(c.diagnose("--probe", "--timeout", "1"), "probe-failed", "warning", "core.so", `time limit`, `--timeout`)
+}
+
+func TestDoctorWritesAReportWithoutNames(t *testing.T) {
+	t.Parallel()
+	c := newClinic(t)
+	c.mixedTorch()
+	c.setenv("USER", "mvolkonsky")
+	c.setenv("HF_TOKEN", "s3cr3t-value-of-mine")
+	c.setenv("NCCL_COMM_ID", "192.168.44.17:2345")
+	c.search("/scratch/mvolkonsky/lib")
+	c.write("log", "KeyError: ``` s3cr3t-value-of-mine in /home/otherperson/data \x1b]0;title\a\n")
+	got := c.finish(c.command("gpuenv", "doctor", "--report", "--log", "log"))
+	c.match(got.stdout, `^## gpuenv doctor$`, `^### error: mixed-sublibraries$`, "^````text\nKeyError", `^torch 2.3.1$`,
+		`^nvidia-cudnn-cu12 8.9.2.26$`, `^LD_LIBRARY_PATH=/scratch/USER/lib:`, `^NCCL_COMM_ID=IP1`)
+	host, _ := os.Hostname()
+	for _, private := range []string{"mvolkonsky", "s3cr3t", "otherperson", "192.168.44.17", "\x1b", " " + host + " "} {
+		if strings.Contains(got.stdout, private) {
+			t.Errorf("the report has %q:\n%s", private, got.stdout)
+		}
+	}
+	if got.status != 1 {
+		t.Errorf("exit status %d for a broken stack", got.status)
+	}
+}
