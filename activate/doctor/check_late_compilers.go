@@ -19,7 +19,7 @@ func checkLateCompilers(p *picture) (all []observation) {
 		var done []lateTool
 		rows := filter(lateCompilers(), func(row lateCompiler) bool { return row.has(d) })
 		for _, row := range rows {
-			if slices.Contains(done, row.tool) {
+			if slices.Contains(done, row.tool) || p.python.has(row.unless) {
 				continue
 			}
 			switch done = append(done, row.tool); row.tool {

@@ -42,7 +42,7 @@ func checkProject(p *picture) (all []observation) {
 	if in.Obstacle != nil {
 		all = append(all, refusal{judgement{kind: unreadable, severity: failure, file: in.View}, in.Obstacle})
 	}
-	if !in.Built {
+	if lp.view == "" {
 		all = append(all, unbuiltView{at(warning, lp.lockPath(), "unbuilt")})
 	}
 	if lp.willRedirect() && in.Jail == nil {

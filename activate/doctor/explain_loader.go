@@ -38,12 +38,15 @@ func observeMissingInLog(p *picture, c clue, ranHere bool) observation {
 	case isOptionalPart && m.kind == missingSoname, capability == "utility" && !p.hasDriver():
 		// A log does not tell where it was written, and a container is the commonest place to lack these.
 		m.kind, m.cause = containerCapability, mayBeElsewhere
+	case m.cause == noDriver && ranHere: // that is all there is to say
 	case m.kind == missingSoname && isGPU(name) && suffixOf(name).IsZero():
 		m.kind = unversionedMissing
 	case m.kind == missingSystemLib && found != nil:
 		m.cause = presentHere
 	case m.kind == missingSoname || m.kind == twoMajors:
-		if major := version.New(cudaMajorOf(name)); cudaMajorOf(name) != 0 && !p.driverRuns(major) {
+		major := version.New(cudaMajorOf(name))
+		isKnown := cudaMajorOf(name) != 0 && !nvidia.ToolkitOfDriver(p.driver()).IsZero()
+		if isKnown && !p.driverRuns(major) {
 			return newerCUDAInLog{judgement{kind: builtForOther, severity: c.severity, topic: major.String()}, name, major}
 		}
 	}

@@ -134,6 +134,7 @@ type lateCompiler struct {
 	variables, own []string
 	fromSM         nvidia.SM
 	isStrict       bool
+	unless         string
 }
 
 type lateTool string
@@ -154,7 +155,7 @@ var lateCompilers = sync.OnceValue(func() []lateCompiler {
 		fromSM, _ := strconv.Atoi(row.Text("from")) // most rows have none
 		return lateCompiler{
 			packageSet: packageSetOf(row), tool: lateTool(row.Text("tool")), variables: row.Words("variables"),
-			own: row.Words("own"), fromSM: nvidia.SM(fromSM), isStrict: row.Yes("strict"),
+			own: row.Words("own"), fromSM: nvidia.SM(fromSM), isStrict: row.Yes("strict"), unless: row.Text("unless"),
 		}
 	})
 })

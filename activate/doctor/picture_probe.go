@@ -59,9 +59,8 @@ func (p *picture) toProbe() (all []*subject) {
 	}
 	// A framework that only compiles has no file that tells.
 	for _, d := range p.python.installed {
-		compiles := slices.ContainsFunc(lateCompilers(), func(row lateCompiler) bool { return row.has(d) })
-		_, hasProfile := profileOf(d)
-		if compiles && !hasProfile && p.python.isDirect(d) {
+		isWanted := func(row lateCompiler) bool { return row.has(d) && (p.python.isDirect(d) || p.python.has(row.unless)) }
+		if _, hasProfile := profileOf(d); !hasProfile && slices.ContainsFunc(lateCompilers(), isWanted) {
 			all = append(all, &subject{role: other, title: d.String(), dist: d})
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"gpuenv/activate/host"
 	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/internal/startup"
+	"gpuenv/activate/isolate"
 	"gpuenv/activate/loader"
 	"gpuenv/activate/project"
 	"gpuenv/activate/pyenv"
@@ -71,7 +72,13 @@ func (p *picture) addProject() error {
 	if lp.refusal = err; err != nil {
 		return nil
 	}
-	if lp.inspection = in; !in.Built {
+	lp.inspection = in
+	// Inside the isolation the host looks different, so its layers seem not to be built. The variables are set already.
+	if in.View != "" && p.env[isolate.Variable] == in.View {
+		lp.view = in.View
+		return nil
+	}
+	if !in.Built {
 		return nil
 	}
 	lp.view, p.env = in.View, p.env.With(in.Changes)

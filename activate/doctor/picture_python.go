@@ -114,6 +114,8 @@ func isNVIDIAWheel(name string) bool {
 
 func (py *pythonEnv) exists() bool { return py.Env != nil }
 
+func (py *pythonEnv) has(name string) bool { return py.imported[name].Name != "" }
+
 func (py *pythonEnv) sites() []string {
 	if !py.exists() {
 		return nil

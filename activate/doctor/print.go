@@ -63,6 +63,9 @@ func (r *Report) probeLines() (lines []string) {
 
 func (r *Report) libraryLines(loaded, all bool) []string {
 	libraries := slices.DeleteFunc(slices.Clone(r.Libraries), func(l Library) bool { return l.Loaded != loaded })
+	// A library's line has the name of its main part.
+	mains := filter(libraries, func(l Library) bool { return all || isMain(l.Soname) })
+	libraries = appendOnce(mains, libraries...)
 	group := func(l Library) string {
 		component, ok := componentOf(l.Soname)
 		if all || !ok {

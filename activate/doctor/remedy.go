@@ -155,7 +155,7 @@ func (p *picture) pip(verb string, words ...string) string {
 	switch {
 	case !py.exists():
 		return fmt.Sprintf("pip %s %s", verb, rest)
-	case py.imported["pip"].Name == "" && py.Kind == pyenv.Virtualenv:
+	case !py.has("pip") && py.Kind == pyenv.Virtualenv:
 		return fmt.Sprintf("uv pip %s --python %s %s", verb, sh.Word(p.shorten(py.Prefix)), rest)
 	}
 	return fmt.Sprintf("%s -m pip %s %s", sh.Word(p.shorten(py.Python)), verb, rest)

@@ -17,6 +17,7 @@ import (
 
 // bySize measures a command on projects whose virtualenvs have more and more packages. The time for each should not grow.
 func bySize(b *testing.B, command func(project.Settings) error) {
+	const site = ".venv/lib/python3.11/site-packages/"
 	for _, count := range []int{500, 2000, 8000} {
 		b.Run(fmt.Sprint(count), func(b *testing.B) {
 			dir := b.TempDir()
@@ -27,9 +28,16 @@ func bySize(b *testing.B, command func(project.Settings) error) {
 			files := standin.Tree{"gpuenv.toml": standin.Text("[libraries]\ncuda = \"12.4\"\n")}
 			for i := range count {
 				name := fmt.Sprint("package", i)
-				info := ".venv/lib/python3.11/site-packages/" + name + "-1.0.dist-info/"
+				info := site + name + "-1.0.dist-info/"
 				metadata := fmt.Sprintf("Name: %s\nVersion: 1.0\nRequires-Dist: package%d\nRequires-Dist: nvidia-cuda-runtime-cu12==12.4.127\n", name, i/2)
 				files[info+"METADATA"], files[info+"RECORD"] = standin.Text(metadata), standin.Text(name+".py,,\n")
+			}
+			// One package in fifty has a library that uses the GPU, as in real environments.
+			library := standin.Object{Soname: "core.so", Needs: []string{"libcudart.so.12"}}.File(b)
+			for i := 0; i < count; i += 50 {
+				name := fmt.Sprint("package", i)
+				files[site+name+"/core.so"] = library
+				files[site+name+"-1.0.dist-info/RECORD"] = standin.Text(name + "/core.so,,\n")
 			}
 			files.Write(b, dir)
 			if err := sync(b, settings); err != nil {

@@ -113,7 +113,7 @@ func TestDoctorExaminesAProcess(t *testing.T) {
 func TestDoctorWatchesACommandWhereRunWouldStartIt(t *testing.T) {
 	w, onHost := hostWithCUDA(t)
 	w.write("gpuenv.toml", lockedCuDNN+"[activate]\nisolate = true\n")
-	const command = `sh -c 'echo "in $GPUENV_ISOLATED"; env -i ` + "$(command -v probe)" + ` libcudnn.so.8'`
+	const command = `sh -c 'echo "in $GPUENV_ISOLATED"; probe libcudnn.so.8 /usr/local/cuda/lib64/libcudart.so.12'`
 	got := w.finish(onHost("gpuenv sync -q && cd .. && gpuenv -C project doctor -- " + command))
 	w.match(got.stdout+got.stderr, `^in /.*/views/`, `^The GPU stack is fine\.$`)
 }

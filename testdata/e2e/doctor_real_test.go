@@ -98,17 +98,21 @@ func TestRealVersionsComeFromTheContent(t *testing.T) {
 	}
 }
 
-// BenchmarkRealDoctor starts the binary on real PyTorch. The host has a GPU, so that the device code is read too.
+// BenchmarkRealDoctor starts the binary on a real environment, such as one with vLLM.
+// The host has a GPU, so that the device code is read too.
 func BenchmarkRealDoctor(b *testing.B) {
-	prefix, dir := realTorch(b), b.TempDir()
+	prefix, dir := os.Getenv("GPUENV_TEST_VENV"), b.TempDir()
+	if prefix == "" {
+		b.Skip("GPUENV_TEST_VENV is not set")
+	}
 	env, stop := baseEnv(dir, func(request string) { b.Errorf("a request left loopback: %s", request) })
 	defer stop()
-	standin.Host{Driver: "535.54.03", GPUs: []standin.GPU{a100}}.Write(b, filepath.Join(dir, ".sysroot"))
+	standin.Host{Driver: "595.45.04", GPUs: []standin.GPU{h100}}.Write(b, filepath.Join(dir, ".sysroot"))
 	var peak, cpu float64
 	for b.Loop() {
 		cmd := exec.Command(filepath.Join(binDir, "gpuenv"), "doctor", prefix)
 		cmd.Dir, cmd.Env = dir, env
-		if output, err := cmd.Output(); err != nil || !strings.HasPrefix(string(output), "The GPU stack is fine.") {
+		if output, err := cmd.Output(); err != nil || !strings.Contains(string(output), "Would load:") {
 			b.Fatal(err, string(output))
 		}
 		peak = max(peak, float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)*1024/1e6)

@@ -46,13 +46,26 @@ def version_of(get_property: ctypes._NamedFuncPointer) -> str:
 
 def load_cudnn_parts(cudnn: ctypes.CDLL) -> str:
     """cuDNN aborts the process when a part is missing, after it has printed the part's name."""
+    version = version_of(cudnn.cudnnGetProperty)
+    # Before 8.9 the convolutions' parts open the driver at once.
+    needs_driver = [int(number) for number in version.split(".")] < [8, 9]
     for part in CUDNN_CHECKS:
+        if needs_driver and part.startswith("Cnn") and not has_driver():
+            continue
         name = f"cudnn{part}VersionCheck"
         status = cudnn[name]() if hasattr(cudnn, name) else 0
         if status != 0:
             cudnn.cudnnGetErrorString.restype = ctypes.c_char_p
             raise ProbeError(f"{name} gives {cudnn.cudnnGetErrorString(status).decode()}")
-    return "cuDNN " + version_of(cudnn.cudnnGetProperty)
+    return "cuDNN " + version
+
+
+def has_driver() -> bool:
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return True
 
 
 def load_nvrtc_builtins(nvrtc: ctypes.CDLL) -> str:
