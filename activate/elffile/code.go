@@ -9,7 +9,7 @@ const (
 )
 
 // constants lists, in order, the numbers that a function's code moves into registers or memory.
-// It matches instruction patterns at every position, so the caller must know what it expects.
+// It matches instruction patterns at every position, so some of the numbers are false.
 func (f *File) constants(code []byte) []uint32 {
 	if f.machine == elf.EM_AARCH64 {
 		return armConstants(code)
@@ -27,7 +27,11 @@ func (f *File) constants(code []byte) []uint32 {
 
 // storedAt decodes x86's "movl $n, memory".
 func storedAt(code []byte) (uint32, bool) {
-	if len(code) < 2 || code[0] != 0xc7 || code[1]&0x38 != 0 || code[1]>>6 == 3 {
+	if len(code) < 2 {
+		return 0, false
+	}
+	isMove, isToRegister := code[0] == 0xc7 && code[1]&0x38 == 0, code[1]>>6 == 3
+	if !isMove || isToRegister {
 		return 0, false
 	}
 	start := 2 + [3]int{0, 1, 4}[code[1]>>6]

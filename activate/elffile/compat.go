@@ -10,7 +10,7 @@ import (
 // `readelf -p .note.cuda.fwd_compatibility` shows it.
 type CompatNote struct {
 	CUDA     version.Version `json:"CUDA version"` // the newest that it runs
-	Branches []int           `json:"driver"`       // of the kernel modules that it runs over; Jetson's libcuda lists none
+	Branches []int           `json:"driver"`       // of the kernel modules that it runs over; none on Jetson
 }
 
 const (

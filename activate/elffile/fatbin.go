@@ -72,7 +72,8 @@ func (f *File) countGPUCode() (codeCount, error) {
 
 func (c codeCount) atLeast(sources int) GPUCode {
 	common := func(counts map[nvidia.SM]int) []nvidia.SM {
-		return slices.DeleteFunc(slices.Sorted(maps.Keys(counts)), func(sm nvidia.SM) bool { return counts[sm] < sources })
+		isRare := func(sm nvidia.SM) bool { return counts[sm] < sources }
+		return slices.DeleteFunc(slices.Sorted(maps.Keys(counts)), isRare)
 	}
 	return GPUCode{SASS: common(c.sass), PTX: common(c.ptx), ISA: c.isa}
 }

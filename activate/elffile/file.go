@@ -101,7 +101,9 @@ func (f *File) readHeaders(r *reader) error {
 	if f.class != elf.ELFCLASS64 {
 		return nil
 	}
-	f.sections = sectionTable{offset: le.Uint64(header[40:]), count: le.Uint16(header[60:]), names: le.Uint16(header[62:])}
+	f.sections = sectionTable{
+		offset: le.Uint64(header[40:]), count: le.Uint16(header[60:]), names: le.Uint16(header[62:]),
+	}
 	count := uint64(le.Uint16(header[56:]))
 	if count > 0 && le.Uint16(header[54:]) != programHeaderSize {
 		return damaged("program headers")

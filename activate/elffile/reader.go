@@ -101,7 +101,8 @@ func (f *File) section(r *reader, name string) (segment, bool) {
 	for i := range int(t.count) {
 		header := headers[i*sectionHeaderSize:]
 		index := int(le.Uint32(header))
-		if index < len(names) && strings.HasPrefix(names[index:], name+"\x00") && elf.SectionType(le.Uint32(header[4:])) != elf.SHT_NOBITS {
+		hasName := index < len(names) && strings.HasPrefix(names[index:], name+"\x00")
+		if hasName && elf.SectionType(le.Uint32(header[4:])) != elf.SHT_NOBITS {
 			return place(i), r.holds(place(i).offset, place(i).size)
 		}
 	}

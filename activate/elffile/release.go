@@ -52,7 +52,8 @@ func (f *File) realPath() string {
 	return f.Path
 }
 
-// nameVersion looks at each link on the way to the file, since a store may keep that under its digest.
+// nameVersion is the release in the file's name. It looks at the name of each link on the way,
+// since in a store the file itself may be named by its digest.
 func (f *File) nameVersion() version.Version {
 	promised := nvidia.Soname(cmp.Or(f.Soname, filepath.Base(f.Path))).Version()
 	var found version.Version
@@ -60,7 +61,8 @@ func (f *File) nameVersion() version.Version {
 		named := nvidia.Soname(filepath.Base(path)).Version()
 		// Some files carry another numbering: libcupti.so.2024.1.1, libnvvm.so.4.0.0, WSL2's libcuda.so.1.1.
 		isDriver := promised.Major() == 1 && named.Major() >= 100 && named.Major() < 2000
-		isRelease := named.Major() == promised.Major() && named.Len() > 2 && (promised.Major() > 4 || named.Compare(promised) != 0)
+		isPaddedSoname := promised.Major() <= 4 && named.Compare(promised) == 0
+		isRelease := named.Major() == promised.Major() && named.Len() > 2 && !isPaddedSoname
 		if isDriver || isRelease {
 			found = named
 		}
@@ -111,17 +113,19 @@ func (f *File) probe(r *reader, p probe, s symbol, major uint32) version.Version
 	if err != nil {
 		return version.Version{}
 	}
-	switch stored := stores(data); {
+	stored := stores(data)
+	hasMajorSecond := len(stored) >= 3 && stored[1] == major && stored[0] != major
+	switch {
 	case p.how == "variable" && len(data) == 4 && uint32(data[2]) == major:
 		return version.New(int(major), int(data[1]), int(data[0]))
 	case p.how == "pair" && len(stored) == 2 && stored[0] == major:
 		return version.New(int(major), int(stored[1]))
-	case p.how == "property" && len(stored) >= 3 && stored[1] == major && stored[0] != major:
+	case p.how == "property" && hasMajorSecond:
 		return version.New(int(major), int(stored[2]), int(stored[0]))
 	case p.how == "constant":
 		candidates := f.constants(data)
 		for _, address := range f.callees(s.address, data) {
-			code, _ := f.upTo(r, address, maxCallee) // a false call leads nowhere
+			code, _ := f.upTo(r, address, maxCallee) // bytes that only look like a call give no code
 			candidates = append(candidates, f.constants(code)...)
 		}
 		return p.decode(candidates, major)
@@ -165,5 +169,6 @@ func (f *File) IsStub() bool {
 		return err
 	})
 	const stubLibrary, oldStubStatus = 34, 0xffffffff // CUDA_ERROR_STUB_LIBRARY; -1 before it existed
-	return err == nil && slices.ContainsFunc(f.constants(code), func(n uint32) bool { return n == stubLibrary || n == oldStubStatus })
+	isStubStatus := func(n uint32) bool { return n == stubLibrary || n == oldStubStatus }
+	return err == nil && slices.ContainsFunc(f.constants(code), isStubStatus)
 }

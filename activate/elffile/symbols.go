@@ -74,7 +74,7 @@ func (f *File) readSymbols(r *reader, s *Symbols) error {
 	if err != nil {
 		return err
 	}
-	s.names = unsafe.String(unsafe.SliceData(names), len(names)) // nothing else holds these megabytes
+	s.names = unsafe.String(unsafe.SliceData(names), len(names)) // safe, as nothing else refers to names
 	if address, ok := f.tags[elf.DT_VERSYM]; ok {
 		if s.indexes, err = f.at(r, address, count*2); err != nil {
 			return err
@@ -223,8 +223,11 @@ func (s *Symbols) Defines(name, version string) bool {
 	for i, ok := s.first[name]; ok; i, ok = s.next[i] {
 		number := s.symbol(i).version
 		have, hidden := s.versions[number&^hiddenBit].Version, number&hiddenBit != 0
+		eitherLacksVersion := have == "" || version == ""
 		// A reference without a version takes the oldest version even where that is hidden.
-		if have == version || !hidden && (have == "" || version == "") || version == "" && number&^hiddenBit <= 2 {
+		takesOldest := version == "" && number&^hiddenBit <= 2
+		isMatch := have == version || eitherLacksVersion && !hidden
+		if isMatch || takesOldest {
 			return true
 		}
 	}
@@ -247,20 +250,27 @@ func (s *Symbols) index() {
 func (s *Symbols) definition(name string) (symbol, bool) {
 	for i := range s.count() {
 		start := int(le.Uint32(s.table[int(i)*symbolSize:]))
-		if end := start + len(name); end < len(s.names) && s.names[end] == 0 && s.names[start:end] == name && s.isDefined(i) {
+		end := start + len(name)
+		hasName := end < len(s.names) && s.names[end] == 0 && s.names[start:end] == name
+		if hasName && s.isDefined(i) {
 			return s.symbol(i), true
 		}
 	}
 	return symbol{}, false
 }
 
-// SortAsBound puts some of the file's imports in the order in which the loader binds them, so the first is the one it would complain of.
+// SortAsBound puts some of the file's imports in the order in which the loader binds them.
+// The first is then the one that the loader would report.
 func (f *File) SortAsBound(imports []Import) error {
 	const relocationSize = 24
 	rank := map[uint64]int{}
 	err := f.with(func(r *reader) error {
 		skipped := min(f.tags[elf.DT_RELACOUNT]*relocationSize, f.tags[elf.DT_RELASZ]) // these name no symbol
-		for _, table := range []segment{{address: f.tags[elf.DT_RELA] + skipped, size: f.tags[elf.DT_RELASZ] - skipped}, {address: f.tags[elf.DT_JMPREL], size: f.tags[elf.DT_PLTRELSZ]}} {
+		tables := []segment{
+			{address: f.tags[elf.DT_RELA] + skipped, size: f.tags[elf.DT_RELASZ] - skipped},
+			{address: f.tags[elf.DT_JMPREL], size: f.tags[elf.DT_PLTRELSZ]},
+		}
+		for _, table := range tables {
 			if table.size == 0 {
 				continue
 			}

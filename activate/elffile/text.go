@@ -67,7 +67,8 @@ func (f *File) LibraryNames() (names []string, err error) {
 				start += i
 				name, _, ended := bytes.Cut(window[start:min(len(window), start+maxNameSize)], []byte{0})
 				standsAlone := start == 0 || window[start-1] < ' ' || window[start-1] > '~'
-				if ended && standsAlone && isLibraryName(string(name)) && !slices.Contains(names, string(name)) {
+				isWholeString := ended && standsAlone
+				if isWholeString && isLibraryName(string(name)) && !slices.Contains(names, string(name)) {
 					names = append(names, string(name))
 				}
 			}

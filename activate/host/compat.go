@@ -26,7 +26,7 @@ type Compat struct {
 // WithLibcuda returns the machine as a program sees it that loads the libcuda at path, which may be "".
 // It is the one place that decides which driver counts.
 func (m Machine) WithLibcuda(path string) Machine {
-	if m.Module.IsZero() || m.WSL || m.Jetson { // the last two number their libraries otherwise than their modules
+	if m.Module.IsZero() || m.WSL || m.Jetson { // on these two, libcuda's version is not the module's
 		return m
 	}
 	m.Driver, m.Compat = m.Module, m.compatAt(path)
@@ -67,7 +67,8 @@ func isWholeDriver(libcuda string, release version.Version) bool {
 	return err == nil
 }
 
-// CompatObstacle says why a libcuda cannot run on this machine. One that lists no branches is taken to run over any older module.
+// CompatObstacle says why a libcuda cannot run on this machine.
+// One that lists no branches is taken to run over any older module.
 func (m Machine) CompatObstacle(release version.Version, branches []int) string {
 	if release.Less(m.Module) {
 		return "a compatibility driver works only over an older kernel module"
@@ -77,7 +78,8 @@ func (m Machine) CompatObstacle(release version.Version, branches []int) string 
 		for _, branch := range branches {
 			listed = append(listed, strconv.Itoa(branch))
 		}
-		return fmt.Sprintf("this compatibility driver works only over kernel modules of the branches %s", strings.Join(listed, ", "))
+		const format = "this compatibility driver works only over kernel modules of the branches %s"
+		return fmt.Sprintf(format, strings.Join(listed, ", "))
 	}
 	for _, gpu := range m.GPUs {
 		if perhost.IsConsumerGPU(gpu.Name) {

@@ -95,7 +95,10 @@ func Quick() Machine { return fromKernel().WithLibcuda(callersLibcuda()) }
 
 // fromKernel is what /proc and /sys tell.
 func fromKernel() Machine {
-	m := Machine{Platform: Platform(), Module: moduleVersion(), GPUs: listedGPUs(), WSL: exists("/dev/dxg"), Container: inContainer()}
+	m := Machine{
+		Platform: Platform(), Module: moduleVersion(), GPUs: listedGPUs(),
+		WSL: exists("/dev/dxg"), Container: inContainer(),
+	}
 	if _, m.Jetson = jetsonRelease(); !m.Jetson {
 		m.Driver = m.Module
 	} else if model := strings.Trim(read("/proc/device-tree/model"), "\x00\n"); model != "" && len(m.GPUs) == 0 {
@@ -104,7 +107,8 @@ func fromKernel() Machine {
 	return m
 }
 
-// moduleVersion takes the first dotted number after "Kernel Module", as the proprietary and open modules word the rest differently.
+// moduleVersion takes the first dotted number after "Kernel Module".
+// The proprietary and the open module word the rest of that line differently.
 func moduleVersion() version.Version {
 	line, _, _ := strings.Cut(read("/proc/driver/nvidia/version"), "\n")
 	_, rest, _ := strings.Cut(line, "Kernel Module")
@@ -137,7 +141,8 @@ func named(name string) GPU {
 }
 
 func inContainer() bool {
-	return slices.ContainsFunc([]string{"/.dockerenv", "/run/.containerenv", "/.singularity.d", "/var/run/secrets/kubernetes.io"}, exists)
+	markers := []string{"/.dockerenv", "/run/.containerenv", "/.singularity.d", "/var/run/secrets/kubernetes.io"}
+	return slices.ContainsFunc(markers, exists)
 }
 
 // Architectures lists the GPUs' known architectures, each once, oldest first.

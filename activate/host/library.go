@@ -23,7 +23,8 @@ func rooted(dirs ...string) []string {
 	return dirs
 }
 
-// DefaultDirs lists the folders that the loader searches last. They are built into it and follow the distribution's layout.
+// DefaultDirs lists the folders that the loader searches last.
+// They are built into it and follow the distribution's layout.
 func DefaultDirs() []string {
 	switch arch := multiarch(); {
 	case exists("/usr/lib/"+arch) || exists("/lib/"+arch):

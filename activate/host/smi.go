@@ -48,7 +48,8 @@ func (m Machine) withSMI(ctx context.Context) Machine {
 }
 
 func findSMI() (string, bool) {
-	for _, name := range []string{"nvidia-smi", Path("/usr/lib/wsl/lib/nvidia-smi"), Path("/usr/local/nvidia/bin/nvidia-smi")} {
+	names := []string{"nvidia-smi", Path("/usr/lib/wsl/lib/nvidia-smi"), Path("/usr/local/nvidia/bin/nvidia-smi")}
+	for _, name := range names {
 		if path, err := exec.LookPath(name); err == nil {
 			return path, true
 		}

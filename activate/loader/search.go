@@ -88,14 +88,16 @@ func (p *Process) places(by *Object) []place {
 
 func (p *Process) searchPlace(name string, place place) []Candidate {
 	if len(place.entries) == 1 && place.entries[0] == "" {
-		return nil // an empty list is no list, but an empty entry among others is the working folder
+		return nil // an empty list names no folder, though an empty entry among others names the working folder
 	}
 	var all []Candidate
 	for _, entry := range place.entries {
 		dir := strings.TrimRight(p.absolute(p.expand(entry, place.owner)), "/")
 		all = p.try(all, Candidate{Path: dir + "/" + name, Rule: place.rule, Entry: entry, Owner: place.owner})
 		// A link loop in a folder that exists makes the loader give up the rest of this list.
-		if n := len(all); n > 0 && errors.Is(all[n-1].Err, syscall.ELOOP) && p.system.isFolder(filepath.Dir(all[n-1].Path)) {
+		last := len(all) - 1
+		isLinkLoop := last >= 0 && errors.Is(all[last].Err, syscall.ELOOP)
+		if isLinkLoop && p.system.isFolder(filepath.Dir(all[last].Path)) {
 			break
 		}
 	}
@@ -123,21 +125,23 @@ func (p *Process) expand(entry string, owner *Object) string {
 	}
 	origin := owner.Name[:max(0, strings.LastIndex(owner.Name, "/"))]
 	if rest, ok := strings.CutPrefix(entry, "$ORIGIN"); ok && !strings.Contains(rest, "$") {
-		return origin + rest // as nearly every entry is, and much quicker
+		return origin + rest // a short cut for the usual entry
 	}
 	platform := "x86_64"
 	if runtime.GOARCH == "arm64" {
 		platform = "aarch64"
 	}
 	lib := strings.TrimPrefix(p.system.defaults[0], host.Path("/"))
+	tokens := [][2]string{{"ORIGIN", origin}, {"LIB", strings.TrimPrefix(lib, "/")}, {"PLATFORM", platform}}
 	var pairs []string
-	for _, token := range [][2]string{{"ORIGIN", origin}, {"LIB", strings.TrimPrefix(lib, "/")}, {"PLATFORM", platform}} {
+	for _, token := range tokens {
 		pairs = append(pairs, "${"+token[0]+"}", token[1], "$"+token[0], token[1])
 	}
 	return strings.NewReplacer(pairs...).Replace(entry)
 }
 
-// absolute keeps "..", which after a link does not lead where cleaning the path would.
+// absolute joins a relative path to the working folder. It does not clean the path:
+// after a link, ".." leads to the parent of the link's target.
 func (p *Process) absolute(path string) string {
 	if filepath.IsAbs(path) {
 		return path
@@ -154,7 +158,8 @@ func (s *System) inDefaults(path string) bool {
 	return slices.ContainsFunc(s.defaults, func(dir string) bool { return strings.HasPrefix(path, dir+"/") })
 }
 
-// defaultsFor lets a rebuilt host leave out the C library and its like: they then come from the real root.
+// defaultsFor lists the default folders for a name. A host under GPUENV_SYSROOT may leave out the C library
+// and its like, which then come from the real root.
 func (s *System) defaultsFor(name string) []string {
 	root := host.Path("/")
 	if root == "/" {

@@ -73,7 +73,8 @@ func (p *Process) provider(wanted elffile.Import) *Object {
 	return p.Loaded(wanted.From)
 }
 
-// binds asks only whether some object has the symbol, so it tries the likely one first and spares reading the others.
+// binds reports whether any object in o's scope defines the symbol.
+// It tries the likeliest object first, so that the others' symbols need not be read.
 func (p *Process) binds(o *Object, wanted elffile.Import) (bool, error) {
 	if from := p.provider(wanted); from != nil {
 		if symbols, err := p.system.Symbols(from.Name); err != nil || symbols.Defines(wanted.Name, wanted.Version) {

@@ -41,7 +41,10 @@ func (e *Env) condaPackages() condaPackages {
 		if len(words) < 3 || filepath.Ext(file) != ".json" {
 			continue
 		}
-		d := Distribution{Name: strings.Join(words[:len(words)-2], "-"), Version: words[len(words)-2], Info: filepath.Join(folder, file), Site: e.Prefix, prefix: e.Prefix}
+		d := Distribution{
+			Name: strings.Join(words[:len(words)-2], "-"), Version: words[len(words)-2],
+			Info: filepath.Join(folder, file), Site: e.Prefix, prefix: e.Prefix,
+		}
 		all[d.Name] = condaPackage{d, sync.OnceValue(func() (record condaRecord) {
 			text, _ := readLimited(d.Info, maxRecord)
 			_ = json.Unmarshal([]byte(text), &record) // a damaged record lists nothing
@@ -51,7 +54,8 @@ func (e *Env) condaPackages() condaPackages {
 	return all
 }
 
-// condaComponent finds the component that a conda package holds all or a part of, as libcublas-dev and cuda-nvcc-tools do.
+// condaComponent finds the component that a conda package holds.
+// A package may hold only a part, as libcublas-dev and cuda-nvcc-tools do.
 func condaComponent(name string) (nvidia.Component, bool) {
 	name, _, _ = strings.Cut(name, "_linux-")
 	for _, part := range []string{"-dev", "-static", "-tools", "-impl"} {
@@ -62,10 +66,11 @@ func condaComponent(name string) (nvidia.Component, bool) {
 		c, ok = nvidia.Lookup(strings.TrimPrefix(name, "cuda-"))
 	}
 	// Other makers' packages are called gdb or thrust too.
-	return c, ok && c.Product != "" && (strings.HasPrefix(name, "cuda-") || strings.HasPrefix(name, "lib") || name == c.Name)
+	isNamedAsNVIDIAs := strings.HasPrefix(name, "cuda-") || strings.HasPrefix(name, "lib") || name == c.Name
+	return c, ok && c.Product != "" && isNamedAsNVIDIAs
 }
 
-// cuda is the release that the environment is held to, or zero.
+// cuda is the version of the installed cuda-version or cudatoolkit package, or zero.
 func (all condaPackages) cuda() version.Version {
 	return version.Leading(cmp.Or(all["cuda-version"].Version, all[condaToolkit].Version))
 }
@@ -108,7 +113,7 @@ func (all condaPackages) readDepends(d Distribution, into *frameworks.Installed)
 		for _, line := range member.record().Depends {
 			name, bounds, _ := strings.Cut(line, " ")
 			bounds, _, _ = strings.Cut(bounds, " ")
-			// conda writes <13.0a0 to keep out the pre-releases of 13 too. What is still unreadable bounds nothing.
+			// conda writes <13.0a0 to keep out the pre-releases of 13 too. A range that cannot be read allows any.
 			wanted, _ := version.ParseRange(strings.ReplaceAll(bounds, ".0a0", ""))
 			if c, ok := condaComponent(name); ok {
 				into.Conda[c.Name] = into.Conda[c.Name].And(wanted)
@@ -128,7 +133,8 @@ func (all condaPackages) binariesBeside(d Distribution) []string {
 	var files []string
 	for _, member := range all.family(p) {
 		for _, claim := range member.claims() {
-			if filepath.Dir(claim.Path) == filepath.Join(member.prefix, "lib") && nvidia.Soname(filepath.Base(claim.Path)).IsLibrary() {
+			isInLib := filepath.Dir(claim.Path) == filepath.Join(member.prefix, "lib")
+			if isInLib && nvidia.Soname(filepath.Base(claim.Path)).IsLibrary() {
 				files = append(files, claim.Path)
 			}
 		}
@@ -136,7 +142,7 @@ func (all condaPackages) binariesBeside(d Distribution) []string {
 	return files
 }
 
-// claims has no digests: conda rewrites some files as it installs them.
+// claims lists the package's files. They have no digests, as conda rewrites some files while it installs them.
 func (p condaPackage) claims() []Claim {
 	var all []Claim
 	for _, file := range p.record().Files {

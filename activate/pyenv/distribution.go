@@ -41,16 +41,17 @@ func (e *Env) Distributions() ([]Distribution, error) {
 	return all, errors.Join(failures...)
 }
 
-// siteState names a site as it is now. An installer adds or removes a folder there for every package that it touches.
+// siteState identifies the present content of a site. It changes with every package that is installed or removed,
+// since the installer then adds or removes a metadata folder.
 type siteState struct {
-	prefix, site, look, folders string
+	prefix, site, fingerprint, folders string
 }
 
-// sitesRead maps a siteState to its distributions. One command asks for them many times: to follow them, to plan, and to edit.
+// sitesRead caches the distributions of each siteState, since one command asks for them many times.
 var sitesRead sync.Map
 
 func (e *Env) distributionsIn(site string) ([]Distribution, error) {
-	state := siteState{prefix: e.Prefix, site: site, look: recorder.Fingerprint(site)}
+	state := siteState{prefix: e.Prefix, site: site, fingerprint: recorder.Fingerprint(site)}
 	entries, err := os.ReadDir(site)
 	var folders []string
 	for _, entry := range entries {
@@ -85,7 +86,7 @@ func inParallel(count int, do func(i int)) {
 	running.Wait()
 }
 
-// distribution goes by the folder's name where the metadata is missing.
+// distribution reads one metadata folder. Where the metadata is missing, the folder's name gives the name and version.
 func (e *Env) distribution(site, folder string) Distribution {
 	d := Distribution{Site: site, Info: filepath.Join(site, folder), prefix: site}
 	if e.Holds(site) {

@@ -31,7 +31,7 @@ type Env struct {
 	// PYTHONPATH, the user and the base installation lie outside Prefix: see Holds.
 	Sites []string
 	// OfProject is set where Find took the environment as the project's, and not because the caller has it active.
-	// It gives no leave to edit: the environment may lie anywhere.
+	// It is no permission to edit the environment, which may lie anywhere.
 	OfProject bool
 }
 
@@ -40,8 +40,8 @@ func Open(dir string, getenv func(string) string) (*Env, error) {
 	if env := at(recorder.New(getenv), dir); env != nil {
 		return env, nil
 	}
-	return nil, problem.BadInput("%s is not a Python environment: it has no pyvenv.cfg, conda-meta or lib/python3.*/site-packages", dir).
-		Hint("name the folder that holds bin/python")
+	const format = "%s is not a Python environment: it has no pyvenv.cfg, conda-meta or lib/python3.*/site-packages"
+	return nil, problem.BadInput(format, dir).Hint("name the folder that holds bin/python")
 }
 
 // OfInterpreter returns the environment that a Python program runs in, or nil.
@@ -61,7 +61,10 @@ func ofInterpreter(r *recorder.Recorder, python string) *Env {
 	if python, err = r.EvalSymlinks(python); err != nil {
 		return nil
 	}
-	env := &Env{Kind: System, Prefix: filepath.Dir(filepath.Dir(python)), Python: python, Version: pythonVersion(filepath.Base(python))}
+	env := &Env{
+		Kind: System, Prefix: filepath.Dir(filepath.Dir(python)),
+		Python: python, Version: pythonVersion(filepath.Base(python)),
+	}
 	return env.complete(r)
 }
 
@@ -101,7 +104,8 @@ func (e *Env) complete(r *recorder.Recorder) *Env {
 	case !isVirtual:
 		sites = slices.Concat(sites, e.userSites(r), e.sitesBelow(r, e.Prefix))
 	case strings.EqualFold(config["include-system-site-packages"], "true") && filepath.IsAbs(config["home"]):
-		sites = slices.Concat(sites, e.sitesBelow(r, e.Prefix), e.userSites(r), e.sitesBelow(r, filepath.Dir(config["home"])))
+		base := filepath.Dir(config["home"])
+		sites = slices.Concat(sites, e.sitesBelow(r, e.Prefix), e.userSites(r), e.sitesBelow(r, base))
 	default:
 		sites = append(sites, e.sitesBelow(r, e.Prefix)...)
 	}
@@ -152,12 +156,16 @@ func installedVersions(r *recorder.Recorder, prefix string) []version.Version {
 // sitesBelow covers Python's own layout, Red Hat's lib64 and local, and Debian's dist-packages.
 func (e *Env) sitesBelow(r *recorder.Recorder, prefix string) []string {
 	python := "python" + e.Version.String()
+	sites := []string{
+		python + "/site-packages", python + "t/site-packages", python + "/dist-packages", "python3/dist-packages",
+	}
 	var all []string
 	for _, lib := range []string{"local/lib", "local/lib64", "lib", "lib64"} {
-		if !r.Exists(filepath.Join(prefix, lib)) { // one look for a warm start to repeat, in the place of four
+		// A warm start repeats every recorded check. For an absent folder, this records one and not four.
+		if !r.Exists(filepath.Join(prefix, lib)) {
 			continue
 		}
-		for _, site := range []string{python + "/site-packages", python + "t/site-packages", python + "/dist-packages", "python3/dist-packages"} {
+		for _, site := range sites {
 			all = append(all, filepath.Join(prefix, lib, site))
 		}
 	}
@@ -181,7 +189,8 @@ func distinctFolders(r *recorder.Recorder, paths []string) []string {
 	var seen []os.FileInfo
 	for _, path := range paths {
 		info, err := r.Stat(path)
-		if err == nil && info.IsDir() && !slices.ContainsFunc(seen, func(other os.FileInfo) bool { return os.SameFile(info, other) }) {
+		isSame := func(other os.FileInfo) bool { return os.SameFile(info, other) }
+		if err == nil && info.IsDir() && !slices.ContainsFunc(seen, isSame) {
 			kept, seen = append(kept, filepath.Clean(path)), append(seen, info)
 		}
 	}

@@ -6,14 +6,20 @@ import (
 	"gpuenv/activate/internal/recorder"
 )
 
-// Find returns the environment that will run: venv (the manifest's entry, relative to root), the one that uv or Poetry keeps
-// for the project, .venv or pixi's in root, $VIRTUAL_ENV, $CONDA_PREFIX, else that of the python on PATH. Outside a project root is "".
-// It returns nil if there is no Python, or if venv is named and not there yet.
+// Find returns the environment that will run. It takes the first of:
+//
+//   - venv, which is the manifest's entry and relative to root
+//   - the one that uv or Poetry keeps for the project
+//   - .venv or pixi's environment in root
+//   - $VIRTUAL_ENV, then $CONDA_PREFIX
+//   - that of the python on PATH
+//
+// Outside a project, root is "". Find returns nil if there is no Python, or if venv is named and not there yet.
 func Find(root, venv string, getenv func(string) string) *Env {
 	return FindRecorded(recorder.New(getenv), root, venv)
 }
 
-// FindRecorded is Find with every reading made through r, which then knows what would change the answer.
+// FindRecorded is Find, and records in r every file and variable that the answer depends on.
 func FindRecorded(r *recorder.Recorder, root, venv string) *Env {
 	if venv != "" {
 		return ofProject(r, resolve(root, venv))

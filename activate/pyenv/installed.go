@@ -53,7 +53,8 @@ var buildInfos = sync.OnceValue(func() []table.Row {
 	return table.Read(buildInfoTable, func(row table.Row) table.Row { return row })
 })
 
-// readBuildInfo reads what a framework states of its own build. A conda or source build has no +cu118 in its version to tell it.
+// readBuildInfo reads what a framework states of its own build.
+// The version of a conda or source build has no suffix, such as +cu118, that names the CUDA release.
 func (d Distribution) readBuildInfo(into *frameworks.Installed) {
 	for _, row := range buildInfos() {
 		if !slices.Contains(row.Words("packages"), d.Name) {
@@ -66,12 +67,14 @@ func (d Distribution) readBuildInfo(into *frameworks.Installed) {
 	}
 }
 
-// valueIn finds a name's value in Python source, without its quotes. It reads `name = '1.2'`, `name: type = None` and `('name', '1.2')`.
+// valueIn finds a name's value in Python source, without its quotes.
+// It reads `name = '1.2'`, `name: type = None` and `('name', '1.2')`.
 func valueIn(source, name string) string {
 	if name == "" {
 		return ""
 	}
-	match := regexp.MustCompile(`(?m)(?:^` + name + `\s*(?::[^=\n]*)?=|\(['"]` + name + `['"],)\s*['"]?([\w.]*)`).FindStringSubmatch(source)
+	assignment, pair := `^`+name+`\s*(?::[^=\n]*)?=`, `\(['"]`+name+`['"],`
+	match := regexp.MustCompile(`(?m)(?:` + assignment + `|` + pair + `)\s*['"]?([\w.]*)`).FindStringSubmatch(source)
 	if match == nil {
 		return ""
 	}
@@ -90,8 +93,9 @@ func (d Distribution) readBinaries(into *frameworks.Installed, conda condaPackag
 			files, into.Links = append(files, file), appendNVIDIAs(into.Links, file.Needed)
 		}
 	}
-	isTold := !into.CUDA.IsZero() || slices.ContainsFunc(into.Links, func(name nvidia.Soname) bool { return name == name.Public() })
-	if !isTold && !d.namesNVIDIAWheel() {
+	isPublic := func(name nvidia.Soname) bool { return name == name.Public() }
+	isCUDAKnown := !into.CUDA.IsZero() || slices.ContainsFunc(into.Links, isPublic)
+	if !isCUDAKnown && !d.namesNVIDIAWheel() {
 		for _, file := range files {
 			names, _ := file.LibraryNames()
 			into.Opens = appendNVIDIAs(into.Opens, names)
@@ -102,8 +106,9 @@ func (d Distribution) readBinaries(into *frameworks.Installed, conda condaPackag
 	}
 }
 
-// readDeviceCode goes by the binary with most kernels, counting each once for every architecture that it is built for.
-// Size alone misleads, as vLLM's attention kernels are for one architecture, and so does width, as PyTorch's MAGMA serves GPUs that the rest does not.
+// readDeviceCode takes the architectures of the binary that has the largest product of source files and architectures.
+// The most source files alone would mislead: vLLM's attention kernels are for only one architecture.
+// So would the most architectures alone: PyTorch's MAGMA has code for GPUs that the rest of PyTorch lacks.
 func readDeviceCode(into *frameworks.Installed, files []*elffile.File) {
 	for _, file := range files {
 		code, sources, _ := file.UsualGPUCode() // the headers before any damage still count

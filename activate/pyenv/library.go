@@ -19,7 +19,7 @@ type Place string
 const (
 	InWheel  Place = "wheel"   // one of NVIDIA's own wheels
 	Bundled  Place = "bundled" // in a framework's folder, under its real name
-	Private  Place = "private" // in a package's folder, where nothing else asks for it: under a hashed name, or off every run path
+	Private  Place = "private" // in a package's folder, under a hashed name or off every run path
 	InPrefix Place = "conda"   // a conda package
 )
 
@@ -113,7 +113,7 @@ func (e *Env) library(path string, claims []Claim) (Library, bool) {
 }
 
 // isSetAside reports whether a package can reach its copy of a library only by the full path, as Triton's profiler
-// does its CUPTI. The loader never takes such a copy for anybody else, so it is no rival to the locked one.
+// does its CUPTI. The loader never takes such a copy for anybody else, so it cannot displace the locked one.
 func isSetAside(path string, owner Distribution) bool {
 	folder := filepath.Dir(path)
 	const usualDepth = 2 // torch/lib, or torchvision.libs

@@ -12,8 +12,8 @@ import (
 type Package struct {
 	Distribution
 	Component nvidia.Component // zero for conda's cudatoolkit, which holds many
-	Release   version.Version  // for that one, the toolkit's
-	CUDA      nvidia.Major     // 0 if nothing tells
+	Release   version.Version  // for cudatoolkit, the toolkit's release
+	CUDA      nvidia.Major     // 0 if unknown
 	FromConda bool
 
 	claims func() []Claim
@@ -60,13 +60,17 @@ func wheelPackage(d Distribution) (Package, bool) {
 
 // Files maps paths in a toolkit, such as bin/ptxas or include/cudnn.h, to the package's files. It leaves out Python's.
 func (p Package) Files() map[string]string {
+	top := "nvidia" // a wheel's files lie in nvidia/NAME, and conda's in targets/PLATFORM
+	if p.FromConda {
+		top = "targets"
+	}
 	files := map[string]string{}
 	for _, claim := range p.claims() {
 		name := strings.TrimPrefix(claim.Path, p.Site+"/")
 		parts := strings.SplitN(name, "/", 3)
 		switch {
 		case strings.HasPrefix(filepath.Ext(name), ".py"):
-		case len(parts) == 3 && (p.FromConda && parts[0] == "targets" || !p.FromConda && parts[0] == "nvidia"):
+		case len(parts) == 3 && parts[0] == top:
 			// conda links a target's libraries into lib, and finds their neighbours from there.
 			if !p.FromConda || strings.HasPrefix(parts[2], "include/") {
 				files[parts[2]] = claim.Path

@@ -13,8 +13,9 @@ import (
 	"gpuenv/resolver/version"
 )
 
-// poetryPrefix is the virtualenv that Poetry has made for the project in its own folder. It is "" if there is none, or if
-// Poetry would take another active environment or the project's .venv. It follows EnvManager.get in poetry/utils/env/env_manager.py.
+// poetryPrefix is the virtualenv that Poetry has made for the project in its own folder.
+// It is "" if there is none, or if Poetry would take another active environment or the project's .venv.
+// It follows EnvManager.get in poetry/utils/env/env_manager.py.
 func poetryPrefix(r *recorder.Recorder, root string, project pyproject) string {
 	realRoot, err := r.EvalSymlinks(root)
 	if err != nil {
@@ -60,7 +61,8 @@ func poetryName(project, realRoot string) string {
 	return string(name[:min(len(name), 42)]) + "-" + base64.URLEncoding.EncodeToString(digest[:])[:8]
 }
 
-// poetryChoice is the Python that `poetry env use` has chosen for the project, or zero. It outranks an active environment.
+// poetryChoice is the Python that `poetry env use` has chosen for the project, or zero.
+// It outranks an active environment.
 func poetryChoice(r *recorder.Recorder, config poetryConfig, name string) version.Version {
 	var chosen map[string]struct{ Minor string }
 	readTOML(r, filepath.Join(config.virtualenvs, "envs.toml"), &chosen)

@@ -33,7 +33,8 @@ func readPoetryConfig(r *recorder.Recorder, root string) poetryConfig {
 	}
 
 	folder := setting("virtualenvs.path", "{cache-dir}/virtualenvs")
-	folder = strings.ReplaceAll(folder, "{cache-dir}", setting("cache-dir", poetryFolder(r, "XDG_CACHE_HOME", ".cache")))
+	cacheFolder := setting("cache-dir", poetryFolder(r, "XDG_CACHE_HOME", ".cache"))
+	folder = strings.ReplaceAll(folder, "{cache-dir}", cacheFolder)
 	if strings.Contains(folder, "{data-dir}") {
 		dataFolder := cmp.Or(r.Getenv("POETRY_HOME"), poetryFolder(r, "XDG_DATA_HOME", ".local/share"))
 		folder = strings.ReplaceAll(folder, "{data-dir}", setting("data-dir", dataFolder))
@@ -49,9 +50,10 @@ func readPoetryConfig(r *recorder.Recorder, root string) poetryConfig {
 	}
 }
 
-// poetryFolder is Poetry's share of the folder that an XDG variable names, which by default lies in the home.
+// poetryFolder is Poetry's folder below the one that an XDG variable names. If that is not set, ~/inHome is taken.
 func poetryFolder(r *recorder.Recorder, variable, inHome string) string {
-	return filepath.Join(cmp.Or(strings.TrimSpace(r.Getenv(variable)), filepath.Join(r.Getenv("HOME"), inHome)), "pypoetry")
+	base := cmp.Or(strings.TrimSpace(r.Getenv(variable)), filepath.Join(r.Getenv("HOME"), inHome))
+	return filepath.Join(base, "pypoetry")
 }
 
 // valueAt gives the value of a dotted key as text, or "".

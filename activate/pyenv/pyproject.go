@@ -42,7 +42,7 @@ func keptByInstaller(r *recorder.Recorder, root string) *Env {
 	return nil
 }
 
-// readTOML reports whether the file is there and sound. A damaged one is its own tool's to complain of.
+// readTOML reports whether the file exists and could be decoded. It leaves a damaged file for its own tool to report.
 func readTOML(r *recorder.Recorder, path string, into any) bool {
 	text, err := r.ReadFile(path, 16<<20)
 	if err != nil {

@@ -46,7 +46,8 @@ func (d Distribution) Binaries() ([]Claim, error) {
 
 func (d Distribution) readRecordedBinaries() ([]Claim, error) {
 	claims, err := d.claims(".so")
-	return slices.DeleteFunc(claims, func(c Claim) bool { return !nvidia.Soname(filepath.Base(c.Path)).IsLibrary() }), err
+	isOtherFile := func(c Claim) bool { return !nvidia.Soname(filepath.Base(c.Path)).IsLibrary() }
+	return slices.DeleteFunc(claims, isOtherFile), err
 }
 
 func (d Distribution) claims(containing string) ([]Claim, error) {
@@ -81,7 +82,8 @@ func (d Distribution) parseClaim(line string) (Claim, bool) {
 		claim.Path = filepath.Join(d.Site, claim.Path)
 	}
 	if encoded, ok := strings.CutPrefix(fields[1], "sha256="); ok {
-		if raw, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(encoded, "=")); err == nil && len(raw) == sha256.Size {
+		raw, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(encoded, "="))
+		if err == nil && len(raw) == sha256.Size {
 			claim.Digest = artifact.Digest(raw)
 		}
 	}
@@ -92,7 +94,8 @@ func (d Distribution) parseClaim(line string) (Claim, bool) {
 }
 
 // Owner picks, among the claims to one path, the one that describes the file on disk. There is none if the
-// file is missing, or was replaced by something that no RECORD describes. A large file whose size fits one claim alone is not hashed.
+// file is missing, or was replaced by something that no RECORD describes.
+// A large file whose size fits one claim alone is not hashed.
 func Owner(claims []Claim) (Claim, bool) {
 	if len(claims) == 0 {
 		return Claim{}, false
@@ -101,7 +104,8 @@ func Owner(claims []Claim) (Claim, bool) {
 	if err != nil {
 		return Claim{}, false
 	}
-	fitting := slices.DeleteFunc(slices.Clone(claims), func(c Claim) bool { return c.size >= 0 && c.size != info.Size() })
+	hasOtherSize := func(c Claim) bool { return c.size >= 0 && c.size != info.Size() }
+	fitting := slices.DeleteFunc(slices.Clone(claims), hasOtherSize)
 	switch {
 	case len(fitting) == 0:
 		return Claim{}, false

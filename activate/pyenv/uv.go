@@ -14,7 +14,8 @@ import (
 // uvWorkspace is [tool.uv.workspace]. Both lists hold patterns of folders.
 type uvWorkspace struct{ Members, Exclude []string }
 
-// uvPrefix is where uv keeps the project's environment. It is "" if uv keeps none, or keeps it in the project's own .venv.
+// uvPrefix is where uv keeps the project's environment.
+// It is "" if uv keeps none, or keeps it in the project's own .venv.
 // See https://docs.astral.sh/uv/concepts/projects/config/#project-environment-path.
 func uvPrefix(r *recorder.Recorder, root string, project pyproject) string {
 	if managed := project.Tool.UV.Managed; managed != nil && !*managed {
@@ -30,8 +31,8 @@ func uvPrefix(r *recorder.Recorder, root string, project pyproject) string {
 	return resolve(root, named)
 }
 
-// uvWorkspaceOf returns the folder of the workspace that has the project as a member, or "". Members share its environment.
-// As uv does, it asks only the nearest pyproject.toml above.
+// uvWorkspaceOf returns the folder of the workspace that has the project as a member, or "".
+// Members share its environment. As uv does, it asks only the nearest pyproject.toml above.
 func uvWorkspaceOf(r *recorder.Recorder, root string) string {
 	for dir := root; dir != filepath.Dir(dir); {
 		dir = filepath.Dir(dir)

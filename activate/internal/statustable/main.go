@@ -36,7 +36,8 @@ var apis = []api{
 	{"driver", "nvidia-cuda-runtime", "cuda.h", "CUDA_SUCCESS", fromDriver},
 	{"nvml", "nvidia-nvml-dev", "nvml.h", "NVML_SUCCESS", fromNVMLBindings},
 	{"nccl", "nvidia-nccl-cu13", "nccl.h", "ncclSuccess", from("libnccl.so.*", "ncclGetErrorString")},
-	{"cublas", "nvidia-cublas", "cublas_api.h", "CUBLAS_STATUS_SUCCESS", from("libcublas.so.*", "cublasGetStatusString")},
+	{"cublas", "nvidia-cublas", "cublas_api.h", "CUBLAS_STATUS_SUCCESS",
+		from("libcublas.so.*", "cublasGetStatusString")},
 	{"cudnn", "nvidia-cudnn-cu13", "cudnn_graph.h", "CUDNN_STATUS_SUCCESS", nil},
 	{"cudnn", "nvidia-cudnn-cu12==8.9.7.29", "cudnn_ops_infer.h", "CUDNN_STATUS_SUCCESS", nil},
 	{"cufft", "nvidia-cufft", "cufft.h", "CUFFT_SUCCESS", nil},
@@ -110,7 +111,8 @@ func unpack(requirement, folder string) (release string, err error) {
 		return "", err
 	}
 	defer os.RemoveAll(downloads)
-	_, err = run("pip", "download", "--no-cache-dir", "--no-deps", "--only-binary", ":all:", "-d", downloads, requirement)
+	_, err = run("pip", "download", "--no-cache-dir", "--no-deps", "--only-binary", ":all:",
+		"-d", downloads, requirement)
 	if err != nil {
 		return "", err
 	}
