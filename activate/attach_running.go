@@ -2,7 +2,6 @@ package activate
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -60,9 +59,10 @@ func (py *Python) Preload(ctx context.Context, loader LoaderState) (Preloading, 
 	options, own := optionsForPython(py.prefix), p.Python()
 	options.isForeignPython = py.attachment == nil && own != nil && paths.Real(own.Prefix) != py.prefix
 	result, err := prepareForPython(ctx, p, options)
-	if known, ok := errors.AsType[*problem.Error](err); ok && options.isForeignPython && !p.Env.Isolate {
+	if known, ok := problem.Editable(err); ok && options.isForeignPython && !p.Env.Isolate {
 		const format = "this Python is not the project's, which is the one that gpuenv syncs; use %s"
 		known.Hints = []string{fmt.Sprintf(format, own.Python)}
+		err = known
 	}
 	if err != nil {
 		return Preloading{}, err

@@ -56,8 +56,9 @@ func (a *Activation) exec(argv []string, env environ.Env) (int, error) {
 	}
 	if a.Jail != nil {
 		status, err := isolate.Run(*a.Jail, program, argv, env.Pairs())
-		if known, ok := errors.AsType[*problem.Error](err); ok && status != 0 {
+		if known, ok := problem.Editable(err); ok && status != 0 {
 			known.Status = problem.Status(status)
+			err = known
 		}
 		return status, err
 	}

@@ -61,7 +61,8 @@ func (c *Conflict) Error() string {
 // Is makes errors.Is find ErrNotInCatalog.
 func (c *Conflict) Is(target error) bool { return c.mayBeInIndex && target == ErrNotInCatalog }
 
-// As makes errors.As find a *problem.Error, which it words anew each time.
+// As makes errors.As find a *problem.Error, which it words anew each time. An edit to that one is lost,
+// so use the methods of Conflict, or problem.Editable.
 func (c *Conflict) As(target any) bool {
 	worded, ok := target.(**problem.Error)
 	if ok {

@@ -2,6 +2,7 @@ package resolver
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"testing"
 
@@ -30,5 +31,24 @@ func TestConflictIsWordedAfterItsCallersChanges(t *testing.T) {
 	}
 	if worded.Error() != "environment lab: no release suits" || worded.Status != problem.StatusRefused {
 		t.Errorf("got %q with status %d", worded, worded.Status)
+	}
+}
+
+func TestEditsToAWordedConflictHold(t *testing.T) {
+	s := &solver{Request: Request{Env: manifest.Env{Name: manifest.DefaultEnv}}}
+	conflict := s.newConflict("no release suits", line{text: "a reason"}).Hint("the solver's hint")
+	conflict.mayBeInIndex = true
+	edited, ok := problem.Editable(fmt.Errorf("lock: %w", conflict))
+	if !ok {
+		t.Fatal("a conflict is not editable")
+	}
+	edited.Status, edited.Hints = problem.StatusFailed, []string{"the caller's hint"}
+	err := fmt.Errorf("start: %w", edited.Detail("another"))
+	const want = "start: lock: no release suits\n  a reason\n  another\n\nhint: the caller's hint\n"
+	if got := problem.Explain(err); got != want || problem.StatusOf(err) != problem.StatusFailed {
+		t.Errorf("got status %d and\n%s", problem.StatusOf(err), got)
+	}
+	if !errors.Is(err, ErrNotInCatalog) {
+		t.Error("the cause is lost")
 	}
 }

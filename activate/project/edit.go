@@ -242,7 +242,7 @@ func (p *Project) try(
 		"any line numbers are those of the edit that was tried"
 	if conflict, ok := errors.AsType[*resolver.Conflict](err); ok {
 		err = conflict.Detail(unchanged)
-	} else if failure, ok := errors.AsType[*problem.Error](err); ok {
+	} else if failure, ok := problem.Editable(err); ok {
 		err = failure.Detail(unchanged)
 	}
 	return change, err

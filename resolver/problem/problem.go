@@ -5,6 +5,7 @@ package problem
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -55,6 +56,17 @@ func (e *Error) Hint(format string, args ...any) *Error {
 func (e *Error) Error() string { return e.verdict.Error() }
 
 func (e *Error) Unwrap() error { return e.verdict }
+
+// Editable wraps err in a copy of the Error that it holds, or reports that it holds none.
+// Edit the copy, and return it in the place of err. An edit to what errors.As finds can be lost,
+// since an error such as resolver.Conflict makes a new Error for each call.
+func Editable(err error) (*Error, bool) {
+	known, ok := errors.AsType[*Error](err)
+	if !ok {
+		return nil, false
+	}
+	return &Error{known.Status, slices.Clone(known.Details), slices.Clone(known.Hints), err}, true
+}
 
 // StatusOf gives the exit status for err. An error of another type came from the operating system.
 func StatusOf(err error) Status {
