@@ -74,3 +74,10 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestDamageNamesItsLine(t *testing.T) {
+	_, err := Parse([]byte("version = 1\n[[stack\nenv = 'default'\n"))
+	if err == nil || !strings.Contains(err.Error(), "is damaged: line 2: ") {
+		t.Errorf("got %v, want line 2", err)
+	}
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/BurntSushi/toml"
 
 	"gpuenv/resolver/artifact"
+	"gpuenv/resolver/internal/tomltree"
 	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/problem"
@@ -76,7 +77,7 @@ func Parse(data []byte) (*Lock, error) {
 		return nil, damaged(errors.New("it is larger than 4 MiB"))
 	}
 	text, err := tomlsafe.Guard(Name, data)
-	if known, ok := errors.AsType[*problem.Error](err); ok {
+	if known, ok := problem.Editable(err); ok {
 		known.Hints = nil
 		return nil, known.Hint("restore one whole version (after a merge, `git checkout --ours %s`) "+
 			"or delete the file, then run `gpuenv lock`", Name)
@@ -84,6 +85,9 @@ func Parse(data []byte) (*Lock, error) {
 	// The version is read alone first: a newer format may give the other keys other types.
 	var head struct{ Version int }
 	if _, err := toml.Decode(string(text), &head); err != nil {
+		if syntax, ok := errors.AsType[toml.ParseError](err); ok {
+			err = fmt.Errorf("line %d: %s", tomltree.LineOfDecodeError(text, syntax), syntax.Message)
+		}
 		return nil, damaged(err)
 	}
 	if head.Version > formatVersion {

@@ -66,7 +66,9 @@ func countItems(text []byte) (count int) {
 func syntaxError(text []byte, err error) error {
 	at, message := problem.Position{File: Name}, err.Error()
 	if parse, ok := errors.AsType[toml.ParseError](err); ok {
-		at.Line, message = parse.Position.Line, parse.Message
+		at.Line, message = tomltree.LineOfDecodeError(text, parse), parse.Message
+	} else if syntax, ok := errors.AsType[*tomltree.SyntaxError](err); ok {
+		at.Line = syntax.Line
 	}
 	failure := problem.BadInput("%s is not valid TOML: %s", at, message)
 	if lines := bytes.Split(text, []byte("\n")); at.Line > 0 && at.Line <= len(lines) {

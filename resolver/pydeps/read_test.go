@@ -145,6 +145,7 @@ func TestRefusals(t *testing.T) {
 		{"-- p.toml --\n[project]\ndependencies = [\n'a',\n'torch 2']", "p.toml", "p.toml:4: cannot read this requirement"},
 		{"-- p.toml --\n[project]\ndependencies = []\ndependencies = ['torch']", "p.toml", "p.toml:3: not valid TOML: dependencies is defined twice"},
 		{"-- p.toml --\n[project]\n[tool]\n[project]", "p.toml", "p.toml:3: not valid TOML: project is defined twice"},
+		{"-- p.toml --\n[project]\ndependencies = ['a'\n\n[tool]", "p.toml", "p.toml:2: not valid TOML"},
 		{"-- p.toml --\n[project]\na = 1\nname = x\nb = 2", "p.toml", "p.toml:3: not valid TOML"},
 		{"-- p.toml --\n[tool.poetry.dependencies]\ntorch = 2.1", "p.toml", "p.toml:2: torch should be"},
 		{"-- p.toml --\nx = " + strings.Repeat("[", 1e6), "p.toml", "p.toml:1: values nest more than 32 deep"},

@@ -3,6 +3,7 @@ package tomlsafe
 import (
 	"bytes"
 
+	"gpuenv/resolver/internal/tomltree"
 	"gpuenv/resolver/problem"
 )
 
@@ -29,9 +30,9 @@ func Guard(name string, data []byte) ([]byte, error) {
 	for i := 0; i < len(data); i++ {
 		switch c := data[i]; c {
 		case '"', '\'':
-			i = stringEnd(data, i)
+			i = tomltree.StringEnd(data, i)
 		case '#':
-			i = lineEnd(data, i) - 1
+			i = tomltree.LineEnd(data, i) - 1
 		case '.':
 			if dots++; dots >= maxKeyParts {
 				return refuse(i, "a key has more than %d parts", maxKeyParts)
@@ -59,39 +60,4 @@ func Guard(name string, data []byte) ([]byte, error) {
 		}
 	}
 	return data, nil
-}
-
-func lineEnd(data []byte, from int) int {
-	if n := bytes.IndexByte(data[from:], '\n'); n >= 0 {
-		return from + n
-	}
-	return len(data)
-}
-
-// stringEnd gives the offset of the last byte of the string that opens at start.
-func stringEnd(data []byte, start int) int {
-	quote := data[start]
-	triple := []byte{quote, quote, quote}
-	multiline := bytes.HasPrefix(data[start:], triple)
-	if multiline {
-		start += 2
-	}
-	for i := start + 1; i < len(data); i++ {
-		switch c := data[i]; {
-		case c == '\\' && quote == '"':
-			i++
-		case c == '\n' && !multiline:
-			return i - 1
-		case c == quote && !multiline:
-			return i
-		case c == quote && bytes.HasPrefix(data[i:], triple):
-			// Up to two quotes just before the closing three belong to the text.
-			end := i + 2
-			for end < i+4 && end+1 < len(data) && data[end+1] == quote {
-				end++
-			}
-			return end
-		}
-	}
-	return len(data)
 }

@@ -33,8 +33,7 @@ func Parse(text []byte, skip func(table *Node, key string) bool) (*Tree, *Syntax
 	}
 	if syntax, ok := errors.AsType[*unstable.ParserError](parser.Error()); ok {
 		// The highlight is a part of text, so its capacity tells where it starts.
-		offset := max(0, min(len(text)-1, cap(text)-cap(syntax.Highlight)))
-		return b.Tree, &SyntaxError{1 + bytes.Count(text[:offset], []byte("\n")), syntax.Message}
+		return b.Tree, &SyntaxError{lineOfMistake(text, cap(text)-cap(syntax.Highlight)), syntax.Message}
 	}
 	return b.Tree, nil
 }
