@@ -63,3 +63,10 @@ func TestEveryBroughtFrameworkIsKnown(t *testing.T) {
 		}
 	}
 }
+
+func TestAskedItselfLeavesOutCompanions(t *testing.T) {
+	use := find(t, "torch; torchvision==0.19.0").Uses[0]
+	if want := use.AskedItself + " for torchvision==0.19.0"; use.AskedItself == "" || use.Asked != want {
+		t.Errorf("asked %q, and itself %q", use.Asked, use.AskedItself)
+	}
+}

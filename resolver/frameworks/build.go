@@ -47,6 +47,8 @@ type Use struct {
 	Implied bool    // no file names it, and another package brings it
 	Builds  []Build // those that meet the demand, best first; unless Open, the table has exactly one of them
 
+	AskedItself string // Asked without the companions that bound it
+
 	Installed *Build // what the Python environment has, whether or not it meets the demand; set by Adopt
 
 	Pick pypi.Pick // the release that the installer would install; zero if that is not known

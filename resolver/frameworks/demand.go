@@ -181,8 +181,8 @@ func (d *demand) admits(v pypi.Version) bool {
 	})
 }
 
-// asked is the demand in a canonical form.
-func (d *demand) asked() string {
+// askedItself is asked without the companions that bound the demand.
+func (d *demand) askedItself() string {
 	text := cmp.Or(d.specifier.String(), "*")
 	extra := kinds()[d.name].extra
 	if extra != "" && (setting{extras: d.extras}).bringsWheels(extra) != (setting{}).bringsWheels(extra) {
@@ -193,6 +193,12 @@ func (d *demand) asked() string {
 	} else if len(d.offered) > 0 {
 		text += " from " + joinTags(d.offered)
 	}
+	return text
+}
+
+// asked is the demand in a canonical form.
+func (d *demand) asked() string {
+	text := d.askedItself()
 	var companions []string
 	for _, companion := range d.boundedBy {
 		companions = append(companions, companion.name+companion.specifier.String())

@@ -258,7 +258,7 @@ func (f *finder) use(d *demand) {
 		builds, open = []Build{f.site.measured(d, builds[0])}, false
 	}
 	use := Use{
-		Package: d.name, Asked: d.asked(), At: d.at, Open: open,
+		Package: d.name, Asked: d.asked(), AskedItself: d.askedItself(), At: d.at, Open: open,
 		Implied: d.implied, Builds: d.preferredFirst(builds), demand: d,
 	}
 	f.adopt(d, &use)

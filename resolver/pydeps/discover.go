@@ -290,8 +290,7 @@ func (o outcome) summary() string {
 	var names []string
 	for _, use := range o.found.Uses {
 		if use.Open {
-			asked, _, _ := strings.Cut(use.Asked, " for ") // the companions that bound it
-			names = append(names, strings.Replace(use.Package+" "+asked, " *", "", 1))
+			names = append(names, strings.Replace(use.Package+" "+use.AskedItself, " *", "", 1))
 		} else {
 			names = append(names, use.Builds[0].String())
 		}
