@@ -111,11 +111,7 @@ func (p *Project) staleness(lock *lockfile.Lock, requests []resolver.Request) []
 			reasons = append(reasons, fmt.Sprintf("new: environment %s on %s", r.Env.Name, r.Platform))
 			continue
 		}
-		stale := resolver.Stale(r, stack)
-		if len(stale) > 0 && p.isFreshAsNamed(r, stack) {
-			continue
-		}
-		for _, reason := range stale {
+		for _, reason := range p.stalenessOf(r, stack) {
 			if len(requests) > 1 {
 				reason += fmt.Sprintf(" (%s on %s)", r.Env.Name, r.Platform)
 			}
@@ -132,6 +128,15 @@ func (p *Project) staleness(lock *lockfile.Lock, requests []resolver.Request) []
 		reasons = append(reasons, "changed: [source] index")
 	}
 	return reasons
+}
+
+// stalenessOf lists how one stack differs from its request.
+func (p *Project) stalenessOf(r resolver.Request, stack *lockfile.Stack) []string {
+	stale := resolver.Stale(r, stack)
+	if len(stale) > 0 && p.isFreshAsNamed(r, stack) {
+		return nil
+	}
+	return stale
 }
 
 // isFreshAsNamed reports whether a stack is fresh by the rules of release 0.1.0. That release read fewer kinds of file,
@@ -173,5 +178,6 @@ func (p *Project) Check() (*lockfile.Lock, error) {
 		failure.Details = reasons
 		return nil, failure
 	}
+	p.warnOfGPUNames()
 	return lock, nil
 }

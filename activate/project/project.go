@@ -41,6 +41,8 @@ type Project struct {
 
 	awaitsEntries bool // `add` is drafting the manifest, and a compiler must fit what it adds
 
+	doubtedGPUs []string // the names that this command has warned of
+
 	onDisk map[string][]byte // the manifest and the lock, as the step that may write them found them
 }
 

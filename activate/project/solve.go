@@ -52,6 +52,9 @@ func (p *Project) solveSome(
 		}
 		return stays
 	})
+	if err := p.checkGPUNames(requests, upgrade); err != nil {
+		return lockChange{}, err
+	}
 	from := p.namedSource()
 	if keepIndex && from.address.IsZero() && before.IndexFromVariable {
 		if before.Index == lockfile.LocalIndex {

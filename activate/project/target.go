@@ -49,7 +49,7 @@ func (p *Project) machineTarget(ctx context.Context) manifest.Target {
 			continue
 		}
 		name := strings.TrimPrefix(gpu.Name, "NVIDIA ")
-		if sm, err := nvidia.ParseGPU(name); err != nil || sm != gpu.SM {
+		if reading, _ := nvidia.ReadStoredGPU(name); reading.SM != gpu.SM || reading.Doubt != nil {
 			name = gpu.SM.String()
 		}
 		target.GPUs = append(target.GPUs, manifest.GPU{Name: name, SM: gpu.SM})

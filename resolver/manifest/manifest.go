@@ -94,4 +94,7 @@ type GPU struct {
 	Name string // as written
 	SM   nvidia.SM
 	At   problem.Position
+	// Doubt is set where SM is only a guess of release 0.1.0. A lock that holds the guess stays in use,
+	// but no new stack is solved for it.
+	Doubt error
 }

@@ -41,7 +41,7 @@ func TestParse(t *testing.T) {
 		{fmt.Sprint(env.Python), "{[requirements/gpu.txt] false [] []  true}"},
 		{fmt.Sprint(env.Frameworks), "[{numba * true gpuenv.toml:6} {torch 2.2.1+cu118 false gpuenv.toml:5}]"},
 		{fmt.Sprint(env.Libraries), "[{cublas [*] 0 true false gpuenv.toml:9} {cudnn [8 9] 0 false false gpuenv.toml:8} {cufft [10] 11 false false gpuenv.toml:10}]"},
-		{fmt.Sprint(env.Target), "{[linux-x86_64] 535 gpuenv.toml:12 [{A100 sm_80 gpuenv.toml:13} {sm_89 sm_89 gpuenv.toml:13}] false }"},
+		{fmt.Sprint(env.Target), "{[linux-x86_64] 535 gpuenv.toml:12 [{A100 sm_80 gpuenv.toml:13 <nil>} {sm_89 sm_89 gpuenv.toml:13 <nil>}] false }"},
 		{fmt.Sprint(env.Archives[0].Name, " ", env.Archives[0].Version), "tensorrt 10.3.0.26"},
 		{fmt.Sprint(legacy.Libraries), "[{cudnn [8] 0 false false gpuenv.toml:18} {cufft [10] 11 false false gpuenv.toml:10}]"},
 		{fmt.Sprint(legacy.Target.Driver, len(legacy.Frameworks), len(legacy.Archives)), "535 2 1"},

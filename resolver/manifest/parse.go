@@ -147,8 +147,9 @@ func (r *reader) target(target Target, table *node) Target {
 			const hint = "`nvidia-smi --query-gpu=compute_cap --format=csv` shows the architecture: 8.9 is sm_89"
 			target.GPUs = nil
 			for _, item := range items(n) {
-				if sm, ok := parsed(r, item, nvidia.ParseGPU, hint); ok {
-					target.GPUs = append(target.GPUs, GPU{Name: textOf(item), SM: sm, At: position(item)})
+				if reading, ok := parsed(r, item, nvidia.ReadStoredGPU, hint); ok {
+					gpu := GPU{Name: textOf(item), SM: reading.SM, At: position(item), Doubt: reading.Doubt}
+					target.GPUs = append(target.GPUs, gpu)
 				}
 			}
 		}
