@@ -30,7 +30,7 @@ func (s *solver) fixes(attempt []*option, failure *deadEnd) []fix {
 		}
 	}
 	if len(all) == 0 {
-		return []fix{advice("no single change ends this; loosen the entries above, " +
+		return []fix{advice("no single change is known to end this; loosen the entries above, " +
 			"or put them in separate environments ([env.NAME] in " + manifest.Name + ")")}
 	}
 	return all

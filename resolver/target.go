@@ -86,9 +86,12 @@ func buildMismatches(b frameworks.Build, gpu manifest.GPU) []mismatch {
 }
 
 // isKnownToRun reports whether an option may be offered as a fix: nothing speaks against it on the target, and
-// for each GPU something speaks for it.
+// for each GPU something speaks for it. PTX alone does not: that of TensorFlow 2.20 fails to compile for sm_120.
 func (s *solver) isKnownToRun(o *option) bool {
-	isUnknown := func(gpu manifest.GPU) bool { return o.build.SupportOf(gpu.SM) == frameworks.UnknownCode }
+	isUnknown := func(gpu manifest.GPU) bool {
+		support := o.build.SupportOf(gpu.SM)
+		return support == frameworks.UnknownCode || support == frameworks.OnlyPTX
+	}
 	hasFault := len(o.build.FaultsOn(s.targetGPUs())) > 0
 	return len(s.targetMismatches(o)) == 0 && !hasFault && !slices.ContainsFunc(s.Env.Target.GPUs, isUnknown)
 }
