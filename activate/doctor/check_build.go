@@ -107,7 +107,8 @@ type oldDriver struct {
 
 func (o oldDriver) describe(p *picture) description {
 	floor := nvidia.DriverFloor(o.cuda).Major()
-	d := summarise("%s is built for CUDA %s, which needs driver %d or later; this one is %s", o.subject.title, o.cuda, floor, p.driver())
+	d := summarise("%s is built for CUDA %s, which needs driver %d or later; this one is %s", o.subject.title, o.cuda,
+		floor, p.driver())
 	if level := nvidia.ToolkitOfDriver(p.driver()); !level.IsZero() {
 		d.say("driver %s supports CUDA %s, which error messages write as %d, and runs any build for CUDA %d",
 			p.driver(), level, level.Major()*1000+level.Minor()*10, level.Major())
@@ -124,8 +125,9 @@ type otherNative struct {
 }
 
 func checkNative(proc *process, s *subject) (all []observation) {
+	own := version.Leading(s.dist.Version).Prefix(3)
 	for _, o := range proc.gpuLibraries() {
-		if stemOf(o.Name) == s.profile.native && o.Version().Prefix(3).Differs(version.Leading(s.dist.Version).Prefix(3)) {
+		if stemOf(o.Name) == s.profile.native && o.Version().Prefix(3).Differs(own) {
 			all = append(all, otherNative{judgement{kind: builtForOther, severity: failure, file: tidy(o.Name)}, s, o})
 		}
 	}
@@ -179,7 +181,8 @@ func checkLibraryLimits(p *picture, proc *process) (all []observation) {
 	var libraries []*loader.Object
 	for _, o := range proc.gpuLibraries() {
 		if name := componentName(sonameOf(o)); name != "" && isMain(sonameOf(o)) {
-			stack, libraries = append(stack, frameworks.Release{Component: name, Version: p.releaseOf(o.Name)}), append(libraries, o)
+			stack = append(stack, frameworks.Release{Component: name, Version: p.releaseOf(o.Name)})
+			libraries = append(libraries, o)
 		}
 	}
 	around := frameworks.Around{GPUs: p.machine.Architectures(), Stack: stack}
@@ -200,7 +203,9 @@ func checkReleaseFaults(o *loader.Object, release frameworks.Release, around fra
 		// A fault that strikes anywhere, and does not rule the release out, shows in the other checks when it does.
 		isGeneral := slices.Contains(frameworks.Faults(release, frameworks.Around{}), fault)
 		if fault.Refuses || !isGeneral {
-			j := judgement{kind: knownFault, severity: warning, file: tidy(o.Name), topic: fault.Summary, about: release.Component}
+			j := judgement{
+				kind: knownFault, severity: warning, file: tidy(o.Name), topic: fault.Summary, about: release.Component,
+			}
 			all = append(all, documentedFault{j, title, fault.Summary})
 		}
 	}

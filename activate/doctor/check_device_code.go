@@ -35,13 +35,11 @@ func checkDeviceCode(p *picture, proc *process) (all []observation) {
 	gpus := filter(p.machine.GPUs, func(gpu host.GPU) bool { return gpu.SM != 0 })
 	gpus = slices.CompactFunc(gpus, func(a, b host.GPU) bool { return a.SM == b.SM })
 	for _, s := range proc.judgedAlone() {
-		cuda := proc.cudaOf(s)
-		if len(gpus) == 0 || s.cpuOnly || !p.driverRuns(cuda) {
+		if s.cpuOnly || !p.driverRuns(proc.cudaOf(s)) {
 			continue
 		}
-		whole, files := p.codeOf(proc, s)
 		for _, gpu := range gpus {
-			all = append(all, checkGPU(p, s, cuda, gpu, whole, files)...)
+			all = append(all, checkGPU(p, proc, s, gpu)...)
 		}
 	}
 	return all
@@ -76,8 +74,11 @@ func (p *picture) codeOf(proc *process, s *subject) (whole deviceCode, files []d
 	return deviceCode{whole.GPUCode, s.place(), !s.build.UnverifiedGPU && !s.build.Unverified}, nil
 }
 
-func checkGPU(p *picture, s *subject, cuda version.Version, gpu host.GPU, whole deviceCode, files []deviceCode) []observation {
-	o := noDeviceCode{judgement{kind: archUnsupported, file: whole.file, topic: s.title + gpu.SM.String()}, s, gpu, whole, cuda}
+func checkGPU(p *picture, proc *process, s *subject, gpu host.GPU) []observation {
+	cuda := proc.cudaOf(s)
+	whole, files := p.codeOf(proc, s)
+	j := judgement{kind: archUnsupported, file: whole.file, topic: s.title + gpu.SM.String()}
+	o := noDeviceCode{j, s, gpu, whole, cuda}
 	_, lastCUDA := gpu.SM.Toolkits()
 	switch {
 	case whole.hasMachineCode(gpu.SM):
@@ -118,11 +119,13 @@ func (o noDeviceCode) describe(p *picture) description {
 	if o.code.size() == 0 {
 		d.say("it is built for CUDA %s, and CUDA %s is the last for %s", o.cuda, lastCUDA, sm)
 	} else {
-		d.say("%s has machine code for %s, and PTX for %s", o.file, cmp.Or(list(o.code.SASS), "none"), cmp.Or(list(o.code.PTX), "none"))
+		d.say("%s has machine code for %s, and PTX for %s", o.file, cmp.Or(list(o.code.SASS), "none"),
+			cmp.Or(list(o.code.PTX), "none"))
 	}
 	// Kernels for later GPUs often use instructions that an earlier one lacks, so compiling them for it is no sure fix.
 	isTooOld := len(o.code.SASS) > 0 && sm < o.code.SASS[0]
-	otherwise := fmt.Sprintf("use a build with code for %s, or compile one with -arch=%[1]s and CUDA %s or later", sm, firstCUDA)
+	otherwise := fmt.Sprintf("use a build with code for %s, or compile one with -arch=%[1]s and CUDA %s or later", sm,
+		firstCUDA)
 	if isTooOld || firstCUDA.IsZero() {
 		otherwise = fmt.Sprintf("use a release of it that supports %s, or turn off the feature that uses it", sm)
 	}
@@ -143,7 +146,9 @@ func checkPTX(p *picture, s *subject, cuda version.Version, gpu nvidia.SM, code 
 	if code.size() == 0 || p.driverCompiles(toolkit) {
 		return nil
 	}
-	return []observation{newPTX{judgement{kind: ptxTooNew, severity: severity, file: code.file, topic: s.title}, s, gpu, toolkit}}
+	return []observation{
+		newPTX{judgement{kind: ptxTooNew, severity: severity, file: code.file, topic: s.title}, s, gpu, toolkit},
+	}
 }
 
 // driverCompiles reports whether the driver takes the PTX of a toolkit. It does, where the driver is unknown.

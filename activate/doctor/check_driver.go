@@ -24,7 +24,9 @@ func checkDriver(p *picture) (all []observation) {
 		case l.Winner.IsStub():
 			all = append(all, newStub(l.proc, l.Winner))
 		case p.machine.WSL && isLinuxDriver(l.Winner):
-			j := judgement{kind: shadowed, severity: failureIf(l.Name == libcuda), file: tidy(l.Winner.Name), topic: "wsl"}
+			j := judgement{
+				kind: shadowed, severity: failureIf(l.Name == libcuda), file: tidy(l.Winner.Name), topic: "wsl",
+			}
 			all = append(all, linuxDriverInWSL{j, l.Winner})
 		default:
 			all = append(all, checkModule(p, l.proc, l.Winner)...)
@@ -192,7 +194,8 @@ func (o moduleMismatch) describe(p *picture) description {
 		d.say("the host's is %s", p.label(real))
 		return d.fix(putFirst(real))
 	}
-	return d.fix(advise(fmt.Sprintf("install the libraries of driver %s, and take this one off the search path", module)))
+	return d.fix(advise(fmt.Sprintf("install the libraries of driver %s, and take this one off the search path",
+		module)))
 }
 
 // noFabricManager is a machine whose GPUs are joined by NVSwitches that nothing has set up. CUDA then gives error 802.
@@ -222,6 +225,7 @@ func checkNVSwitch(p *picture) []observation {
 func (o noFabricManager) describe(p *picture) description {
 	d := summarise("this machine has NVSwitches and runs no Fabric Manager, without which CUDA does not start (error 802)")
 	d.say("%s lists %d", o.file, o.switches)
-	return d.fix(advise(fmt.Sprintf("have an administrator install the Fabric Manager of driver %v, and start it", p.machine.Module),
+	return d.fix(advise(fmt.Sprintf("have an administrator install the Fabric Manager of driver %v, and start it",
+		p.machine.Module),
 		"systemctl enable --now nvidia-fabricmanager"))
 }

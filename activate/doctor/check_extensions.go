@@ -88,7 +88,8 @@ func (o noFileForCUDA) describe(p *picture) description {
 		return d.fix(advise("let it choose by itself", "unset "+variable))
 	}
 	if nearest := nearestInMajor(offered, o.wanted); !nearest.IsZero() && variable != "" {
-		return d.fix(advise("upgrade it, or have it take its binary for CUDA "+nearest.String(), "export "+variable+"="+digitsOf(nearest)))
+		return d.fix(advise("upgrade it, or have it take its binary for CUDA "+nearest.String(),
+			"export "+variable+"="+digitsOf(nearest)))
 	}
 	return d.fix(advise("install a release that has one", p.pip("install", "--upgrade", "--no-deps", s.dist.Name)))
 }
@@ -138,8 +139,9 @@ func (py *pythonEnv) isMadeForAnother(d, partner pyenv.Distribution) bool {
 		return !frameworks.Admits(declared, installed) && linksBase(d)
 	}
 	// The tables are of the makers' wheels. Anybody else's build has a suffix, and may be for another release.
-	isMakers := !own.IsPrerelease() && own.Post() <= 0 && (own.Local() == "" || indexMajor(d) != 0)
-	return isMakers && frameworks.RulesOut(d.Name, own, installed) && linksBase(d)
+	hasOwnLabel := own.Local() != "" && indexMajor(d) == 0
+	isRebuilt := hasOwnLabel || own.IsPrerelease() || own.Post() > 0
+	return !isRebuilt && frameworks.RulesOut(d.Name, own, installed) && linksBase(d)
 }
 
 // indexMajor is the CUDA major in a version such as 2.7.0+cu128, or 0.
@@ -160,9 +162,11 @@ func (o wrongCompanion) describe(p *picture) description {
 	d.say("%s", o.file)
 	b := first(bases(), func(b *base) bool { return b.name == o.partner.Name })
 	if b == nil {
-		return d.fix(advise("install the release of "+o.partner.String(), p.pip("install", o.companion.Name+"=="+o.partner.Version)))
+		return d.fix(advise("install the release of "+o.partner.String(),
+			p.pip("install", o.companion.Name+"=="+o.partner.Version)))
 	}
-	d.summary = fmt.Sprintf("%s was built for another %s than %s; changing CUDA will not help", o.companion, b.title, o.partner)
+	d.summary = fmt.Sprintf("%s was built for another %s than %s; changing CUDA will not help", o.companion, b.title,
+		o.partner)
 	if p.python.requirement(o.companion, b.name).Name != "" {
 		d.say("%s requires %s", o.companion, p.python.requirementText(o.companion, b.name))
 	}
@@ -180,7 +184,8 @@ func checkCPUExtensions(p *picture) (all []observation) {
 	for _, proc := range p.processes {
 		for _, s := range proc.judgedAlone() {
 			how, isCompiled := frameworks.Compiles(s.dist.Name)
-			isForGPU := isCompiled && !how.OnFirstUse && s.base != nil && !s.base.cpuOnly
+			hasGPUBase := s.base != nil && !s.base.cpuOnly
+			isForGPU := isCompiled && !how.OnFirstUse && hasGPUBase
 			usesGPU := func(o *loader.Object) bool { return o.HasGPUCode() || slices.ContainsFunc(o.Needed, isGPU) }
 			if isForGPU && !slices.ContainsFunc(proc.own(s), usesGPU) {
 				all = append(all, cpuExtension{judgement{kind: cpuOnlyBuild, severity: warning, file: s.place()}, s})
@@ -191,10 +196,12 @@ func checkCPUExtensions(p *picture) (all []observation) {
 }
 
 func (o cpuExtension) describe(p *picture) description {
-	d := summarise("%s was compiled without CUDA, so its operators fail on the GPU tensors of %s", o.subject.title, o.subject.base.title)
+	d := summarise("%s was compiled without CUDA, so its operators fail on the GPU tensors of %s", o.subject.title,
+		o.subject.base.title)
 	d.say("%s has no device code, and links no GPU library", filepath.Base(o.file))
 	compile := "FORCE_CUDA=1 " + p.compileCommand(o.subject.dist)
 	withLock := lockSpecs("compile it again with a locked nvcc", spec{name: "nvcc"})
 	withLock.lock.isOnlyLock, withLock.commands = true, []string{"gpuenv run -- env " + compile}
-	return d.fix(withLock, advise("install its makers' wheel for this CUDA, or compile it again where nvcc is on PATH", compile))
+	return d.fix(withLock, advise("install its makers' wheel for this CUDA, or compile it again where nvcc is on PATH",
+		compile))
 }

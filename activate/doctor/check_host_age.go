@@ -38,7 +38,8 @@ type oldHost struct {
 }
 
 func (o oldHost) describe(p *picture) description {
-	d := summarise("%s was built on a newer system: it needs %s, which %s lacks here", o.subject.title, o.wanted, sonameOf(o.library))
+	d := summarise("%s was built on a newer system: it needs %s, which %s lacks here", o.subject.title, o.wanted,
+		sonameOf(o.library))
 	d.say("loads: %s", p.account(o.library))
 	if symbols, err := p.system.Symbols(o.library.Name); err == nil {
 		d.say("its newest version is %s", newestLike(o.wanted, symbols.Versions))

@@ -98,7 +98,8 @@ func (o oldPtxas) describe(p *picture) description {
 		o.user, p.toolRelease(o.file).Prefix(2), o.gpu.Name, o.gpu.SM)
 	d.say("runs: %s", o.file)
 	sentence := "give it a ptxas that does"
-	roots := slices.Concat(p.values("CUDA_HOME", "CUDA_PATH"), p.compilerWheels(), glob(host.Path("/usr/local"), "cuda*"))
+	roots := slices.Concat(p.values("CUDA_HOME", "CUDA_PATH"), p.compilerWheels(),
+		glob(host.Path("/usr/local"), "cuda*"))
 	for _, ptxas := range slices.Concat(p.onPath("ptxas"), inRoots("bin/ptxas", roots...)) {
 		if release := p.toolRelease(ptxas); !release.IsZero() && compilesFor(release, o.gpu.SM) {
 			return d.fix(advise(sentence, "export "+o.variable+"="+sh.Word(ptxas)))
@@ -161,15 +162,17 @@ func checkDriverLink(p *picture, d pyenv.Distribution, row lateCompiler) []obser
 	if !ok || len(inRoots("libcuda.so", dirs...)) > 0 {
 		return nil
 	}
-	j := judgement{kind: unversionedMissing, severity: failureIf(row.isStrict), file: driver, about: "driver", sonames: []string{"libcuda.so"}}
+	j := judgement{
+		kind: unversionedMissing, severity: failureIf(row.isStrict), file: driver, about: "driver",
+		sonames: []string{"libcuda.so"},
+	}
 	return []observation{noDriverLink{j, d}}
 }
 
 func (o noDriverLink) describe(p *picture) description {
 	d := summarise("%s links with -lcuda on first use, and the linker will find no libcuda.so", o.user)
 	d.evidence = []string{"on disk: " + p.label(o.file), "no libcuda.so beside it, or on LIBRARY_PATH"}
-	return d.fix(p.driverLinkRemedy(), lockSpecs("activation links that name to the host's driver", spec{name: "cudart"}),
-		advise("install the development package of NVIDIA's driver, which has that name"))
+	return d.fix(driverLinkRemedies()...)
 }
 
 // newNVVM is an NVVM whose PTX the driver cannot compile.
@@ -199,7 +202,8 @@ func (o newNVVM) describe(p *picture) description {
 	d := summarise("%s would compile its kernels with the NVVM of CUDA %s, and driver %s takes PTX up to CUDA %s",
 		o.user, o.toolkit, p.driver(), level)
 	d.say("%s", o.file)
-	upgrade := advise("upgrade the driver to " + nvidia.FullDriver(o.toolkit).String() + ", or use the NVVM of CUDA " + level.String())
+	upgrade := advise("upgrade the driver to " + nvidia.FullDriver(o.toolkit).String() + ", or use the NVVM of CUDA " +
+		level.String())
 	return d.fix(lockSpecs("lock the toolkit that this driver supports",
 		spec{name: "cuda", versions: level.String()}, spec{name: "nvcc"}), p.onThisHost(o.kind, upgrade))
 }
@@ -223,7 +227,9 @@ func checkLateNVCC(p *picture, d pyenv.Distribution, how frameworks.Compiling) [
 	if !p.hasGPU() || isPrebuilt || p.findNVCC() != "" {
 		return nil
 	}
-	return []observation{noLateNVCC{judgement{kind: buildToolchain, severity: warning, file: d.Info, topic: "late", about: "nvcc"}, d}}
+	return []observation{
+		noLateNVCC{judgement{kind: buildToolchain, severity: warning, file: d.Info, topic: "late", about: "nvcc"}, d},
+	}
 }
 
 func (o noLateNVCC) describe(*picture) description {

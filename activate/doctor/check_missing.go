@@ -85,28 +85,40 @@ func explainMissing(p *picture, proc *process, d dlopen) []observation {
 // stakesOfMissing is the gravest that a failed look-up can be, given who asks.
 func (p *picture) stakesOfMissing(proc *process, l *loader.Lookup) Severity {
 	s, isLinked := proc.importers[l], l.How == loader.Linked
+	isByPackage := !isGPU(l.By.Name) // and not by one of NVIDIA's libraries
 	switch {
 	case s.role == anyone:
 		return warning
-	case proc.isPair && isLinked && !isGPU(l.By.Name):
+	case proc.isPair && isLinked && isByPackage:
 		return harmless // it was reported for the subject alone
 	case proc.seen == nil && !proc.isPair && s != proc.last():
 		return harmless // and so it was for the base
-	case proc.survived && (isLinked || s.role == framework) && !isGPU(l.By.Name):
-		return stakesInSurvivor(s, l.Name)
+	case proc.seen != nil && isByPackage && !isDriver(l.Name):
+		return proc.stakesOfRealMiss(l)
 	case s.isScanned && isLinked && proc.seen == nil:
 		return p.stakesOfLink(proc, s, l)
 	}
 	return failure
 }
 
-// stakesInSurvivor is for a library that a real process tried to load and then did without.
-func stakesInSurvivor(s *subject, name string) Severity {
-	required, _ := s.build.Opens()
-	if isOptional := s.role == framework && !slices.Contains(required, componentName(name)); isOptional || !isGPU(name) {
+// stakesOfRealMiss is for a library that a real process tried to load.
+// Frameworks try many that they can do without, so only a line of the log makes one of those an error.
+func (proc *process) stakesOfRealMiss(l *loader.Lookup) Severity {
+	loaded := filter(proc.subjects, (*subject).isPackage)
+	isRequired := slices.ContainsFunc(loaded, func(s *subject) bool {
+		required, _ := s.build.Opens()
+		isMainFile := !s.isScanned && slices.Contains(s.files, tidy(l.By.Name))
+		return isMainFile || slices.Contains(required, componentName(l.Name))
+	})
+	switch {
+	case proc.survived && !isGPU(l.Name):
 		return info
+	case isRequired || len(loaded) == 0:
+		return failureIf(!proc.survived)
+	case l.How == loader.Linked && !proc.survived:
+		return warning
 	}
-	return warning
+	return info
 }
 
 // isLoadedByBase reports whether importing a base first would load a library, where the subject may be used so.

@@ -128,12 +128,15 @@ func isImpostor(o *loader.Object) bool {
 	if o.Found == nil || componentName(o.Soname) == "" || strings.Contains(o.Found.Name, "/") {
 		return false
 	}
-	return stemOf(o.Found.Name) == stemOf(o.Soname) && suffixOf(o.Found.Name).Prefix(1).Differs(suffixOf(o.Soname).Prefix(1))
+	return stemOf(o.Found.Name) == stemOf(o.Soname) &&
+		suffixOf(o.Found.Name).Prefix(1).Differs(suffixOf(o.Soname).Prefix(1))
 }
 
 func newImpostor(proc *process, o *loader.Object) impostor {
 	s := proc.importerOf(o)
-	j := judgement{kind: missingSoname, severity: failureIf(s.role != anyone), file: tidy(o.Name), about: componentName(o.Soname)}
+	j := judgement{
+		kind: missingSoname, severity: failureIf(s.role != anyone), file: tidy(o.Name), about: componentName(o.Soname),
+	}
 	return impostor{j, o, s}
 }
 

@@ -86,7 +86,8 @@ type nvccLacksGPU struct {
 func (o nvccLacksGPU) describe(p *picture) description {
 	d := summarise("nvcc %s cannot compile for the %s (%s)", p.toolRelease(o.file).Prefix(2), o.gpu.Name, o.gpu.SM)
 	d.say("%s", o.file)
-	return d.fix(lockSpecs("lock a compiler that can", spec{name: "nvcc"}), advise("use a toolkit that knows "+o.gpu.SM.String()))
+	return d.fix(lockSpecs("lock a compiler that can", spec{name: "nvcc"}),
+		advise("use a toolkit that knows "+o.gpu.SM.String()))
 }
 
 // unfitGCC is a host compiler that nvcc cannot work with.
@@ -120,7 +121,8 @@ func (o unfitGCC) describe(p *picture) description {
 	locked := o.lockedGCCRemedy(p)
 	switch {
 	case o.clashes:
-		d := summarise("the headers of glibc %v clash with those of %s, whichever GCC of this machine it takes", compiler.Glibc, title)
+		d := summarise("the headers of glibc %v clash with those of %s, whichever GCC of this machine it takes",
+			compiler.Glibc, title)
 		d.say("both declare %s, with different exception specifications", perhost.LimitsOf(release).Functions)
 		return d.fix(locked, advise("build with a newer CUDA, or in an image with an older glibc"))
 	case !compiler.IsTooNew():

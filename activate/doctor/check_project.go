@@ -155,7 +155,8 @@ func (p *picture) enforceLock(o *loader.Object) remedy {
 	if by := o.Found.Decider; by.Rule == loader.RPath {
 		owner := tidy(by.Owner.Name)
 		if isPackages := p.python.exists() && p.python.Holds(owner); !isPackages {
-			return advise("bind the file whose run path leads there to the view", "gpuenv rpath "+sh.Word(p.shorten(owner)))
+			return advise("bind the file whose run path leads there to the view",
+				"gpuenv rpath "+sh.Word(p.shorten(owner)))
 		}
 	}
 	return advise("start it again through gpuenv, hiding the other copies", "gpuenv run --isolate -- COMMAND")

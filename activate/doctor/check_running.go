@@ -17,7 +17,8 @@ func checkRunning(p *picture) (all []observation) {
 		all = append(all, ownMounts{judgement{kind: unreadable, severity: warning, topic: "mounts"}})
 	}
 	for _, path := range s.replaced {
-		all = append(all, replacedFile{judgement{kind: drift, severity: warning, file: path, topic: filepath.Dir(path)}})
+		all = append(all, replacedFile{judgement{kind: drift, severity: warning, file: path,
+			topic: filepath.Dir(path)}})
 	}
 	lost := filter(searchFolders(p.caller), func(dir string) bool {
 		return !slices.Contains(searchFolders(s.env), dir) && len(p.listing(dir)) > 0
@@ -35,7 +36,8 @@ func checkRunning(p *picture) (all []observation) {
 type ownMounts struct{ judgement }
 
 func (ownMounts) describe(p *picture) description {
-	d := summarise("process %d has its own mounts, as in a container or under --isolate, so it may see other files", p.running.pid)
+	d := summarise("process %d has its own mounts, as in a container or under --isolate, so it may see other files",
+		p.running.pid)
 	d.say("its paths were read as they are here")
 	return d.fix(advise("run the doctor in the same container, or under `gpuenv run --isolate`"))
 }

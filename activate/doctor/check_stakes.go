@@ -24,7 +24,9 @@ func (p *picture) stakesOfLink(proc *process, s *subject, l *loader.Lookup) Seve
 
 func (p *picture) stakesOfLinkIn(proc *process, s *subject, path, soname string) Severity {
 	variants := s.variantsOf(path)
-	doesWithout := func(variant string) bool { return proc.Loaded(variant) != nil && !lacks(proc.Loaded(variant), soname) }
+	doesWithout := func(variant string) bool {
+		return proc.Loaded(variant) != nil && !lacks(proc.Loaded(variant), soname)
+	}
 	needsGPU := isGPU(soname) || proc.Loaded(path).HasGPUCode()
 	switch {
 	case p.anyWorks(proc, variants):

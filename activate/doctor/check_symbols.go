@@ -69,7 +69,9 @@ func (p *picture) unboundSymbols(proc *process, o *loader.Object) []unboundSymbo
 			if found.provider == nil {
 				found.provider = p.providerByRival(proc, found)
 			}
-			isBlamed := slices.ContainsFunc(all, func(other unboundSymbol) bool { return other.provider == found.provider })
+			isBlamed := slices.ContainsFunc(all, func(other unboundSymbol) bool {
+				return other.provider == found.provider
+			})
 			if !isBlamed && p.isFault(proc, found) {
 				all = append(all, found)
 			}
@@ -110,7 +112,8 @@ func expectedProvider(o *loader.Object, u loader.Undefined) *loader.Object {
 	}
 	closure, _ := o.Closure()
 	linked := closure[1:]
-	if driver := first(linked, func(l *loader.Object) bool { return stemOf(l.Name) == libcudaStem }); driver != nil && isDriverFunction(u.Symbol) {
+	driver := first(linked, func(l *loader.Object) bool { return stemOf(l.Name) == libcudaStem })
+	if driver != nil && isDriverFunction(u.Symbol) {
 		return driver
 	}
 	if b := baseOfSymbol(u.Symbol); b != nil {
@@ -193,7 +196,8 @@ func (p *picture) strayOf(main *loader.Object, u unboundSymbol) *loader.Object {
 func (u unboundSymbol) message() string {
 	switch {
 	case u.Symbol == "":
-		return fmt.Sprintf("%s: version `%s' not found (required by %s)", tidy(u.From.Name), u.Version, tidy(u.user.Name))
+		return fmt.Sprintf("%s: version `%s' not found (required by %s)", tidy(u.From.Name), u.Version,
+			tidy(u.user.Name))
 	case u.Version == "":
 		return fmt.Sprintf("%s: undefined symbol: %s", tidy(u.user.Name), u.Symbol)
 	}
@@ -201,7 +205,8 @@ func (u unboundSymbol) message() string {
 }
 
 func (u unboundSymbol) demand(from *loader.Object) string {
-	demand := fmt.Sprintf("%s needs %s of %s", filepath.Base(u.user.Name), cmp.Or(u.Symbol, "version "+u.Version), sonameOf(from))
+	demand := fmt.Sprintf("%s needs %s of %s", filepath.Base(u.user.Name), cmp.Or(u.Symbol, "version "+u.Version),
+		sonameOf(from))
 	// nvJitLink's symbols end in the release that brought them.
 	if words := strings.Split(u.Symbol, "_"); len(words) > 2 {
 		if since := version.Leading(strings.Join(words[len(words)-2:], ".")); since.Len() == 2 {
@@ -218,7 +223,9 @@ type foreignBuild struct {
 }
 
 func newForeignBuild(s *subject, u unboundSymbol, severity Severity) foreignBuild {
-	j := judgement{kind: builtForOther, severity: severity, file: tidy(u.user.Name), topic: s.title, unbound: []unboundSymbol{u}}
+	j := judgement{
+		kind: builtForOther, severity: severity, file: tidy(u.user.Name), topic: s.title, unbound: []unboundSymbol{u},
+	}
 	return foreignBuild{j, s}
 }
 
@@ -238,7 +245,8 @@ func (o foreignBuild) describe(p *picture) description {
 		return d.fix(advise("build it again on this machine"))
 	}
 	installed := cmp.Or(p.frameworkNamed(b.name), &subject{title: "this one"})
-	d.summary = fmt.Sprintf("%s was built for another %s than %s; changing CUDA will not help", who, b.title, installed.title)
+	d.summary = fmt.Sprintf("%s was built for another %s than %s; changing CUDA will not help", who, b.title,
+		installed.title)
 	if strings.Contains(u.Symbol, "__cxx11") {
 		d.say("the symbol is of the new C++ string ABI (cxx11), whatever the wheel's name says")
 	}

@@ -68,7 +68,8 @@ func fileOrClosedFolder(path string) string {
 func (o unreadableFile) describe(*picture) description {
 	d := summarise("%s cannot be read: %v", filepath.Base(o.file), o.err)
 	if d.say("%s", o.file); o.search != nil {
-		d.say("%s asks for %s, and the search ends here, at %s", o.importer.title, filepath.Base(o.search.Name), reason(*o.search.Decider))
+		d.say("%s asks for %s, and the search ends here, at %s", o.importer.title, filepath.Base(o.search.Name),
+			reason(*o.search.Decider))
 	}
 	switch {
 	case o.file == loaderCache():
@@ -76,7 +77,8 @@ func (o unreadableFile) describe(*picture) description {
 	case errors.Is(o.err, fs.ErrPermission):
 		return d.fix(advise("have its owner make it readable", "chmod a+rX "+sh.Word(o.file)))
 	case o.isNamed && errors.Is(o.err, elffile.ErrNotELF):
-		return d.fix(advise("name a program or a library; to watch a script, run it", "gpuenv doctor -- "+sh.Word(o.file)))
+		return d.fix(advise("name a program or a library; to watch a script, run it",
+			"gpuenv doctor -- "+sh.Word(o.file)))
 	}
 	return d.fix(advise("install it again, or remove it"))
 }

@@ -31,7 +31,9 @@ type unfitLibrary struct {
 
 func (p *picture) newUnfit(proc *process, s *subject, o *loader.Object, severity Severity, fits func(string) bool) unfitLibrary {
 	found := unfitLibrary{proc: proc, user: s, library: o}
-	found.judgement = judgement{kind: versionConflict, severity: severity, file: tidy(o.Name), about: componentName(sonameOf(o))}
+	found.judgement = judgement{
+		kind: versionConflict, severity: severity, file: tidy(o.Name), about: componentName(sonameOf(o)),
+	}
 	_, isPackaged := p.python.libraryAt(o.Path)
 	isUsersDoing := !proc.isPair || proc.importerOf(o) == s && isByUser(o)
 	if rival := first(p.rivals(proc, o), func(c loader.Candidate) bool { return fits(c.Path) }); rival.Path != "" {
@@ -65,14 +67,18 @@ func (proc *process) needsOf(s *subject) []frameworks.Need {
 		return s.build.Needs
 	}
 	accepted := version.AtLeast(build.CuDNN.Prefix(2)).And(version.Within(build.CuDNN.Prefix(1)))
-	return []frameworks.Need{{Component: "cudnn", Range: accepted, Why: "it was built with cuDNN " + build.CuDNN.String()}}
+	return []frameworks.Need{
+		{Component: "cudnn", Range: accepted, Why: "it was built with cuDNN " + build.CuDNN.String()},
+	}
 }
 
 func checkDemand(p *picture, proc *process, s *subject, need frameworks.Need, o *loader.Object) (all []observation) {
 	majors := nvidia.MajorsOfSoname(sonameOf(o))
 	canTell := need.Unversioned && need.CUDA != 0 && len(majors) > 0
 	if canTell && !slices.Contains(majors, need.CUDA) {
-		found := p.newUnfit(proc, s, o, failureIf(!s.build.Unverified && !need.Optional), func(string) bool { return false })
+		found := p.newUnfit(proc, s, o, failureIf(!s.build.Unverified && !need.Optional), func(string) bool {
+			return false
+		})
 		found.need, found.otherMajor = need, true
 		all = append(all, found)
 	}
@@ -82,7 +88,9 @@ func checkDemand(p *picture, proc *process, s *subject, need frameworks.Need, o 
 		return all
 	}
 	isSure := !need.Unverified && !s.build.Unverified && !isPrivate(o.Name)
-	found := p.newUnfit(proc, s, o, failureIf(isSure), func(path string) bool { return need.Range.Contains(p.releaseOf(path)) })
+	found := p.newUnfit(proc, s, o, failureIf(isSure), func(path string) bool {
+		return need.Range.Contains(p.releaseOf(path))
+	})
 	found.need = need
 	return append(all, found)
 }
@@ -102,7 +110,8 @@ func (proc *process) serving(s *subject, component string) *loader.Object {
 
 func (o unfitLibrary) describe(p *picture) description {
 	component, _ := componentOf(sonameOf(o.library))
-	title := strings.TrimSpace(cmp.Or(component.Title, sonameOf(o.library)) + " " + p.releaseOf(o.library.Name).String())
+	title := strings.TrimSpace(cmp.Or(component.Title, sonameOf(o.library)) + " " +
+		p.releaseOf(o.library.Name).String())
 	d := summarise("%s gets %s, which it cannot use", o.user.title, title)
 	d.say("%s", o.demand())
 	d.say("loads: %s", p.account(o.library))
@@ -124,7 +133,8 @@ func (o unfitLibrary) describe(p *picture) description {
 			advise("put the right copy first", prependPath(filepath.Dir(tidy(o.fitting)))))
 	}
 	return d.fix(p.lockNeedsOf("lock one release that suits every user", o.proc.toLock()),
-		advise("install a release of "+cmp.Or(component.Title, title)+" that suits every user, or keep the users apart"))
+		advise("install a release of "+cmp.Or(component.Title,
+			title)+" that suits every user, or keep the users apart"))
 }
 
 // overrideRunPath is for a library that wins by DT_RPATH, which LD_LIBRARY_PATH cannot outrank.
@@ -143,7 +153,8 @@ func (o unfitLibrary) demand() string {
 	case o.need.Component == "":
 		return o.unbound[0].demand(o.library)
 	}
-	return strings.TrimSuffix(fmt.Sprintf("%s needs %s %s: %s", o.user.title, o.need.Component, o.need.Range, o.need.Why), ": ")
+	return strings.TrimSuffix(fmt.Sprintf("%s needs %s %s: %s", o.user.title, o.need.Component, o.need.Range,
+		o.need.Why), ": ")
 }
 
 // hiddenCopy is a library that beats the copy on its user's own run path, where no demand says that this is fatal.

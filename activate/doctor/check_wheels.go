@@ -58,7 +58,9 @@ func checkSharedModule(p *picture, folder string, twins []pyenv.Distribution) []
 	if claims == nil {
 		return nil
 	}
-	return []observation{overwrite{judgement{kind: wheelsOverwrite, severity: failure, file: claims[0].Path, topic: pr.module}, claims}}
+	return []observation{
+		overwrite{judgement{kind: wheelsOverwrite, severity: failure, file: claims[0].Path, topic: pr.module}, claims},
+	}
 }
 
 // contested returns the claims to one path that the distributions disagree on, a library if there is one.
@@ -97,11 +99,15 @@ func (p *picture) overwriteOf(library pyenv.Library) (overwrite, bool) {
 	// The clash does no harm yet where the file on disk is the only one that a package asks for.
 	owner, _ := pyenv.Owner(claims)
 	asked := filter(claims, func(c pyenv.Claim) bool { return !p.python.isDirect(c.By) })
-	isWanted := len(asked) > 0 && !slices.ContainsFunc(asked, func(c pyenv.Claim) bool { return c.By.Name != owner.By.Name })
+	isWanted := len(asked) > 0 && !slices.ContainsFunc(asked, func(c pyenv.Claim) bool {
+		return c.By.Name != owner.By.Name
+	})
 	// Nor does it where the view uses that very file, since the lock found that it meets every demand.
-	isLocked := p.view() != "" && paths.Real(filepath.Join(p.view(), "lib", filepath.Base(library.Path))) == paths.Real(library.Path)
+	isLocked := p.view() != "" && paths.Real(filepath.Join(p.view(), "lib",
+		filepath.Base(library.Path))) == paths.Real(library.Path)
 	severity := failureIf(!isWanted && !isLocked && !p.isRedirected(library.Path))
-	return overwrite{judgement{kind: wheelsOverwrite, severity: severity, file: library.Path, topic: library.Component.Name}, claims}, true
+	return overwrite{judgement{kind: wheelsOverwrite, severity: severity, file: library.Path,
+		topic: library.Component.Name}, claims}, true
 }
 
 func (o overwrite) describe(p *picture) description {
@@ -131,7 +137,8 @@ func (p *picture) preference(d pyenv.Distribution) int {
 	if pr, _ := profileOf(d); frameworks.IsCPUTwin(d.Name) && pr.cpu != cpuUsual {
 		return -1
 	}
-	cudaInName := version.Leading(strings.TrimLeftFunc(d.Name, func(r rune) bool { return !unicode.IsDigit(r) })).Major()
+	cudaInName := version.Leading(strings.TrimLeftFunc(d.Name,
+		func(r rune) bool { return !unicode.IsDigit(r) })).Major()
 	for cudaInName >= 100 { // 117 stands for 11.7
 		cudaInName /= 10
 	}
@@ -159,7 +166,9 @@ func checkWheelPins(p *picture) (all []observation) {
 			if !isPinned || wheel.Name == "" || !isNVIDIAWheel(r.Name) {
 				continue
 			}
-			o := brokenPin{user: d, wheel: wheel, pin: version.Leading(exact.String()), release: version.Leading(wheel.Version)}
+			o := brokenPin{
+				user: d, wheel: wheel, pin: version.Leading(exact.String()), release: version.Leading(wheel.Version),
+			}
 			if file := files[wheel.Info]; file != "" {
 				o.release = cmp.Or(p.releaseOf(file), o.release)
 			}
@@ -185,8 +194,10 @@ func (o brokenPin) describe(p *picture) description {
 	}
 	d.say("installed: %s", p.label(o.file))
 	sentence := "install the pinned release"
-	if others := filter(users, func(user pyenv.Distribution) bool { return user.Name != o.user.Name }); len(others) > 0 {
-		sentence = "take the newer release, which overrides the pin of " + list(others) + "; `gpuenv lock` does so and records it"
+	others := filter(users, func(user pyenv.Distribution) bool { return user.Name != o.user.Name })
+	if len(others) > 0 {
+		sentence = "take the newer release, which overrides the pin of " + list(others) +
+			"; `gpuenv lock` does so and records it"
 	}
 	return d.fix(advise(sentence, p.pip("install", "--no-deps", o.wheel.Name+"=="+o.pin.String())))
 }

@@ -12,7 +12,10 @@ import (
 	"gpuenv/resolver/version"
 )
 
-const dataDirFlag = "--xla_gpu_cuda_data_dir="
+const (
+	dataDirFlag = "--xla_gpu_cuda_data_dir="
+	libdevice   = "libdevice.10.bc"
+)
 
 // checkXLA looks for ptxas and libdevice where XLA does, which is not where the loader looks.
 func checkXLA(p *picture, d pyenv.Distribution, row lateCompiler) (all []observation) {
@@ -27,18 +30,21 @@ func checkXLA(p *picture, d pyenv.Distribution, row lateCompiler) (all []observa
 			break
 		}
 	}
-	usual := slices.Concat([]string{host.Path("/usr/local/cuda"), host.Path("/opt/cuda")}, p.compilerWheels(), []string{p.python.Prefix})
+	usual := slices.Concat([]string{host.Path("/usr/local/cuda"), host.Path("/opt/cuda")}, p.compilerWheels(),
+		[]string{p.python.Prefix})
 	roots := filter(slices.Concat(chosen, usual), func(root string) bool { return root != "" })
 	j := judgement{kind: jitToolchain, severity: failure, file: s.place(), about: "nvcc"}
-	if len(inRoots("nvvm/libdevice/libdevice.10.bc", roots...)) == 0 && !paths.Exists(filepath.Join(p.dir, "libdevice.10.bc")) {
+	if len(inRoots("nvvm/libdevice/"+libdevice, roots...)) == 0 && !paths.Exists(filepath.Join(p.dir, libdevice)) {
 		o := noLibdevice{j, s, roots, ""}
-		if stray := inRoots("libdevice.10.bc", append(searchFolders(p.env), filepath.Join(p.python.Prefix, "lib"))...); len(stray) > 0 {
+		libraryFolders := append(searchFolders(p.env), filepath.Join(p.python.Prefix, "lib"))
+		if stray := inRoots(libdevice, libraryFolders...); len(stray) > 0 {
 			o.file, o.stray = stray[0], stray[0]
 		}
 		o.topic = s.title + " libdevice"
 		all = append(all, o)
 	}
-	candidates := appendOnce(inRoots("bin/ptxas", chosen...), slices.Concat(p.onPath("ptxas"), inRoots("bin/ptxas", usual...))...)
+	candidates := appendOnce(inRoots("bin/ptxas", chosen...),
+		slices.Concat(p.onPath("ptxas"), inRoots("bin/ptxas", usual...))...)
 	j.severity, j.topic = warning, s.title+" ptxas"
 	if len(candidates) == 0 {
 		return append(all, noPtxas{j, s})
@@ -66,11 +72,13 @@ func (o noLibdevice) describe(p *picture) description {
 	if o.stray != "" {
 		d.say("%s is not in a toolkit's layout, and XLA does not use the loader's path", o.stray)
 	}
-	if found := inRoots("nvvm/libdevice", append(p.values("CUDA_HOME", "CUDA_PATH"), host.Path("/usr/lib/cuda"))...); len(found) > 0 {
+	toolkits := append(p.values("CUDA_HOME", "CUDA_PATH"), host.Path("/usr/lib/cuda"))
+	if found := inRoots("nvvm/libdevice", toolkits...); len(found) > 0 {
 		flag := dataDirFlag + filepath.Dir(filepath.Dir(found[0]))
 		return d.fix(advise("point XLA at the toolkit", `export XLA_FLAGS="$XLA_FLAGS "`+sh.Word(flag)))
 	}
-	return d.fix(p.lockNeedsOf("lock ptxas and libdevice; activation points XLA at them and keeps your other XLA_FLAGS", o.subject),
+	return d.fix(p.lockNeedsOf("lock ptxas and libdevice; activation points XLA at them and keeps your other XLA_FLAGS",
+		o.subject),
 		advise("install a CUDA toolkit, and add "+dataDirFlag+"FOLDER to XLA_FLAGS"))
 }
 
@@ -82,7 +90,8 @@ type noPtxas struct {
 func (o noPtxas) describe(p *picture) description {
 	d := summarise("%s compiles with XLA, which finds no ptxas and must leave that to the driver", o.subject.title)
 	d.say("no ptxas on PATH, in a toolkit or in a wheel")
-	return d.fix(p.lockNeedsOf("lock ptxas; activation makes XLA take it", o.subject), advise("put a toolkit's ptxas on PATH"))
+	return d.fix(p.lockNeedsOf("lock ptxas; activation makes XLA take it", o.subject),
+		advise("put a toolkit's ptxas on PATH"))
 }
 
 // foreignPtxas is an older ptxas that XLA takes in place of the one that was installed for it.
@@ -94,7 +103,8 @@ type foreignPtxas struct {
 }
 
 func (o foreignPtxas) describe(p *picture) description {
-	d := summarise("%s may run ptxas %s in place of its own %s", o.subject.title, p.toolRelease(o.file), p.toolRelease(o.own))
+	d := summarise("%s may run ptxas %s in place of its own %s", o.subject.title, p.toolRelease(o.file),
+		p.toolRelease(o.own))
 	for _, path := range o.candidates {
 		verb := "loses"
 		if path == o.file {

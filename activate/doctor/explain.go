@@ -16,7 +16,7 @@ import (
 func (fs *faults) explain(p *picture, log logFacts, ranHere bool) bool {
 	ofRole := func(role lineRole) []clue { return filter(log.clues, func(c clue) bool { return c.role == role }) }
 	causes, symptoms := ofRole(cause), ofRole(symptom)
-	// Symptoms follow from a cause. But a cause that only warns may have nothing to do with the line that ended the program.
+	// Symptoms follow from a cause. But a cause that only warns may be unrelated to the line that ended the program.
 	if slices.ContainsFunc(causes, func(c clue) bool { return c.severity != warning }) {
 		symptoms = nil
 	} else if len(causes) > 0 {
@@ -82,9 +82,13 @@ func (c clue) names(f *fault) bool {
 		return slices.ContainsFunc(f.sonames, isSame) || f.kind == unreadable && isSame(f.file)
 	}
 	isQuoted := func(u unboundSymbol) bool {
-		return u.Symbol != "" && strings.Contains(c.line+c.groups["symbol"], u.Symbol) || u.Symbol == "" && u.Version == c.groups["wanted"]
+		if u.Symbol == "" {
+			return u.Version == c.groups["wanted"]
+		}
+		return u.Symbol == c.groups["symbol"] || strings.Contains(c.line, u.Symbol)
 	}
-	return slices.ContainsFunc(f.unbound, isQuoted) || f.file != "" && strings.Contains(c.line, "/"+filepath.Base(f.file))
+	namesFile := f.file != "" && strings.Contains(c.line, "/"+filepath.Base(f.file))
+	return namesFile || slices.ContainsFunc(f.unbound, isQuoted)
 }
 
 // fits reports whether a fault of a possible kind can account for the line.
@@ -92,14 +96,19 @@ func (c clue) fits(f *fault) bool {
 	if _, isText := f.observed.(textFault); isText {
 		return false
 	}
-	// What is only noted is common on healthy machines, and a symbol or a library is too exact a lead to ignore.
-	isExact := c.groups["lib"] != "" || c.groups["wanted"] != "" || baseOfSymbol(c.groups["symbol"]) != nil && c.groups["file"] != ""
+	blamesExtension := baseOfSymbol(c.groups["symbol"]) != nil && c.groups["file"] != ""
 	about := strings.Fields(c.about)
 	switch {
-	case c.names(f), slices.Contains(about, f.about):
-		return c.groups["lib"] == "" || c.names(f)
-	case isExact || f.severity == info && f.kind != cpuOnlyBuild:
+	case c.names(f):
+		return true
+	case c.groups["lib"] != "":
 		return false
+	case slices.Contains(about, f.about):
+		return true
+	case blamesExtension || c.groups["wanted"] != "":
+		return false // the line is exact, and is about something else
+	case f.severity == info && f.kind != cpuOnlyBuild:
+		return false // healthy machines have such notes too
 	}
 	return len(about) == 0 || f.about == ""
 }

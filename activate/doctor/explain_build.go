@@ -19,7 +19,8 @@ func (o missingInput) describe(p *picture) description {
 	supplier, withLock, ok := inputRemedy(name, p.stack())
 	if !ok {
 		d.summary += ", which is not NVIDIA's"
-		return d.fix(advise("install the development package that has " + name + ", or check out the project's submodules"))
+		return d.fix(advise("install the development package that has " + name +
+			", or check out the project's submodules"))
 	}
 	d.summary += ", which comes with " + supplier.Title
 	return d.fix(withLock, advise("install the development files of "+supplier.Title+", and show the build where they are"))
@@ -61,7 +62,8 @@ func inputRemedy(name string, stack *lockfile.Stack) (nvidia.Supplier, remedy, b
 		again = "configure again with `cmake --fresh`"
 	}
 	if len(specs) == 0 {
-		sentence := "the lock has " + supplier.Name + "; enter the project and " + again + ", or lock a release that has this file"
+		sentence := "the lock has " + supplier.Name + "; enter the project and " + again +
+			", or lock a release that has this file"
 		return supplier, advise(sentence, "gpuenv shell"), true
 	}
 	return supplier, lockSpecs("lock it, then "+again, specs...), true

@@ -20,9 +20,12 @@ func observeMissingInLog(p *picture, c clue, ranHere bool) observation {
 	// A container gets these parts of the driver only on request.
 	capability := capabilities()[stemOf(name)]
 	isOptionalPart := capability != "" && capability != "compute" && capability != "utility"
-	if found != nil && isGPU(name) && (!isOptionalPart || found.Found.Decider.Rule == loader.LibraryPath) {
-		isSure := ranHere && found.Found.Decider.Rule == loader.LibraryPath
-		return foundHere{judgement{kind: envNotInherited, severity: failureIf(isSure), file: tidy(found.Name)}, name, found}
+	if found != nil && isGPU(name) {
+		isByVariable := found.Found.Decider.Rule == loader.LibraryPath
+		if isByVariable || !isOptionalPart {
+			j := judgement{kind: envNotInherited, severity: failureIf(ranHere && isByVariable), file: tidy(found.Name)}
+			return foundHere{j, name, found}
+		}
 	}
 	// Programs try the bare name of a driver's library last, and report that one.
 	isDriverPart := isDriver(name) && stemOf(name) != libcudaStem
@@ -47,7 +50,8 @@ func observeMissingInLog(p *picture, c clue, ranHere bool) observation {
 		major := version.New(cudaMajorOf(name))
 		isKnown := cudaMajorOf(name) != 0 && !nvidia.ToolkitOfDriver(p.driver()).IsZero()
 		if isKnown && !p.driverRuns(major) {
-			return newerCUDAInLog{judgement{kind: builtForOther, severity: c.severity, topic: major.String()}, name, major}
+			return newerCUDAInLog{judgement{kind: builtForOther, severity: c.severity, topic: major.String()}, name,
+				major}
 		}
 	}
 	return p.groupMissing([]missingLibrary{m})
@@ -85,10 +89,12 @@ type newerCUDAInLog struct {
 
 func (o newerCUDAInLog) describe(p *picture) description {
 	level := nvidia.ToolkitOfDriver(p.driver())
-	d := summarise("something that was built for CUDA %s asked for %s, and driver %s runs only CUDA %d", o.cuda, o.name, p.driver(), level.Major())
+	d := summarise("something that was built for CUDA %s asked for %s, and driver %s runs only CUDA %d", o.cuda, o.name,
+		p.driver(), level.Major())
 	d.say("an installer takes the newest build of a package that is not pinned, whatever CUDA the others are for")
 	return d.fix(advise(fmt.Sprintf("install the CUDA %d build of the package that failed, from the index and of the release "+
-		"that go with its framework; adding CUDA %s would need driver %d", level.Major(), o.cuda, nvidia.DriverFloor(o.cuda).Major())))
+		"that go with its framework; adding CUDA %s would need driver %d", level.Major(), o.cuda,
+		nvidia.DriverFloor(o.cuda).Major())))
 }
 
 // extensionInLog is a file that lacks a symbol of a base.
@@ -98,12 +104,14 @@ type extensionInLog struct {
 }
 
 func (o extensionInLog) describe(p *picture) description {
-	d := summarise("%s was built for another %s; changing CUDA will not help", cmp.Or(o.file, "an extension"), o.base.title)
+	d := summarise("%s was built for another %s; changing CUDA will not help", cmp.Or(o.file, "an extension"),
+		o.base.title)
 	title := "the installed " + o.base.title
 	if s := p.frameworkNamed(o.base.name); s != nil {
 		title = s.title
 	}
-	return d.fix(advise("install a build of it made for " + title + " and its C++ ABI, or compile it with --no-build-isolation"))
+	return d.fix(advise("install a build of it made for " + title +
+		" and its C++ ABI, or compile it with --no-build-isolation"))
 }
 
 // oldRuntimeInLog is a glibc or a library of GCC that lacks a symbol version.
@@ -129,7 +137,8 @@ func observeOldRuntime(c clue, j judgement) observation {
 
 func (o oldRuntimeInLog) describe(p *picture) description {
 	if o.kind == shadowed {
-		d := summarise("%s lacks %s: it is older than the program needs, and it won over the system's copy", o.library, o.wanted)
+		d := summarise("%s lacks %s: it is older than the program needs, and it won over the system's copy", o.library,
+			o.wanted)
 		return d.fix(advise("take its folder off LD_LIBRARY_PATH or, in a conda environment, upgrade it",
 			"conda install -c conda-forge libstdcxx libgomp"))
 	}

@@ -27,7 +27,8 @@ func (fs *faults) explainRun(p *picture, r *run) bool {
 		// Other packages' faults are in the picture too, so only a line of its own accounts for a probe.
 		severity := failureIf(!r.timedOut)
 		if !slices.ContainsFunc(fs.all, func(f *fault) bool { return f.severity == failure && f.accountsFor(r.log) }) {
-			fs.add(failedProbe{judgement{kind: probeFailed, severity: severity, file: r.probed.place(), topic: r.title}, r})
+			fs.add(failedProbe{judgement{kind: probeFailed, severity: severity, file: r.probed.place(), topic: r.title},
+				r})
 		}
 		return explained
 	}
@@ -50,7 +51,8 @@ func (o unexplainedRun) describe(*picture) description {
 		d = summarise("%s %s before it loaded any GPU library", o.run.title, o.run.ending())
 		return d.fix(advise("look in the program itself"))
 	}
-	return d.fix(advise("look in the program itself; an error of the GPU shows at its own line with", "export CUDA_LAUNCH_BLOCKING=1"))
+	return d.fix(advise("look in the program itself; an error of the GPU shows at its own line with",
+		"export CUDA_LAUNCH_BLOCKING=1"))
 }
 
 func (f *fault) accountsFor(log logFacts) bool {
@@ -76,5 +78,6 @@ func (o failedProbe) describe(p *picture) description {
 		d.summary = r.title + " was too slow to be tried"
 		return d.fix(advise("give it more time", "gpuenv doctor --probe --timeout 600"))
 	}
-	return d.fix(advise("see all that it prints", "gpuenv doctor -- "+sh.Word(p.shorten(p.python.Python))+" -c "+sh.Word("import "+r.probed.module())))
+	return d.fix(advise("see all that it prints",
+		"gpuenv doctor -- "+sh.Word(p.shorten(p.python.Python))+" -c "+sh.Word("import "+r.probed.module())))
 }

@@ -77,7 +77,8 @@ var profiles = sync.OnceValue(func() []profile {
 			packageSet: packageSetOf(row), module: row.Text("module"), files: row.Words("files"),
 			preloads: row.Words("preloads"), opens: row.Words("opens"), opensByName: row.Text("by") == "dlopen",
 			cpu: cpuUse(row.Text("cpu")), flags: traits["flags"], framework: one("framework"),
-			importName: one("import"), importFirst: one("import-first"), native: one("native"), override: one("override"),
+			importName: one("import"), importFirst: one("import-first"), native: one("native"),
+			override: one("override"),
 			yieldsTo: traits["yields-to"], buildInfo: traits["build-info"],
 			isLikeWheel: traits["like-wheel"] != nil, takesNearest: traits["nearest"] != nil,
 		}

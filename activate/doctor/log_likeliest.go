@@ -32,7 +32,8 @@ type failureShape struct {
 var failureShapes = sync.OnceValue(func() []failureShape {
 	names := []string{"none", "mention", "echo", "tagged", "known", "signal", "exception", "compiler"}
 	return table.Read(logTable("failure-shapes.tsv"), func(row table.Row) failureShape {
-		return failureShape{cuesOf(row), logPattern(row.Text("pattern")), failureRank(slices.Index(names, row.Text("rank")))}
+		return failureShape{cuesOf(row), logPattern(row.Text("pattern")),
+			failureRank(slices.Index(names, row.Text("rank")))}
 	})
 })
 
@@ -44,7 +45,9 @@ type likeliestLine struct {
 
 // consider ranks a line. The clue is nil where no rule knows the line.
 func (l *likeliestLine) consider(line logLine, known *clue) {
-	if known != nil && known.role == noise || known == nil && (line.place == inQuotedSource || line.isContinuation) {
+	isNoise := known != nil && known.role == noise
+	isFragment := line.place == inQuotedSource || line.isContinuation
+	if isNoise || known == nil && isFragment {
 		return
 	}
 	rank, at := shapeOf(line, l.rank)

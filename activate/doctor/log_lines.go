@@ -148,7 +148,8 @@ func joinLines(window []logLine, cutInWords bool) logMessage {
 
 // owns reports whether a match belongs to the first line. Quoted source counts only along with what follows it.
 func (m logMessage) owns(at []int) bool {
-	return at != nil && at[0] < m.firstEnd && (!m.isQuoted || m.laterLinesUpTo(at[1]) > 0)
+	startsInFirst := at != nil && at[0] < m.firstEnd
+	return startsInFirst && (!m.isQuoted || m.laterLinesUpTo(at[1]) > 0)
 }
 
 // laterLinesUpTo counts the lines after the first that have text before an offset.

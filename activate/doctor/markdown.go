@@ -21,7 +21,9 @@ type background struct {
 }
 
 // reportedVariables are those that steer the loader, the compilers and the choice of GPUs. * is a wildcard.
-var reportedVariables = []string{"LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA*", "CUDNN_*", "NCCL_*", "NVCC_*", "NVIDIA_*", "XLA_FLAGS", "CC", "CXX"}
+var reportedVariables = []string{
+	"LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA*", "CUDNN_*", "NCCL_*", "NVCC_*", "NVIDIA_*", "XLA_FLAGS", "CC", "CXX",
+}
 
 func (p *picture) background() background {
 	b := background{env: p.caller}
@@ -66,18 +68,21 @@ func (r *Report) WriteMarkdown(w io.Writer, release string) error {
 	}
 	for _, f := range r.Findings {
 		fmt.Fprintf(&text, "\n### %s: %s\n", f.Severity, f.Kind)
-		text.WriteString(fenced(slices.Concat([]string{f.Summary}, indented(f.Evidence), strings.Split("fix: "+f.Fix, "\n"))...))
+		text.WriteString(fenced(slices.Concat([]string{f.Summary}, indented(f.Evidence),
+			strings.Split("fix: "+f.Fix, "\n"))...))
 	}
 	text.WriteString("\n### Checked\n" + fenced(append([]string{"gpuenv " + release}, r.Checked...)...))
 	for _, section := range []struct {
 		title string
 		lines []string
 	}{
-		{"Probes", r.probeLines()}, {"Loaded", r.libraryLines(true, false)}, {"Would load", r.libraryLines(false, false)},
+		{"Probes", r.probeLines()}, {"Loaded", r.libraryLines(true, false)},
+		{"Would load", r.libraryLines(false, false)},
 		{"Packages", r.background.packages}, {"Locked", r.background.locked}, {"Variables", r.background.variables},
 	} {
 		if len(section.lines) > 0 {
-			fmt.Fprintf(&text, "\n<details><summary>%s</summary>\n%s\n</details>\n", section.title, fenced(section.lines...))
+			fmt.Fprintf(&text, "\n<details><summary>%s</summary>\n%s\n</details>\n", section.title,
+				fenced(section.lines...))
 		}
 	}
 	return writePlain(w, redact.New(redact.Local(r.background.env)).Text(text.String()))

@@ -58,7 +58,8 @@ const (
 func (p *picture) addCommand(argv []string, output io.Writer) error {
 	program := p.findProgram(argv[0])
 	if program == "" {
-		return problem.BadInput("%s: command not found", argv[0]).Hint("name a program that is on PATH, or give its path")
+		return problem.BadInput("%s: command not found", argv[0]).
+			Hint("name a program that is on PATH, or give its path")
 	}
 	cmd := exec.Command(program, argv[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, output, os.Stderr
@@ -116,7 +117,8 @@ func (p *picture) watch(cmd *exec.Cmd, limit time.Duration) (*run, error) {
 	}
 	defer signal.Stop(signals)
 	if err := cmd.Start(); err != nil {
-		return nil, problem.BadInput("%s cannot be started: %w", cmd.Path, err).Hint("check that it exists and is executable")
+		return nil, problem.BadInput("%s cannot be started: %w", cmd.Path, err).
+			Hint("check that it exists and is executable")
 	}
 	r := follow(cmd, signals, limit)
 	r.title, r.log = filepath.Base(cmd.Path), errorLog.finish()

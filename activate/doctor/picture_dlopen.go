@@ -63,7 +63,9 @@ func (s *subject) sonameFor(wanted string) string {
 	if nvidia.Soname(wanted).IsLibrary() {
 		return wanted
 	}
-	needs := filter(s.build.Needs, func(n frameworks.Need) bool { return n.Component == wanted && !n.Compile && !n.Bundled })
+	needs := filter(s.build.Needs, func(n frameworks.Need) bool {
+		return n.Component == wanted && !n.Compile && !n.Bundled
+	})
 	// A profile names a library outright where a build opens another than its CUDA release has.
 	isNamed := slices.ContainsFunc(s.profile.opens, func(soname string) bool { return componentName(soname) == wanted })
 	if len(needs) == 0 || isNamed {
@@ -147,7 +149,9 @@ func (p *picture) openMentionedByPackage(proc *process, s *subject, callers []*l
 			getsAny = getsAny || proc.dlopens[len(proc.dlopens)-1].loaded() != nil
 		}
 	}
-	linksAny := slices.ContainsFunc(callers, func(o *loader.Object) bool { return slices.ContainsFunc(o.Needed, isGPUOrBase) })
+	linksAny := slices.ContainsFunc(callers, func(o *loader.Object) bool {
+		return slices.ContainsFunc(o.Needed, isGPUOrBase)
+	})
 	isUseless := !getsAny && !linksAny
 	if isUseless && p.python.isDirect(s.dist) && !frameworks.Knows(s.dist.Name) {
 		for i := start; i < len(proc.dlopens); i++ {

@@ -136,7 +136,9 @@ func (p *picture) toolRelease(path string) version.Version {
 
 func (p *picture) callsDlopen(o *loader.Object) bool {
 	symbols, err := p.system.Symbols(o.Name)
-	return err == nil && slices.ContainsFunc(symbols.Imports(), func(i elffile.Import) bool { return i.Name == "dlopen" })
+	return err == nil && slices.ContainsFunc(symbols.Imports(), func(i elffile.Import) bool {
+		return i.Name == "dlopen"
+	})
 }
 
 // buildInformation returns what a library that the subject is or links states of its own build, and that library's
@@ -201,7 +203,9 @@ func (p *picture) usualFolders() []string {
 // listing names the GPU libraries in a folder.
 func (p *picture) listing(dir string) []string {
 	return remember(p.cache.listings, dir+"/", func() []string {
-		return filter(paths.NamesIn(dir), func(name string) bool { return nvidia.Soname(name).IsLibrary() && isGPU(name) })
+		return filter(paths.NamesIn(dir), func(name string) bool {
+			return nvidia.Soname(name).IsLibrary() && isGPU(name)
+		})
 	})
 }
 

@@ -57,7 +57,8 @@ func identify(subjects []*subject, installed []frameworks.Installed) {
 	found := frameworks.Identify(installed, host.Platform())
 	for _, s := range subjects {
 		own := first(installed, func(i frameworks.Installed) bool { return i.Name == s.dist.Name })
-		isCPUBuild := frameworks.IsCPUTwin(s.dist.Name) || own.CUDA.IsZero() && slices.Contains(found.CPUOnly, s.framework())
+		isCPUBuild := frameworks.IsCPUTwin(s.dist.Name) ||
+			own.CUDA.IsZero() && slices.Contains(found.CPUOnly, s.framework())
 		s.cuda, s.cpuOnly = own.CUDA, own.CPUOnly || isCPUBuild && s.profile.cpu != cpuUsual
 		use := first(found.Uses, func(use frameworks.Use) bool { return use.Package == s.framework() })
 		if use.Package == "" || s.cpuOnly {

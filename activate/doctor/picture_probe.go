@@ -31,7 +31,8 @@ func (p *picture) addProbes(files []string, limit time.Duration) error {
 		return problem.BadInput("--probe tries the packages of a Python environment, and %s is none", named[0].title).
 			Hint("to try a program, use `gpuenv doctor -- COMMAND`")
 	case !p.python.exists() || !isProgram(p.python.Python):
-		return problem.BadInput("there is no Python to probe here").Hint("name a virtualenv: `gpuenv doctor --probe .venv`")
+		return problem.BadInput("there is no Python to probe here").
+			Hint("name a virtualenv: `gpuenv doctor --probe .venv`")
 	}
 	p.addDriver()
 	p.addEnvironment()
@@ -59,7 +60,9 @@ func (p *picture) toProbe() (all []*subject) {
 	}
 	// A framework that only compiles has no file that tells.
 	for _, d := range p.python.installed {
-		isWanted := func(row lateCompiler) bool { return row.has(d) && (p.python.isDirect(d) || p.python.has(row.unless)) }
+		isWanted := func(row lateCompiler) bool {
+			return row.has(d) && (p.python.isDirect(d) || p.python.has(row.unless))
+		}
 		if _, hasProfile := profileOf(d); !hasProfile && slices.ContainsFunc(lateCompilers(), isWanted) {
 			all = append(all, &subject{role: other, title: d.String(), dist: d})
 		}
@@ -87,7 +90,8 @@ func (s *subject) module() string {
 func (p *picture) probe(s *subject, limit time.Duration) (*run, error) {
 	dir, err := os.MkdirTemp("", "gpuenv-probe-")
 	if err != nil {
-		return nil, problem.Failed("there is no room for the probe: %w", err).Hint("set TMPDIR to a folder that you can write")
+		return nil, problem.Failed("there is no room for the probe: %w", err).
+			Hint("set TMPDIR to a folder that you can write")
 	}
 	defer os.RemoveAll(dir)
 	var importFirst []string

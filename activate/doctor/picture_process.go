@@ -88,9 +88,9 @@ func (p *picture) preload(proc *process, s *subject, isRetry bool) {
 	loadsAll := slices.Contains(preloads, everyLibrary) || isRetry && slices.Contains(preloads, onRetry)
 	for _, library := range p.python.libraries {
 		name := filepath.Base(library.Path)
-		isWanted := loadsAll || slices.Contains(preloads, library.Component.Name)
+		isWanted := isMain(name) && (loadsAll || slices.Contains(preloads, library.Component.Name))
 		isNamedPart := slices.Contains(preloads, stemOf(name))
-		if (isWanted && isMain(name) || isNamedPart) && s.acceptsMajorOf(name) {
+		if (isWanted || isNamedPart) && s.acceptsMajorOf(name) {
 			p.preloadWheel(proc, name, 0)
 		}
 	}

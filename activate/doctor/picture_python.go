@@ -82,7 +82,9 @@ func (py *pythonEnv) index(d pyenv.Distribution) {
 	for _, path := range binariesOf(d) {
 		py.ships[filepath.Base(path)] = true
 	}
-	here := pypi.Environment{Machine: frameworks.Machine(host.Platform()), Python: cmp.Or(py.Version.String(), "3.12") + ".0"}
+	here := pypi.Environment{
+		Machine: frameworks.Machine(host.Platform()), Python: cmp.Or(py.Version.String(), "3.12") + ".0",
+	}
 	for _, line := range d.Requires {
 		if strings.Contains(line, "extra ==") { // as most lines are, and they are slow to parse
 			continue

@@ -52,9 +52,11 @@ func (p *picture) replay(proc *process, c call, path string) {
 	l := proc.Open(c.name, caller, true)
 	proc.credit(importer)
 	// Programs try several names for one library. What a library misses of its own parts is left to openLate.
-	isOwnPart := caller != nil && componentName(c.name) != "" && componentName(c.name) == componentName(sonameOf(caller))
+	isOwnPart := caller != nil && componentName(c.name) != "" &&
+		componentName(c.name) == componentName(sonameOf(caller))
 	if l.Winner == nil && !proc.sawAny(stemOf(c.name)) && !isOwnPart {
-		proc.dlopens = append(proc.dlopens, dlopen{[]*loader.Lookup{l}, filepath.Base(c.name), failureIf(!proc.survived)})
+		proc.dlopens = append(proc.dlopens,
+			dlopen{[]*loader.Lookup{l}, filepath.Base(c.name), failureIf(!proc.survived)})
 	}
 }
 

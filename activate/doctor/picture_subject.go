@@ -136,8 +136,8 @@ func (p *picture) anyProgram() *subject {
 	for _, dir := range dirs {
 		for _, name := range p.listing(dir) {
 			// The main library stands for its parts. Its soname has one or two numbers.
-			numbers := suffixOf(name).Len()
-			isMainSoname := isMain(name) && !isPrivate(name) && (numbers == 1 || numbers == 2)
+			isSoname := suffixOf(name).Len() == 1 || suffixOf(name).Len() == 2
+			isMainSoname := isSoname && isMain(name) && !isPrivate(name)
 			if isMainSoname && len(bare.Search(name, nil)) > 0 {
 				s.files = appendOnce(s.files, name)
 			}

@@ -55,7 +55,8 @@ func (r *Report) probeLines() (lines []string) {
 	for _, result := range r.Probes {
 		lines = append(lines, result.Package)
 		for _, step := range result.Steps {
-			lines = append(lines, strings.TrimSuffix(fmt.Sprintf("  %s %s: %s", step.Name, step.State, step.Detail), ": "))
+			lines = append(lines, strings.TrimSuffix(fmt.Sprintf("  %s %s: %s", step.Name, step.State, step.Detail),
+				": "))
 		}
 	}
 	return lines

@@ -72,7 +72,9 @@ func (p *picture) dropFromPath(proc *process, o *loader.Object) remedy {
 	if isViews := p.project != nil && !slices.Contains(own, entry); isViews {
 		return remedy{}
 	}
-	kept := filter(appendOnce(nil, own...), func(dir string) bool { return filepath.Clean(dir) != filepath.Clean(entry) })
+	kept := filter(appendOnce(nil, own...), func(dir string) bool {
+		return filepath.Clean(dir) != filepath.Clean(entry)
+	})
 	command := "export LD_LIBRARY_PATH=" + sh.Word(strings.Join(kept, ":"))
 	if len(kept) == 0 {
 		command = "unset LD_LIBRARY_PATH"
@@ -138,11 +140,13 @@ func (p *picture) matchBase(s, base *subject) remedy {
 	if from, ok := base.build.Requirement(); ok && from.Index != "" {
 		words = append(words, from.IndexOption, from.Index)
 	}
-	return advise("install the "+s.dist.Name+" that goes with "+base.title+", from the same index", p.pip("install", words...))
+	return advise("install the "+s.dist.Name+" that goes with "+base.title+", from the same index",
+		p.pip("install", words...))
 }
 
 func (p *picture) compileCommand(d pyenv.Distribution) string {
-	return p.pip("install", "--force-reinstall", "--no-deps", "--no-cache-dir", "--no-build-isolation", "--no-binary", d.Name, d.Name)
+	return p.pip("install", "--force-reinstall", "--no-deps", "--no-cache-dir", "--no-build-isolation", "--no-binary",
+		d.Name, d.Name)
 }
 
 // pip is the command that changes the examined environment's packages. An environment that uv made has no pip.

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,7 +48,9 @@ func (s spec) String() string {
 }
 
 func (s spec) entry() manifest.Entry {
-	e := manifest.Entry{Name: s.name, Static: s.isStatic, Framework: frameworks.Knows(s.name) && !manifest.IsLibrary(s.name)}
+	e := manifest.Entry{
+		Name: s.name, Static: s.isStatic, Framework: frameworks.Knows(s.name) && !manifest.IsLibrary(s.name),
+	}
 	if s.versions != "" {
 		e.Versions = []string{s.versions}
 	}
@@ -84,10 +87,8 @@ func (p *picture) lockNeedsOf(sentence string, s *subject) remedy {
 // toLock is the subject of a process to give to lockNeedsOf.
 // It is one that is not a published package, if there is one, as a new project reads its Python environment by itself.
 func (proc *process) toLock() *subject {
-	if s := first(proc.subjects, func(s *subject) bool { return s.role == named || s.profile.framework != "" }); s != nil {
-		return s
-	}
-	return proc.subjects[0]
+	isUnpublished := func(s *subject) bool { return s.role == named || s.profile.framework != "" }
+	return cmp.Or(first(proc.subjects, isUnpublished), proc.subjects[0])
 }
 
 // supplying makes a remedy count only if the lock then has these libraries.
@@ -98,8 +99,13 @@ func (r remedy) supplying(sonames []string) remedy {
 	return r
 }
 
-func (p *picture) driverLinkRemedy() remedy {
-	return remedy{sentence: "activation links libcuda.so to the host's driver, with no root rights", lock: &lockRequest{}}
+// driverLinkRemedies give the name libcuda.so. Any stack does, so a project with nothing to lock gets the smallest.
+func driverLinkRemedies() []remedy {
+	const sentence = "activation links libcuda.so to the host's driver, with no root rights"
+	return []remedy{
+		{sentence: sentence, lock: &lockRequest{}}, lockSpecs(sentence, spec{name: "cudart"}),
+		advise("install the development package of NVIDIA's driver, which has that name"),
+	}
 }
 
 // command is what the user types to change the lock.
@@ -167,9 +173,11 @@ func (a advisor) choose(remedies []remedy, wasOutside bool) (chosen remedy, refu
 			continue
 		case r.lock.isOnlyLock || !a.isLockedAlready(t.stack):
 		case a.view() == "":
-			return advise("the lock supplies it; build the stack, and run under it", append([]string{"gpuenv shell"}, r.commands...)...), nil
+			return advise("the lock supplies it; build the stack, and run under it",
+				append([]string{"gpuenv shell"}, r.commands...)...), nil
 		case wasOutside || len(r.commands) > 0:
-			return advise("the lock supplies it; run under the lock", append([]string{"gpuenv shell"}, r.commands...)...), nil
+			return advise("the lock supplies it; run under the lock",
+				append([]string{"gpuenv shell"}, r.commands...)...), nil
 		default:
 			continue // the fault shows under this very stack
 		}
@@ -205,5 +213,6 @@ func (a advisor) isLockedAlready(stack *lockfile.Stack) bool {
 	isSame := func(x, y lockfile.Component) bool {
 		return x.String() == y.String() && x.Static == y.Static && x.JITOnly == y.JITOnly
 	}
-	return a.stack() != nil && a.project.stale == nil && slices.EqualFunc(a.stack().Components, stack.Components, isSame)
+	return a.stack() != nil && a.project.stale == nil &&
+		slices.EqualFunc(a.stack().Components, stack.Components, isSame)
 }

@@ -66,7 +66,8 @@ func newReport(p *picture, observations []observation, log *logFacts) *Report {
 			r.noteExplained(explained, run.log.likeliest)
 		}
 		if run.probed != nil {
-			r.Probes = append(r.Probes, probeResult{run.title, run.state.Success(), append([]probe.Step{}, run.steps...)})
+			r.Probes = append(r.Probes, probeResult{run.title, run.state.Success(),
+				append([]probe.Step{}, run.steps...)})
 		}
 	}
 	fs.deferToLock(p)
@@ -164,7 +165,9 @@ func (p *picture) libraries() []Library {
 	all := []Library{}
 	for _, proc := range p.processes {
 		for _, o := range proc.gpuLibraries() {
-			library := Library{Soname: sonameOf(o), Version: p.releaseOf(o.Name), Path: tidy(o.Name), Rule: o.Found.Decider.Rule}
+			library := Library{
+				Soname: sonameOf(o), Version: p.releaseOf(o.Name), Path: tidy(o.Name), Rule: o.Found.Decider.Rule,
+			}
 			for _, path := range proc.seen {
 				library.Loaded = library.Loaded || proc.Is(o, path)
 			}
@@ -201,7 +204,8 @@ func (p *picture) checked() []string {
 	}
 	if compat := p.machine.Compat; compat != nil && compat.Obstacle == "" && !p.machine.Module.IsZero() {
 		dir := filepath.Dir(tidy(p.driverLookups[0].Winner.Name))
-		lines = append(lines, fmt.Sprintf("compatibility driver %s in %s, over the kernel module %s", compat.Version, dir, p.machine.Module))
+		lines = append(lines, fmt.Sprintf("compatibility driver %s in %s, over the kernel module %s", compat.Version,
+			dir, p.machine.Module))
 	}
 	for _, proc := range p.processes {
 		for _, s := range proc.judgedAlone() {

@@ -65,7 +65,8 @@ func DescribeStack(settings project.Settings, env environ.Env, pid int) (*Stack,
 	}
 	locked := seen.stack()
 	if locked == nil {
-		return nil, problem.Refused("%s has no stack for %s in the environment %q", lockfile.Name, host.Platform(), p.Env.Name).
+		return nil, problem.Refused("%s has no stack for %s in the environment %q", lockfile.Name, host.Platform(),
+			p.Env.Name).
 			Hint("run `gpuenv lock`")
 	}
 	seen.machine = host.Detect(context.Background())

@@ -87,7 +87,8 @@ func notASoname(name string) error {
 			example = component.Sonames(cuda, version.New(int(cuda)))[0]
 		}
 	}
-	return problem.BadInput("%q is not a library's name", name).Hint("write it as the loader is asked for it, such as `gpuenv which %s`", example)
+	return problem.BadInput("%q is not a library's name", name).
+		Hint("write it as the loader is asked for it, such as `gpuenv which %s`", example)
 }
 
 func (p *picture) processFor(files []string) (*process, error) {
@@ -99,7 +100,8 @@ func (p *picture) processFor(files []string) (*process, error) {
 		return p.start("", p.env, nil), nil
 	case subjects[0].place() == "":
 		damaged := p.damaged[len(p.damaged)-1]
-		return nil, problem.BadInput("--for: %s", newUnreadable(damaged.path, damaged.err, failure).describe(p).summary).
+		return nil, problem.BadInput("--for: %s",
+			newUnreadable(damaged.path, damaged.err, failure).describe(p).summary).
 			Hint("name a program or a library for this machine")
 	}
 	return p.simulate(subjects[0]), nil
@@ -154,7 +156,9 @@ func (p *picture) losers(proc *process, l *loader.Lookup) []Copy {
 	var all []Copy
 	isNew := func(path string) bool {
 		isWinner := l.Winner != nil && proc.Is(l.Winner, path)
-		return !isWinner && !slices.ContainsFunc(all, func(c Copy) bool { return paths.Real(c.Path) == paths.Real(path) })
+		return !isWinner && !slices.ContainsFunc(all, func(c Copy) bool {
+			return paths.Real(c.Path) == paths.Real(path)
+		})
 	}
 	for _, candidate := range l.Candidates {
 		if isNew(candidate.Path) {

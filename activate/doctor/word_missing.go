@@ -19,7 +19,9 @@ type missingLibraries struct {
 
 func (p *picture) groupMissing(all []missingLibrary) missingLibraries {
 	lead := all[0]
-	group := missingLibraries{judgement{kind: lead.kind, severity: lead.severity, file: lead.file, about: lead.about}, all}
+	group := missingLibraries{
+		judgement{kind: lead.kind, severity: lead.severity, file: lead.file, about: lead.about}, all,
+	}
 	if group.file == "" || group.kind == twoMajors {
 		group.file = cmp.Or(lead.by, lead.subject.place())
 	}
@@ -91,7 +93,8 @@ func (m missingLibrary) notes(p *picture) (notes []string) {
 	}
 	switch m.cause {
 	case needsImportFirst:
-		return append(notes, "it loads only if "+cmp.Or(m.subject.profile.importFirst, "a framework")+" is imported first")
+		return append(notes, "it loads only if "+cmp.Or(m.subject.profile.importFirst,
+			"a framework")+" is imported first")
 	case runsOnCPU:
 		return append(notes, "this machine has no driver, and "+m.subject.dist.Name+" runs on the CPU without them")
 	case noDriver:
@@ -121,7 +124,8 @@ func (o missingLibraries) conclude(p *picture, d description) description {
 	d.summary = fmt.Sprintf("%s needs %s, which this machine lacks", who, names)
 	switch o.kind {
 	case envNotInherited:
-		d.summary = fmt.Sprintf("%s cannot find %s, because it did not inherit this shell's LD_LIBRARY_PATH", who, names)
+		d.summary = fmt.Sprintf("%s cannot find %s, because it did not inherit this shell's LD_LIBRARY_PATH", who,
+			names)
 		d.say("that folder is on LD_LIBRARY_PATH here, but the process was started without it; setting it later has no effect")
 		return d.fix(p.launcherRemedy())
 	case unversionedMissing:
@@ -137,7 +141,8 @@ func (o missingLibraries) conclude(p *picture, d description) description {
 	case containerCapability:
 		capability := capabilities()[stemOf(lead.name)]
 		wanted := strings.Join(appendOnce([]string{"compute", "utility"}, capability), ",")
-		d.summary = fmt.Sprintf("%s needs the driver's %s, which a container gets only with the %s capability", who, names, capability)
+		d.summary = fmt.Sprintf("%s needs the driver's %s, which a container gets only with the %s capability", who,
+			names, capability)
 		sentence := "no lock can supply it: create the container again, as a running one cannot gain it"
 		if lead.cause == mayBeElsewhere {
 			sentence = "on a host, install the whole of NVIDIA's driver; a container must be created again with that capability"
@@ -184,13 +189,15 @@ func (o missingLibraries) unversionedRemedies(p *picture) []remedy {
 	lead := o.all[0]
 	if dir := filepath.Dir(lead.file); lead.file != "" && paths.Exists(filepath.Join(dir, lead.name)) {
 		if dir == wslDriverFolder() {
-			return []remedy{advise("put WSL2's driver folder on the search path; never install a Linux driver in WSL2", prependPath(dir))}
+			return []remedy{
+				advise("put WSL2's driver folder on the search path; never install a Linux driver in WSL2",
+					prependPath(dir)),
+			}
 		}
 		return []remedy{advise("put its folder on the search path", prependPath(dir))}
 	}
-	if isDriver(lead.name) {
-		return []remedy{p.driverLinkRemedy(), lockSpecs("activation links that name to the host's driver", spec{name: "cudart"}),
-			advise("install the development package of NVIDIA's driver, which has that name")}
+	if stemOf(lead.name) == libcudaStem {
+		return driverLinkRemedies()
 	}
 	return []remedy{p.lockNeedsOf(allNames, lead.subject).supplying(o.sonames), lockSpecs(allNames, o.specs()...),
 		advise("install the library's development package, which has that name")}
@@ -203,18 +210,25 @@ func (o missingLibraries) missingRemedies(p *picture) []remedy {
 	case isDriver(lead.name) && p.machine.WSL:
 		return []remedy{advise("update NVIDIA's driver in Windows; never install a Linux driver in WSL2")}
 	case lead.cause == noDriver && p.inContainer():
-		return []remedy{advise("start the container with a GPU, on a host that has NVIDIA's driver", "docker run --gpus all IMAGE")}
+		return []remedy{
+			advise("start the container with a GPU, on a host that has NVIDIA's driver", "docker run --gpus all IMAGE"),
+		}
 	case lead.cause == noDriver:
 		return []remedy{advise("run it on a machine with NVIDIA's driver; no lock can supply that")}
 	case isDriver(lead.name):
-		return []remedy{advise("install NVIDIA's whole driver from your distribution's packages; no lock can supply it")}
+		return []remedy{
+			advise("install NVIDIA's whole driver from your distribution's packages; no lock can supply it"),
+		}
 	case baseOfLibrary(lead.name) != nil:
 		title := baseOfLibrary(lead.name).title
-		return []remedy{advise("install the build of " + title + " that it was made for, and import " + title + " first")}
+		return []remedy{
+			advise("install the build of " + title + " that it was made for, and import " + title + " first"),
+		}
 	}
 	sentence, what := "lock that version", "it"
 	if s.isPackage() {
-		sentence, what = "install a build of "+s.dist.Name+" for the CUDA that is here, or lock what this one needs", s.dist.Name
+		sentence, what = "install a build of "+s.dist.Name+" for the CUDA that is here, or lock what this one needs",
+			s.dist.Name
 	}
 	var all []remedy
 	if !lead.isLinked && s.role == framework {
@@ -234,7 +248,9 @@ func (o missingLibraries) twoMajorsRemedies(p *picture) []remedy {
 	takesInstalled := func(n frameworks.Need) bool {
 		return n.Component == component.Name && !n.Range.IsAny() && n.Range.Contains(installed)
 	}
-	one := p.otherBuild(lead.subject, func(b frameworks.Build) bool { return slices.ContainsFunc(b.Needs, takesInstalled) })
+	one := p.otherBuild(lead.subject, func(b frameworks.Build) bool {
+		return slices.ContainsFunc(b.Needs, takesInstalled)
+	})
 	if one.sentence != "" {
 		one.sentence += fmt.Sprintf(", which takes %s %d; or keep it, as `gpuenv lock` holds both majors",
 			component.Title, suffixOf(lead.file).Major())

@@ -199,6 +199,12 @@ func TestDoctorSeverities(t *testing.T) {
 			return []string{"--", "probe", c.site + "/" + runtime, "libnvrtc.so.12", either(with, "", "try:") + c.site + "/" + optional}
 		},
 	}, {
+		name: "the library that a failed command tried is one that its framework needs", kind: "missing-soname", with: "error", without: "info",
+		setUp: func(c *clinic, with bool) []string {
+			cupy(c, map[string]standin.Object{runtime: {Needs: []string{"libcudart.so.12"}, RPath: c.toolkit("cuda", "cudart@12.4.1")}})
+			return []string{"--", "sh", "-c", "exec probe $0 try:$1 libnone.so 2>&1", c.site + "/" + runtime, either(with, "libnvrtc.so.12", "libcutensor.so.2")}
+		},
+	}, {
 		name: "the command whose line names a cause failed", kind: "ptx-too-new", with: "error", without: "warning",
 		setUp: func(c *clinic, with bool) []string {
 			return []string{"--", "sh", "-c", "echo CUDA_ERROR_UNSUPPORTED_PTX_VERSION >&2; exit " + either(with, "1", "0")}

@@ -21,7 +21,8 @@ type Identity struct {
 }
 
 var (
-	userVariables = []string{"USER", "LOGNAME", "USERNAME", "SUDO_USER", "SLURM_JOB_USER", "PBS_O_LOGNAME", "JUPYTERHUB_USER"}
+	userVariables = []string{"USER", "LOGNAME", "USERNAME", "SUDO_USER", "SLURM_JOB_USER", "PBS_O_LOGNAME",
+		"JUPYTERHUB_USER"}
 	// Each may hold a list in Slurm's form. Kubernetes sets HOSTNAME, and a pod's manifest often sets the last four.
 	hostVariables = []string{
 		"HOSTNAME", "HOST", "MASTER_ADDR", "PBS_O_HOST",
@@ -92,7 +93,9 @@ func secretsIn(name, value string) []string {
 
 // fullNames gives a host's full names from the text of /etc/hosts.
 func fullNames(name, hostsFile string) []string {
-	return slices.DeleteFunc(strings.Fields(hostsFile), func(word string) bool { return !strings.HasPrefix(word, name+".") })
+	return slices.DeleteFunc(strings.Fields(hostsFile), func(word string) bool {
+		return !strings.HasPrefix(word, name+".")
+	})
 }
 
 func distinct(names []string) []string {

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .arithmetic import FILTERS, IMAGES, LEFT, RIGHT, SIZE, check, check_both
-from .libraries import first_gpu, loaded, sonames_in
+from .libraries import first_gpu, load_one_of_each, loaded, sonames_in
 from .onnx_model import convolution_and_product
 from .recipe import NoGPUCode, ProbeError, Recipe, Skip
 
@@ -31,8 +31,7 @@ def load_onnxruntime(onnxruntime: Any, on_gpu: bool) -> str:
         raise Skip("its CUDA provider is not a library beside it")
     if not on_gpu:
         # With no driver, the provider of release 1.22 crashes as it loads. So only its libraries are loaded.
-        for name in sonames_in(str(provider), "cudart|cublas|cublasLt|cudnn|cufft|curand"):
-            ctypes.CDLL(name)
+        load_one_of_each(sonames_in(str(provider), "cudart|cublas|cublasLt|cudnn|cufft|curand"))
         return ""
     onnx_session(onnxruntime, CUDA_PROVIDER)  # it only logs a provider that does not load
     if not loaded("libonnxruntime_providers_cuda"):

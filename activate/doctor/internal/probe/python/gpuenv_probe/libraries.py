@@ -21,6 +21,14 @@ def loaded(stem: str) -> list[str]:
     return sorted({row[5] for row in rows if len(row) == 6 and name.fullmatch(os.path.basename(row[5]))})
 
 
+def load_one_of_each(sonames: list[str]) -> None:
+    """A file may name a library in several majors, and take whichever it finds."""
+    for stem in sorted({name.split(".")[0] for name in sonames}):
+        *others, last = (name for name in sonames if name.split(".")[0] == stem)
+        if not any(loads(name) for name in others):
+            ctypes.CDLL(last)
+
+
 def sonames_in(library: str, stems: str) -> list[str]:
     """Gives the sonames that a library links or opens, of those whose stem after "lib" the pattern matches."""
     with open(library, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
@@ -50,7 +58,7 @@ def load_cudnn_parts(cudnn: ctypes.CDLL) -> str:
     # Before 8.9 the convolutions' parts open the driver at once.
     needs_driver = [int(number) for number in version.split(".")] < [8, 9]
     for part in CUDNN_CHECKS:
-        if needs_driver and part.startswith("Cnn") and not has_driver():
+        if needs_driver and part.startswith("Cnn") and not loads("libcuda.so.1"):
             continue
         name = f"cudnn{part}VersionCheck"
         status = cudnn[name]() if hasattr(cudnn, name) else 0
@@ -60,9 +68,9 @@ def load_cudnn_parts(cudnn: ctypes.CDLL) -> str:
     return "cuDNN " + version
 
 
-def has_driver() -> bool:
+def loads(soname: str) -> bool:
     try:
-        ctypes.CDLL("libcuda.so.1")
+        ctypes.CDLL(soname)
     except OSError:
         return False
     return True
