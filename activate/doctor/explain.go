@@ -6,15 +6,27 @@ import (
 	"slices"
 	"strings"
 
+	"gpuenv/activate/internal/sh"
 	"gpuenv/activate/loader"
 	"gpuenv/resolver/nvidia"
 	"gpuenv/resolver/version"
 )
 
 // explain ties the lines of a log to the faults of this machine, and adds a fault for each line that only the text
-// accounts for. ranHere says that the log is of a command that just failed. It reports whether the log is explained.
-func (fs *faults) explain(p *picture, log logFacts, ranHere bool) bool {
-	ofRole := func(role lineRole) []clue { return filter(log.clues, func(c clue) bool { return c.role == role }) }
+// accounts for. It reports whether the log is explained. The run is nil for a log that was given as a file.
+func (fs *faults) explain(p *picture, log logFacts, r *run) bool {
+	ranHere, gravest := r != nil && r.failed(), failure
+	if r != nil && !r.failed() {
+		gravest = warning // it did without whatever it complained of
+	}
+	var clues []clue
+	for _, c := range log.clues {
+		meaning := *c.rule
+		meaning.severity = c.gravity().atMost(gravest)
+		c.rule = &meaning
+		clues = append(clues, c)
+	}
+	ofRole := func(role lineRole) []clue { return filter(clues, func(c clue) bool { return c.role == role }) }
 	causes, symptoms := ofRole(cause), ofRole(symptom)
 	// Symptoms follow from a cause. But a cause that only warns may be unrelated to the line that ended the program.
 	if slices.ContainsFunc(causes, func(c clue) bool { return c.severity != warning }) {
@@ -123,11 +135,15 @@ func (c clue) closeness(f *fault) int {
 
 // remedy is the rule's way to mend a fault without gpuenv.
 func (c clue) remedy() remedy {
-	sentence, commands, hasCommands := strings.Cut(c.fill(c.fix), ":\n")
+	sentence, commands, hasCommands := strings.Cut(c.fix, ":\n")
 	if !hasCommands {
-		return advise(sentence)
+		return advise(c.fill(sentence))
 	}
-	return advise(sentence, strings.Split(commands, "\n")...)
+	// A log may come from anybody, so nothing of it reaches a shell unquoted.
+	for name, value := range c.groups {
+		commands = strings.ReplaceAll(commands, "{"+name+"}", sh.Word(value))
+	}
+	return advise(c.fill(sentence), strings.Split(commands, "\n")...)
 }
 
 // observeInText makes an observation of a line that no fault of this machine accounts for.

@@ -8,18 +8,10 @@ import (
 
 // explainRun explains what a command printed. It reports whether anything accounts for the command's failure.
 func (fs *faults) explainRun(p *picture, r *run) bool {
+	explained := fs.explain(p, r.log, r)
 	if !r.failed() {
-		// It did without whatever it complained of, so its lines prove no failure.
-		var mild logFacts
-		for _, c := range r.log.clues {
-			softened := *c.rule
-			softened.severity = softened.severity.atMost(warning)
-			c.rule = &softened
-			mild.clues = append(mild.clues, c)
-		}
-		return fs.explain(p, mild, false)
+		return explained
 	}
-	explained := fs.explain(p, r.log, true)
 	for _, f := range fs.all {
 		f.inRun = true
 	}

@@ -241,15 +241,38 @@ func (r *logReader) keep(c clue) {
 }
 
 // excerpt is a match with what surrounds it on its line, within a readable length.
+// It never cuts a word, since a secret that is cut in two can no longer be recognised and removed from a report.
 func excerpt(text string, start, end int) string {
-	const before, longest = 80, 280
+	const before, longest, longestWord = 80, 280, 400
 	if lineEnd := strings.IndexByte(text+"\n", '\n'); start <= before || lineEnd <= longest && end <= longest {
 		start = 0
+	} else if space := strings.IndexByte(text[start-before:], ' '); space >= 0 {
+		start += space + 1 - before
 	} else {
-		start -= before - strings.IndexByte(text[start-before:start], ' ') - 1
+		start = len(text)
 	}
 	limit := min(len(text), start+longest)
-	end = min(end, limit)
-	after, _, _ := strings.Cut(text[end:limit], "\n")
-	return strings.ToValidUTF8(strings.Join(strings.Fields(text[start:end]+after), " "), "")
+	if lineEnd := strings.IndexByte(text[min(max(start, end), limit):limit], '\n'); lineEnd >= 0 {
+		limit = min(max(start, end), limit) + lineEnd
+	}
+	if rest := strings.IndexAny(text[limit:]+" ", " \t\n"); rest <= longestWord {
+		limit += rest
+	} else {
+		limit = start + max(0, strings.LastIndexAny(text[start:limit], " \t\n"))
+	}
+	return strings.ToValidUTF8(strings.Join(strings.Fields(text[start:limit]), " "), "")
+}
+
+var (
+	warningTag = lazyRegexp(`(?i)\bwarning\b`)
+	errorTag   = lazyRegexp(`(?i)error|exception|assert|fatal|fail|panic|abort|not supported because`)
+)
+
+// gravity is how much the line proves. A line that its program marks as a warning proves no failure.
+func (c clue) gravity() Severity {
+	isRaised := errorTag().MatchString(c.line)
+	if warningTag().MatchString(c.line) || c.mustBeRaised && !isRaised {
+		return c.severity.atMost(warning)
+	}
+	return c.severity
 }

@@ -23,8 +23,9 @@ type rule struct {
 	role                lineRole
 	lock                []string
 
-	isBare   bool          // it only names a status whose meaning no table knows
-	byNumber map[int]*rule // for a rule that only finds a status's number: the rule of each status
+	mustBeRaised bool          // its words are common in help texts and notices, so only an error's line proves a failure
+	isBare       bool          // it only names a status whose meaning no table knows
+	byNumber     map[int]*rule // for a rule that only finds a status's number: the rule of each status
 }
 
 // lineRole is what a line of a log is to the failure.
@@ -80,6 +81,9 @@ var rules = sync.OnceValue(func() []rule {
 func ruleIn(row table.Row) rule {
 	r := meaningIn(row)
 	r.cues, r.pattern = cuesOf(row), logPattern(row.Text("pattern"))
+	if r.mustBeRaised = r.severity == "raised"; r.mustBeRaised {
+		r.severity = failure
+	}
 	return r
 }
 

@@ -196,6 +196,10 @@ const healthyLines = `epoch 1: loss 0.999, error 802, step 999
 | NVIDIA-SMI 550.54.15    Driver Version: 550.54.15    CUDA Version: 12.4     |
 Is CUDA available: True
 Is debug build: False
+ld: warning: librt.so.1, needed by /usr/local/cuda/lib64/libcufile.so, not found (try using -rpath or -rpath-link)
+Applied providers: ['CPUExecutionProvider'], with options: {}
+"OOMKilled": false,
+oom_kill 0
 CUDA used to build PyTorch: 12.4
 Built with CUDA 12.4 for sm_80, sm_90
 PyTorch built with: CUDA Runtime 12.4, cuDNN 90.1 (built against CUDA 12.4)

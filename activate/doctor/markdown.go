@@ -22,7 +22,7 @@ type background struct {
 
 // reportedVariables are those that steer the loader, the compilers and the choice of GPUs. * is a wildcard.
 var reportedVariables = []string{
-	"LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA*", "CUDNN_*", "NCCL_*", "NVCC_*", "NVIDIA_*", "XLA_FLAGS", "CC", "CXX",
+	"LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDA_VISIBLE_DEVICES", "CUDAHOSTCXX", "CUDNN_*", "NCCL_DEBUG", "NCCL_*_DISABLE", "NCCL_P2P_*", "NVCC_*", "NVIDIA_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES", "XLA_FLAGS", "CC", "CXX",
 }
 
 func (p *picture) background() background {

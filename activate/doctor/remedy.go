@@ -189,7 +189,7 @@ func (p *picture) systemRemedy(sonames []string) remedy {
 func debianName(soname string) string {
 	stem, number, _ := strings.Cut(strings.ToLower(strings.ReplaceAll(soname, "_", "-")), ".so.")
 	switch {
-	case number == "":
+	case number == "" || sh.Word(soname) != soname:
 		return ""
 	case strings.ContainsAny(stem[len(stem)-1:], "0123456789"):
 		return stem + "-" + number

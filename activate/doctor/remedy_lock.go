@@ -151,6 +151,9 @@ func (a advisor) try(r *lockRequest) trial {
 		for _, s := range r.specs {
 			entries = append(entries, s.entry())
 		}
+		if isFresh := a.stack() != nil && a.project.stale == nil; isFresh && entries == nil && r.from == "" {
+			return trial{stack: a.stack()} // another lock would keep every choice
+		}
 		t.stack, t.err = project.TryAdd(context.Background(), a.settings, entries, r.from)
 		return t
 	})

@@ -59,7 +59,7 @@ func newReport(p *picture, observations []observation, log *logFacts) *Report {
 	r := &Report{Findings: []Finding{}, Checked: p.checked(), Libraries: p.libraries(), background: p.background()}
 	fs := merge(p, observations)
 	if log != nil {
-		r.noteExplained(fs.explain(p, *log, false), log.likeliest)
+		r.noteExplained(fs.explain(p, *log, nil), log.likeliest)
 	}
 	for _, run := range p.runs {
 		if explained := fs.explainRun(p, run); run.failed() {

@@ -6,6 +6,7 @@ import (
 
 	"gpuenv/activate/host"
 	"gpuenv/resolver"
+	"gpuenv/resolver/artifact"
 	"gpuenv/resolver/lockfile"
 	"gpuenv/resolver/manifest"
 	"gpuenv/resolver/problem"
@@ -27,7 +28,11 @@ func TryAdd(ctx context.Context, s Settings, entries []manifest.Entry, from stri
 			return nil, err
 		}
 	}
-	if p.namedSource().address.IsURL() {
+	index := p.namedSource().address
+	if lock, err := p.ReadLock(); err == nil && index.IsZero() && lock.IndexFromVariable {
+		index = artifact.NewAddress(lock.Index) // Add keeps that one
+	}
+	if index.IsURL() {
 		return nil, ErrUntried
 	}
 	if from != "" {

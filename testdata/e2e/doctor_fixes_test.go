@@ -28,6 +28,9 @@ func TestDoctorOffersOnlyFixesThatWorkHere(t *testing.T) {
 	c.match(c.fixOfLog("libcudart.so.13: cannot open shared object file"), `^gpuenv add cudart@13 && gpuenv shell$`)
 	c.match(c.fixOfLog("libcudnn.so.5: cannot open shared object file"), "`gpuenv add cudnn@5` would fail here", `!^gpuenv add`)
 
+	c.match(c.fixOfLog("/a;$(id).so: cannot allocate memory in static TLS block"), `^export LD_PRELOAD='/a;\$\(id\)\.so'$`)
+	c.match(c.fixOfLog("ImportError: /opt/optional/x.so: libcudnn.so.9: cannot open shared object file"), `^missing-soname$`)
+
 	torch251(c, false)
 	c.match(c.fixOfLog("libcudart.so.13: cannot open shared object file"), `^built-for-other-version$`, `would need driver 580`, `!^gpuenv add`)
 	c.match(c.fixOfLog(mixed), `^gpuenv lock && gpuenv shell$`)

@@ -51,14 +51,15 @@ func TestDoctorWritesAReportWithoutNames(t *testing.T) {
 	c.mixedTorch()
 	c.setenv("USER", "mvolkonsky")
 	c.setenv("HF_TOKEN", "s3cr3t-value-of-mine")
-	c.setenv("NCCL_COMM_ID", "192.168.44.17:2345")
+	c.setenv("NCCL_COMM_ID", "trainer7:2345")
 	c.search("/scratch/mvolkonsky/lib")
-	c.write("log", "KeyError: ``` s3cr3t-value-of-mine in /home/otherperson/data \x1b]0;title\a\n")
+	c.write("log", "KeyError: ``` s3cr3t-value-of-mine in /home/otherperson/data \x1b]0;title\a ['curl', '-u', 'bob:hunter2'] 192.168.44.17:80 "+
+		strings.Repeat("x ", 70)+"https://jsmith:Tr0ub4dor-and-three-more-horses@example.org/simple\n")
 	got := c.finish(c.command("gpuenv", "doctor", "--report", "--log", "log"))
 	c.match(got.stdout, `^## gpuenv doctor$`, `^### error: mixed-sublibraries$`, "^````text\nKeyError", `^torch 2.3.1$`,
-		`^nvidia-cudnn-cu12 8.9.2.26$`, `^LD_LIBRARY_PATH=/scratch/USER/lib:`, `^NCCL_COMM_ID=IP1`)
+		`^nvidia-cudnn-cu12 8.9.2.26$`, `^LD_LIBRARY_PATH=/scratch/USER/lib:`)
 	host, _ := os.Hostname()
-	for _, private := range []string{"mvolkonsky", "s3cr3t", "otherperson", "192.168.44.17", "\x1b", " " + host + " "} {
+	for _, private := range []string{"mvolkonsky", "s3cr3t", "otherperson", "trainer7", "hunter2", "Tr0ub", "jsmith", "192.168.44.17", "\x1b", " " + host + " "} {
 		if strings.Contains(got.stdout, private) {
 			t.Errorf("the report has %q:\n%s", private, got.stdout)
 		}

@@ -217,6 +217,18 @@ func TestDoctorSeverities(t *testing.T) {
 			return either(with, []string{"--", "sh", "-c", "cat log >&2; exit 1"}, []string{"--log", "log"})
 		},
 	}, {
+		name: "a log's line is not marked as a warning", kind: "missing-system-library", with: "error", without: "warning",
+		setUp: func(c *clinic, with bool) []string {
+			c.write("log", either(with, "ImportError: ", "libibverbs: Warning: ")+"libabsent.so.1: cannot open shared object file")
+			return []string{"--log", "log"}
+		},
+	}, {
+		name: "words that a help text may have are raised", kind: "arch-unsupported", with: "error", without: "warning",
+		setUp: func(c *clinic, with bool) []string {
+			c.write("log", either(with, "RuntimeError: ", "  --bf16  ")+"Requires Ampere or higher")
+			return []string{"--log", "log"}
+		},
+	}, {
 		name: "a log names the part that may be unused", kind: "missing-system-library", with: "error", without: "info",
 		says: []string{`is linked by .*libplugin.so`},
 		setUp: func(c *clinic, with bool) []string {

@@ -10,10 +10,13 @@ var (
 	assignment = pattern(`(?i)([\w.-]*(?:` + secretWords + `))(["']?[ \t]*[=:][ \t]*)` + secretValue)
 	flag       = pattern(`(?i)(--[\w-]*(?:` + secretWords + `))([ \t]+|["'], )` + secretValue)
 
+	// userFlag is the argument of curl's -u, also in a list of Python's.
+	userFlag = pattern(`(?:\s|["'])(?:-u|--user)(?:["'],)?[ =]["']?([^\s"':]+:[^\s"']+)`)
+
 	privateKey = pattern(`-----BEGIN [A-Z ]*PRIVATE KEY-----\s*([A-Za-z\d+/=][A-Za-z\d+/=\s\\]*[A-Za-z\d+/=])`)
 
 	// secretName matches a name whose value is a secret, and not max_tokens, eos_token or a dictionary's key.
-	secretName = pattern(`(?i:(?:secret|password|passwd|passphrase|credentials?|token|cookie)` +
+	secretName = pattern(`(?i:(?:secret|password|passwd|passphrase|credentials?|creds|token|cookie)` +
 		`|(?:api|access|secret|private|account|auth|license|subscription|wandb)[_-]?key` +
 		`|[_-](?:pwd|pass|pat|auth))$|(?:^|_)KEY$|^--key$`)
 	vocabularyToken = pattern(`(?i)(?:^|[_.-])(?:[be]os|pad|unk|sep|cls|mask|per|first|next|last|stop|image)[_-]token$`)
@@ -23,7 +26,7 @@ var (
 )
 
 const (
-	secretWords = `secret|password|passwd|passphrase|credentials|credential|token|cookie|key|pwd|pass|pat|auth`
+	secretWords = `secret|password|passwd|passphrase|credentials|credential|creds|token|cookie|key|pwd|pass|pat|auth`
 	secretValue = `(?:"([^"\n]*)"|'([^'\n]*)'|([^\s"'` + "`" + `=:-][^\s"'` + "`" + `]*))`
 )
 
@@ -38,6 +41,11 @@ func findSecrets(text string, lines []line, known []string) []span {
 	values := slices.Clone(known)
 	for _, m := range privateKey().FindAllStringSubmatchIndex(text, -1) {
 		spans = append(spans, span{m[2], m[3], secret})
+	}
+	for _, m := range userFlag().FindAllStringSubmatchIndex(text, -1) {
+		if isIDs := strings.Trim(text[m[2]:m[3]], "0123456789:") == ""; !isIDs { // as in docker run -u 1000:1000
+			spans = append(spans, span{m[2], m[3], secret})
+		}
 	}
 	cues := strings.Split(secretWords, "|")
 	for _, m := range append(matchLines(lines, assignment(), cues), matchLines(lines, flag(), cues)...) {

@@ -122,4 +122,5 @@ def is_for_lack_of_driver(error: BaseException) -> bool:
 
 def one_line(text: str) -> str:
     line = " ".join(text.split())
-    return line if len(line) <= DETAIL_LENGTH else line[: DETAIL_LENGTH - 3] + "..."
+    # A word is never cut, since half of a secret cannot be recognised and removed from a report.
+    return line if len(line) <= DETAIL_LENGTH else line[: DETAIL_LENGTH - 3].rpartition(" ")[0] + "..."
