@@ -38,7 +38,7 @@ func checkBuilds(p *picture, proc *process) (all []observation) {
 // stakesOfPackage is how grave it is that a subject cannot use the GPU at all.
 // A package with no profile that came as another's dependency is often there for a feature that nobody uses.
 func (p *picture) stakesOfPackage(s *subject) Severity {
-	return failureIf(s.role != other || p.python.isDirect(s.dist))
+	return failureIf(s.role != other || p.python.isChosen(s.dist))
 }
 
 // knownFaults gives the name of a subject's framework, and the known faults of its release.

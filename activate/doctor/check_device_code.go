@@ -92,7 +92,7 @@ func checkGPU(p *picture, proc *process, s *subject, gpu host.GPU) []observation
 		servesAnother := slices.ContainsFunc(p.machine.Architectures(), whole.hasMachineCode)
 		isExtension := s.role == other && s.base != nil
 		o.severity = failureIf(whole.isSure && !servesAnother && !isExtension).atMost(p.stakesOfPackage(s))
-		if s.role == other && !isExtension && !p.python.isDirect(s.dist) {
+		if s.role == other && !isExtension && !p.python.isChosen(s.dist) {
 			o.severity = info
 		}
 	case !lastCUDA.IsZero() && lastCUDA.Less(cuda.Prefix(2)):

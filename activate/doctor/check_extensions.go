@@ -61,6 +61,10 @@ func checkExtensionCUDA(p *picture, proc *process, s *subject) []observation {
 	return []observation{o}
 }
 
+func (s *subject) isCompanion() bool {
+	return s.base != nil && slices.Contains(frameworks.Companions(s.base.framework()), s.dist.Name)
+}
+
 func (o otherCUDA) describe(p *picture) description {
 	s := o.subject
 	d := summarise("%s is built for CUDA %d, and %s for CUDA %s; adding CUDA %[2]d will not make them fit",
@@ -199,7 +203,7 @@ func (o cpuExtension) describe(p *picture) description {
 	d := summarise("%s was compiled without CUDA, so its operators fail on the GPU tensors of %s", o.subject.title,
 		o.subject.base.title)
 	d.say("%s has no device code, and links no GPU library", filepath.Base(o.file))
-	compile := "FORCE_CUDA=1 " + p.compileCommand(o.subject.dist)
+	compile := "FORCE_CUDA=1 " + p.compileCommands(o.subject.dist)[0]
 	withLock := lockSpecs("compile it again with a locked nvcc", spec{name: "nvcc"})
 	withLock.lock.isOnlyLock, withLock.commands = true, []string{"gpuenv run -- env " + compile}
 	return d.fix(withLock, advise("install its makers' wheel for this CUDA, or compile it again where nvcc is on PATH",

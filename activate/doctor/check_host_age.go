@@ -71,8 +71,5 @@ func (p *picture) oldHostRemedy(wanted string, s *subject) remedy {
 		newer = "install the run-time libraries of a newer GCC, as conda-forge's libstdcxx has them"
 	}
 	sentence := fmt.Sprintf("use a release of it that was built for older systems, or compile it here, or %s", newer)
-	if !s.isPackage() || s.role == framework {
-		return advise(sentence)
-	}
-	return advise(sentence, p.compileCommand(s.dist))
+	return advise(sentence, p.compileCommands(s.dist)...)
 }

@@ -191,7 +191,7 @@ func checkNVVM(p *picture, d pyenv.Distribution, row lateCompiler) []observation
 	}
 	// Most packages that bring it use it on the CPU alone.
 	j := judgement{kind: ptxTooNew, severity: info, file: libraries[0], about: "nvvm"}
-	if p.python.isDirect(d) {
+	if p.python.isChosen(d) {
 		j.severity = warning
 	}
 	return []observation{newNVVM{j, d, toolkit}}

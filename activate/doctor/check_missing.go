@@ -113,7 +113,7 @@ func (proc *process) stakesOfRealMiss(l *loader.Lookup) Severity {
 	switch {
 	case proc.survived && !isGPU(l.Name):
 		return info
-	case isRequired || len(loaded) == 0:
+	case isRequired || len(loaded) == 0 && !proc.isProbe:
 		return failureIf(!proc.survived)
 	case l.How == loader.Linked && !proc.survived:
 		return warning
@@ -155,7 +155,7 @@ func (p *picture) classify(m missingLibrary, env environ.Env) missingLibrary {
 		m.kind, m.file = notOnPath, exact[0]
 	case isDriver(m.name):
 		return p.classifyDriver(m)
-	case baseOfLibrary(m.name) != nil && m.subject.base != nil:
+	case m.subject.base != nil && baseOfLibrary(m.name) != nil && baseOfLibrary(m.name) == baseNamed(m.subject.base):
 		m.kind = builtForOther
 	case !isGPUOrBase(m.name):
 		m.kind = missingSystemLib

@@ -28,17 +28,54 @@ func (p *picture) stakesOfLinkIn(proc *process, s *subject, path, soname string)
 		return proc.Loaded(variant) != nil && !lacks(proc.Loaded(variant), soname)
 	}
 	needsGPU := isGPU(soname) || proc.Loaded(path).HasGPUCode()
+	nothingWorks := !p.anyWorks(proc, s.files)
 	switch {
 	case p.anyWorks(proc, variants):
 		return harmless
+	case p.isOptionalBridge(proc, s, path):
+		return info
 	case slices.ContainsFunc(variants, doesWithout) && !isGPU(soname):
-		return info // any one of several releases of that library would do
-	case !p.anyWorks(proc, s.files):
+		// Any one of several releases of that library would do.
+		if nothingWorks {
+			return failureIf(p.python.isChosen(s.dist))
+		}
+		return info
+	case nothingWorks && s.hasOnlyPlugins():
+		if p.hasGPU() {
+			return warning
+		}
+		return info
+	case nothingWorks:
 		return failure
 	case isModule(path) && needsGPU:
 		return warning
 	}
 	return info
+}
+
+// hasOnlyPlugins reports whether a package has libraries of its own that need no GPU, and imports none that does.
+func (s *subject) hasOnlyPlugins() bool {
+	isForCPU := func(path string) bool {
+		isVendored := strings.HasSuffix(filepath.Dir(path), ".libs") || isGPU(path)
+		return !isVendored && !slices.Contains(s.files, path)
+	}
+	return s.base == nil && !slices.ContainsFunc(s.files, isModule) && slices.ContainsFunc(binariesOf(s.dist), isForCPU)
+}
+
+// isOptionalBridge reports whether a file joins the package to a framework that the package can do without.
+// Then the package does not require the framework, and has other GPU files that do not link any.
+func (p *picture) isOptionalBridge(proc *process, s *subject, path string) bool {
+	linkedBase := func(path string) *base {
+		if o := proc.Loaded(path); o != nil {
+			return baseOfLibrary(first(o.Needed, func(name string) bool { return baseOfLibrary(name) != nil }))
+		}
+		return nil
+	}
+	b := linkedBase(path)
+	if b == nil || slices.Contains(p.python.dependencies(s.dist), b.name) {
+		return false
+	}
+	return slices.ContainsFunc(s.files, func(file string) bool { return linkedBase(file) == nil })
 }
 
 // stakesOfSymbol is how grave it is that one of a package's files cannot bind a symbol.
@@ -47,6 +84,8 @@ func (p *picture) stakesOfSymbol(proc *process, s *subject, path string) Severit
 	switch {
 	case p.anyWorks(proc, variants):
 		return harmless
+	case p.isOptionalBridge(proc, s, path):
+		return info
 	case isModule(path):
 		return failure
 	case len(variants) > 0 || p.anyWorks(proc, s.files):

@@ -98,7 +98,7 @@ func (p *picture) overwriteOf(library pyenv.Library) (overwrite, bool) {
 	}
 	// The clash does no harm yet where the file on disk is the only one that a package asks for.
 	owner, _ := pyenv.Owner(claims)
-	asked := filter(claims, func(c pyenv.Claim) bool { return !p.python.isDirect(c.By) })
+	asked := filter(claims, func(c pyenv.Claim) bool { return p.python.isRequired(c.By) })
 	isWanted := len(asked) > 0 && !slices.ContainsFunc(asked, func(c pyenv.Claim) bool {
 		return c.By.Name != owner.By.Name
 	})

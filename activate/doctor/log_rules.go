@@ -23,7 +23,7 @@ type rule struct {
 	role                lineRole
 	lock                []string
 
-	mustBeRaised bool          // its words are common in help texts and notices, so only an error's line proves a failure
+	mustBeRaised bool          // help texts have its words too, so only an error proves a failure
 	isBare       bool          // it only names a status whose meaning no table knows
 	byNumber     map[int]*rule // for a rule that only finds a status's number: the rule of each status
 }

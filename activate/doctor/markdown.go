@@ -17,16 +17,18 @@ import (
 // background is what a bug report says beyond the findings.
 type background struct {
 	packages, locked, variables []string
-	env                         environ.Env
+	caller, examined            environ.Env // they differ for another user's process
 }
 
 // reportedVariables are those that steer the loader, the compilers and the choice of GPUs. * is a wildcard.
 var reportedVariables = []string{
-	"LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDA_VISIBLE_DEVICES", "CUDAHOSTCXX", "CUDNN_*", "NCCL_DEBUG", "NCCL_*_DISABLE", "NCCL_P2P_*", "NVCC_*", "NVIDIA_VISIBLE_DEVICES", "NVIDIA_DRIVER_CAPABILITIES", "XLA_FLAGS", "CC", "CXX",
+	"LD_LIBRARY_PATH", "LD_PRELOAD", "CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDA_VISIBLE_DEVICES", "CUDAHOSTCXX",
+	"CUDNN_*", "NCCL_DEBUG", "NCCL_*_DISABLE", "NCCL_P2P_*", "NVCC_*", "NVIDIA_VISIBLE_DEVICES",
+	"NVIDIA_DRIVER_CAPABILITIES", "XLA_FLAGS", "CC", "CXX",
 }
 
 func (p *picture) background() background {
-	b := background{env: p.caller}
+	b := background{caller: p.caller, examined: p.env}
 	usesGPU := map[string]bool{}
 	for _, proc := range p.processes {
 		for _, s := range proc.subjects {
@@ -85,7 +87,14 @@ func (r *Report) WriteMarkdown(w io.Writer, release string) error {
 				fenced(section.lines...))
 		}
 	}
-	return writePlain(w, redact.New(redact.Local(r.background.env)).Text(text.String()))
+	return writePlain(w, redact.New(r.background.identity()).Text(text.String()))
+}
+
+func (b background) identity() redact.Identity {
+	all, theirs := redact.Local(b.caller), redact.Local(b.examined)
+	all.Users, all.Hosts = appendOnce(all.Users, theirs.Users...), appendOnce(all.Hosts, theirs.Hosts...)
+	all.Secrets = appendOnce(all.Secrets, theirs.Secrets...)
+	return all
 }
 
 func indented(lines []string) (all []string) {

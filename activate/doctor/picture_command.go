@@ -90,7 +90,7 @@ func isError(o observation) bool { return o.judged().severity == failure }
 func (p *picture) addRun(r *run) {
 	p.runs = append(p.runs, r)
 	for _, i := range r.images {
-		p.addImage(i, r.failed())
+		p.addImage(i, r)
 	}
 }
 

@@ -139,7 +139,7 @@ func (p *picture) openMentionedByPackage(proc *process, s *subject, callers []*l
 			continue
 		}
 		for _, names := range p.mentionedGroups(o) {
-			reported := first(names, isVersionedComponent)
+			reported := p.nameToLock(names)
 			// Its Python code may look into the wheels' folders.
 			if inWheel := slices.ContainsFunc(names, p.python.hasWheelFile); inWheel || reported == "" {
 				getsAny = getsAny || inWheel
@@ -153,11 +153,24 @@ func (p *picture) openMentionedByPackage(proc *process, s *subject, callers []*l
 		return slices.ContainsFunc(o.Needed, isGPUOrBase)
 	})
 	isUseless := !getsAny && !linksAny
-	if isUseless && p.python.isDirect(s.dist) && !frameworks.Knows(s.dist.Name) {
+	if isUseless && p.python.isChosen(s.dist) && !frameworks.Knows(s.dist.Name) {
 		for i := start; i < len(proc.dlopens); i++ {
 			proc.dlopens[i].severity = failure
 		}
 	}
+}
+
+// nameToLock picks among the majors of a library that a file would take. It is the newest that the driver runs,
+// so that all of a package's libraries come from one CUDA. It is "" if no name has a version.
+func (p *picture) nameToLock(names []string) string {
+	versioned := filter(names, isVersionedComponent)
+	runs := filter(versioned, func(name string) bool {
+		return cudaMajorOf(name) == 0 || p.driverRuns(version.New(cudaMajorOf(name)))
+	})
+	if len(runs) == 0 {
+		return cmp.Or(versioned...)
+	}
+	return slices.MaxFunc(runs, func(a, b string) int { return suffixOf(a).Compare(suffixOf(b)) })
 }
 
 func (py *pythonEnv) hasWheelFile(soname string) bool { return py.wheelFile(soname) != "" }

@@ -53,7 +53,8 @@ func (p *picture) addProbes(files []string, limit time.Duration) error {
 func (p *picture) toProbe() (all []*subject) {
 	for _, proc := range p.processes {
 		for _, s := range filter(proc.judgedAlone(), (*subject).isPackage) {
-			if s.role == framework || s.isCompanion() || p.python.isDirect(s.dist) {
+			_, hasPartner := frameworks.PartnerOf(s.dist.Name)
+			if s.role == framework || hasPartner || p.python.isChosen(s.dist) {
 				all = append(all, s)
 			}
 		}
@@ -61,17 +62,13 @@ func (p *picture) toProbe() (all []*subject) {
 	// A framework that only compiles has no file that tells.
 	for _, d := range p.python.installed {
 		isWanted := func(row lateCompiler) bool {
-			return row.has(d) && (p.python.isDirect(d) || p.python.has(row.unless))
+			return row.has(d) && (p.python.isChosen(d) || p.python.has(row.unless))
 		}
 		if _, hasProfile := profileOf(d); !hasProfile && slices.ContainsFunc(lateCompilers(), isWanted) {
 			all = append(all, &subject{role: other, title: d.String(), dist: d})
 		}
 	}
 	return all
-}
-
-func (s *subject) isCompanion() bool {
-	return s.base != nil && slices.Contains(frameworks.Companions(s.base.framework()), s.dist.Name)
 }
 
 // module is the name by which Python imports a package.
@@ -82,9 +79,18 @@ func (s *subject) module() string {
 	} else if len(s.files) == 0 || paths.Exists(filepath.Join(s.dist.Site, byName)) {
 		return byName
 	}
-	top, _, _ := strings.Cut(strings.TrimPrefix(s.files[0], s.dist.Site+"/"), "/")
-	module, _, _ := strings.Cut(top, ".")
-	return module
+	// A folder with no __init__.py is a namespace, whose import runs nothing. The package is further down.
+	var names []string
+	for name := range strings.SplitSeq(strings.TrimPrefix(s.files[0], s.dist.Site+"/"), "/") {
+		module, _, isFile := strings.Cut(name, ".")
+		if isFile && !isModule(name) && len(names) > 0 {
+			break
+		}
+		if names = append(names, module); paths.Exists(filepath.Join(s.dist.Site, filepath.Join(names...), "__init__.py")) {
+			break
+		}
+	}
+	return strings.Join(names, ".")
 }
 
 func (p *picture) probe(s *subject, limit time.Duration) (*run, error) {

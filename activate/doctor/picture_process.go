@@ -21,6 +21,7 @@ type process struct {
 	dlopens   []dlopen
 
 	seen     map[string]string // the names that a real process loaded, and their files; nil for a simulated one
+	isProbe  bool              // it is real, and a probe, which tries libraries of its own accord
 	survived bool              // it is real, and did not fail
 }
 

@@ -22,6 +22,7 @@ type pythonEnv struct {
 	imported   map[string]pyenv.Distribution   // of each name, the one that Python imports
 	requires   map[string][]pypi.Requirement   // by .dist-info: what it needs here without extras
 	requiredBy map[string][]pyenv.Distribution // by name; NVIDIA's wheels are left out of the lists
+	inExtras   map[string]bool                 // the names that some package asks for under an extra
 	ships      map[string]bool                 // the name of every shared library that a RECORD lists
 }
 
@@ -61,7 +62,7 @@ func (p *picture) addPython(env *pyenv.Env) {
 	}
 	py := &pythonEnv{
 		Env: env, imported: map[string]pyenv.Distribution{}, requires: map[string][]pypi.Requirement{},
-		requiredBy: map[string][]pyenv.Distribution{}, ships: map[string]bool{},
+		requiredBy: map[string][]pyenv.Distribution{}, ships: map[string]bool{}, inExtras: map[string]bool{},
 	}
 	var err error
 	py.installed, _ = env.Distributions() // Libraries gives the same error
@@ -87,6 +88,8 @@ func (py *pythonEnv) index(d pyenv.Distribution) {
 	}
 	for _, line := range d.Requires {
 		if strings.Contains(line, "extra ==") { // as most lines are, and they are slow to parse
+			name := pypi.Normalize(line[:strings.IndexAny(line, " [(<>=!~;@")])
+			py.inExtras[name] = py.inExtras[name] || name != d.Name
 			continue
 		}
 		r, err := pypi.ParseRequirement(line)
@@ -141,8 +144,12 @@ func (py *pythonEnv) requirementText(d pyenv.Distribution, name string) string {
 	return name
 }
 
-// isDirect reports whether no other package asks for this one, so that the user must have.
-func (py *pythonEnv) isDirect(d pyenv.Distribution) bool { return len(py.requiredBy[d.Name]) == 0 }
+func (py *pythonEnv) isRequired(d pyenv.Distribution) bool { return len(py.requiredBy[d.Name]) > 0 }
+
+// isChosen reports whether no other package can have brought this one, so that the user must have asked for it.
+func (py *pythonEnv) isChosen(d pyenv.Distribution) bool {
+	return !py.isRequired(d) && !py.inExtras[d.Name]
+}
 
 // dependencies names all that a distribution needs, directly or through others.
 func (py *pythonEnv) dependencies(d pyenv.Distribution) []string {

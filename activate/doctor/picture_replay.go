@@ -11,7 +11,8 @@ import (
 )
 
 // addImage replays a real process in the model, with each name bound to the file that it really got.
-func (p *picture) addImage(i *image, failed bool) {
+// The run is nil for a process that is still running.
+func (p *picture) addImage(i *image, r *run) {
 	if !i.usesGPU {
 		return
 	}
@@ -20,7 +21,8 @@ func (p *picture) addImage(i *image, failed bool) {
 	program := cmp.Or(p.findProgram(i.program), i.program)
 	proc := p.start(program, env, i.seen)
 	whole := &subject{role: named, title: filepath.Base(program), program: program}
-	proc.subjects, proc.survived = []*subject{whole}, !failed
+	proc.subjects = []*subject{whole}
+	proc.survived, proc.isProbe = r == nil || !r.failed(), r != nil && r.probed != nil
 	proc.credit(whole)
 	for _, c := range i.opens {
 		if path := i.seen[c.name]; path != "" || isGPU(c.name) {

@@ -109,7 +109,7 @@ func (p *picture) addRunning(pid int) error {
 	}
 	p.addPython(p.pythonOf(s))
 	p.addDriver()
-	p.addImage(&s.image, false)
+	p.addImage(&s.image, nil)
 	if p.python.exists() {
 		p.addEnvironment()
 	}

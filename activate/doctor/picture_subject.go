@@ -118,7 +118,7 @@ func (p *picture) frameworkNamed(name string) *subject {
 // baseLinkedBy returns the installed framework that has one of the sonames, or nil.
 func (p *picture) baseLinkedBy(sonames []string) *subject {
 	for _, name := range sonames {
-		if b := baseOfLibrary(name); b != nil {
+		if b := baseOfLibrary(name); b != nil && p.frameworkNamed(b.name) != nil {
 			return p.frameworkNamed(b.name)
 		}
 	}

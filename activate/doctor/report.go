@@ -91,7 +91,7 @@ func (r *Report) noteExplained(explained bool, likeliest string) {
 }
 
 func (a advisor) word(f *fault) Finding {
-	const mostSymbols = 6
+	const mostSymbols, mostLogLines = 6, 3
 	d := f.observed.describe(a.picture)
 	evidence := append([]string{}, d.evidence...)
 	if len(f.unbound) > 0 {
@@ -104,7 +104,7 @@ func (a advisor) word(f *fault) Finding {
 		}
 		evidence = slices.Concat(evidence, []string{"the loader would say:"}, lines)
 	}
-	for _, line := range f.logLines {
+	for _, line := range f.logLines[:min(len(f.logLines), mostLogLines)] {
 		evidence = append(evidence, "log: "+line)
 	}
 	fix, refusals := advise("the lock supplies it; build the stack", "gpuenv sync"), []string(nil)
@@ -143,7 +143,7 @@ func (r *Report) verdict(hasLog bool) string {
 		return fmt.Sprintf("The system below the GPU stack is at fault: %s.", list(tally))
 	case counts[failure] > 0:
 		return fmt.Sprintf("The GPU stack is broken: %s.", list(tally))
-	case counts[warning] > 0 && len(ofLog) > 0:
+	case counts[warning] > 0 && r.Explained != nil:
 		return fmt.Sprintf("The log has a likely cause, and no sure one: %s.", list(tally))
 	case counts[warning] > 0:
 		return fmt.Sprintf("No error in the GPU stack, but %s.", list(tally))

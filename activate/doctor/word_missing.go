@@ -181,7 +181,11 @@ func (o missingLibraries) specs() (specs []spec) {
 			specs = appendOnce(specs, specOfSoname(m.name))
 		}
 	}
-	return specs
+	// A name with a version says more than the same name alone.
+	return filter(specs, func(s spec) bool {
+		isExact := func(other spec) bool { return other.name == s.name && other.versions != "" }
+		return s.versions != "" || !slices.ContainsFunc(specs, isExact)
+	})
 }
 
 func (o missingLibraries) unversionedRemedies(p *picture) []remedy {

@@ -41,6 +41,14 @@ func TestDoctorProbes(t *testing.T) {
 	c.finds(d, "probe-failed", "error", "core.so", `fails at the step "import"`, `KeyError`)
 	c.match(d.Verdict+"\n"+d.Likeliest, `^gpuenv cannot explain this failure`, `^KeyError`)
 
+	c = newProbedClinic(t, "try: ctypes.CDLL('libnvvm.so')\nexcept OSError: pass\n")
+	files := c.one("maker/codec/libcodec.so", linking("libcudart.so.12"))
+	files["maker/codec/__init__.py"] = standin.Text("raise KeyError('in a namespace')\n")
+	c.install("makers-codec", "1.0", files)
+	d = c.diagnose("--probe")
+	c.finds(d, "probe-failed", "error", "libcodec.so", `in a namespace`, `import maker.codec'$`)
+	c.match(d.text, `!"warning"`)
+
 	c = newProbedClinic(t, "time.sleep(1000)\n")
 	c.finds(c.diagnose("--probe", "--timeout", "1"), "probe-failed", "warning", "core.so", `time limit`, `--timeout`)
 }
@@ -64,6 +72,8 @@ func TestDoctorWritesAReportWithoutNames(t *testing.T) {
 			t.Errorf("the report has %q:\n%s", private, got.stdout)
 		}
 	}
+	other := c.startKernel([]string{"USER=bsmithers", "CUDA_HOME=/data/bsmithers/cuda"}, standin.Probe(t))
+	c.match(c.finish(c.command("gpuenv", "doctor", "--report", "--pid", other)).stdout, `^CUDA_HOME=/data/USER/cuda$`)
 	if got.status != 1 {
 		t.Errorf("exit status %d for a broken stack", got.status)
 	}

@@ -118,7 +118,7 @@ func TestDoctorOnAnyPackage(t *testing.T) {
 			return nil
 		},
 	}, {
-		name: "variants for several releases of a library", kind: "missing-system-library", with: "info", without: "none",
+		name: "variants for several releases of a library", kind: "missing-system-library", with: "error", without: "none",
 		says: []string{`install FFmpeg`},
 		setUp: func(c *clinic, with bool) []string {
 			c.torchWithSymbol("2.5.1", symbol)
@@ -127,6 +127,63 @@ func TestDoctorOnAnyPackage(t *testing.T) {
 			}))
 			c.one("ffmpeg/"+either(with, "libother.so.1", "libavutil.so.9059"), standin.Object{}).Write(c.t, c.dir)
 			c.search(c.path("ffmpeg"))
+			return nil
+		},
+	}, {
+		name: "such variants beside a file that works", kind: "missing-system-library", with: "info", without: "warning",
+		setUp: func(c *clinic, with bool) []string {
+			c.torchWithSymbol("2.5.1", symbol)
+			c.install("video", "1.0", c.tree(map[string]standin.Object{
+				"video/libcore6.so": linking("libc10.so", "libavutil.so.9058"), "video/libcore7.so": linking("libc10.so", "libavutil.so.9059"),
+				"video/libimage.so": linking(either(with, "libc10.so", "libm.so.6")),
+			}))
+			c.install("umbrella", "1.0", nil, "video; extra == 'all'")
+			return nil
+		},
+	}, {
+		name: "a CPU package's plug-in for the GPU", kind: "missing-soname", with: "warning", without: "info",
+		setUp: func(c *clinic, with bool) []string {
+			if c.install("chat", "1.0", c.tree(map[string]standin.Object{"chat/libmodel.so": {}, "chat/libmodel-cuda.so": linking("libcudart.so.11.0")})); with {
+				c.driver("550.54.15")
+			}
+			return nil
+		},
+	}, {
+		name: "operators for a framework that the package requires", kind: "built-for-other-version", with: "error", without: "info",
+		setUp: func(c *clinic, with bool) []string {
+			c.torchWithSymbol("2.5.1", symbol)
+			c.install("geometry", "1.0", c.tree(map[string]standin.Object{
+				"geometry/a_tf_ops.so": linking("libtensorflow_framework.so.2"), "geometry/core.so": {Source: fatbin(0, 0, 0, 80)},
+				"geometry/torch_ops.so": calling("_ZN3c105otherEv", "libc10.so"),
+			}), either(with, "torch", "numpy"))
+			return nil
+		},
+	}, {
+		name: "names of several majors", kind: "missing-soname", with: "error", without: "none", says: []string{`add cudart@12 nvrtc@12 `},
+		setUp: func(c *clinic, with bool) []string {
+			c.driver("550.54.15")
+			const source = `void *dlopen(const char *, int); void start(void) { dlopen("libcudart.so.12", 2); dlopen("libcudart.so.13", 2);
+				dlopen("libnvrtc.so.13", 2); dlopen("libnvrtc.so.12", 2); }`
+			if c.install("front", "1.0", c.one("front/core.so", standin.Object{Source: source})); !with {
+				c.search(c.toolkit("cuda", "cudart@12.4.1", "nvrtc@12.4.1"))
+			}
+			return nil
+		},
+	}, {
+		name: "a companion whose newest known release is the wrong one", kind: "built-for-other-version", with: "error", without: "none",
+		says: []string{`--upgrade torch==2.11.0 xformers$`},
+		setUp: func(c *clinic, with bool) []string {
+			c.torch("2.11.0", "cudart@13.0.2")
+			c.install("xformers", "0.0.35", c.one("xformers/_C.so", linking("libtorch_cuda.so", either(with, "libcudart.so.12", "libcudart.so.13"))))
+			return nil
+		},
+	}, {
+		name: "a build of the same release for an older CUDA", kind: "driver-too-old", with: "error", without: "none",
+		says: []string{`^uv pip install --python .venv --force-reinstall torch==2.11.0\+cu12\d torchvision==0.26.0 --index-url`},
+		setUp: func(c *clinic, with bool) []string {
+			c.driver(either(with, "535.54.03", "580.95.05"))
+			c.torch("2.11.0", "cudart@13.0.2")
+			c.install("torchvision", "0.26.0", nil)
 			return nil
 		},
 	}, {
@@ -183,7 +240,7 @@ func TestDoctorOnAnyPackage(t *testing.T) {
 		},
 	}, {
 		name: "an extension for another PyTorch", kind: "built-for-other-version", with: "error", without: "none",
-		says: []string{`another PyTorch than torch 2.5.1`, `--no-binary kernels kernels$`},
+		says: []string{`another PyTorch than torch 2.5.1`, `!--no-binary`},
 		setUp: func(c *clinic, with bool) []string {
 			c.torchWithSymbol("2.5.1", symbol)
 			c.install("kernels", "1.0", c.tree(map[string]standin.Object{
@@ -278,7 +335,7 @@ func TestDoctorOnAnyPackage(t *testing.T) {
 		},
 	}, {
 		name: "an extension that was compiled without nvcc", kind: "cpu-only-build", with: "warning", without: "none",
-		says: []string{`^gpuenv run -- env FORCE_CUDA=1 .*--no-binary mmcv mmcv$`},
+		says: []string{`^gpuenv run -- env FORCE_CUDA=1 .*--no-binary mmcv mmcv==2.1.0$`},
 		setUp: func(c *clinic, with bool) []string {
 			c.torchWithSymbol("2.5.1", symbol)
 			c.install("mmcv", "2.1.0", c.one("mmcv/_ext.so", linking("libc10.so", either(with, "libm.so.6", "libcudart.so.12"))))

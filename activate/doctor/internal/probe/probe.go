@@ -38,7 +38,7 @@ type request struct {
 	Sources     map[string]string `json:"sources"` // by file name
 }
 
-// Command gives the command line that probes a module, named as `import` names it, with Python 3.8 or later.
+// Command gives the command line that probes a module, named as `import` names it, with Python 3.7 or later.
 // The modules in importFirst are imported before it, for an extension that needs its framework's libraries loaded.
 //
 // The child keeps its home, caches and temporary files in a new folder beside resultFile. So resultFile belongs in a

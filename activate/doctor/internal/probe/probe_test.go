@@ -86,7 +86,7 @@ func TestAModuleWithNoRecipeIsImportedAfterTheOthers(t *testing.T) {
 
 func TestAFailureIsOneLineWithItsTracebackOnStderr(t *testing.T) {
 	x := newTrial(t, map[string]string{"torch.py": `raise OSError("libcudnn.so.9:\n  cannot open " + "x " * 450)`})
-	x.probe("torch", false).want(1, "import failed OSError: libcudnn.so.9: cannot open xx")
+	x.probe("torch", false).want(1, "import failed OSError: libcudnn.so.9: cannot open x x")
 	x.wantStderr("Traceback")
 	if detail := Read(x.resultFile).Steps[0].Detail; len(detail) > 400 {
 		t.Errorf("the detail has %d bytes", len(detail))

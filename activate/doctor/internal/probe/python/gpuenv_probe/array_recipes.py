@@ -47,10 +47,11 @@ def compute_jax(jax: Any, on_gpu: bool) -> str:
 
 
 def load_tensorflow(tf: Any, on_gpu: bool) -> str:
+    tf.compat.v1.enable_eager_execution()  # TensorFlow 1 would only build a graph
     if not tf.test.is_built_with_cuda():
         return "built without CUDA"
     if on_gpu:
-        tf.config.list_physical_devices("GPU")  # it opens every library, and the next step judges the outcome
+        tf.config.experimental.list_physical_devices("GPU")  # it opens every library; the next step judges that
     elif not open_tensorflow_libraries():
         raise Skip("not all of its GPU libraries load, and it needs none without a GPU")
     return "built for CUDA"
@@ -70,7 +71,7 @@ def open_tensorflow_libraries() -> bool:
 
 
 def tensorflow_device(tf: Any) -> str:
-    devices = tf.config.list_physical_devices("GPU")
+    devices = tf.config.experimental.list_physical_devices("GPU")
     if not devices:
         raise ProbeError("TensorFlow sees no GPU")
     if not hasattr(tf.config.experimental, "get_device_details"):  # before 2.3

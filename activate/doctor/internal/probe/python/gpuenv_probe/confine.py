@@ -38,7 +38,8 @@ def confine(scratch: Path) -> None:
     move_home(scratch)
     os.environ.update(SETTINGS)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    sys.addaudithook(refuse_network)
+    if hasattr(sys, "addaudithook"):  # from Python 3.8; TensorFlow 1 needs 3.7
+        sys.addaudithook(refuse_network)
 
 
 def move_home(scratch: Path) -> None:
