@@ -73,7 +73,7 @@ func merge(p *picture, observations []observation) *faults {
 type causes struct {
 	blamedFiles, mixedFamilies map[string]bool // by an error
 	overwritten                map[string]bool // components and modules
-	ofOtherCUDA                map[*subject]bool
+	ofOtherCUDA, tooNew        map[*subject]bool
 	hasModuleMismatch          bool
 	hasUninheritedLibrary      bool
 }
@@ -81,7 +81,7 @@ type causes struct {
 func findCauses(observations []observation) causes {
 	c := causes{
 		blamedFiles: map[string]bool{}, mixedFamilies: map[string]bool{}, overwritten: map[string]bool{},
-		ofOtherCUDA: map[*subject]bool{},
+		ofOtherCUDA: map[*subject]bool{}, tooNew: map[*subject]bool{},
 	}
 	for _, o := range observations {
 		switch o := o.(type) {
@@ -93,6 +93,8 @@ func findCauses(observations []observation) causes {
 			c.overwritten[o.topic] = true
 		case otherCUDA:
 			c.ofOtherCUDA[o.subject] = true
+		case oldDriver:
+			c.tooNew[o.subject] = true
 		case moduleMismatch:
 			c.hasModuleMismatch = true
 		case missingLibrary:
@@ -115,7 +117,7 @@ func (c causes) explain(o observation) bool {
 	case brokenPin:
 		return c.overwritten[o.about]
 	case oldDriver:
-		return c.ofOtherCUDA[o.subject]
+		return c.ofOtherCUDA[o.subject] || o.subject.role == other && c.tooNew[o.subject.base]
 	case missingLibrary:
 		return c.ofOtherCUDA[o.subject] && cudaMajorOf(o.name) != 0
 	case smiFailure:

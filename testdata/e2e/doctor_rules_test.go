@@ -187,6 +187,18 @@ func TestDoctorOnAnyPackage(t *testing.T) {
 			return nil
 		},
 	}, {
+		name: "an extension that is too new with its base", kind: "driver-too-old", with: "error", without: "none",
+		says: []string{`^torch 2.11.0 is built`},
+		setUp: func(c *clinic, with bool) []string {
+			c.driver(either(with, "535.54.03", "580.95.05"))
+			c.torch("2.11.0", "cudart@13.0.2")
+			c.install("kernels", "1.0", c.one("kernels/ops.so", linking("libtorch_cuda.so", "libcudart.so.13")))
+			if d := c.diagnose(); len(d.Findings) > 1 {
+				c.t.Errorf("one cause has several findings:\n%s", d.text)
+			}
+			return nil
+		},
+	}, {
 		name: "a GPU library that every variant links", kind: "missing-soname", with: "error", without: "none",
 		says: []string{`gpuenv add nvjpeg@12`},
 		setUp: func(c *clinic, with bool) []string {
