@@ -235,7 +235,7 @@ func (o textFault) hostFacts(p *picture) (facts []string) {
 		switch firstCUDA, lastCUDA := sm.Toolkits(); {
 		case !lastCUDA.IsZero():
 			facts = append(facts, fmt.Sprintf("CUDA %s is the last for %s", lastCUDA, sm))
-		case !firstCUDA.IsZero():
+		case firstCUDA.Major() >= int(nvidia.NewestMajor())-1: // any build in use is newer than an older GPU
 			facts = append(facts, fmt.Sprintf("%s came with CUDA %s", sm, firstCUDA))
 		}
 	}

@@ -63,7 +63,9 @@ func saysNothing(text string) bool {
 }
 
 // unescaped undoes the escapes of JSON, of Python's repr and of syslog, however often they were applied.
+// It also undoes the no-break spaces of a log that was copied from a web page.
 func unescaped(text string) string {
+	text = strings.ReplaceAll(text, "\u00a0", " ")
 	if strings.Contains(text, "#0") {
 		text = strings.ReplaceAll(strings.ReplaceAll(text, "#012", "\n"), "#033", "\x1b")
 	}

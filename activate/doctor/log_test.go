@@ -68,7 +68,8 @@ var logWrappers = map[string]func(log string) string{
 			return `{"log":` + asJSON(line+"\n") + `,"stream":"stderr","time":"2025-01-02T03:04:05Z"}`
 		})
 	},
-	"colour": func(log string) string { return strings.ReplaceAll(log, ": ", "\x1b[0m: \x1b[1;31m") },
+	"a web page": func(log string) string { return strings.ReplaceAll(log, " ", "\u00a0") },
+	"colour":     func(log string) string { return strings.ReplaceAll(log, ": ", "\x1b[0m: \x1b[1;31m") },
 }
 
 func TestLogsInAnyShape(t *testing.T) {
