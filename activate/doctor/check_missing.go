@@ -93,6 +93,11 @@ func (p *picture) stakesOfMissing(proc *process, l *loader.Lookup) Severity {
 		return harmless // it was reported for the subject alone
 	case proc.seen == nil && !proc.isPair && s != proc.last():
 		return harmless // and so it was for the base
+	case proc.survived && isLinked && isDriver(l.Name):
+		if p.hasDriver() {
+			return warning
+		}
+		return info
 	case proc.seen != nil && isByPackage && !isDriver(l.Name):
 		return proc.stakesOfRealMiss(l)
 	case s.isScanned && isLinked && proc.seen == nil:
@@ -213,7 +218,8 @@ func (p *picture) classifyDriver(m missingLibrary) missingLibrary {
 	switch {
 	case !p.hasDriver() && expectsNoDriver:
 		// A machine without a GPU is healthy. Only what cannot even start is worth a word.
-		if m.cause = noDriver; !m.isLinked {
+		// A part of one of NVIDIA's libraries is not needed before there is a GPU.
+		if m.cause = noDriver; !m.isLinked || isGPU(m.by) {
 			m.severity = harmless
 		} else if m.subject.role != named {
 			m.severity = m.severity.atMost(info)

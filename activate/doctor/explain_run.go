@@ -17,7 +17,8 @@ func (fs *faults) explainRun(p *picture, r *run) bool {
 	}
 	if r.probed != nil {
 		// Other packages' faults are in the picture too, so only a line of its own accounts for a probe.
-		severity := failureIf(!r.timedOut)
+		cameWithBase := p.stakesOfLateTool(r.probed.dist) == info
+		severity := failureIf(!r.timedOut && !cameWithBase)
 		if !slices.ContainsFunc(fs.all, func(f *fault) bool { return f.severity == failure && f.accountsFor(r.log) }) {
 			fs.add(failedProbe{judgement{kind: probeFailed, severity: severity, file: r.probed.place(), topic: r.title},
 				r})

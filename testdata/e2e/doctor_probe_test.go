@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -48,6 +49,17 @@ func TestDoctorProbes(t *testing.T) {
 	d = c.diagnose("--probe")
 	c.finds(d, "probe-failed", "error", "libcodec.so", `in a namespace`, `import maker.codec'$`)
 	c.match(d.text, `!"warning"`)
+
+	for severity, requires := range map[string][]string{"error": nil, "warning": {"triton"}} {
+		c = newProbedClinic(t, "")
+		c.install("torch", "2.9.0", nil, requires...)
+		c.install("triton", "3.5.0", standin.Tree{"triton/__init__.py": standin.Text("raise KeyError")})
+		d = c.diagnose("--probe")
+		i := slices.IndexFunc(d.Findings, func(f finding) bool { return strings.HasPrefix(f.Summary, "triton 3.5.0 fails") })
+		if i < 0 || d.Findings[i].Severity != severity {
+			t.Errorf("want a failed probe as %s:\n%s", severity, d.text)
+		}
+	}
 
 	c = newProbedClinic(t, "time.sleep(1000)\n")
 	c.finds(c.diagnose("--probe", "--timeout", "1"), "probe-failed", "warning", "core.so", `time limit`, `--timeout`)

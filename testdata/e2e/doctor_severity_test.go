@@ -229,6 +229,20 @@ func TestDoctorSeverities(t *testing.T) {
 			return []string{"--log", "log"}
 		},
 	}, {
+		name: "a program that could not link the driver failed", kind: "missing-soname", with: "error", without: "info",
+		setUp: func(c *clinic, with bool) []string {
+			c.one("libkernels.so", linking("libcuda.so.1")).Write(c.t, c.dir)
+			return []string{"--", "probe", either(with, "", "try:") + c.path("libkernels.so")}
+		},
+	}, {
+		name: "what links the absent driver is no part of NVIDIA's libraries", kind: "missing-soname", with: "info", without: "none",
+		setUp: func(c *clinic, with bool) []string {
+			c.torch("2.5.1", "cudart@12.4.1", "cudnn=9.1.0.70@12")
+			c.one("nvidia/cudnn/lib/libcudnn_heuristic.so.9", linking("libcuda.so.1")).Write(c.t, c.site)
+			c.install("kernels", "1.0", c.one("kernels/ops.so", linking(either(with, "libcuda.so.1", "libm.so.6"))))
+			return nil
+		},
+	}, {
 		name: "a log names the part that may be unused", kind: "missing-system-library", with: "error", without: "info",
 		says: []string{`is linked by .*libplugin.so`},
 		setUp: func(c *clinic, with bool) []string {

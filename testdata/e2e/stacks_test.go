@@ -90,7 +90,8 @@ nvjitlink.complete(link)
 var realStacks = []realStack{
 	{name: "torch", python: "3.12", packages: "torch numpy", code: useTorch, loads: "cudart cublas cudnn nccl", further: steps((*trial).nvshmemFindsItsPlugins, (*trial).getsItsOwnNVCC)},
 	{name: "torch-2.8.0", python: "3.12", packages: "torch==2.8.0 numpy", code: useTorch, loads: "cudart cublas cudnn nccl"},
-	{name: "torch-2.3.1", python: "3.11", packages: "torch==2.3.1 numpy<2", code: useTorch, loads: "cudart cublas cudnn nvjitlink", further: steps((*trial).newerCuDNNIsRedirected)},
+	{name: "torch-2.3.1", python: "3.11", packages: "torch==2.3.1 numpy<2", code: useTorch, loads: "cudart cublas cudnn nvjitlink", further: steps((*trial).newerCuDNNIsRedirected),
+		warns: `triton 2.3.1 fails at the step "import"`}, // it needs setuptools, and does not say so
 	{name: "torch-1.13.1", python: "3.11", packages: "torch==1.13.1 numpy<2", code: useTorch, loads: "cublas cudnn"},
 	{name: "jax-cuda12", python: "3.12", packages: "jax[cuda12]", code: useJAX, loads: "cublas cudnn"},
 	{name: "jax-cuda13", python: "3.12", packages: "jax[cuda13]", code: useJAX, loads: "cublas cudnn"},
@@ -216,23 +217,25 @@ func (r *trial) doctorFindsNoError() {
 	host.setenv("GPUENV_SYSROOT", root)
 	host.setenv("PATH", root+"/usr/bin:"+r.getenv("PATH"))
 	host.run("gpuenv", "sync", "--locked")
-	said := host.run("gpuenv", "doctor", "--quiet")
+	r.hasNoNeedlessFinding(host.run("gpuenv", "doctor"))
+}
+
+// probePasses tries the frameworks as far as that goes without a GPU.
+func (r *trial) probePasses() {
+	r.t.Helper()
+	said := r.finish(r.command("gpuenv", "doctor", "--probe")).stdout
+	r.match(said, `import passed`)
+	r.hasNoNeedlessFinding(said)
+}
+
+func (r *trial) hasNoNeedlessFinding(said string) {
+	r.t.Helper()
 	for line := range strings.Lines(said) {
 		isExpected := r.warns != "" && regexp.MustCompile(r.warns).MatchString(line)
 		if strings.HasPrefix(line, "error") || strings.HasPrefix(line, "warning") && !isExpected {
 			r.t.Errorf("the doctor finds fault with a stack that works:\n%s", said)
 			return
 		}
-	}
-	r.t.Log(said)
-}
-
-// probePasses tries the frameworks as far as that goes without a GPU.
-func (r *trial) probePasses() {
-	r.t.Helper()
-	got := r.finish(r.command("gpuenv", "doctor", "--probe"))
-	if got.status != 0 || !strings.Contains(got.stdout, "import passed") || strings.Contains(got.stdout, "\nwarning[") {
-		r.t.Errorf("the probe finds fault with a stack that works:\n%s%s", got.stdout, got.stderr)
 	}
 }
 
