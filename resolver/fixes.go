@@ -73,7 +73,7 @@ func (s *solver) jointFix() []fix {
 		if !s.isKnownToRun(o) {
 			return nil
 		}
-		changes = append(changes, changeBuild{build: *o.build, at: o.choice.at})
+		changes = append(changes, changeBuild{build: *o.build, installed: o.choice.use.Installed, at: o.choice.at})
 	}
 	return []fix{changes}
 }
@@ -131,7 +131,8 @@ func (s *solver) libraryFix(library manifest.Library, o *option) []fix {
 func (s *solver) buildFix(o *option) []fix {
 	for _, build := range frameworks.Alternatives(*o.build) {
 		if !offers(*o.choice.use, build) && s.solveWith(s.Request, o.build.Package, build) != nil {
-			return []fix{changeBuild{build, o.choice.at, o.choice.use.RuledOutBy(build.Version)}}
+			use := o.choice.use
+			return []fix{changeBuild{build, use.Installed, o.choice.at, use.RuledOutBy(build.Version)}}
 		}
 	}
 	return nil

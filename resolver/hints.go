@@ -63,9 +63,10 @@ func (f changeCompiler) hint(c commands) string {
 
 // changeBuild asks for another build of one framework.
 type changeBuild struct {
-	build frameworks.Build
-	at    problem.Position
-	along []string // the packages that must move too, as they bound the framework
+	build     frameworks.Build
+	installed *frameworks.Build // nil if the Python environment has none
+	at        problem.Position
+	along     []string // the packages that must move too, as they bound the framework
 }
 
 func (f changeBuild) hint(commands) string {
@@ -73,7 +74,7 @@ func (f changeBuild) hint(commands) string {
 	if len(f.along) > 0 {
 		text += ", with a release of " + strings.Join(f.along, " and ") + " that accepts it"
 	}
-	return withInstall(text, f.build.Install())
+	return withInstall(text, f.build.InstallOver(f.installed))
 }
 
 // changeBuilds changes several frameworks at once.
@@ -83,7 +84,7 @@ func (f changeBuilds) hint(commands) string {
 	var names, places, install []string
 	for _, change := range f {
 		names, places = append(names, change.build.String()), append(places, change.at.String())
-		install = append(install, change.build.Install()...)
+		install = append(install, change.build.InstallOver(change.installed)...)
 	}
 	return withInstall(fmt.Sprintf("%s fit together; name them at %s", joinNames(names), joinNames(places)), install)
 }

@@ -89,7 +89,7 @@ func refuseOtherBuilds(request resolver.Request, differences []resolver.Differen
 	for _, use := range request.Found.Uses {
 		for _, b := range use.Builds {
 			isLocked := b.Package == locked.Name && b.Is(locked.Version, locked.Variant)
-			if commands := b.Install(); isLocked && len(commands) > 0 && len(refusal.Hints) == 0 {
+			if commands := b.InstallOver(use.Installed); isLocked && len(commands) > 0 && len(refusal.Hints) == 0 {
 				refusal.Hint("to install the locked build, run `gpuenv install`, or by hand `%s`", commands[0])
 			}
 		}

@@ -70,7 +70,10 @@ var installs = sync.OnceValue(func() []table.Row {
 
 // Install gives the pip command and the uv command that install the build, with the project's companions of it.
 // There are none for a build from source, and conda's alone for one that comes from there.
-func (b Build) Install() []string {
+func (b Build) Install() []string { return b.InstallOver(nil) }
+
+// InstallOver is Install for a Python environment that has the given build, or none if that is nil.
+func (b Build) InstallOver(installed *Build) []string {
 	v, err := pypi.ParseVersion(b.Version)
 	if b.row == nil || err != nil || b.IsCPU() {
 		return nil
@@ -90,6 +93,10 @@ func (b Build) Install() []string {
 		if strings.ContainsAny(word, "[*<>") {
 			words[i] = "'" + word + "'"
 		}
+	}
+	// An installer keeps a package that has the right version, whichever variant it is.
+	if installed != nil && installed.Package == b.Package && installed.Version == b.Version {
+		words = slices.Insert(words, 0, "--force-reinstall")
 	}
 	arguments := strings.TrimSpace(strings.Join(words, " ") + " " + options)
 	return []string{"pip install " + arguments, "uv pip install " + arguments}
