@@ -13,6 +13,7 @@ import (
 	"gpuenv/activate/download"
 	"gpuenv/activate/host"
 	"gpuenv/activate/internal/gcc"
+	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/internal/recorder"
 	"gpuenv/activate/internal/state"
 	"gpuenv/activate/isolate"
@@ -96,7 +97,7 @@ func observe(
 		options: options, root: p.Root, dir: p.Settings.Dir,
 		home: state.Home(p.Settings.Home), env: p.Env, stack: stack,
 		caller: observeCaller(r), machine: observeMachine(ctx, r, options.Purpose),
-		homeIsNoExec: isNoExec(filepath.Join(p.Settings.Home, "store")),
+		homeIsNoExec: paths.IsNoExec(filepath.Join(p.Settings.Home, "store")),
 		hasChannel:   len(p.Settings.Mirrors) > 0 || !p.Addresses(lock).Conda.IsZero(),
 	}
 	var err error

@@ -14,11 +14,12 @@ import (
 
 // missingLibrary is a name that the loader does not find. Those of one subject and kind are worded together.
 type missingLibrary struct {
-	judgement // its file is the copy that would serve, or the one that is in its place
-	name      string
-	subject   *subject
-	by        string // the file that asks, or ""
-	isLinked  bool
+	judgement  // its file is the copy that would serve, or the one that is in its place
+	name       string
+	subject    *subject
+	by         string // the file that asks, or ""
+	isLinked   bool
+	stopsStart bool
 
 	cause      missingCause
 	foreign    string             // a file of that name that is for another processor
@@ -72,9 +73,10 @@ func explainMissing(p *picture, proc *process, d dlopen) []observation {
 	if !isGPUOrBase(m.name) && s.role != named && p.python.ships[m.name] {
 		return nil // the package's Python code may load that copy by its path
 	}
-	if p.isLoadedByBase(s, m.name) {
+	if p.baseThatLoads(s, m.name) != nil {
 		m.severity, m.cause = m.severity.atMost(warning), needsImportFirst
 	}
+	m.stopsStart = proc.stopsStart(s, m.name)
 	m.foreign = first(lookup.Candidates, func(c loader.Candidate) bool { return c.Err == loader.ErrForeign }).Path
 	if m = p.classify(m, proc.env); m.severity == harmless {
 		return nil
@@ -126,15 +128,25 @@ func (proc *process) stakesOfRealMiss(l *loader.Lookup) Severity {
 	return info
 }
 
-// isLoadedByBase reports whether importing a base first would load a library, where the subject may be used so.
-func (p *picture) isLoadedByBase(s *subject, name string) bool {
+// baseThatLoads is the base whose import would load a library, where the subject may be used after it. It may be nil.
+func (p *picture) baseThatLoads(s *subject, name string) *subject {
 	if s.base != nil || s.role != other && s.profile.importFirst == "" {
-		return false
+		return nil
 	}
-	return slices.ContainsFunc(p.processes, func(proc *process) bool {
+	for _, proc := range p.processes {
 		base := proc.last()
 		isWanted := s.role == other && baseNamed(base) != nil || base.dist.Name == s.profile.importFirst
-		return isWanted && !proc.isPair && proc.Loaded(name) != nil
+		if isWanted && !proc.isPair && proc.Loaded(name) != nil {
+			return base
+		}
+	}
+	return nil
+}
+
+// stopsStart reports whether a file that the user named cannot be loaded without a library.
+func (proc *process) stopsStart(s *subject, name string) bool {
+	return s.role == named && slices.ContainsFunc(append([]string{s.program}, s.files...), func(path string) bool {
+		return path != "" && proc.Loaded(path) != nil && lacks(proc.Loaded(path), name)
 	})
 }
 
@@ -218,8 +230,9 @@ func (p *picture) classifyDriver(m missingLibrary) missingLibrary {
 	switch {
 	case !p.hasDriver() && expectsNoDriver:
 		// A machine without a GPU is healthy. Only what cannot even start is worth a word.
-		// A part of one of NVIDIA's libraries is not needed before there is a GPU.
-		if m.cause = noDriver; !m.isLinked || isGPU(m.by) {
+		// A part that one of NVIDIA's libraries opens later is not needed before there is a GPU.
+		isForLatePart := isGPU(m.by) && !m.stopsStart
+		if m.cause = noDriver; !m.isLinked || isForLatePart {
 			m.severity = harmless
 		} else if m.subject.role != named {
 			m.severity = m.severity.atMost(info)

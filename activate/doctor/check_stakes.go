@@ -64,6 +64,7 @@ func (s *subject) hasOnlyPlugins() bool {
 
 // isOptionalBridge reports whether a file joins the package to a framework that the package can do without.
 // Then the package does not require the framework, and has other GPU files that do not link any.
+// A module is optional only beside another such module, as the rest may be mere libraries of its own.
 func (p *picture) isOptionalBridge(proc *process, s *subject, path string) bool {
 	linkedBase := func(path string) *base {
 		if o := proc.Loaded(path); o != nil {
@@ -75,7 +76,9 @@ func (p *picture) isOptionalBridge(proc *process, s *subject, path string) bool 
 	if b == nil || slices.Contains(p.python.dependencies(s.dist), b.name) {
 		return false
 	}
-	return slices.ContainsFunc(s.files, func(file string) bool { return linkedBase(file) == nil })
+	return slices.ContainsFunc(s.files, func(file string) bool {
+		return linkedBase(file) == nil && (isModule(file) || !isModule(path))
+	})
 }
 
 // stakesOfSymbol is how grave it is that one of a package's files cannot bind a symbol.

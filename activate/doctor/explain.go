@@ -15,10 +15,7 @@ import (
 // explain ties the lines of a log to the faults of this machine, and adds a fault for each line that only the text
 // accounts for. It reports whether the log is explained. The run is nil for a log that was given as a file.
 func (fs *faults) explain(p *picture, log logFacts, r *run) bool {
-	ranHere, gravest := r != nil && r.failed(), failure
-	if r != nil && !r.failed() {
-		gravest = warning // it did without whatever it complained of
-	}
+	ranHere, gravest := r != nil && r.failed(), p.stakesOfRun(r)
 	var clues []clue
 	for _, c := range log.clues {
 		meaning := *c.rule

@@ -17,9 +17,9 @@ func (fs *faults) explainRun(p *picture, r *run) bool {
 	}
 	if r.probed != nil {
 		// Other packages' faults are in the picture too, so only a line of its own accounts for a probe.
-		cameWithBase := p.stakesOfLateTool(r.probed.dist) == info
-		severity := failureIf(!r.timedOut && !cameWithBase)
-		if !slices.ContainsFunc(fs.all, func(f *fault) bool { return f.severity == failure && f.accountsFor(r.log) }) {
+		stakes := p.stakesOfRun(r)
+		isCause := func(f *fault) bool { return f.severity.rank() >= stakes.rank() && f.accountsFor(r.log) }
+		if severity := stakes.atMost(failureIf(!r.timedOut)); !slices.ContainsFunc(fs.all, isCause) {
 			fs.add(failedProbe{judgement{kind: probeFailed, severity: severity, file: r.probed.place(), topic: r.title},
 				r})
 		}
@@ -30,6 +30,19 @@ func (fs *faults) explainRun(p *picture, r *run) bool {
 	}
 	fs.add(unexplainedRun{judgement{kind: notTheStack, severity: info, topic: r.title}, r})
 	return false
+}
+
+// stakesOfRun is the most that a run proves. The run is nil for a log that was given as a file.
+func (p *picture) stakesOfRun(r *run) Severity {
+	switch {
+	case r == nil:
+		return failure
+	case !r.failed():
+		return warning // it did without whatever it complained of
+	case r.probed != nil && p.stakesOfLateTool(r.probed.dist) == info:
+		return warning // it only came with its framework
+	}
+	return failure
 }
 
 // unexplainedRun is a command that failed, with nothing wrong in what it loaded.
@@ -70,6 +83,9 @@ func (o failedProbe) describe(p *picture) description {
 	if d.say("the probe %s", r.ending()); r.timedOut {
 		d.summary = r.title + " was too slow to be tried"
 		return d.fix(advise("give it more time", "gpuenv doctor --probe --timeout 600"))
+	}
+	if len(r.steps) > 1 { // its import passes
+		return d.fix(advise("see all that it prints", "gpuenv doctor --probe -v "+sh.Word(p.shorten(p.python.Prefix))))
 	}
 	return d.fix(advise("see all that it prints",
 		"gpuenv doctor -- "+sh.Word(p.shorten(p.python.Python))+" -c "+sh.Word("import "+r.probed.module())))

@@ -22,6 +22,8 @@ type clue struct {
 	*rule
 	line   string
 	groups map[string]string
+
+	isWarning bool // its program marked the line as a warning
 }
 
 // fill puts what the line said into one of the rule's texts.
@@ -193,7 +195,7 @@ func (r *logReader) match(cued []int) (first *clue) {
 	return first
 }
 
-// newClue reads a match. It is false for a status number that no library has.
+// newClue reads a match. It is false for a number that counts things, or that is no library's status.
 func newClue(matched *rule, m logMessage, at []int) (clue, bool) {
 	c := clue{rule: matched, line: excerpt(m.text, at[0], at[1]), groups: map[string]string{}}
 	for i, name := range matched.pattern().SubexpNames() {
@@ -201,6 +203,7 @@ func newClue(matched *rule, m logMessage, at []int) (clue, bool) {
 			c.groups[name] = strings.Join(strings.Fields(m.text[at[2*i]:at[2*i+1]]), " ")
 		}
 	}
+	c.isWarning = isMarkedAsWarning(m.text[max(0, at[0]-messageReach):min(at[1], m.firstEnd)], c.groups["lib"] != "")
 	if matched.byNumber != nil {
 		number, _ := strconv.Atoi(c.groups["number"])
 		c.rule = matched.byNumber[number]
@@ -211,15 +214,18 @@ func newClue(matched *rule, m logMessage, at []int) (clue, bool) {
 	if sm, ok := c.groups["sm"]; ok {
 		c.groups["sm"] = strings.ReplaceAll(sm, ".", "")
 	}
-	return c, c.rule != nil
+	return c, c.rule != nil && c.groups["counted"] == ""
 }
 
-// keep records a clue, unless an earlier one says the same; that one then gains the groups that it lacks.
+// keep records a clue. Of two that say the same, the graver or else the earlier stays, and gains the other's groups.
 // Each rule has its own allowance, so no flood of other lines crowds out a cause. A rule that has used it up
 // keeps its earliest and its latest clues.
 func (r *logReader) keep(c clue) {
 	summary := c.fill(c.summary)
 	if i := slices.Index(r.summaries, summary); i >= 0 {
+		if c.gravity().rank() > r.clues[i].gravity().rank() {
+			r.clues[i], c = c, r.clues[i]
+		}
 		for name, value := range c.groups {
 			if _, has := r.clues[i].groups[name]; !has {
 				r.clues[i].groups[name] = value
@@ -261,18 +267,4 @@ func excerpt(text string, start, end int) string {
 		limit = start + max(0, strings.LastIndexAny(text[start:limit], " \t\n"))
 	}
 	return strings.ToValidUTF8(strings.Join(strings.Fields(text[start:limit]), " "), "")
-}
-
-var (
-	warningTag = lazyRegexp(`(?i)\bwarning\b`)
-	errorTag   = lazyRegexp(`(?i)error|exception|assert|fatal|fail|panic|abort|not supported because`)
-)
-
-// gravity is how much the line proves. A line that its program marks as a warning proves no failure.
-func (c clue) gravity() Severity {
-	isRaised := errorTag().MatchString(c.line)
-	if warningTag().MatchString(c.line) || c.mustBeRaised && !isRaised {
-		return c.severity.atMost(warning)
-	}
-	return c.severity
 }

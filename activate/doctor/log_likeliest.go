@@ -55,7 +55,7 @@ func (l *likeliestLine) consider(line logLine, known *clue) {
 	case known == nil:
 	case known.role == symptom:
 		rank = min(max(rank, rankTagged), rankKnown)
-	case known.severity == failure:
+	case known.gravity() == failure:
 		rank = max(rank, rankException)
 	default:
 		rank = max(rank, rankKnown)

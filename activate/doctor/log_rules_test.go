@@ -151,13 +151,15 @@ func TestEveryStatusIsKnownByNameMessageAndNumber(t *testing.T) {
 
 func TestStatusesMeanWhatTheirLibrarySays(t *testing.T) {
 	for log, want := range map[string]string{
-		"CUDA error 802":                                    "Fabric Manager",
-		"cuInit: 803":                                       "does not fit the kernel module",
-		"cudaGetDeviceCount returned 35":                    "no driver that is new enough",
-		"nvml error (999)":                                  "NVML_ERROR_UNKNOWN",
-		"nvml error (2)":                                    "NVML_ERROR_INVALID_ARGUMENT",
-		"CUDA error (2)":                                    "ran out of memory",
-		"cudnn status 1002":                                 "two cuDNN releases",
+		"CUDA error 802":                 "Fabric Manager",
+		"cuInit: 803":                    "does not fit the kernel module",
+		"cudaGetDeviceCount returned 35": "no driver that is new enough",
+		"nvml error (999)":               "NVML_ERROR_UNKNOWN",
+		"nvml error (2)":                 "NVML_ERROR_INVALID_ARGUMENT",
+		"CUDA error (2)":                 "ran out of memory",
+		"cudnn status 1002":              "two cuDNN releases",
+		"pynvml.NVMLError_NotSupported: Not Supported":      "only watches",
+		"CUBLAS_STATUS_ARCH_MISMATCH":                       "a feature that the GPU lacks",
 		"cudnn status 4":                                    "CUDNN_STATUS_INTERNAL_ERROR",
 		"pynvml.NVMLError_LibraryNotFound":                  "libnvidia-ml",
 		"CUDA error: the resource allocation failed":        "CUBLAS_STATUS_ALLOC_FAILED",
@@ -214,6 +216,11 @@ nv-fabricmanager[1]: Successfully configured all the available GPUs and NVSwitch
 cuInit: 0
 cudaGetDeviceCount returned 0
 cudaGetDeviceCount: 2
+cudaGetDeviceCount returned 2 devices
+CUDA error: 1 GPU failed
+tests/test_a.py::test_to_cuda FAILED [ 34%]
+Namespace(use_nvml=True, timeout=1800, cusparse=True, not supported=0)
+Namespace(use_nvml: True, timeout: 1800)
 CUDA driver version: 12.4
 CUDA status: 2 devices ready
 status == CUDNN_STATUS_SUCCESS

@@ -122,6 +122,29 @@ func TestLogGroups(t *testing.T) {
 	}
 }
 
+func TestWarningsProveNoFailure(t *testing.T) {
+	const missing = "libcudart.so.12: cannot open shared object file"
+	for log, want := range map[string]Severity{
+		"WARNING " + missing:                  warning,
+		"a.py:3: UserWarning: " + missing:     warning,
+		"[WARN] " + missing:                   warning,
+		"W0102 10:00:00.1 x.cc:3] " + missing: warning,
+
+		"n:1:1 [0] NCCL WARN " + missing:                                                 failure,
+		"OSError: /home/warning-detector/" + missing:                                     failure,
+		"WARNING " + missing + "\nstarting\nImportError: " + missing:                     failure,
+		"ImportError: " + missing + "\nstarting\nWARNING " + missing:                     failure,
+		fmt.Sprintf("%100s\n12:00 WARNING it ends", missing):                             failure,
+		"UserWarning: The NVIDIA driver on your system is too old (found version 11040)": failure,
+	} {
+		for wrapper, wrap := range logWrappers {
+			if clues := factsOf(t, wrap(log)).clues; len(clues) != 1 || clues[0].gravity() != want {
+				t.Errorf("%q in %s: %+v, want one %s", log, wrapper, clues, want)
+			}
+		}
+	}
+}
+
 func TestLogFloodHidesNoCause(t *testing.T) {
 	var log strings.Builder
 	log.WriteString("libfirst.so.1: cannot open shared object file\n")
@@ -159,6 +182,7 @@ func TestQuotedSourceIsNoCause(t *testing.T) {
 		"no indent": "File \"a.py\", line 3, in f\n" + `assert ok, "CUDA out of memory"` + "\n",
 		"IPython": "File ~/a.py:3, in f()\n      2 if status == CUDA_ERROR_NO_DEVICE:\n" +
 			"----> 3     stop('CUDA out of memory')\n",
+		"GCC":      "a.h:40:10: warning: it may fall through\n   40 |     case CUBLAS_STATUS_ARCH_MISMATCH:\n      |     ^~~~\n",
 		"one line": `File "a.py", line 3, in f raise RuntimeError("CUDA out of memory") `,
 	} {
 		for wrapper, wrap := range logWrappers {

@@ -15,10 +15,11 @@ const (
 	afterFrames                     // it is the exception that ends the traceback
 )
 
-// tracebackState follows the tracebacks of Python, IPython and Rich through a log.
+// tracebackState follows the tracebacks of Python, IPython and Rich through a log, and what compilers quote.
 type tracebackState struct {
 	inFrames bool
 	margin   string // what came before the word "File" in the latest frame
+	previous string // the line before
 }
 
 func lazyRegexp(pattern string) func() *regexp.Regexp {
@@ -29,6 +30,8 @@ var (
 	numberedSource = lazyRegexp(`^[\s│]*(?:-*> |❱ )?\s*\d+(?: |$)|^\s*\(\.\.\.`)
 	exceptionName  = lazyRegexp(`^\s*(?:\w+\.)*[A-Z]\w*(?:[a-z]\w*:|Error$|Exception$)`)
 	errorHeading   = lazyRegexp(`\b(?:\w+\.)*[A-Z]\w*(?:Error|Exception|Warning): `)
+	diagnostic     = lazyRegexp(`:\d+: (?i:warning|note|(?:fatal )?error): `)
+	gutter         = lazyRegexp(`(?:^| )\d+ \| `)
 	// reportingCode is a statement that would print its text, or a line that holds nothing but a part of that text.
 	reportingCode = lazyRegexp(`\braise [\w.]+\(|\bassert [^"]*, \(?f?["']|` +
 		`\b(?:print|warn|logg\w+\.\w+|[A-Z]+_CHECK)\([^"']*["']|^\s+f["']`)
@@ -36,6 +39,11 @@ var (
 
 // placeOf takes the lines of a log in order.
 func (t *tracebackState) placeOf(text string) tracebackPlace {
+	previous := t.previous
+	t.previous = text
+	if strings.Contains(text, " | ") && diagnostic().MatchString(previous) && gutter().MatchString(text) {
+		return inQuotedSource
+	}
 	if start := frameStart(text); start >= 0 {
 		t.inFrames, t.margin = true, text[:start]
 		return outsideTraceback

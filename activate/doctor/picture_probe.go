@@ -13,6 +13,8 @@ import (
 
 	"gpuenv/activate/doctor/internal/probe"
 	"gpuenv/activate/internal/paths"
+	"gpuenv/activate/loader"
+	"gpuenv/activate/report"
 	"gpuenv/resolver/frameworks"
 	"gpuenv/resolver/problem"
 )
@@ -49,12 +51,12 @@ func (p *picture) addProbes(files []string, limit time.Duration) error {
 	return nil
 }
 
-// toProbe lists the frameworks, their companions, and the other GPU packages that the user installed on purpose.
+// toProbe lists the frameworks, their companions, and the other GPU packages that no package requires.
 func (p *picture) toProbe() (all []*subject) {
 	for _, proc := range p.processes {
 		for _, s := range filter(proc.judgedAlone(), (*subject).isPackage) {
 			_, hasPartner := frameworks.PartnerOf(s.dist.Name)
-			if s.role == framework || hasPartner || p.python.isChosen(s.dist) {
+			if s.role == framework || hasPartner || !p.python.isRequired(s.dist) {
 				all = append(all, s)
 			}
 		}
@@ -62,7 +64,7 @@ func (p *picture) toProbe() (all []*subject) {
 	// A framework that only compiles has no file that tells.
 	for _, d := range p.python.installed {
 		isWanted := func(row lateCompiler) bool {
-			return row.has(d) && (p.python.isChosen(d) || p.python.has(row.unless))
+			return row.has(d) && (!p.python.isRequired(d) || p.python.has(row.unless))
 		}
 		if _, hasProfile := profileOf(d); !hasProfile && slices.ContainsFunc(lateCompilers(), isWanted) {
 			all = append(all, &subject{role: other, title: d.String(), dist: d})
@@ -93,21 +95,53 @@ func (s *subject) module() string {
 	return strings.Join(names, ".")
 }
 
+// importedBefore is the base that a package needs in its process first, or nil.
+func (p *picture) importedBefore(s *subject) *subject {
+	base := s.base
+	for _, proc := range filter(p.processes, func(proc *process) bool { return !proc.isPair && proc.last() == s }) {
+		for _, l := range filter(proc.Lookups, func(l *loader.Lookup) bool { return l.Winner == nil }) {
+			base = cmp.Or(base, p.baseThatLoads(s, l.Name))
+		}
+	}
+	return base
+}
+
+func (p *picture) deviceFor(s *subject) probe.Device {
+	switch {
+	case s.cpuOnly: // whether that is a fault is judged from its files
+		return probe.CPUBuild
+	case p.hasGPU():
+		return probe.GPU
+	}
+	return probe.NoGPU
+}
+
+// scratchParent is where a probe's own folder goes. Frameworks load what they compile there, which noexec forbids.
+func scratchParent() string {
+	if home, err := os.UserHomeDir(); err == nil && paths.IsNoExec(os.TempDir()) && !paths.IsNoExec(home) {
+		return home
+	}
+	return os.TempDir()
+}
+
 func (p *picture) probe(s *subject, limit time.Duration) (*run, error) {
-	dir, err := os.MkdirTemp("", "gpuenv-probe-")
+	dir, err := os.MkdirTemp(scratchParent(), "gpuenv-probe-")
 	if err != nil {
 		return nil, problem.Failed("there is no room for the probe: %w", err).
 			Hint("set TMPDIR to a folder that you can write")
 	}
 	defer os.RemoveAll(dir)
 	var importFirst []string
-	if s.base != nil {
-		importFirst = []string{s.base.module()}
+	if base := p.importedBefore(s); base != nil {
+		importFirst = []string{base.module()}
 	}
 	results := filepath.Join(dir, "steps")
-	argv := probe.Command(p.python.Python, s.module(), p.hasGPU(), results, importFirst...)
+	argv := probe.Command(p.python.Python, s.module(), p.deviceFor(s), results, importFirst...)
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Stderr, cmd.SysProcAttr = io.Discard, &syscall.SysProcAttr{Setpgid: true}
+	if said := p.settings.Report; said != nil && said.Level == report.Verbose {
+		cmd.Stderr = os.Stderr
+	}
 	r, err := p.watch(cmd, limit)
 	if err != nil {
 		return nil, err

@@ -22,7 +22,7 @@ type pythonEnv struct {
 	imported   map[string]pyenv.Distribution   // of each name, the one that Python imports
 	requires   map[string][]pypi.Requirement   // by .dist-info: what it needs here without extras
 	requiredBy map[string][]pyenv.Distribution // by name; NVIDIA's wheels are left out of the lists
-	inExtras   map[string]bool                 // the names that some package asks for under an extra
+	inExtras   map[string]bool                 // the names that may have come with an extra of another package
 	ships      map[string]bool                 // the name of every shared library that a RECORD lists
 }
 
@@ -72,6 +72,9 @@ func (p *picture) addPython(env *pyenv.Env) {
 	for _, d := range py.installed {
 		py.index(d)
 	}
+	for _, d := range py.installed {
+		py.indexExtras(d)
+	}
 	p.python = py
 	p.frameworks = p.findFrameworks()
 }
@@ -87,9 +90,7 @@ func (py *pythonEnv) index(d pyenv.Distribution) {
 		Machine: frameworks.Machine(host.Platform()), Python: cmp.Or(py.Version.String(), "3.12") + ".0",
 	}
 	for _, line := range d.Requires {
-		if strings.Contains(line, "extra ==") { // as most lines are, and they are slow to parse
-			name := pypi.Normalize(line[:strings.IndexAny(line, " [(<>=!~;@")])
-			py.inExtras[name] = py.inExtras[name] || name != d.Name
+		if strings.Contains(line, "extra ==") {
 			continue
 		}
 		r, err := pypi.ParseRequirement(line)
@@ -99,6 +100,32 @@ func (py *pythonEnv) index(d pyenv.Distribution) {
 		isRepeated := py.requirement(d, r.Name).Name != ""
 		if py.requires[d.Info] = append(py.requires[d.Info], r); !isRepeated && !isNVIDIAWheel(d.Name) {
 			py.requiredBy[r.Name] = append(py.requiredBy[r.Name], d)
+		}
+	}
+}
+
+// indexExtras notes what a package's extras may have brought. Nothing records which extras were asked for,
+// but one was not if a package of it is absent. Such lines are many and slow to parse, so they are only cut.
+func (py *pythonEnv) indexExtras(d pyenv.Distribution) {
+	members, isIncomplete := map[string][]string{}, map[string]bool{}
+	for _, line := range d.Requires {
+		before, after, found := strings.Cut(line, "extra ==")
+		if !found {
+			continue
+		}
+		name := pypi.Normalize(line[:strings.IndexAny(line, " [(<>=!~;@")])
+		extra, laterCondition, _ := strings.Cut(strings.TrimSpace(after), " ")
+		extra = strings.Trim(extra, `"')`)
+		isUnconditional := strings.HasSuffix(strings.TrimSpace(before), ";") && laterCondition == ""
+		if py.has(name) && name != d.Name {
+			members[extra] = append(members[extra], name)
+		} else if !py.has(name) && isUnconditional {
+			isIncomplete[extra] = true
+		}
+	}
+	for extra, names := range members {
+		for _, name := range names {
+			py.inExtras[name] = py.inExtras[name] || !isIncomplete[extra]
 		}
 	}
 }

@@ -12,9 +12,12 @@ import (
 )
 
 // nextSteps is what to do about a failure that the doctor cannot explain.
-var nextSteps = remedy{
-	sentence: "where it failed, try each framework, watch the command itself, or write a report to ask with",
-	commands: []string{"gpuenv doctor --probe", "gpuenv doctor -- COMMAND", "gpuenv doctor --report --log FILE"},
+func (r *Report) nextSteps() remedy {
+	if len(r.Probes) > 0 {
+		return advise("write a report to ask with", "gpuenv doctor --probe --report")
+	}
+	return advise("where it failed, try each framework, watch the command itself, or write a report to ask with",
+		"gpuenv doctor --probe", "gpuenv doctor -- COMMAND", "gpuenv doctor --report --log FILE")
 }
 
 // Print writes the verdict, each finding with its evidence and fix, and what was checked.
@@ -26,7 +29,7 @@ func (r *Report) Print(w io.Writer, level report.Level) error {
 		if r.Likeliest != "" {
 			writeTree(&text, []string{"its likeliest line: " + r.Likeliest})
 		}
-		fmt.Fprintf(&text, "  next: %s\n", strings.ReplaceAll(nextSteps.String(), "\n", "\n    "))
+		fmt.Fprintf(&text, "  next: %s\n", strings.ReplaceAll(r.nextSteps().String(), "\n", "\n    "))
 	}
 	for _, f := range r.Findings {
 		fmt.Fprintf(&text, "\n%s[%s]: %s\n", f.Severity, f.Kind, report.Line(f.Summary))

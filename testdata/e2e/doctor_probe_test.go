@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -63,6 +65,76 @@ func TestDoctorProbes(t *testing.T) {
 
 	c = newProbedClinic(t, "time.sleep(1000)\n")
 	c.finds(c.diagnose("--probe", "--timeout", "1"), "probe-failed", "warning", "core.so", `time limit`, `--timeout`)
+}
+
+func pythonPackage(name, code string) standin.Tree {
+	return standin.Tree{name + "/__init__.py": standin.Text(code)}
+}
+
+func TestProbeTriesWhatAnExtraNames(t *testing.T) {
+	t.Parallel()
+	c := newProbedClinic(t, "raise KeyError('labels')\n")
+	c.install("umbrella", "1.0", nil, "solver; extra == 'all'")
+	c.finds(c.diagnose("--probe"), "probe-failed", "error", "core.so", `KeyError`)
+}
+
+func TestProbeWantsNoGPUOfACPUBuild(t *testing.T) {
+	t.Parallel()
+	c := newProbedClinic(t, "")
+	c.driver("550.54.15")
+	c.install("jaxlib", "0.5.0", pythonPackage("jax", "def devices(*_): raise RuntimeError('no such backend')"))
+	d := c.diagnose("--probe")
+	c.finds(d, "cpu-only-build", "warning", "")
+	c.match(d.text, `!probe-failed`, `"package": "jaxlib 0.5.0",\s+"passed": true`)
+}
+
+func TestProbeImportsFirstTheFrameworkThatLoadsAMissingLibrary(t *testing.T) {
+	t.Parallel()
+	c := newProbedClinic(t, "")
+	const load = "import ctypes, os\nctypes.CDLL(os.path.dirname(__file__) + '/%s')\n"
+	files := c.one("torch/lib/libtorch_cuda.so", standin.Object{Needs: []string{"libnvrtc.so.12"}, RPath: c.toolkit("own", "nvrtc@12.4.1")})
+	maps.Copy(files, pythonPackage("torch", fmt.Sprintf(load, "lib/libtorch_cuda.so")))
+	c.install("torch", "2.5.1", files)
+	files = c.one("kernels/ops.so", linking("libnvrtc.so.12"))
+	maps.Copy(files, pythonPackage("kernels", fmt.Sprintf(load, "ops.so")))
+	c.install("kernels", "1.0", files)
+	c.match(c.diagnose("--probe").text, `"package": "kernels 1.0",\s+"passed": true`)
+}
+
+func TestProbeOfWhatCameWithAFrameworkOnlyWarns(t *testing.T) {
+	t.Parallel()
+	c := newProbedClinic(t, "")
+	c.driver("550.54.15")
+	c.setenv("CC", "no-such-compiler")
+	c.install("torch", "2.9.0", nil, "triton")
+	c.install("triton", "3.5.0", pythonPackage("triton",
+		"raise RuntimeError('Failed to find C compiler. Please specify via CC environment variable.')"))
+	d := c.diagnose("--probe")
+	ofTriton := slices.DeleteFunc(d.Findings, func(f finding) bool { return !strings.HasPrefix(strings.ToLower(f.Summary), "triton") })
+	if len(ofTriton) != 1 || ofTriton[0].Kind != "jit-toolchain" || ofTriton[0].Severity != "warning" {
+		t.Errorf("want the missing compiler once, as a warning:\n%s", d.text)
+	}
+}
+
+func TestProbeShowsWhatALateStepPrints(t *testing.T) {
+	t.Parallel()
+	c := newProbedClinic(t, "")
+	c.driver("550.54.15")
+	c.install("ctranslate2", "4.6.0", pythonPackage("ctranslate2", "def get_cuda_device_count(): raise KeyError('late')"))
+	got := c.finish(c.command("gpuenv", "doctor", "--probe"))
+	c.match(got.stdout+got.stderr, `fails at the step "device"`, `^ +gpuenv doctor --probe -v .venv$`, `!doctor --probe$`, `!Traceback`)
+	c.match(c.finish(c.command("gpuenv", "doctor", "--probe", "-v", ".venv")).stderr, `in get_cuda_device_count`)
+}
+
+func TestProbeLoadsWhatItCompilesThoughTheTemporaryFolderIsNoExec(t *testing.T) {
+	t.Parallel()
+	c := newProbedClinic(t, "import shutil\nctypes.CDLL(shutil.copy(os.path.dirname(__file__) + '/core.so', os.path.expanduser('~')))\n")
+	needTools(t, "unshare", "mount")
+	if got := c.finish(c.command("unshare", "--map-root-user", "--mount", "true")); got.status != 0 {
+		t.Skipf("this host denies namespaces: %s", got.stderr)
+	}
+	const script = `mount -t tmpfs -o noexec none "$TMPDIR"; mount -t tmpfs none "$HOME"; gpuenv doctor --probe; ls -A "$HOME"`
+	c.match(c.run("unshare", "--map-root-user", "--mount", "sh", "-ec", script), `import passed`, `!gpuenv-probe`)
 }
 
 func TestDoctorWritesAReportWithoutNames(t *testing.T) {

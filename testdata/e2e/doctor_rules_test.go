@@ -159,6 +159,26 @@ func TestDoctorOnAnyPackage(t *testing.T) {
 			return nil
 		},
 	}, {
+		name: "operators that are the package's only module", kind: "built-for-other-version", with: "error", without: "info",
+		setUp: func(c *clinic, with bool) []string {
+			c.torchWithSymbol("2.5.1", symbol)
+			c.install("ops", "1.0", c.tree(map[string]standin.Object{
+				either(with, "ops/libkernels.so", "ops/kernels.so"): {Source: fatbin(0, 0, 0, 80)},
+				"ops/_C.so": calling("_ZN3c105otherEv", "libc10.so"),
+			}))
+			return nil
+		},
+	}, {
+		name: "the extra that names a package cannot have brought it", kind: "driver-too-old", with: "error", without: "warning",
+		setUp: func(c *clinic, with bool) []string {
+			c.driver("570.124.06")
+			c.search(c.toolkit("cuda", "cudart@13"))
+			c.install("search", "1.0", c.one("search/core.so", linking("libcudart.so.13")))
+			c.install("umbrella", "1.0", nil, "search; extra == 'all'", "absent; extra == 'other'",
+				"absent; "+either(with, "", "sys_platform == 'win32' and ")+`extra == "all"`)
+			return nil
+		},
+	}, {
 		name: "names of several majors", kind: "missing-soname", with: "error", without: "none", says: []string{`add cudart@12 nvrtc@12 `},
 		setUp: func(c *clinic, with bool) []string {
 			c.driver("550.54.15")

@@ -243,6 +243,13 @@ func TestDoctorSeverities(t *testing.T) {
 			return nil
 		},
 	}, {
+		name: "a program's start needs the library of NVIDIA's that links the absent driver", kind: "missing-soname", with: "error", without: "none",
+		setUp: func(c *clinic, with bool) []string {
+			c.search(c.toolkit("cuda", "cudnn=9.1.0.70@12", "cublas@12.4.1", "nvrtc@12.4.1"))
+			c.one("cuda/lib/libcudnn_heuristic.so.9", linking("libcuda.so.1")).Write(c.t, c.dir)
+			return app(c, linking(either(with, "libcudnn_heuristic.so.9", "libcudnn.so.9")))
+		},
+	}, {
 		name: "a log names the part that may be unused", kind: "missing-system-library", with: "error", without: "info",
 		says: []string{`is linked by .*libplugin.so`},
 		setUp: func(c *clinic, with bool) []string {

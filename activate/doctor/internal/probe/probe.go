@@ -21,19 +21,20 @@ var sources embed.FS
 
 const sourceFolder = "python/gpuenv_probe"
 
-// device says where the operation runs.
-type device string
+// Device says where the operation runs.
+type Device string
 
 const (
-	noDevice device = "none"
-	gpu      device = "gpu"
+	NoGPU    Device = "none"
+	GPU      Device = "gpu"
+	CPUBuild Device = "cpu-build" // the module cannot use a GPU, so it is only imported
 )
 
 // request is the launcher's one argument.
 type request struct {
 	Module      string            `json:"module"`
 	ImportFirst []string          `json:"import_first,omitempty"`
-	Device      device            `json:"device"`
+	Device      Device            `json:"device"`
 	ResultFile  string            `json:"result_file"`
 	Sources     map[string]string `json:"sources"` // by file name
 }
@@ -45,15 +46,8 @@ type request struct {
 // temporary folder, which the caller removes.
 //
 // The child does not import from the working folder. Python's own start may, if PYTHONPATH names that folder.
-func Command(python, module string, hasGPU bool, resultFile string, importFirst ...string) []string {
-	r := request{Module: module, ImportFirst: importFirst, Device: noDevice, ResultFile: resultFile}
-	if hasGPU {
-		r.Device = gpu
-	}
-	return r.command(python)
-}
-
-func (r request) command(python string) []string {
+func Command(python, module string, device Device, resultFile string, importFirst ...string) []string {
+	r := request{Module: module, ImportFirst: importFirst, Device: device, ResultFile: resultFile}
 	r.Sources = map[string]string{}
 	files, _ := sources.ReadDir(sourceFolder) // it is embedded
 	for _, file := range files {

@@ -44,7 +44,11 @@ func write(t *testing.T, file, text string) {
 }
 
 func (x *trial) probe(module string, hasGPU bool, importFirst ...string) *trial {
-	return x.run(Command(x.python, module, hasGPU, x.resultFile, importFirst...))
+	device := NoGPU
+	if hasGPU {
+		device = GPU
+	}
+	return x.run(Command(x.python, module, device, x.resultFile, importFirst...))
 }
 
 func (x *trial) run(argv []string) *trial {

@@ -139,7 +139,7 @@ func TestRealRecipes(t *testing.T) {
 		t.Run(module, func(t *testing.T) {
 			x := newTrial(t, nil)
 			x.env = nil
-			x.run(request{Module: module, Device: device(words[0]), ResultFile: x.resultFile}.command(words[1]))
+			x.run(Command(words[1], module, Device(words[0]), x.resultFile))
 			steps := Read(x.resultFile).Steps
 			t.Log(steps)
 			if x.status != 0 || !slices.ContainsFunc(steps, func(s Step) bool { return s.State == Passed }) {

@@ -37,7 +37,7 @@ DETAIL_LENGTH = 400
 
 
 def main(module: str, import_first: list[str], device: str, result_file: Path, scratch: Path) -> NoReturn:
-    """The device is "gpu", "none", or "cpu" for a test of the recipe itself."""
+    """The device is "gpu", "none", "cpu-build" for a module that cannot use one, or "cpu" for a test of the recipe itself."""
     faulthandler.enable()
     confine(scratch)
     result_file.write_text("")
@@ -49,7 +49,7 @@ def main(module: str, import_first: list[str], device: str, result_file: Path, s
 
 def steps_of(module: str, import_first: list[str], device: str) -> Iterator[tuple[str, Callable[[], str]]]:
     recipe, on_gpu = RECIPES.get(module), device == "gpu"
-    if recipe is None:
+    if recipe is None or device == "cpu-build":
         yield "import", lambda: import_all([*import_first, module])
         return
     yield "import", lambda: import_all([*import_first, *recipe.import_first, module])

@@ -1,4 +1,4 @@
-package activate
+package paths
 
 import (
 	"path/filepath"
@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// isNoExec reports whether the file system that holds path, or would hold it, is mounted noexec.
-func isNoExec(path string) bool {
+// IsNoExec reports whether the file system that holds path, or would hold it, is mounted noexec.
+func IsNoExec(path string) bool {
 	var stat unix.Statfs_t
 	for unix.Statfs(path, &stat) != nil && path != filepath.Dir(path) {
 		path = filepath.Dir(path)

@@ -1,5 +1,0 @@
-//go:build !linux
-
-package activate
-
-func isNoExec(string) bool { return false }
