@@ -37,7 +37,10 @@ func (fs *faults) explain(p *picture, log logFacts, r *run) bool {
 			f = fs.confirm(c)
 		}
 		if f == nil {
-			f = fs.add(observeInText(p, c, ranHere))
+			known := len(fs.all)
+			if f = fs.add(observeInText(p, c, ranHere)); len(fs.all) > known {
+				f.severity = f.severity.atMost(gravest)
+			}
 		}
 		f.logLines = appendOnce(f.logLines, c.line)
 	}

@@ -17,9 +17,8 @@ func (fs *faults) explainRun(p *picture, r *run) bool {
 	}
 	if r.probed != nil {
 		// Other packages' faults are in the picture too, so only a line of its own accounts for a probe.
-		stakes := p.stakesOfRun(r)
-		isCause := func(f *fault) bool { return f.severity.rank() >= stakes.rank() && f.accountsFor(r.log) }
-		if severity := stakes.atMost(failureIf(!r.timedOut)); !slices.ContainsFunc(fs.all, isCause) {
+		if !slices.ContainsFunc(fs.all, func(f *fault) bool { return f.accountsForFailureIn(r.log) }) {
+			severity := p.stakesOfRun(r).atMost(failureIf(!r.timedOut))
 			fs.add(failedProbe{judgement{kind: probeFailed, severity: severity, file: r.probed.place(), topic: r.title},
 				r})
 		}
@@ -61,8 +60,11 @@ func (o unexplainedRun) describe(*picture) description {
 		"export CUDA_LAUNCH_BLOCKING=1"))
 }
 
-func (f *fault) accountsFor(log logFacts) bool {
-	return slices.ContainsFunc(log.clues, func(c clue) bool { return slices.Contains(f.logLines, c.line) })
+// accountsForFailureIn wants a line of the log that is the fault's, where one of the two proves a failure.
+func (f *fault) accountsForFailureIn(log logFacts) bool {
+	return slices.ContainsFunc(log.clues, func(c clue) bool {
+		return slices.Contains(f.logLines, c.line) && (f.severity == failure || c.gravity() == failure)
+	})
 }
 
 // failedProbe is a package that fails when it is tried, where no error accounts for that.

@@ -203,7 +203,7 @@ func newClue(matched *rule, m logMessage, at []int) (clue, bool) {
 			c.groups[name] = strings.Join(strings.Fields(m.text[at[2*i]:at[2*i+1]]), " ")
 		}
 	}
-	c.isWarning = isMarkedAsWarning(m.text[max(0, at[0]-messageReach):min(at[1], m.firstEnd)], c.groups["lib"] != "")
+	c.isWarning = isMarkedAsWarning(m, at, c.groups["lib"] != "")
 	if matched.byNumber != nil {
 		number, _ := strconv.Atoi(c.groups["number"])
 		c.rule = matched.byNumber[number]

@@ -160,6 +160,10 @@ func TestStatusesMeanWhatTheirLibrarySays(t *testing.T) {
 		"cudnn status 1002":              "two cuDNN releases",
 		"pynvml.NVMLError_NotSupported: Not Supported":      "only watches",
 		"CUBLAS_STATUS_ARCH_MISMATCH":                       "a feature that the GPU lacks",
+		"cuInit: 803\nGPUs were not found":                  "does not fit the kernel module",
+		"CUDA error 803 GPU 0":                              "does not fit the kernel module",
+		"init_nvml failed: Driver Not Loaded":               "module is not loaded",
+		"cuInit ok; cudaMalloc failed: out of memory":       "ran out of memory",
 		"cudnn status 4":                                    "CUDNN_STATUS_INTERNAL_ERROR",
 		"pynvml.NVMLError_LibraryNotFound":                  "libnvidia-ml",
 		"CUDA error: the resource allocation failed":        "CUBLAS_STATUS_ALLOC_FAILED",
@@ -217,10 +221,8 @@ cuInit: 0
 cudaGetDeviceCount returned 0
 cudaGetDeviceCount: 2
 cudaGetDeviceCount returned 2 devices
-CUDA error: 1 GPU failed
 tests/test_a.py::test_to_cuda FAILED [ 34%]
 Namespace(use_nvml=True, timeout=1800, cusparse=True, not supported=0)
-Namespace(use_nvml: True, timeout: 1800)
 CUDA driver version: 12.4
 CUDA status: 2 devices ready
 status == CUDNN_STATUS_SUCCESS

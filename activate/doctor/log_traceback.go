@@ -30,8 +30,7 @@ var (
 	numberedSource = lazyRegexp(`^[\s│]*(?:-*> |❱ )?\s*\d+(?: |$)|^\s*\(\.\.\.`)
 	exceptionName  = lazyRegexp(`^\s*(?:\w+\.)*[A-Z]\w*(?:[a-z]\w*:|Error$|Exception$)`)
 	errorHeading   = lazyRegexp(`\b(?:\w+\.)*[A-Z]\w*(?:Error|Exception|Warning): `)
-	diagnostic     = lazyRegexp(`:\d+: (?i:warning|note|(?:fatal )?error): `)
-	gutter         = lazyRegexp(`(?:^| )\d+ \| `)
+	diagnostic     = lazyRegexp(`[^\d:]:(\d+)(?::\d+)?: (?i:warning|note|(?:fatal )?error): `)
 	// reportingCode is a statement that would print its text, or a line that holds nothing but a part of that text.
 	reportingCode = lazyRegexp(`\braise [\w.]+\(|\bassert [^"]*, \(?f?["']|` +
 		`\b(?:print|warn|logg\w+\.\w+|[A-Z]+_CHECK)\([^"']*["']|^\s+f["']`)
@@ -41,7 +40,7 @@ var (
 func (t *tracebackState) placeOf(text string) tracebackPlace {
 	previous := t.previous
 	t.previous = text
-	if strings.Contains(text, " | ") && diagnostic().MatchString(previous) && gutter().MatchString(text) {
+	if quotesSourceOf(previous, text) {
 		return inQuotedSource
 	}
 	if start := frameStart(text); start >= 0 {
@@ -61,6 +60,15 @@ func (t *tracebackState) placeOf(text string) tracebackPlace {
 		return afterFrames
 	}
 	return outsideTraceback
+}
+
+// quotesSourceOf reports whether a line shows the numbered source of a compiler's diagnostic.
+func quotesSourceOf(previous, text string) bool {
+	if !strings.Contains(text, " | ") {
+		return false
+	}
+	place := diagnostic().FindStringSubmatch(previous)
+	return place != nil && strings.Contains(" "+text, " "+place[1]+" | ")
 }
 
 // frameStart is where a line begins to name a frame of a traceback, or -1.

@@ -109,18 +109,19 @@ func (py *pythonEnv) index(d pyenv.Distribution) {
 func (py *pythonEnv) indexExtras(d pyenv.Distribution) {
 	members, isIncomplete := map[string][]string{}, map[string]bool{}
 	for _, line := range d.Requires {
-		before, after, found := strings.Cut(line, "extra ==")
-		if !found {
+		pieces := strings.Split(line, "extra ==")
+		if len(pieces) == 1 {
 			continue
 		}
 		name := pypi.Normalize(line[:strings.IndexAny(line, " [(<>=!~;@")])
-		extra, laterCondition, _ := strings.Cut(strings.TrimSpace(after), " ")
-		extra = strings.Trim(extra, `"')`)
-		isUnconditional := strings.HasSuffix(strings.TrimSpace(before), ";") && laterCondition == ""
-		if py.has(name) && name != d.Name {
-			members[extra] = append(members[extra], name)
-		} else if !py.has(name) && isUnconditional {
-			isIncomplete[extra] = true
+		// NVIDIA's wheels may have been left out for the store's copies.
+		isLacking := !py.has(name) && !strings.Contains(line, " and ") && !isNVIDIAWheel(name)
+		for _, piece := range pieces[1:] {
+			extra, _, _ := strings.Cut(strings.TrimSpace(piece), " ")
+			extra = strings.Trim(extra, `"')`)
+			if isIncomplete[extra] = isIncomplete[extra] || isLacking; py.has(name) && name != d.Name {
+				members[extra] = append(members[extra], name)
+			}
 		}
 	}
 	for extra, names := range members {

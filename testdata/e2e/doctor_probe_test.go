@@ -55,7 +55,8 @@ func TestDoctorProbes(t *testing.T) {
 	for severity, requires := range map[string][]string{"error": nil, "warning": {"triton"}} {
 		c = newProbedClinic(t, "")
 		c.install("torch", "2.9.0", nil, requires...)
-		c.install("triton", "3.5.0", standin.Tree{"triton/__init__.py": standin.Text("raise KeyError")})
+		c.install("triton", "3.5.0", standin.Tree{"triton/__init__.py": standin.Text(
+			"import sys\nsys.stderr.write('WARNING: libfoo.so.1: cannot open shared object file\\n')\nraise KeyError")})
 		d = c.diagnose("--probe")
 		i := slices.IndexFunc(d.Findings, func(f finding) bool { return strings.HasPrefix(f.Summary, "triton 3.5.0 fails") })
 		if i < 0 || d.Findings[i].Severity != severity {

@@ -174,8 +174,8 @@ func TestDoctorOnAnyPackage(t *testing.T) {
 			c.driver("570.124.06")
 			c.search(c.toolkit("cuda", "cudart@13"))
 			c.install("search", "1.0", c.one("search/core.so", linking("libcudart.so.13")))
-			c.install("umbrella", "1.0", nil, "search; extra == 'all'", "absent; extra == 'other'",
-				"absent; "+either(with, "", "sys_platform == 'win32' and ")+`extra == "all"`)
+			c.install("umbrella", "1.0", nil, "search; extra == 'other' or extra == 'all'", "absent; extra == 'other'",
+				"nvidia-cublas-cu12; extra == 'all'", "absent; "+either(with, "", "sys_platform == 'win32' and ")+`extra == "all"`)
 			return nil
 		},
 	}, {

@@ -210,6 +210,11 @@ func TestDoctorSeverities(t *testing.T) {
 			return []string{"--", "sh", "-c", "echo CUDA_ERROR_UNSUPPORTED_PTX_VERSION >&2; exit " + either(with, "1", "0")}
 		},
 	}, {
+		name: "the command whose line blames an extension failed", kind: "built-for-other-version", with: "error", without: "warning",
+		setUp: func(c *clinic, with bool) []string {
+			return []string{"--", "sh", "-c", "echo /v/k.so: undefined symbol: _ZN3c105otherEv >&2; exit " + either(with, "1", "0")}
+		},
+	}, {
 		name: "the library that a log misses was missed here", kind: "env-not-inherited", with: "error", without: "warning",
 		setUp: func(c *clinic, with bool) []string {
 			c.search(c.toolkit("cuda", "cublas@12.4.1"))
