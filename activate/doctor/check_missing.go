@@ -118,6 +118,8 @@ func (proc *process) stakesOfRealMiss(l *loader.Lookup) Severity {
 		return isMainFile || slices.Contains(required, componentName(l.Name))
 	})
 	switch {
+	case proc.survived && proc.isProbe && !isGPU(l.Name):
+		return harmless // the package's files were judged already, and it did without
 	case proc.survived && !isGPU(l.Name):
 		return info
 	case isRequired || len(loaded) == 0 && !proc.isProbe:

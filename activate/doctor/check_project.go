@@ -3,6 +3,7 @@ package doctor
 import (
 	"errors"
 	"path/filepath"
+	"slices"
 
 	"gpuenv/activate/internal/sh"
 	"gpuenv/activate/loader"
@@ -125,7 +126,7 @@ func (o pendingRedirect) describe(*picture) description {
 func checkLocked(p *picture, proc *process) (all []observation) {
 	for _, o := range proc.gpuLibraries() {
 		locked, ok := p.lockedFor(sonameOf(o))
-		if !ok || p.view() == "" || p.isLocked(o) {
+		if !ok || p.view() == "" || p.isLocked(o) || proc.keepsPrivate(o) {
 			continue
 		}
 		isKnown := !p.releaseOf(o.Name).IsZero()
@@ -135,6 +136,13 @@ func checkLocked(p *picture, proc *process) (all []observation) {
 		}
 	}
 	return all
+}
+
+// keepsPrivate reports whether only a package's own renamed name leads to a library.
+// Such a copy may keep its public soname, and then it answers to that too if it is the first to load.
+func (proc *process) keepsPrivate(o *loader.Object) bool {
+	isPublic := func(l *loader.Lookup) bool { return l.Winner == o && !isPrivate(l.Name) }
+	return isPrivate(o.Name) && !slices.ContainsFunc(proc.Lookups, isPublic)
 }
 
 // notLocked is a library that loads in place of the locked one.

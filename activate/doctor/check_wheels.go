@@ -18,6 +18,7 @@ import (
 type overwrite struct {
 	judgement // its topic is the component or the module
 	claims    []pyenv.Claim
+	isLocked  bool // the view has the file that is on disk
 }
 
 // checkOverwrites finds two builds of one framework in one folder, and two wheels of one library.
@@ -58,9 +59,8 @@ func checkSharedModule(p *picture, folder string, twins []pyenv.Distribution) []
 	if claims == nil {
 		return nil
 	}
-	return []observation{
-		overwrite{judgement{kind: wheelsOverwrite, severity: failure, file: claims[0].Path, topic: pr.module}, claims},
-	}
+	j := judgement{kind: wheelsOverwrite, severity: failure, file: claims[0].Path, topic: pr.module}
+	return []observation{overwrite{judgement: j, claims: claims}}
 }
 
 // contested returns the claims to one path that the distributions disagree on, a library if there is one.
@@ -107,7 +107,7 @@ func (p *picture) overwriteOf(library pyenv.Library) (overwrite, bool) {
 		filepath.Base(library.Path))) == paths.Real(library.Path)
 	severity := failureIf(!isWanted && !isLocked && !p.isRedirected(library.Path))
 	return overwrite{judgement{kind: wheelsOverwrite, severity: severity, file: library.Path,
-		topic: library.Component.Name}, claims}, true
+		topic: library.Component.Name}, claims, isLocked}, true
 }
 
 func (o overwrite) describe(p *picture) description {
@@ -128,6 +128,10 @@ func (o overwrite) describe(p *picture) description {
 		}
 	}
 	d.summary = list(titles) + " overwrite each other's files"
+	if o.isLocked { // to install one of them again would only move the environment away from the lock
+		d.say("the lock has that file, so every package gets it")
+		return d.fix(advise("none is needed while it works; else install frameworks that are built for one CUDA major"))
+	}
 	return d.fix(advise("remove all of them, since removing one deletes the shared files, and then install one",
 		p.pip("uninstall", names...), p.pip("install", keep.Name+"=="+keep.Version)))
 }

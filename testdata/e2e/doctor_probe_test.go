@@ -79,6 +79,17 @@ func TestProbeTriesWhatAnExtraNames(t *testing.T) {
 	c.finds(c.diagnose("--probe"), "probe-failed", "error", "core.so", `KeyError`)
 }
 
+func TestProbeThatPassesRepeatsNoNote(t *testing.T) {
+	t.Parallel()
+	c := newProbedClinic(t, "try: ctypes.CDLL(os.path.dirname(__file__) + '/../codec/libvideo.so')\nexcept OSError: pass\n")
+	c.install("codec", "1.0", c.tree(map[string]standin.Object{
+		"codec/core.so": linking("libcudart.so.12"), "codec/libvideo.so": linking("libcudart.so.12", "libabsent.so.1"),
+	}))
+	if d := c.diagnose("--probe"); len(d.Findings) != 1 || !strings.Contains(d.Findings[0].Summary, "codec 1.0") {
+		t.Errorf("want one note, of the package:\n%s", d.text)
+	}
+}
+
 func TestProbeWantsNoGPUOfACPUBuild(t *testing.T) {
 	t.Parallel()
 	c := newProbedClinic(t, "")

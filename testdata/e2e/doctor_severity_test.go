@@ -159,6 +159,17 @@ func TestDoctorSeverities(t *testing.T) {
 			return nil
 		},
 	}, {
+		name: "the lock has the file that overwrote another", kind: "wheels-overwrite", with: "warning", without: "error",
+		says: []string{`the lock has that file`, `!pip`},
+		setUp: func(c *clinic, with bool) []string {
+			c.wheels("nccl=2.14.3@11", "nccl=2.21.5@12")
+			if c.install("trainer", "1.0", nil, "nvidia-nccl-cu11", "nvidia-nccl-cu12"); with {
+				c.write("gpuenv.toml", "[libraries]\ncuda = '12'\nnccl = '2.21.5'\n")
+				c.run("gpuenv", "sync")
+			}
+			return nil
+		},
+	}, {
 		name: "the file that wins over the lock states its release", kind: "drift", with: "error", without: "warning",
 		setUp: func(c *clinic, with bool) []string {
 			c.write("gpuenv.toml", "[libraries]\ncuda = '12.4'\n")
@@ -168,6 +179,16 @@ func TestDoctorSeverities(t *testing.T) {
 				c.one("old/lib/libcudart.so.12", standin.Object{}).Write(c.t, c.dir)
 			}
 			return app(c, standin.Object{Needs: []string{"libcudart.so.12"}, RPath: c.path("old/lib")})
+		},
+	}, {
+		name: "a package's renamed copy answers to the public soname", kind: "drift", with: "error", without: "none",
+		setUp: func(c *clinic, with bool) []string {
+			c.write("gpuenv.toml", "[libraries]\ncuda = '12.4'\n")
+			c.run("gpuenv", "sync")
+			const private, public = "libcudart.3eda8113.so.12", "libcudart.so.12"
+			own := c.toolkit("own", "cudart@12.1.1")
+			c.check(os.Rename(own+"/"+public, own+"/"+private))
+			return app(c, standin.Object{Needs: either(with, []string{private, public}, []string{public, private}), RunPath: own})
 		},
 	}, {
 		name: "the lock lacks the major that is missing", kind: "missing-soname", with: "error", without: "warning",

@@ -96,7 +96,8 @@ var realStacks = []realStack{
 	{name: "jax-cuda12", python: "3.12", packages: "jax[cuda12]", code: useJAX, loads: "cublas cudnn"},
 	{name: "jax-cuda13", python: "3.12", packages: "jax[cuda13]", code: useJAX, loads: "cublas cudnn"},
 	{name: "tensorflow", python: "3.12", packages: newestTensorFlow, code: useTensorFlow, loads: "cudart"},
-	{name: "torch-tensorflow", python: "3.12", packages: "torch " + newestTensorFlow, code: useTorch + useTensorFlow, loads: "cudart cublas cudnn"},
+	{name: "torch-tensorflow", python: "3.12", packages: "torch " + newestTensorFlow, code: useTorch + useTensorFlow, loads: "cudart cublas cudnn",
+		warns: `-cu12 \S+ and \S+-cu13 \S+ overwrite each other`}, // one of the two gets a build for the other CUDA
 	{name: "vllm", python: "3.12", packages: "vllm", code: useTorch + "import vllm\n", loads: "cudart cublas cudnn",
 		warns: `compiles kernels with nvcc`},
 	{name: "numba-cuda", python: "3.11", packages: "numba-cuda[cu12]", code: useNumba, loads: "nvjitlink", further: steps((*trial).compilersMoveTogether)},
