@@ -37,7 +37,7 @@ DETAIL_LENGTH = 400
 
 
 def main(module: str, import_first: list[str], device: str, result_file: Path, scratch: Path) -> NoReturn:
-    """The device is "gpu", "none", "cpu-build" for a module that cannot use one, or "cpu" for a test of the recipe itself."""
+    """The device is "gpu", "none", "cpu-build" for a module without CUDA, or "cpu" for a test of the recipe."""
     faulthandler.enable()
     confine(scratch)
     result_file.write_text("")
