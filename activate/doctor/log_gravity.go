@@ -2,8 +2,8 @@ package doctor
 
 var (
 	// warningWord leaves out a folder of that name.
-	warningWord  = lazyRegexp(`\bWARNING\b|(?i:(?:^|\s)[^\s/]*\bwarning\b)`)
-	warningLevel = lazyRegexp(`(?i)(?:level(?:name)?|severity)["']?[:=] ?["']?warning\b`)
+	warningWord  = lazyRegexp(`\bWARNING\b|(?i:(?:^|\s)[^\s/]*\bwarning\b|[\[|"]warning[\]|"])`)
+	warningLevel = lazyRegexp(`(?i)(?:level(?:name)?|severity)["']: ?["']warning\b`)
 	// otherWarningTag is Python's category, WARN, or the W of glog and its like. NCCL's WARN marks its errors.
 	otherWarningTag = lazyRegexp(`\w+Warning: |(?:^|[^L] |[\[|"])WARN\b|\bW\d{4} \d|\[W[\]:]|: W \S+:\d+\]`)
 	errorTag        = lazyRegexp(`(?i)error|exception|assert|fatal|fail|panic|abort|not supported because`)

@@ -221,6 +221,9 @@ cuInit: 0
 cudaGetDeviceCount returned 0
 cudaGetDeviceCount: 2
 cudaGetDeviceCount returned 2 devices
+cudaGetDeviceCount returned 1 device
+cudaGetDeviceCount returned 2 GPU(s)
+config {'use_nvml': True, 'timeout': 1800}
 tests/test_a.py::test_to_cuda FAILED [ 34%]
 Namespace(use_nvml=True, timeout=1800, cusparse=True, not supported=0)
 CUDA driver version: 12.4

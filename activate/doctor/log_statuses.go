@@ -100,7 +100,7 @@ func (s libraryStatus) rule(meaning rule, owner statusOwner) rule {
 		if !isDistinct {
 			pattern += `(?:` + owner.mention + `)(?:.{0,200}?[:,'"(=\]-])?\s*(?:the )?`
 		}
-		pattern += regexp.QuoteMeta(message) + `(?:$|[^=])` // and not the name of a setting
+		pattern += regexp.QuoteMeta(message) + `(?:$|[^='"]|['"](?:$|[^:]))` // and not the name of a setting
 	}
 	r.pattern = logPattern(pattern)
 	return r

@@ -125,16 +125,19 @@ func TestLogGroups(t *testing.T) {
 func TestWarningsProveNoFailure(t *testing.T) {
 	const missing = "libcudart.so.12: cannot open shared object file"
 	for log, want := range map[string]Severity{
-		"WARNING " + missing:                             warning,
-		"a.py:3: UserWarning: " + missing:                warning,
-		"{'level': 'WARNING', 'msg': '" + missing:        warning,
-		"10:00:00,1-warning-app: " + missing:             warning,
-		`{"msg": "` + missing + `", "level": "warning"}`: warning,
-		"[WARN] " + missing:                              warning,
-		"W0102 10:00:00.1 x.cc:3] " + missing:            warning,
+		"WARNING " + missing:                                      warning,
+		"a.py:3: UserWarning: " + missing:                         warning,
+		"{'level': 'WARNING', 'msg': '" + missing:                 warning,
+		"10:00:00,1-warning-app: " + missing:                      warning,
+		`{"msg": "` + missing + `", "level": "warning"}`:          warning,
+		"[2025/01/02][warning] " + missing:                        warning,
+		`{"file":"/a/b.go:3","level":"warning","msg":"` + missing: warning,
+		"[WARN] " + missing:                                       warning,
+		"W0102 10:00:00.1 x.cc:3] " + missing:                     warning,
 
 		"n:1:1 [0] NCCL WARN " + missing:                                                 failure,
 		"rank 0 | a.c:3: warning: x\nrank 0 | ./a: " + missing:                           failure,
+		"ImportError: " + missing + " (log_level=warning)":                               failure,
 		"OSError: /home/warning-detector/" + missing:                                     failure,
 		"WARNING " + missing + "\nstarting\nImportError: " + missing:                     failure,
 		"ImportError: " + missing + "\nstarting\nWARNING " + missing:                     failure,
