@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"gpuenv/activate/host"
+	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/internal/sh"
 	"gpuenv/activate/pyenv"
 	"gpuenv/resolver/frameworks"
@@ -132,7 +133,7 @@ func checkCCompiler(p *picture, d pyenv.Distribution, row lateCompiler) []observ
 	if chosen := cmp.Or(p.values(row.variables...)...); chosen != "" {
 		tried = []string{chosen}
 	}
-	isThere := func(command string) bool { return isProgram(p.findProgram(command)) }
+	isThere := func(command string) bool { return paths.IsProgram(p.findProgram(command)) }
 	if !p.hasGPU() || slices.ContainsFunc(tried, isThere) {
 		return nil
 	}

@@ -12,6 +12,7 @@ import (
 
 	"gpuenv/activate/environ"
 	"gpuenv/activate/host"
+	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/loader"
 	"gpuenv/activate/project"
 	"gpuenv/activate/pyenv"
@@ -191,7 +192,7 @@ func (p *picture) inContainer() bool {
 func (p *picture) onPath(name string) []string {
 	var all []string
 	for _, dir := range filepath.SplitList(p.env["PATH"]) {
-		if path := filepath.Join(dir, name); filepath.IsAbs(dir) && isProgram(path) {
+		if path := filepath.Join(dir, name); filepath.IsAbs(dir) && paths.IsProgram(path) {
 			all = append(all, path)
 		}
 	}
@@ -204,11 +205,6 @@ func (p *picture) findProgram(command string) string {
 		return command
 	}
 	return cmp.Or(p.onPath(command)...)
-}
-
-func isProgram(path string) bool {
-	stat, err := os.Stat(path)
-	return err == nil && stat.Mode().IsRegular() && stat.Mode()&0o111 != 0
 }
 
 // values gives the values of some variables, with "" for those that are not set.

@@ -32,7 +32,7 @@ func (p *picture) addProbes(files []string, limit time.Duration) error {
 	case len(named) > 0:
 		return problem.BadInput("--probe tries the packages of a Python environment, and %s is none", named[0].title).
 			Hint("to try a program, use `gpuenv doctor -- COMMAND`")
-	case !p.python.exists() || !isProgram(p.python.Python):
+	case !p.python.exists() || !paths.IsProgram(p.python.Python):
 		return problem.BadInput("there is no Python to probe here").
 			Hint("name a virtualenv: `gpuenv doctor --probe .venv`")
 	}

@@ -91,7 +91,7 @@ func (py *pythonEnv) index(d pyenv.Distribution) {
 	}
 	for _, line := range d.Requires {
 		if strings.Contains(line, "extra ==") {
-			continue
+			continue // indexExtras reads those
 		}
 		r, err := pypi.ParseRequirement(line)
 		if err != nil || !r.Marker.Holds(here) {
@@ -119,7 +119,9 @@ func (py *pythonEnv) indexExtras(d pyenv.Distribution) {
 		for _, piece := range pieces[1:] {
 			extra, _, _ := strings.Cut(strings.TrimSpace(piece), " ")
 			extra = strings.Trim(extra, `"')`)
-			if isIncomplete[extra] = isIncomplete[extra] || isLacking; py.has(name) && name != d.Name {
+			if isLacking {
+				isIncomplete[extra] = true
+			} else if py.has(name) && name != d.Name {
 				members[extra] = append(members[extra], name)
 			}
 		}

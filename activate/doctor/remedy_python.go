@@ -101,11 +101,7 @@ func (p *picture) compileCommands(d pyenv.Distribution) []string {
 
 // pip is the command that changes the examined environment's packages. An environment that uv made has no pip.
 func (p *picture) pip(verb string, words ...string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = sh.Word(word)
-	}
-	py, rest := p.python, strings.Join(quoted, " ")
+	py, rest := p.python, sh.Words(words)
 	switch {
 	case !py.exists():
 		return fmt.Sprintf("pip %s %s", verb, rest)

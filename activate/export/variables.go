@@ -133,19 +133,11 @@ func envrc(ctx context.Context, r request) ([]byte, error) {
 		}
 	}
 	return fmt.Appendf(nil, "# Made by `%s direnv`.\n%s\nactivation=$(%s) && eval \"$activation\"\n",
-		signature, shellWords(watched), shellWords(command)), nil
+		signature, sh.Words(watched), sh.Words(command)), nil
 }
 
 func sameFile(a, b string) bool {
 	first, errA := os.Stat(a)
 	second, errB := os.Stat(b)
 	return errA == nil && errB == nil && os.SameFile(first, second)
-}
-
-func shellWords(words []string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = sh.Word(word)
-	}
-	return strings.Join(quoted, " ")
 }

@@ -14,16 +14,11 @@ import (
 // onPath finds a program as the caller's shell would, but not in a relative folder, which would lie in the clone.
 func (j *job) onPath(name string) string {
 	for _, dir := range filepath.SplitList(j.getenv("PATH")) {
-		if program := filepath.Join(dir, name); filepath.IsAbs(dir) && isProgram(program) {
+		if program := filepath.Join(dir, name); filepath.IsAbs(dir) && paths.IsProgram(program) {
 			return program
 		}
 	}
 	return ""
-}
-
-func isProgram(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
 }
 
 // tool finds uv or Poetry. Where PATH lacks it, pip installs it once into a virtualenv of its own in GPUENV_HOME,

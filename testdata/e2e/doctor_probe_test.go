@@ -142,9 +142,7 @@ func TestProbeLoadsWhatItCompilesThoughTheTemporaryFolderIsNoExec(t *testing.T) 
 	t.Parallel()
 	c := newProbedClinic(t, "import shutil\nctypes.CDLL(shutil.copy(os.path.dirname(__file__) + '/core.so', os.path.expanduser('~')))\n")
 	needTools(t, "unshare", "mount")
-	if got := c.finish(c.command("unshare", "--map-root-user", "--mount", "true")); got.status != 0 {
-		t.Skipf("this host denies namespaces: %s", got.stderr)
-	}
+	c.needNamespaces("--map-root-user", "--mount", "true")
 	const script = `mount -t tmpfs -o noexec none "$TMPDIR"; mount -t tmpfs none "$HOME"; gpuenv doctor --probe; ls -A "$HOME"`
 	c.match(c.run("unshare", "--map-root-user", "--mount", "sh", "-ec", script), `import passed`, `!gpuenv-probe`)
 }

@@ -62,9 +62,7 @@ func TestGPUScriptSaysThatNamespacesAreDenied(t *testing.T) {
 	script := w.gpuScript()
 	w.installImportOnlyCuPy()
 	needTools(t, "unshare")
-	if got := w.finish(w.command("unshare", "--map-root-user", "true")); got.status != 0 {
-		t.Skipf("this host denies namespaces: %s", got.stderr)
-	}
+	w.needNamespaces("--map-root-user", "true")
 	// The limit holds only inside the test's own user namespace.
 	said := w.run("unshare", "--map-root-user", "sh", "-ec", `echo 0 >/proc/sys/user/max_mnt_namespaces; exec "$@"`, "sh", script, "--cpu", gpuenvPath, ".venv/bin/python")
 	w.match(said, `^skipped +gpuenv run --isolate, as this host denies namespaces$`, `^ok +cupy under gpuenv run$`)

@@ -24,11 +24,17 @@ func (w *world) asNobody(namespaces, setup string, argv ...string) *exec.Cmd {
 		w.check(filepath.WalkDir(w.root, func(name string, _ fs.DirEntry, _ error) error { return os.Lchown(name, nobody, nobody) }))
 	}
 	trial := slices.Concat(unshare, strings.Fields(become), []string{"unshare", "--map-root-user", "--mount", "true"})
+	w.needNamespaces(trial...)
+	script := "PATH=$PATH:/usr/sbin:/sbin\n" + setup + "\nexec " + become + ` "$@"`
+	return w.command("unshare", slices.Concat(unshare, []string{"sh", "-ec", script, "sh"}, argv)...)
+}
+
+// needNamespaces skips the test unless unshare succeeds with these arguments.
+func (w *world) needNamespaces(trial ...string) {
+	w.t.Helper()
 	if got := w.finish(w.command("unshare", trial...)); got.status != 0 {
 		w.t.Skipf("this host denies namespaces: %s", got.stderr)
 	}
-	script := "PATH=$PATH:/usr/sbin:/sbin\n" + setup + "\nexec " + become + ` "$@"`
-	return w.command("unshare", slices.Concat(unshare, []string{"sh", "-ec", script, "sh"}, argv)...)
 }
 
 // succeed runs a prepared command that must succeed, and returns its stdout.

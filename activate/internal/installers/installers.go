@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"gpuenv/activate/host"
+	"gpuenv/activate/internal/paths"
 	"gpuenv/resolver/artifact"
 )
 
@@ -88,16 +89,11 @@ func systemFiles(name string) []string {
 
 // readFile gives "" for a file that cannot be read. The installer itself will complain of that.
 func readFile(path string) string {
-	if !isFile(path) {
+	if !paths.IsFile(path) {
 		return ""
 	}
 	text, _ := os.ReadFile(path)
 	return strings.TrimPrefix(string(text), "\ufeff")
-}
-
-func isFile(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular()
 }
 
 func isTrue(text string) bool {

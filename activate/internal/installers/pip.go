@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"gpuenv/activate/host"
+	"gpuenv/activate/internal/paths"
 )
 
 // readPip follows pip.pypa.io/en/stable/topics/configuration. A later file overrides an earlier one,
@@ -40,7 +41,7 @@ func pipFiles() []string {
 		return nil
 	}
 	files := append(systemFiles("pip/pip.conf"), host.Path("/etc/pip.conf"))
-	if isFile(named) {
+	if paths.IsFile(named) {
 		return append(files, named)
 	}
 	files = append(files, inHome(".pip/pip.conf"), userFile("pip/pip.conf"))

@@ -11,6 +11,7 @@ import (
 	"github.com/BurntSushi/toml"
 
 	"gpuenv/activate/host"
+	"gpuenv/activate/internal/paths"
 )
 
 // uvOptions are the keys that a uv.toml may have both at its top and under [pip].
@@ -64,7 +65,7 @@ func uvFiles() []string {
 		return nil
 	}
 	files, system := []string{userFile("uv/uv.toml")}, append(systemFiles("uv/uv.toml"), host.Path("/etc/uv/uv.toml"))
-	if first := slices.IndexFunc(system, isFile); first >= 0 && !isTrue(os.Getenv("UV_NO_SYSTEM_CONFIG")) {
+	if first := slices.IndexFunc(system, paths.IsFile); first >= 0 && !isTrue(os.Getenv("UV_NO_SYSTEM_CONFIG")) {
 		files = append(files, system[first])
 	}
 	return files

@@ -14,6 +14,18 @@ func Exists(path string) bool {
 	return err == nil
 }
 
+// IsFile reports whether path leads to a regular file.
+func IsFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
+}
+
+// IsProgram reports whether path leads to a regular file that somebody may run.
+func IsProgram(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0
+}
+
 // NamesIn lists a folder in order. One that cannot be read is empty.
 func NamesIn(dir string) []string {
 	folder, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)

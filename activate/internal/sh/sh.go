@@ -19,3 +19,12 @@ func Word(text string) string {
 	}
 	return Quote(text)
 }
+
+// Words joins a command's words, each as Word writes it.
+func Words(words []string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = Word(word)
+	}
+	return strings.Join(quoted, " ")
+}

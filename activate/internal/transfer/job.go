@@ -5,11 +5,11 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"gpuenv/activate/internal/paths"
 	"gpuenv/activate/internal/simple"
 	"gpuenv/activate/project"
 	"gpuenv/fetch"
@@ -192,17 +192,12 @@ func (a *Attempt) locations(ctx context.Context) (locations []artifact.Address, 
 		return append(locations, address), nil
 	case a.URL != "":
 		// `gpuenv mirror` puts a copy in the index, for machines that cannot reach the URL.
-		if copied := b.from.Index.Join(a.Path); filepath.IsAbs(copied.String()) && isFile(copied.String()) {
+		if copied := b.from.Index.Join(a.Path); filepath.IsAbs(copied.String()) && paths.IsFile(copied.String()) {
 			locations = append(locations, copied)
 		}
 		return append(locations, a.From), nil
 	}
 	return append(locations, a.From.Join(a.Path)), nil
-}
-
-func isFile(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().IsRegular()
 }
 
 // warnOfMiss says that a mirror did not give the file, once for each mirror and cause.
